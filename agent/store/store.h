@@ -1,0 +1,49 @@
+// A database, as the agent sees it. agent/core/calls.h says what each call must do.
+#pragma once
+
+#include <uv.h>
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "agent/core/calls.h"
+#include "libclient/wire/error.h"
+
+namespace muster::store {
+
+struct Options {
+  std::string url;
+  std::string space = "default";  ///< The namespace.
+  std::string password_file;      ///< Read again for each connection, as is the command's output.
+  std::string password_command;
+  bool migrate = true;  ///< Whether a Join may create or upgrade the schema.
+};
+
+/// One connection, driven by a libuv loop that it never blocks. Every call has a deadline. After its destructor the
+/// loop must run once more, to finish closing handles.
+class Store {
+ public:
+  /// Both run on the loop, and never from inside `start`. They may call `start`.
+  struct Listener {
+    std::function<void(core::Answer)> answered;
+    std::function<void()> hinted;  ///< Another agent may have committed.
+  };
+
+  virtual ~Store() = default;
+
+  /// Begins a call, which is answered exactly once. The previous one has been answered. `call` outlives the answer.
+  virtual void start(const core::Call& call) = 0;
+
+  /// Which database this is, for people, with no secret in it.
+  virtual std::string describe() const = 0;
+};
+
+/// Checks the options, and connects to nothing yet.
+wire::Result<std::unique_ptr<Store>> open(uv_loop_t& loop, const Options& options, Store::Listener listener);
+
+/// The SQL that creates the schema, and the grants that an agent needs.
+wire::Result<std::string> schema_text(std::string_view dialect);
+
+}  // namespace muster::store

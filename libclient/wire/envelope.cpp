@@ -1,0 +1,66 @@
+#include "libclient/wire/envelope.h"
+
+namespace muster::wire {
+
+std::optional<Envelope> open_envelope(const Value& message) {
+  using Kind = Envelope::Kind;
+  using Type = Value::Type;
+  if (message.type != Type::kArray || message.size < 3) return std::nullopt;
+  const Value* part = message.first();
+  if (part->type != Type::kInteger || part->integer < 0 || part->integer > 2) return std::nullopt;
+
+  Envelope envelope{.kind = static_cast<Kind>(part->integer)};
+  if (message.size != (envelope.kind == Kind::kNotification ? 3U : 4U)) return std::nullopt;
+  part = part->next();
+  if (envelope.kind != Kind::kNotification) {
+    if (part->type != Type::kInteger || !std::in_range<RequestId>(part->integer)) return std::nullopt;
+    envelope.id = static_cast<RequestId>(part->integer);
+    part = part->next();
+  }
+  envelope.body = part->next();
+  if (envelope.kind == Kind::kReply) {
+    if (part->type != Type::kNil) envelope.error = part;
+    return envelope;
+  }
+
+  if (part->type != Type::kBytes) return std::nullopt;
+  envelope.method = part->text();
+  static constexpr Value kNoParameters{};
+  if (envelope.body->type == Type::kArray) {
+    envelope.body = envelope.body->size == 0 ? &kNoParameters : envelope.body->first();
+  }
+  return envelope;
+}
+
+void begin_request(Writer& out, RequestId id, std::string_view method) {
+  out.array(4);
+  out.integer(0);
+  out.integer(id);
+  out.text(method);
+  out.array(1);
+}
+
+void begin_reply(Writer& out, RequestId id) {
+  out.array(4);
+  out.integer(1);
+  out.integer(id);
+  out.nil();
+}
+
+void begin_notification(Writer& out, std::string_view method) {
+  out.array(3);
+  out.integer(2);
+  out.text(method);
+  out.array(1);
+}
+
+void write_error(std::string& out, RequestId id, const Error& error) {
+  Writer writer(out);
+  writer.array(4);
+  writer.integer(1);
+  writer.integer(id);
+  encode(writer, error);
+  writer.nil();
+}
+
+}  // namespace muster::wire

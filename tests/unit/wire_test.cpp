@@ -1,0 +1,79 @@
+#include <gmock/gmock.h>
+
+#include "libclient/wire/admin_messages.h"
+#include "libclient/wire/envelope.h"
+#include "libclient/wire/key_messages.h"
+#include "libclient/wire/lock_messages.h"
+#include "libclient/wire/path.h"
+#include "libclient/wire/session_messages.h"
+
+namespace muster::wire {
+namespace {
+
+using namespace std::string_literals;
+using testing::HasSubstr;
+
+std::string normal(std::string path) {
+  const std::optional<Error> error = normalize(path);
+  return error ? error->message : path;
+}
+
+TEST(Path, HasOneSpelling) {
+  for (const char* path : {"a/b", "/a/b", "/a//b", "/a/b/", "//a/b//"}) EXPECT_EQ(normal(path), "/a/b");
+  EXPECT_EQ(normal("//"), "/");
+  EXPECT_EQ(normal("/.a/..b/é"), "/.a/..b/é");
+}
+
+TEST(Path, SaysWhyItIsRefused) {
+  EXPECT_THAT(normal(""), HasSubstr("empty"));
+  EXPECT_THAT(normal("/a/../b"), HasSubstr("'..'"));
+  EXPECT_THAT(normal("/a/."), HasSubstr("'.'"));
+  EXPECT_THAT(normal("/a\x1b[0m"), HasSubstr("'/a\\x1b[0m' holds a control character"));
+  EXPECT_THAT(normal("/a\xc2\x85"), HasSubstr("control character"));
+  EXPECT_THAT(normal("/a\xff"), HasSubstr("not UTF-8"));
+  EXPECT_EQ(normal(std::string(1023, 'k')).size(), 1024U);
+  EXPECT_THAT(normal(std::string(1024, 'k')), HasSubstr("1,024"));
+}
+
+TEST(Path, MatchesSubtreesByWholeSegments) {
+  EXPECT_TRUE(within("/w/d", "/w"));
+  EXPECT_TRUE(within("/w", "/w"));
+  EXPECT_TRUE(within("/w", "/"));
+  EXPECT_FALSE(within("/wx/y", "/w"));
+}
+
+TEST(Codec, ReadsARequestOnlyOnceItIsWhole) {
+  std::string bytes;
+  write_request(bytes, 7, Put{.key = "/k", .value = "\0\xff"s, .conditions = {{wire::Test::kRevision, "/k", "", 3}}});
+  Parser parser(kMaxRequestBytes, kMaxRequestValues);
+  for (std::size_t size = 0; size < bytes.size(); ++size) {
+    EXPECT_EQ(parser.parse(std::string_view(bytes).substr(0, size)).state, Parser::State::kIncomplete);
+  }
+  const std::string stream = bytes + bytes;
+  const Parser::Parsed parsed = parser.parse(stream);
+  ASSERT_EQ(parsed.size, bytes.size());
+  const std::optional<Envelope> envelope = open_envelope(*parsed.value);
+  ASSERT_TRUE(envelope);
+  EXPECT_EQ(envelope->id, 7U);
+  const Result<Put> put = read<Put>(*envelope->body);
+  EXPECT_EQ(put->value, "\0\xff"s);
+  EXPECT_EQ(put->conditions.at(0).revision, 3);
+}
+
+TEST(Codec, NamesAFieldOfTheWrongType) {
+  Parser parser(kMaxRequestBytes, kMaxRequestValues);
+  const std::string bytes = "\x82\xa3new\x91\x01\xa3key\x05";
+  EXPECT_EQ(read<Get>(*parser.parse(bytes).value).error().message, "the field 'key' must be a string");
+}
+
+TEST(Codec, RefusesWhatWouldCostTooMuch) {
+  Parser parser(kMaxRequestBytes, kMaxRequestValues);
+  EXPECT_THAT(parser.parse("\xdd\x10\0\0\0"s).problem, HasSubstr("100000 values"));
+  EXPECT_EQ(parser.parse(std::string(16, '\x91') + "\x01").state, Parser::State::kComplete);
+  EXPECT_THAT(parser.parse(std::string(17, '\x91') + "\x01").problem, HasSubstr("16"));
+  EXPECT_THAT(parser.parse("\xc6\x7f\0\0\0"s + std::string(kMaxRequestBytes, 'x')).problem, HasSubstr("4 MiB"));
+  EXPECT_THAT(parser.parse("\xc1").problem, HasSubstr("not MessagePack"));
+}
+
+}  // namespace
+}  // namespace muster::wire
