@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "libclient/wire/admin_messages.h"
+#include "libclient/wire/duration.h"
 #include "libclient/wire/envelope.h"
 #include "libclient/wire/key_messages.h"
 #include "libclient/wire/lock_messages.h"
@@ -16,6 +17,19 @@ using testing::HasSubstr;
 std::string normal(std::string path) {
   const std::optional<Error> error = normalize(path);
   return error ? error->message : path;
+}
+
+TEST(Duration, IsANumberAndAUnit) {
+  const std::pair<const char*, int> cases[] = {{"500ms", 500},    {"10s", 10'000},    {"10", 10'000},
+                                               {"0.25", 250},     {"0", 0},           {"1.5m", 90'000},
+                                               {"2h", 7'200'000}, {"1d", 86'400'000}, {"0.1ms", 1}};
+  for (const auto& [text, expected_ms] : cases) EXPECT_EQ(parse_duration(text)->count(), expected_ms) << text;
+}
+
+TEST(Duration, RefusesAnythingElse) {
+  for (const char* text : {"", "s", "-1s", "1 s", "1x", "1e3", "1.2.3", ".", "inf", "1h30m", "4000d"}) {
+    EXPECT_FALSE(parse_duration(text)) << text;
+  }
 }
 
 TEST(Path, HasOneSpelling) {
