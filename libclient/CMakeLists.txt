@@ -1,1 +1,46 @@
 add_subdirectory(wire)
+
+# The session logic has no I/O, so that tests can drive it in virtual time.
+add_library(muster_client_logic STATIC
+  src/logic/calls.cpp src/logic/checks.cpp src/logic/locks.cpp src/logic/registrations.cpp src/logic/session.cpp
+  src/logic/watches.cpp)
+target_link_libraries(muster_client_logic PUBLIC muster_wire)
+
+add_library(muster_client_driver OBJECT
+  src/api_client.cpp src/api_keys.cpp src/api_locks.cpp src/api_watches.cpp src/client.cpp src/descriptor.cpp
+  src/results.cpp src/transport.cpp)
+foreach(part muster_client_logic muster_client_driver muster_wire)
+  target_compile_options(${part} PRIVATE -ffunction-sections -fdata-sections)
+  list(APPEND library_objects $<TARGET_OBJECTS:${part}>)
+endforeach()
+
+add_library(muster SHARED ${library_objects})
+add_library(muster_static STATIC ${library_objects})
+foreach(library muster muster_static)
+  add_library(muster::${library} ALIAS ${library})
+  set_target_properties(${library} PROPERTIES OUTPUT_NAME muster LINKER_LANGUAGE CXX)
+  target_include_directories(${library} INTERFACE
+    $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  target_link_libraries(${library} PRIVATE Threads::Threads)
+endforeach()
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/src/muster.map)
+set_target_properties(muster PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0 LINK_DEPENDS ${exports})
+target_link_options(muster PRIVATE LINKER:--version-script=${exports} LINKER:--gc-sections LINKER:--as-needed)
+# A project with no C++ of its own links with the C compiler.
+target_link_libraries(muster_static INTERFACE $<$<LINK_LANGUAGE:C>:stdc++> $<$<LINK_LANGUAGE:C>:m>)
+
+include(CMakePackageConfigHelpers)
+set(package_directory ${CMAKE_INSTALL_LIBDIR}/cmake/muster)
+write_basic_package_version_file(musterConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+# Relative paths keep muster.pc right under `cmake --install --prefix`.
+file(RELATIVE_PATH MUSTER_PC_TO_INCLUDE ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+configure_file(src/muster.pc.in muster.pc @ONLY)
+
+install(TARGETS muster muster_static EXPORT muster
+  LIBRARY COMPONENT library NAMELINK_COMPONENT development
+  ARCHIVE COMPONENT development)
+install(DIRECTORY include/ TYPE INCLUDE COMPONENT development)
+install(EXPORT muster NAMESPACE muster:: FILE musterTargets.cmake DESTINATION ${package_directory} COMPONENT development)
+install(FILES src/musterConfig.cmake ${CMAKE_CURRENT_BINARY_DIR}/musterConfigVersion.cmake
+  DESTINATION ${package_directory} COMPONENT development)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/muster.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig COMPONENT development)

@@ -21,6 +21,7 @@
  *    lock. Those two start when first needed. All block every signal.
  *  - With MUSTER_NO_THREAD there are none: see muster_process.
  *  - In a forked child every call on the parent's handles fails with MUSTER_CLOSED and harms nothing of the parent's.
+ *    The child's copies of the library's descriptors are closed, so it does not keep the parent's session alive.
  *  - The library never exits, aborts, prints, throws or raises SIGPIPE. Callbacks must not throw or longjmp.
  */
 #ifndef MUSTER_H

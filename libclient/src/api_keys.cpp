@@ -1,0 +1,140 @@
+// muster.h: keys.
+
+#include "libclient/src/api.h"
+
+namespace muster::client {
+namespace {
+
+/// Gives nothing for a condition that makes no sense.
+std::optional<wire::Condition> from_c(const muster_condition& condition) {
+  static_assert(static_cast<int>(wire::Test::kLock) == MUSTER_IF_LOCK);
+  if (static_cast<unsigned>(condition.test) > MUSTER_IF_LOCK || !is_valid(condition.value)) return std::nullopt;
+  return wire::Condition{static_cast<wire::Test>(condition.test), text_of(condition.key), text_of(condition.value),
+                         condition.revision, condition.token};
+}
+
+std::optional<wire::Step> from_c(const muster_step& step) {
+  static_assert(static_cast<int>(wire::Verb::kDelete) == MUSTER_OP_DELETE);
+  constexpr std::array<unsigned, 3> kFlagsByOp{0, MUSTER_EPHEMERAL, MUSTER_RECURSIVE | MUSTER_ALL};
+  const auto op = static_cast<unsigned>(step.op);
+  if (op >= kFlagsByOp.size() || has(step.flags, ~kFlagsByOp[op]) || !is_valid(step.value)) return std::nullopt;
+  return wire::Step{.op = static_cast<wire::Verb>(op),
+                    .key = text_of(step.key),
+                    .value = text_of(step.value),
+                    .ephemeral = has(step.flags, MUSTER_EPHEMERAL),
+                    .recursive = has(step.flags, MUSTER_RECURSIVE),
+                    .all = has(step.flags, MUSTER_ALL)};
+}
+
+/// Gives false, with the last error set, if an item makes no sense.
+template <class C, class T>
+bool copy_list(const C* items, std::size_t count, std::string_view what, std::vector<T>& list) {
+  for (std::size_t index = 0; index < count; ++index) {
+    std::optional<T> item = items != nullptr ? from_c(items[index]) : std::nullopt;
+    if (!item) {
+      fail(MUSTER_INVALID,
+           std::string(what) + " " + std::to_string(index) +
+               " is NULL, or has an unknown kind, a flag that does not fit it, or a value with no data");
+      return false;
+    }
+    list.push_back(std::move(*item));
+  }
+  return true;
+}
+
+template <class Request>
+muster_status send_if(muster_client& client, Request request, const muster_options& options, muster_result** result) {
+  if (!copy_list(options.conditions, options.condition_count, "condition", request.conditions)) return MUSTER_INVALID;
+  return send(client, std::move(request), options, result);
+}
+
+}  // namespace
+}  // namespace muster::client
+
+using namespace muster;
+using namespace muster::client;
+
+muster_status muster_get(muster_client* client, const char* key, const muster_options* options,
+                         muster_result** result) {
+  return entry_point(client, options, {MUSTER_CACHED | MUSTER_KEYS_ONLY}, result, [&](const muster_options& given) {
+    wire::Get request{text_of(key), has(given.flags, MUSTER_CACHED), has(given.flags, MUSTER_KEYS_ONLY)};
+    return send(*client, std::move(request), given, result);
+  });
+}
+
+muster_status muster_put(muster_client* client, const char* key, muster_bytes value, const muster_options* options,
+                         muster_result** result) {
+  const Takes takes{.flags = MUSTER_EPHEMERAL, .conditions = true};
+  return entry_point(client, options, takes, result, [&](const muster_options& given) {
+    if (!is_valid(value)) return fail(MUSTER_INVALID, kNullValue);
+    return send_if(*client, wire::Put{text_of(key), text_of(value), has(given.flags, MUSTER_EPHEMERAL)}, given, result);
+  });
+}
+
+muster_status muster_delete(muster_client* client, const char* key, const muster_options* options,
+                            muster_result** result) {
+  const Takes takes{.flags = MUSTER_RECURSIVE | MUSTER_ALL, .conditions = true};
+  return entry_point(client, options, takes, result, [&](const muster_options& given) {
+    wire::Delete request{text_of(key), has(given.flags, MUSTER_RECURSIVE), has(given.flags, MUSTER_ALL)};
+    return send_if(*client, std::move(request), given, result);
+  });
+}
+
+muster_status muster_register(muster_client* client, const char* key, muster_bytes value, const muster_options* options,
+                              muster_result** result) {
+  return entry_point(client, options, {}, result, [&](const muster_options& given) {
+    if (!is_valid(value)) return fail(MUSTER_INVALID, kNullValue);
+    wire::Put put{text_of(key), text_of(value)};
+    if (const Refusal refusal = check(put)) return fail(*refusal);
+    return client->request(given, result, [&](Session& session, Time deadline, const Completion& completion) {
+      session.registrations().claim(put.key, std::move(put.value), deadline, completion);
+    });
+  });
+}
+
+muster_status muster_deregister(muster_client* client, const char* key, const muster_options* options) {
+  return entry_point(client, options, {}, nullptr, [&](const muster_options& given) {
+    std::string name = text_of(key);
+    if (const Refusal refusal = wire::normalize(name)) return fail(*refusal);
+    return client->request(given, nullptr, [&](Session& session, Time deadline, const Completion& completion) {
+      session.registrations().withdraw(name, deadline, completion);
+    });
+  });
+}
+
+muster_status muster_txn(muster_client* client, const muster_step* then_steps, size_t then_count,
+                         const muster_step* else_steps, size_t else_count, const muster_options* options,
+                         muster_result** result) {
+  return entry_point(client, options, {.conditions = true}, result, [&](const muster_options& given) {
+    wire::Txn request;
+    if (!copy_list(then_steps, then_count, "then step", request.then_steps) ||
+        !copy_list(else_steps, else_count, "else step", request.else_steps)) {
+      return MUSTER_INVALID;
+    }
+    return send_if(*client, std::move(request), given, result);
+  });
+}
+
+muster_status muster_list(muster_client* client, const char* path, const muster_options* options,
+                          muster_result** result) {
+  const Takes takes{MUSTER_CHILDREN | MUSTER_KEYS_ONLY | MUSTER_CACHED};
+  return entry_point(client, options, takes, result, [&](const muster_options& given) {
+    wire::List request{text_of(path), has(given.flags, MUSTER_CHILDREN), has(given.flags, MUSTER_KEYS_ONLY),
+                       has(given.flags, MUSTER_CACHED)};
+    return send(*client, std::move(request), given, result);
+  });
+}
+
+muster_status muster_list_more(muster_client* client, int64_t cursor, const muster_options* options,
+                               muster_result** result) {
+  // The listing's flags are allowed, so that one struct of options can serve all its pages.
+  const Takes takes{MUSTER_CHILDREN | MUSTER_KEYS_ONLY | MUSTER_CACHED};
+  return entry_point(client, options, takes, result, [&](const muster_options& given) {
+    return send(*client, wire::More{wire::CursorId{cursor}}, given, result);
+  });
+}
+
+void muster_list_close(muster_client* client, int64_t cursor) {
+  with_session(client,
+               [&](Session& session) { session.list(wire::More{wire::CursorId{cursor}, true}, kNever, kIgnore); });
+}

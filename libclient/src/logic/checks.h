@@ -1,0 +1,27 @@
+// The limits, applied before a request is sent. An agent would refuse it too, but a message past a limit costs the
+// connection. Each check also rewrites keys in their one spelling.
+#pragma once
+
+#include <optional>
+
+#include "libclient/wire/key_messages.h"
+#include "libclient/wire/lock_messages.h"
+#include "libclient/wire/path.h"
+
+namespace muster::client {
+
+using Refusal = std::optional<wire::Error>;
+
+Refusal check(wire::Put& request);
+Refusal check(wire::Delete& request);
+Refusal check(wire::Txn& request);
+Refusal check(wire::Lock& request);
+
+template <class Request>
+Refusal check(Request& request) {
+  if constexpr (requires { request.key; }) return wire::normalize(request.key);
+  if constexpr (requires { request.path; }) return wire::normalize(request.path);
+  return std::nullopt;
+}
+
+}  // namespace muster::client

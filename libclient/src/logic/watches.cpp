@@ -1,0 +1,205 @@
+#include "libclient/src/logic/watches.h"
+
+namespace muster::client {
+
+using wire::EventType;
+using wire::WatchId;
+
+WatchId Watches::open(wire::Watch request, Time deadline, OnEvent on_event, Done<wire::Position> done) {
+  Watch watch{.request = std::move(request), .on_event = std::move(on_event), .opened = std::move(done)};
+  watch.cursor = watch.request.from.value_or(1) - 1;
+  watch.in_snapshot = watch.request.snapshot;
+  return add(std::move(watch), deadline);
+}
+
+WatchId Watches::follow(std::string key, Time deadline, OnLeader on_leader, OnEvent on_event,
+                        Done<wire::Position> done) {
+  return add({.request = {.path = std::move(key)},
+              .on_event = std::move(on_event),
+              .on_leader = std::move(on_leader),
+              .opened = std::move(done)},
+             deadline);
+}
+
+WatchId Watches::add(Watch watch, Time deadline) {
+  const WatchId id{++last_number_};
+  start(id, *(watches_[id] = std::make_shared<Watch>(std::move(watch))), {.deadline = deadline});
+  return id;
+}
+
+Watches::Shared Watches::find(WatchId id) const {
+  const auto found = watches_.find(id);
+  return found == watches_.end() ? nullptr : found->second;
+}
+
+wire::Watch Watches::continuation(const Watch& watch) {
+  wire::Watch request{.path = watch.request.path, .exact = watch.request.exact, .history = watch.request.history};
+  if (request.history) {
+    if (watch.cursor > 0 || watch.request.from) request.from = watch.cursor + 1;
+  } else if (watch.in_snapshot) {
+    request.reset = true;
+  } else {
+    request.from = watch.cursor + 1;
+    request.resume = true;
+  }
+  return request;
+}
+
+void Watches::start(WatchId id, Watch& watch, const Policy& policy) {
+  watch.route = WatchId{++last_number_};
+  routes_[watch.route] = id;
+  if (watch.on_leader) {
+    watch.call = context_.calls.send(wire::Leader{.key = watch.request.path, .follow = watch.route}, policy,
+                                     [this, id](const wire::Result<wire::LeaderReply>& reply) {
+                                       if (!reply) return started(id, reply.error());
+                                       started(id, reply->at);
+                                       if (const Shared follower = find(id)) tell_leader(*follower, *reply);
+                                     });
+    return;
+  }
+  wire::Watch request = watch.opened ? watch.request : continuation(watch);
+  request.watch = watch.route;
+  watch.call = context_.calls.send(std::move(request), policy, [this, id](const auto& reply) { started(id, reply); });
+}
+
+void Watches::restart(WatchId id) {
+  const Shared watch = find(id);
+  if (watch && greeted_ && !watch->paused && watch->route == WatchId{}) start(id, *watch, {.repeat = Repeat::kNo});
+}
+
+void Watches::started(WatchId id, const wire::Result<wire::Position>& reply) {
+  const Shared watch = find(id);
+  watch->call = 0;
+  if (!reply && !context_.calls.answered_call_was_sent()) routes_.erase(std::exchange(watch->route, {}));
+  if (const auto opened = std::exchange(watch->opened, {})) {
+    if (!reply) {
+      close(id);
+    } else if (watch->request.history) {
+      watch->until = reply->revision;
+    } else if (!watch->request.from) {
+      watch->cursor = reply->revision;
+    }
+    return opened(reply);
+  }
+  if (reply) return;
+  if (!is_passing(reply.error())) return end(id, {.type = EventType::kEnd, .error = reply.error()});
+  stop(*watch);
+  context_.timers.set(watch->retry, context_.now() + kRetryDelay, [this, id] { restart(id); });
+}
+
+void Watches::stop(Watch& watch) {
+  const WatchId route = std::exchange(watch.route, {});
+  if (routes_.erase(route) != 0 && (watch.call == 0 || context_.calls.was_sent(watch.call))) {
+    context_.calls.send(wire::Unwatch{route}, {.repeat = Repeat::kNo}, kIgnore);
+  }
+  context_.calls.drop(std::exchange(watch.call, 0));
+  context_.timers.cancel(watch.retry);
+}
+
+void Watches::close(WatchId id) {
+  const Shared watch = find(id);
+  if (!watch) return;
+  watches_.erase(id);
+  stop(*watch);
+  if (watch->opened) std::exchange(watch->opened, {})(wire::Error{wire::Code::kCancelled, "the watch was closed"});
+}
+
+void Watches::close_all() {
+  while (!watches_.empty()) close(watches_.begin()->first);
+}
+
+void Watches::end(WatchId id, const wire::Event& last) {
+  const Shared watch = find(id);
+  close(id);
+  watch->on_event(last);
+}
+
+void Watches::pause(WatchId id) {
+  const Shared watch = find(id);
+  if (!watch || watch->opened) return;
+  watch->paused = true;
+  stop(*watch);
+}
+
+void Watches::unpause(WatchId id) {
+  if (const Shared watch = find(id)) watch->paused = false;
+  restart(id);
+}
+
+void Watches::receive(const wire::Event& event) {
+  context_.calls.see(event.at);
+  const auto route = routes_.find(event.watch);
+  if (route == routes_.end()) return;
+  const WatchId id = route->second;
+  const Shared watch = find(id);
+  switch (event.type) {
+    case EventType::kEnd:
+      return end(id, event);
+    case EventType::kReset:
+    case EventType::kSnapshot:
+      watch->in_snapshot = true;
+      break;
+    case EventType::kSynced:
+      watch->in_snapshot = false;
+      watch->cursor = event.at.revision;
+      break;
+    case EventType::kAdd:
+    case EventType::kUpdate:
+    case EventType::kDelete:
+      // A history that was started again would otherwise run on to a later end.
+      if (watch->request.history && event.at.revision > watch->until) {
+        return end(id, {.type = EventType::kEnd, .at = {.revision = watch->until}});
+      }
+      watch->cursor = event.at.revision;
+  }
+  watch->on_event(event);
+}
+
+void Watches::receive(const wire::LeaderChanged& change) {
+  context_.calls.see(change.now.at);
+  const auto route = routes_.find(change.watch);
+  if (route != routes_.end()) tell_leader(*find(route->second), change.now);
+}
+
+void Watches::tell_leader(Watch& watch, const wire::LeaderReply& now) {
+  const wire::Revision token = now.leader ? now.leader->entry.revision : 0;
+  if (watch.on_leader && std::exchange(watch.leader_token, token) != token) watch.on_leader(now);
+}
+
+void Watches::progress(wire::Revision revision) {
+  for (const auto& [route, id] : routes_) {
+    Watch& watch = *watches_.at(id);
+    if (watch.call == 0 && !watch.in_snapshot && !watch.request.history)
+      watch.cursor = std::max(watch.cursor, revision);
+  }
+}
+
+void Watches::connection_ended() {
+  greeted_ = false;
+  for (const auto& [id, watch] : watches_) {
+    if (watch->opened) continue;  // Its first request is sent again as it stands.
+    routes_.erase(watch->route);
+    stop(*watch);
+  }
+}
+
+void Watches::greeted() {
+  greeted_ = true;
+  for (const auto& [id, watch] : watches_) restart(id);
+}
+
+void Watches::rewound(bool restart) {
+  std::vector<WatchId> histories;
+  for (const auto& [id, watch] : watches_) {
+    if (watch->opened) continue;
+    if (watch->request.history) histories.push_back(id);
+    watch->in_snapshot = true;
+    if (restart) stop(*watch);
+  }
+  const wire::Error gone{wire::Code::kHistoryGone, "the database lost writes while the history was being read"};
+  for (const WatchId id : histories) {
+    if (find(id)) end(id, {.type = EventType::kEnd, .error = gone});
+  }
+}
+
+}  // namespace muster::client

@@ -1,0 +1,82 @@
+// A client's watches, and the elections that it follows.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+
+#include "libclient/src/logic/context.h"
+#include "libclient/wire/key_messages.h"
+#include "libclient/wire/lock_messages.h"
+
+namespace muster::client {
+
+/// Promises each watcher every event once and in order, or a `reset`, across connections, sessions and pauses.
+/// A callback may open, pause and close watches.
+class Watches {
+ public:
+  using OnEvent = std::function<void(const wire::Event&)>;
+  using OnLeader = std::function<void(const wire::LeaderReply&)>;
+
+  explicit Watches(Context& context) : context_(context) {}
+
+  /// `request` has passed check(). If `done` gets an error, the watch is closed.
+  wire::WatchId open(wire::Watch request, Time deadline, OnEvent on_event, Done<wire::Position> done);
+  /// `on_event` gets only an `end`, if the agent refuses to go on.
+  wire::WatchId follow(std::string key, Time deadline, OnLeader on_leader, OnEvent on_event, Done<wire::Position> done);
+  void close(wire::WatchId id);
+
+  /// Stops the events of a watcher that is behind. A pause in the middle of a snapshot costs a `reset`.
+  void pause(wire::WatchId id);
+  void unpause(wire::WatchId id);
+
+  // For the session:
+
+  void receive(const wire::Event& event);
+  void receive(const wire::LeaderChanged& change);
+  /// Every live watch has had all its events up to `revision`.
+  void progress(wire::Revision revision);
+  void connection_ended();
+  /// Starts again the watches that the agent does not have.
+  void greeted();
+  /// Revisions seen so far mean nothing. With `restart`, the agent does not know that, and will send no `reset`.
+  void rewound(bool restart);
+  void close_all();
+
+ private:
+  struct Watch {
+    wire::Watch request;
+    OnEvent on_event;
+    OnLeader on_leader;
+    Done<wire::Position> opened;  ///< Set until the first answer.
+    wire::WatchId route{};        ///< Its id at the agent: a new one for each start, so that late events find nobody.
+    CallId call = 0;              ///< The start that awaits its answer.
+    wire::Revision cursor = 0;    ///< The watcher has all up to here.
+    wire::Revision until = 0;     ///< Where a history ends.
+    std::optional<wire::Revision> leader_token;
+    bool in_snapshot = false;
+    bool paused = false;
+    Timers::Id retry;
+  };
+  /// Shared, so that a watch outlives a callback that closes it.
+  using Shared = std::shared_ptr<Watch>;
+
+  wire::WatchId add(Watch watch, Time deadline);
+  void start(wire::WatchId id, Watch& watch, const Policy& policy);
+  void restart(wire::WatchId id);
+  void started(wire::WatchId id, const wire::Result<wire::Position>& reply);
+  void stop(Watch& watch);
+  void end(wire::WatchId id, const wire::Event& last);
+  static wire::Watch continuation(const Watch& watch);
+  static void tell_leader(Watch& watch, const wire::LeaderReply& now);
+  Shared find(wire::WatchId id) const;
+
+  Context& context_;
+  std::map<wire::WatchId, Shared> watches_;
+  std::map<wire::WatchId, wire::WatchId> routes_;
+  std::int64_t last_number_ = 0;
+  bool greeted_ = false;
+};
+
+}  // namespace muster::client
