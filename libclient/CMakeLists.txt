@@ -44,3 +44,5 @@ install(EXPORT muster NAMESPACE muster:: FILE musterTargets.cmake DESTINATION ${
 install(FILES src/musterConfig.cmake ${CMAKE_CURRENT_BINARY_DIR}/musterConfigVersion.cmake
   DESTINATION ${package_directory} COMPONENT development)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/muster.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig COMPONENT development)
+
+add_subdirectory(cli)

@@ -1,0 +1,34 @@
+option(MUSTER_STATIC_CLI "Link muster fully statically, to run in any container" OFF)
+
+find_package(CLI11 REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_library(B64_LIBRARY NAMES libb64.a b64 REQUIRED)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_executable(muster_cli ${sources})
+# One unit for all that need nlohmann/json, and one for CLI11.
+set_target_properties(muster_cli PROPERTIES OUTPUT_NAME muster UNITY_BUILD_BATCH_SIZE 0)
+set_source_files_properties(arguments.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+target_link_libraries(muster_cli PRIVATE
+  muster_static muster_wire CLI11::CLI11 fmt::fmt-header-only nlohmann_json::nlohmann_json ${B64_LIBRARY})
+
+# Loading libstdc++ would take longer than all the rest of `muster get`.
+if(MUSTER_STATIC_CLI)
+  target_link_options(muster_cli PRIVATE -static)
+elseif(NOT MUSTER_SANITIZE)
+  target_link_options(muster_cli PRIVATE -static-libstdc++ -static-libgcc LINKER:--as-needed LINKER:--gc-sections)
+endif()
+
+add_custom_command(TARGET muster_cli POST_BUILD
+  COMMAND muster_cli manual man > muster.1
+  COMMAND muster_cli completion bash > muster.bash
+  COMMAND muster_cli completion zsh > _muster
+  BYPRODUCTS muster.1 muster.bash _muster)
+
+install(TARGETS muster_cli COMPONENT cli)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/muster.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1 COMPONENT cli)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/muster.bash
+  DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME muster COMPONENT cli)
+set(MUSTER_ZSH_COMPLETION_DIR ${CMAKE_INSTALL_DATADIR}/zsh/site-functions CACHE STRING "Where zsh looks for completions")
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/_muster DESTINATION ${MUSTER_ZSH_COMPLETION_DIR} COMPONENT cli)

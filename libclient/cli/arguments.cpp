@@ -1,0 +1,165 @@
+#include "libclient/cli/arguments.h"
+
+#include <fmt/core.h>
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <algorithm>
+#include <charconv>
+
+#include "libclient/cli/failure.h"
+#include "libclient/wire/duration.h"
+#include "libclient/wire/path.h"
+
+namespace muster::cli {
+namespace {
+
+/// A lone dash and a negative number are operands.
+bool looks_like_option(std::string_view word) {
+  return word.size() > 1 && word[0] == '-' && (word[1] < '0' || word[1] > '9');
+}
+
+}  // namespace
+
+Arguments::Arguments(std::span<const char* const> words) {
+  const auto dashes = std::ranges::find(words, std::string_view("--"));
+  std::vector<std::string> rest(words.begin(), dashes);
+
+  const Command* command = nullptr;
+  while (command == nullptr) {
+    rest = take_options(std::move(rest), nullptr);
+    if (rest.empty()) return;
+    const auto known = words_after(name_);
+    if (std::ranges::find(known, rest.front()) == known.end()) {
+      refuse(fmt::format("there is no {} {}", looks_like_option(rest.front()) ? "common option" : "command",
+                         wire::quote(rest.front())));
+    }
+    name_ += (name_.empty() ? "" : " ") + rest.front();
+    rest.erase(rest.begin());
+    command = find_command(name_);
+  }
+
+  operands_ = take_options(std::move(rest), command);
+  if (has("--help") || has("--version")) return;
+  if (const auto unknown = std::ranges::find_if(operands_, looks_like_option); unknown != operands_.end()) {
+    refuse(fmt::format("{} has no option {} ({} after '--')", name_, wire::quote(*unknown),
+                       command->wraps ? "a command to run goes" : "an operand that starts with a dash goes"));
+  }
+  if (dashes != words.end()) {
+    std::vector<std::string>& tail = command->wraps ? program_ : operands_;
+    tail.insert(tail.end(), dashes + 1, words.end());
+    if (command->wraps && program_.empty()) refuse("no command follows '--'");
+  }
+  name_operands(*command);
+}
+
+/// Returns the words that are not options. With no command, it stops at the first of them.
+/// Operands are not declared to CLI11, which would read "[a,b]" as a list.
+std::vector<std::string> Arguments::take_options(std::vector<std::string> words, const Command* command) {
+  if (std::ranges::none_of(words, looks_like_option)) return words;
+
+  CLI::App parser;
+  parser.set_help_flag();
+  parser.allow_extras()->prefix_command(command == nullptr);
+  const auto declare = [&](const Option& option) {
+    const std::string names =
+        option.letter != 0 ? fmt::format("-{},{}", option.letter, option.name) : std::string(option.name);
+    std::string_view name = option.name;
+    if (option.value.empty()) {
+      parser.add_flag_callback(names, [this, name] { values_[name]; });
+    } else {
+      parser.add_option(names, [this, name](const CLI::results_t& given) {
+        values_[name] = given.back();
+        return true;
+      });
+    }
+  };
+  std::ranges::for_each(common_options(), declare);
+  if (command != nullptr) std::ranges::for_each(command->options, declare);
+
+  try {
+    std::ranges::reverse(words);
+    parser.parse(std::move(words));
+  } catch (const CLI::ArgumentMismatch& error) {
+    const std::string_view message = error.what();
+    refuse(fmt::format("give {} once, with a value", message.substr(0, message.find(':'))));
+  } catch (const CLI::ParseError& error) {
+    refuse(error.what());
+  }
+  return parser.remaining();
+}
+
+void Arguments::name_operands(const Command& command) {
+  std::size_t used = 0;
+  for (const std::string_view shown : command.operands) {
+    const bool optional = shown.starts_with('[');
+    const std::string_view name = optional ? shown.substr(1, shown.size() - 2) : shown;
+    if (used == operands_.size()) {
+      if (optional) return;
+      refuse(fmt::format("{} needs {}", name_, name));
+    }
+    if (name.ends_with("...")) return;
+    values_[name] = operands_[used++];
+  }
+  if (used < operands_.size()) {
+    refuse(fmt::format("{} is one operand too many ({})", wire::quote(operands_[used]),
+                       command.wraps ? "a command to run goes after '--'" : "quote text that has spaces"));
+  }
+}
+
+std::optional<std::string> Arguments::text(std::string_view name) const {
+  const auto found = values_.find(name);
+  return found == values_.end() ? std::nullopt : std::optional(found->second);
+}
+
+std::optional<std::chrono::milliseconds> Arguments::duration(std::string_view name) const {
+  if (!has(name)) return std::nullopt;
+  const auto parsed = wire::parse_duration(values_.at(name));
+  if (!parsed) refuse(fmt::format("{}: {}", name, parsed.error().message));
+  return *parsed;
+}
+
+std::optional<std::chrono::milliseconds> Arguments::positive_duration(std::string_view name) const {
+  const auto length = duration(name);
+  if (length && length->count() == 0) refuse(fmt::format("{} must be more than zero", name));
+  return length;
+}
+
+std::optional<std::int64_t> Arguments::number(std::string_view name, std::int64_t least, std::int64_t most) const {
+  if (!has(name)) return std::nullopt;
+  const std::string_view given = values_.at(name);
+  std::int64_t value = 0;
+  const auto [end, error] = std::from_chars(given.begin(), given.end(), value);
+  if (error != std::errc() || end != given.end() || value < least || value > most) {
+    const std::string limit = most == std::numeric_limits<std::int64_t>::max() ? "up" : fmt::format("to {}", most);
+    refuse(fmt::format("{} takes a whole number from {} {}, not {}", name, least, limit, wire::quote(given)));
+  }
+  return value;
+}
+
+std::string Arguments::key(std::string_view name) const {
+  std::string path = text(name).value_or("/");
+  if (const auto error = wire::normalize(path)) {
+    throw Failure(kRefused, error->message + "; give a path such as /services/web");
+  }
+  return path;
+}
+
+void Arguments::need(std::string_view needed, std::initializer_list<std::string_view> options) const {
+  for (const std::string_view option : options) {
+    if (has(option) && !has(needed)) refuse(fmt::format("{} needs {}", option, needed));
+  }
+}
+
+void Arguments::exclude(std::string_view option, std::initializer_list<std::string_view> others) const {
+  for (const std::string_view other : others) {
+    if (has(option) && has(other)) refuse(fmt::format("{} cannot go with {}", option, other));
+  }
+}
+
+void Arguments::refuse(std::string_view reason) const {
+  throw Failure(kUsage, fmt::format("{}; see 'muster {}{}--help'", reason, name_, name_.empty() ? "" : " "));
+}
+
+}  // namespace muster::cli

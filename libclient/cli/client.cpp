@@ -1,0 +1,147 @@
+#include "libclient/cli/client.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <vector>
+
+#include "libclient/cli/failure.h"
+#include "libclient/cli/streams.h"
+#include "libclient/wire/limits.h"
+
+namespace muster::cli {
+namespace {
+
+/// The exit status for a failure, and what to do next where the library's message does not say.
+std::pair<int, std::string_view> verdict(muster_status status) {
+  switch (status) {
+    case MUSTER_NOT_FOUND:
+    case MUSTER_CONDITION:
+    case MUSTER_BUSY:
+    case MUSTER_CANCELLED:
+      return {kNo, ""};
+    case MUSTER_INVALID:
+    case MUSTER_LIMIT:
+      return {kRefused, "nothing was changed"};
+    case MUSTER_HISTORY_GONE:
+      return {kRefused, "start again from the present, as 'muster watch --snapshot' does"};
+    case MUSTER_OWNERSHIP:
+      return {kRefused, "'muster get --json' shows who wrote it, and 'muster del' removes it"};
+    case MUSTER_DENIED:
+      return {kDenied, "check the socket's group and the agent's access rules"};
+    case MUSTER_UNAVAILABLE:
+    case MUSTER_SESSION_ENDED:
+      return {kUnavailable, "nothing was changed; check the agent and its database with 'muster status'"};
+    case MUSTER_UNSUPPORTED:
+      return {kUnavailable, "upgrade the agent"};
+    case MUSTER_UNKNOWN_OUTCOME:
+      return {kUnknownOutcome, "read the key before you try again"};
+    default:
+      return {kSystemFault, "see the agent's log"};
+  }
+}
+
+}  // namespace
+
+void check(muster_status status, const char* message) {
+  if (status == MUSTER_OK) return;
+  const auto [exit, advice] = verdict(status);
+  const bool advises = std::string_view(message).find("; ") != std::string_view::npos;
+  throw Failure(exit, advises || advice.empty() ? message : fmt::format("{}; {}", message, advice));
+}
+
+Client::Client(const Arguments& arguments)
+    : timeout_(arguments.positive_duration("--timeout").value_or(wire::kDefaultRequestTimeout)),
+      session_timeout_(arguments.duration("--session-timeout").value_or(wire::kDefaultSessionTimeout)) {
+  if (session_timeout_ < wire::kMinSessionTimeout || session_timeout_ > wire::kMaxSessionTimeout) {
+    arguments.refuse("--session-timeout must be from 1s to 1h");
+  }
+  if (const auto socket = arguments.text("--socket")) {
+    if (socket->empty()) arguments.refuse("--socket is empty");
+    // Through the environment, so that a wrapped command finds the same agent.
+    must(setenv("MUSTER_SOCKET", socket->c_str(), 1), "set MUSTER_SOCKET");
+  }
+  const std::string name = arguments.text("--name").value_or("muster");
+  const muster_config config{.name = name.c_str(),
+                             .session_timeout_ms = session_timeout_.count(),
+                             .timeout_ms = timeout_.count(),
+                             .flags = MUSTER_NO_THREAD | MUSTER_NO_RESTORE,
+                             .on_socket =
+                                 [](int fd, void* user) {
+                                   auto& self = *static_cast<Client*>(user);
+                                   self.socket_ = fd;
+                                   if (self.socket_listener_) self.socket_listener_(fd);
+                                 },
+                             .user = this};
+  muster_client* opened = nullptr;
+  check(muster_open(&config, &opened));
+  handle_.reset(opened);
+}
+
+void Client::list(const std::string& path, unsigned flags, const std::function<void(const muster_result&)>& on_page) {
+  const muster_options options{.flags = flags};
+  for (Reply page = ask(muster_list, path.c_str(), &options);; page = ask(muster_list_more, page->cursor, nullptr)) {
+    on_page(*page);
+    if (page->cursor == 0) return;
+  }
+}
+
+void Client::require_database() {
+  const Time deadline = now() + timeout_;
+  for (muster_state state{}; (state = muster_client_state(get())) != MUSTER_CONNECTED && state != MUSTER_RECONNECTED;) {
+    if (now() >= deadline) {
+      const Reply status = ask(muster_get_status, nullptr);
+      throw Failure(kUnavailable, fmt::format("the agent at {} has no database: {}; see its log, or raise --timeout",
+                                              muster_socket_path(get()), status->agent->problem));
+    }
+    wait({}, deadline);
+  }
+}
+
+void Client::wait(std::initializer_list<int> others, Time until) {
+  // With no events asked for, poll reports only that the other end has gone.
+  std::vector<pollfd> fds{{ends_with_output_ ? STDOUT_FILENO : -1, 0}, {muster_fd(get()), POLLIN}};
+  for (const int fd : others) fds.push_back({fd, POLLIN});
+  if (const int ready = poll(fds.data(), fds.size(), poll_timeout_ms(until)); errno != EINTR) must(ready, "wait");
+  if (fds.front().revents != 0) fail_on_closed_output();
+  check(muster_process(get()));
+  if (callback_failure_) std::rethrow_exception(callback_failure_);
+}
+
+void Client::share_socket(std::function<void(int)> listener) {
+  socket_listener_ = std::move(listener);
+  if (socket_listener_ && socket_ >= 0) socket_listener_(socket_);
+}
+
+Watch::Watch(Client& client, const std::string& path, const muster_options& options, Handler handler,
+             decltype(&muster_watch_open) open)
+    : client_(client), handler_(std::move(handler)) {
+  muster_watch* opened = nullptr;
+  check(open(client.get(), path.c_str(), deliver, this, &options, &opened));
+  handle_.reset(opened);
+}
+
+void Watch::deliver(const muster_event* event, void* self) {
+  Watch& watch = *static_cast<Watch*>(self);
+  if (watch.client_.callback_failure_) return;
+  try {
+    if (event->type == MUSTER_EVENT_END) check(event->status, event->message);
+    watch.handler_(*event);
+  } catch (...) {
+    watch.client_.callback_failure_ = std::current_exception();
+  }
+}
+
+Request::Request(const std::function<muster_status(const muster_options*)>& start, muster_options options) {
+  options.user = new Slot(answer_);
+  options.done = [](const muster_result* result, void* user) {
+    const std::unique_ptr<Slot> slot(static_cast<Slot*>(user));
+    **slot = Answer{result->status, result->message, result->revision, result->token};
+  };
+  if (const muster_status status = start(&options); status != MUSTER_OK) {
+    const muster_result refusal{.status = status, .message = muster_last_error()};
+    options.done(&refusal, options.user);
+  }
+}
+
+}  // namespace muster::cli

@@ -1,0 +1,65 @@
+#include "libclient/cli/commands/health_check.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+
+#include "libclient/cli/failure.h"
+#include "libclient/cli/streams.h"
+
+namespace muster::cli {
+
+std::optional<CheckRules> CheckRules::from(const Arguments& arguments) {
+  using std::chrono::seconds;
+  arguments.need("--check", {"--check-interval", "--check-timeout", "--rise", "--fall"});
+  if (!arguments.has("--check")) return std::nullopt;
+  if (arguments.text("--check")->empty()) arguments.refuse("--check is empty, so it would always pass");
+  return CheckRules{.shell_line = *arguments.text("--check"),
+                    .interval = arguments.positive_duration("--check-interval").value_or(seconds(2)),
+                    .timeout = arguments.positive_duration("--check-timeout").value_or(seconds(5)),
+                    .rise = arguments.number("--rise", 1).value_or(1),
+                    .fall = arguments.number("--fall", 1).value_or(2)};
+}
+
+HealthCheck::HealthCheck(CheckRules rules, Client& client, Signals& signals)
+    : rules_(std::move(rules)),
+      client_(client),
+      signals_(signals),
+      null_device_(must(open("/dev/null", O_RDWR | O_CLOEXEC), "open /dev/null")) {}
+
+void HealthCheck::step() {
+  try {
+    if (running_ && running_->outcome()) {
+      count(*running_->outcome());
+      running_.reset();
+    }
+    if (now() < due()) return;
+    next_start_ = now() + rules_.interval;
+    running_.emplace(Launch{.program = {"/bin/sh", "-c", rules_.shell_line},
+                            .role = Role::kBackground,
+                            .input = null_device_.get(),
+                            .output = null_device_.get(),
+                            .deadline = now() + rules_.timeout},
+                     client_, signals_);
+  } catch (const Failure& failure) {
+    // A host too busy to start a check is unhealthy, but that is no reason to stop its service.
+    report(failure.what());
+    running_.reset();
+    count({.exit_code = failure.status()});
+  }
+}
+
+void HealthCheck::count(const Outcome& outcome) {
+  passes_ = outcome.succeeded() ? passes_ + 1 : 0;
+  failures_ = outcome.succeeded() ? 0 : failures_ + 1;
+  if (passes_ == rules_.rise) {
+    passing_ = true;
+    if (std::exchange(failure_reported_, false)) report("the check passes");
+  } else if (failures_ == rules_.fall) {
+    passing_ = false;
+    if (!std::exchange(failure_reported_, true)) {
+      report(fmt::format("the check {}; the key stays out until it passes", outcome_text(outcome)));
+    }
+  }
+}
+
+}  // namespace muster::cli

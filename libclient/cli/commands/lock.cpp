@@ -1,0 +1,218 @@
+// lock and elect.
+#include <fmt/core.h>
+
+#include "libclient/cli/commands/once_per.h"
+#include "libclient/cli/failure.h"
+#include "libclient/cli/json.h"
+#include "libclient/cli/process/child.h"
+#include "libclient/cli/streams.h"
+#include "libclient/wire/path.h"
+
+namespace muster::cli {
+namespace {
+
+constexpr Option kNonblockOption{"--nonblock", "", "Fail at once if it is taken", 'n'};
+constexpr Option kWaitOption{"--wait", "D", "Fail if it is not free within D", 'w'};
+constexpr Option kConflictOption{"--conflict-exit-code", "CODE", "The exit status when -n or -w fails (default: 1)",
+                                 'E'};
+
+/// What the command line asks of a lock.
+struct LockPlan {
+  explicit LockPlan(const Arguments& arguments)
+      : key(arguments.key("KEY")),
+        value(arguments.text("VALUE").value_or("")),
+        limit(arguments.number("--limit", 1).value_or(1)),
+        wait(arguments.duration("--wait")),
+        busy_status(static_cast<int>(
+            arguments.number("--conflict-exit-code", 0, 255).value_or(arguments.has("--once-per") ? kDone : kNo))) {
+    arguments.exclude("--once-per", {"--limit"});
+    arguments.exclude("--rejoin", {"--nonblock", "--wait"});
+    if (const auto length = arguments.positive_duration("--once-per")) {
+      if (arguments.program().empty()) arguments.refuse("--once-per needs a command after '--'");
+      period.emplace(key, *length);
+    }
+    if (arguments.has("--nonblock") || (period && !wait)) wait = Millis(0);
+  }
+
+  std::string key;
+  std::string value;
+  std::int64_t limit;
+  std::optional<Millis> wait;  ///< None for no limit.
+  int busy_status;
+  std::optional<Period> period;
+};
+
+/// One turn at a lock: the wait and the holding. The lock is released when this goes.
+class Turn {
+ public:
+  Turn(const LockPlan& plan, Client& client, Signals& signals) : plan_(plan), client_(client), signals_(signals) {
+    const muster_lock_config config{.value = bytes_of(plan.value), .limit = plan.limit};
+    muster_lock* opened = nullptr;
+    check(muster_lock_open(client.get(), plan.key.c_str(), &config, &opened));
+    lock_.reset(opened);
+  }
+
+  /// The token. Throws Failure if the lock stays busy or a signal ends the wait.
+  std::int64_t acquire() {
+    const Time give_up = plan_.wait ? now() + *plan_.wait : kNever;
+    for (;;) {
+      const Request::Answer answer = wait_in_queue(give_up);
+      if (answer.status == MUSTER_BUSY) fail_as_busy();
+      if (answer.status != MUSTER_SESSION_ENDED || now() >= give_up) {
+        check(answer.status, answer.message.c_str());
+        return answer.token;
+      }
+      report(fmt::format("{}; joining the queue for {} again", answer.message, wire::quote(plan_.key)));
+    }
+  }
+
+  /// Holds it until a signal. Gives the exit status, or nothing if the lock was lost.
+  std::optional<int> hold() {
+    while (held()) {
+      client_.wait({signals_.fd()});
+      if (signals_.next_ending()) return kDone;
+    }
+    return std::nullopt;
+  }
+
+  /// Holds it while `program` runs. Gives its status, or nothing if the loss of the lock cut it short.
+  std::optional<int> run(const std::vector<std::string>& program) {
+    end_if_signalled();
+    if (!held()) return std::nullopt;
+    Child child({.program = program, .grace = grace_for(client_), .deadline = kill_time()}, client_, signals_);
+    Time overdue = kNever;
+    while (!child.outcome()) {
+      if (now() >= overdue) {
+        child.kill();
+        overdue = now() + grace_for(client_);
+      }
+      client_.wait({signals_.fd(), child.fd()}, overdue);
+      while (const auto signal = signals_.next()) {
+        child.forward(*signal);
+        told_to_end_ |= signal->ends() && signal->number != SIGHUP;  // To a server, SIGHUP means reload.
+      }
+      child.set_deadline(kill_time());
+      if (!held() && overdue == kNever) {
+        child.stop();
+        overdue = kill_time() + grace_for(client_) / 2;
+      }
+    }
+    return child.outcome()->stopped ? std::nullopt : std::optional(child.exit_status());
+  }
+
+  bool told_to_end() const { return told_to_end_; }
+
+ private:
+  bool held() const { return muster_lock_token(lock_.get()) != 0; }
+
+  /// Of the warning that libmuster gives, half is the command's grace. The other half is for SIGKILL to take effect.
+  Time kill_time() const { return Time(Millis(muster_lock_deadline_ms(lock_.get()))) - grace_for(client_); }
+
+  void end_if_signalled() {
+    if (const auto signal = signals_.next_ending()) throw Failure(signals_.status_for(signal->number), "");
+  }
+
+  Request::Answer wait_in_queue(Time give_up) {
+    const std::int64_t wait_ms = give_up == kNever ? MUSTER_FOREVER : std::max(give_up - now(), Millis(0)).count();
+    const Request request(
+        [&](const muster_options* options) { return muster_lock_acquire(lock_.get(), wait_ms, options, nullptr); });
+    while (!request.answer()) {
+      client_.wait({signals_.fd()});
+      end_if_signalled();
+    }
+    return *request.answer();
+  }
+
+  /// Silent if the caller counts that as success, since cron mails whatever is printed.
+  [[noreturn]] void fail_as_busy() const {
+    if (plan_.busy_status == kDone) throw Failure(kDone, "");
+    throw Failure(plan_.busy_status,
+                  fmt::format("the lock {} is taken; 'muster locks' shows by whom", wire::quote(plan_.key)));
+  }
+
+  const LockPlan& plan_;
+  Client& client_;
+  Signals& signals_;
+  std::unique_ptr<muster_lock, ReleaseWith<muster_lock_close>> lock_;
+  bool told_to_end_ = false;
+};
+
+int run_lock(const Arguments& arguments) {
+  const LockPlan plan(arguments);
+  Client client(arguments);
+  client.require_database();
+  // Without this look first, a host whose clock is behind could hold the lock just as the next period's run needs it.
+  if (plan.period && plan.period->has_run(client)) return kDone;
+  Signals signals;
+  for (;;) {
+    Turn turn(plan, client, signals);
+    const std::int64_t token = turn.acquire();
+    if (plan.period && !plan.period->claim(client, token)) return kDone;
+
+    std::optional<int> status;
+    if (arguments.program().empty()) {
+      print_line(arguments.json() ? json_text({{"key", plan.key}, {"token", token}}) : std::to_string(token));
+      flush_output();
+      status = turn.hold();
+    } else {
+      must(setenv("MUSTER_TOKEN", std::to_string(token).c_str(), 1), "set MUSTER_TOKEN");
+      status = turn.run(arguments.program());
+    }
+    if (status) return *status;
+
+    const std::string loss = fmt::format("the lock {} was lost{}", wire::quote(plan.key),
+                                         arguments.program().empty() ? "" : ", so the command was stopped");
+    if (!arguments.has("--rejoin") || turn.told_to_end()) {
+      throw Failure(kLockLost, loss + "; the session was evicted or its lease ran out, so check 'muster status'");
+    }
+    report(loss + "; campaigning again");
+  }
+}
+
+}  // namespace
+
+Command lock_command() {
+  return {.name = "lock",
+          .operands = {"KEY"},
+          .wraps = true,
+          .summary = "Run a command under a lock",
+          .description =
+              R"(Waits its turn, first come, first served, and runs `CMD` with the fencing token in `MUSTER_TOKEN`.
+With no `CMD`, it prints the token and holds the lock until SIGTERM, SIGINT, SIGHUP or SIGQUIT. If
+the lock is lost, it stops the command and all that it started, and exits 75. The wait goes on
+through outages, but a database that is out of reach from the start gives 69 after `--timeout`.
+
+`--once-per` is for the same cron job on many hosts: one runs `CMD` in each period, and the others
+exit 0 at once. Periods are counted from 1970 in UTC, on the caller's own clock. The run is recorded
+in the key `KEY/.once-per` before it starts, so one that fails is not repeated in that period,
+unless you delete that key. A period is skipped if an earlier run still has the lock, unless `-w`
+allows time for that run to end.)",
+          .options = {kNonblockOption,
+                      kWaitOption,
+                      kConflictOption,
+                      {"--limit", "N", "Let N hold it at once; all its users must give the same N (default: 1)"},
+                      {"--once-per", "D", "Run CMD only if no host has in this period"}},
+          .example =
+              "muster lock /locks/backup -w 10m -- ./backup.sh\n"
+              "muster lock /cron/report --once-per 1h -- ./report.sh",
+          .run = run_lock};
+}
+
+Command elect_command() {
+  return {
+      .name = "elect",
+      .operands = {"KEY", "VALUE"},
+      .wraps = true,
+      .summary = "Run a command while this candidate leads",
+      .description = R"(Campaigns, and from then on is as `lock`. While it leads, `muster leader` shows `VALUE`. With
+`--rejoin`, a leader that loses the lock stops its command, campaigns again, and starts the command
+afresh when it wins. If the command exits by itself, so does `muster`.)",
+      .options = {{"--rejoin", "", "Campaign again after losing the lead"},
+                  kNonblockOption,
+                  kWaitOption,
+                  kConflictOption},
+      .example = R"x(muster elect /leaders/scheduler "$(hostname)" --rejoin -- ./scheduler)x",
+      .run = run_lock};
+}
+
+}  // namespace muster::cli

@@ -1,0 +1,220 @@
+// status, agents, sessions, locks and evict.
+#include <fmt/core.h>
+
+#include <charconv>
+
+#include "libclient/cli/client.h"
+#include "libclient/cli/failure.h"
+#include "libclient/cli/json.h"
+#include "libclient/cli/streams.h"
+#include "libclient/cli/table.h"
+#include "libclient/cli/text.h"
+#include "libclient/wire/path.h"
+
+namespace muster::cli {
+namespace {
+
+using std::to_string;
+
+/// Prints `items` as JSON lines or as a table. `as_row` also gets the database's time, to tell ages by.
+template <class Item>
+int print_items(const Arguments& arguments, Client& client, std::span<const Item> items, Table::Row headings,
+                auto as_json, auto as_row) {
+  if (arguments.json()) {
+    for (const Item& item : items) print_json(as_json(item));
+    return kDone;
+  }
+  const std::int64_t now_ms = client.database_time_ms();
+  Table table(std::move(headings));
+  for (const Item& item : items) table.add(as_row(item, now_ms));
+  table.print();
+  return kDone;
+}
+
+void print_status(const muster_agent_status& agent, const char* socket, bool as_json) {
+  const Json status{{"ready", agent.ready},
+                    {"problem", agent.problem},
+                    {"database", agent.database},
+                    {"namespace", agent.namespace_name},
+                    {"registry", id_text(agent.registry)},
+                    {"revision", agent.revision},
+                    {"keys", agent.keys},
+                    {"bytes", agent.bytes},
+                    {"agent", id_text(agent.agent)},
+                    {"host", agent.host},
+                    {"socket", socket},
+                    {"version", agent.version},
+                    {"clients", agent.clients},
+                    {"heartbeat_age_ms", agent.heartbeat_age_ms}};
+  if (as_json) return print_json(status);
+  Table table;
+  for (const auto& [name, value] : status.items()) {
+    if (name == "ready") {
+      table.add({name, agent.ready ? "yes" : "no"});
+    } else if (name == "heartbeat_age_ms") {
+      if (agent.registry != 0) table.add({"heartbeat", age_text(Millis(agent.heartbeat_age_ms)) + " ago"});
+    } else if (value != "") {
+      table.add({name, value.is_string() ? value.get<std::string>() : json_text(value)});
+    }
+  }
+  table.print();
+}
+
+int run_status(const Arguments& arguments) {
+  Client client(arguments);
+  const Reply reply = client.ask(muster_get_status, nullptr);
+  const char* socket = muster_socket_path(client.get());
+  print_status(*reply->agent, socket, arguments.json());
+  if (reply->agent->ready || !arguments.has("--ready")) return kDone;
+  flush_output();
+  throw Failure(kUnavailable,
+                fmt::format("the agent at {} is not ready: {}; see its log", socket, reply->agent->problem));
+}
+
+int run_agents(const Arguments& arguments) {
+  Client client(arguments);
+  const Reply reply = client.ask(muster_agents, nullptr);
+  const auto as_json = [](const muster_agent_info& agent) -> Json {
+    return {{"agent", id_text(agent.agent)},
+            {"alive", agent.alive},
+            {"host", agent.host},
+            {"pid", agent.pid},
+            {"version", agent.version},
+            {"started_ms", agent.started_ms},
+            {"heartbeat_age_ms", agent.heartbeat_age_ms},
+            {"revision", agent.revision},
+            {"sessions", agent.sessions}};
+  };
+  const auto as_row = [](const muster_agent_info& agent, std::int64_t now_ms) -> Table::Row {
+    return {id_text(agent.agent),
+            agent.alive ? "alive" : "silent",
+            agent.host,
+            to_string(agent.pid),
+            agent.version,
+            age_text(Millis(now_ms - agent.started_ms)),
+            age_text(Millis(agent.heartbeat_age_ms)) + " ago",
+            to_string(agent.revision),
+            to_string(agent.sessions)};
+  };
+  return print_items(arguments, client, std::span(reply->agents, reply->count),
+                     {"AGENT", "STATE", "HOST", "PID", "VERSION", "AGE", "HEARTBEAT", "REVISION", "SESSIONS"}, as_json,
+                     as_row);
+}
+
+int run_sessions(const Arguments& arguments) {
+  Client client(arguments);
+  const Reply reply = client.ask(muster_sessions, nullptr);
+  const auto as_json = [](const muster_session_info& session) {
+    return author_json(session.client, {{"session", id_text(session.session)},
+                                        {"agent", id_text(session.agent)},
+                                        {"evicted", session.evicted},
+                                        {"session_timeout_ms", session.session_timeout_ms},
+                                        {"time_ms", session.time_ms},
+                                        {"keys", session.keys},
+                                        {"locks", session.locks}});
+  };
+  const auto as_row = [](const muster_session_info& session, std::int64_t now_ms) -> Table::Row {
+    return {id_text(session.session),
+            session.evicted ? "evicted" : "active",
+            session.client.name,
+            session.client.host,
+            to_string(session.client.pid),
+            age_text(Millis(now_ms - session.time_ms)),
+            age_text(Millis(session.session_timeout_ms)),
+            to_string(session.keys),
+            to_string(session.locks),
+            id_text(session.agent)};
+  };
+  return print_items(arguments, client, std::span(reply->sessions, reply->count),
+                     {"SESSION", "STATE", "NAME", "HOST", "PID", "AGE", "TIMEOUT", "KEYS", "LOCKS", "AGENT"}, as_json,
+                     as_row);
+}
+
+int run_locks(const Arguments& arguments) {
+  const std::string path = arguments.key("PATH");
+  Client client(arguments);
+  const Reply reply = client.ask(muster_locks, path.c_str(), nullptr);
+  const auto as_json = [](const muster_contender& contender) { return contender_json(contender, false); };
+  const auto as_row = [](const muster_contender& contender, std::int64_t now_ms) -> Table::Row {
+    const muster_entry& entry = contender.entry;
+    return {entry.key,
+            contender.held ? "held" : "waiting",
+            age_text(Millis(now_ms - contender.since_ms)),
+            to_string(entry.revision),
+            to_string(contender.limit),
+            entry.author.name,
+            entry.author.host,
+            to_string(entry.author.pid),
+            id_text(entry.session)};
+  };
+  return print_items(arguments, client, std::span(reply->locks, reply->count),
+                     {"LOCK", "STATE", "FOR", "TOKEN", "LIMIT", "NAME", "HOST", "PID", "SESSION"}, as_json, as_row);
+}
+
+int run_evict(const Arguments& arguments) {
+  const std::string given = *arguments.text("SESSION");
+  const char* const end = given.data() + given.size();
+  std::int64_t session = 0;
+  if (given.size() != id_text(0).size() || std::from_chars(given.data(), end, session, 16).ptr != end || session <= 0) {
+    arguments.refuse(
+        fmt::format("{} is not a session id, the 16 hex digits that 'muster sessions' shows", wire::quote(given)));
+  }
+  const Reply reply = Client(arguments).find(muster_evict, session, nullptr);
+  if (!reply) throw Failure(kNo, fmt::format("there is no session {}; 'muster sessions' lists them", given));
+  if (arguments.json()) print_json({{"session", id_text(session)}, {"revision", reply->revision}});
+  return kDone;
+}
+
+}  // namespace
+
+Command status_command() {
+  return {.name = "status",
+          .summary = "Show the agent's database, namespace and health",
+          .description =
+              R"(The agent answers even with its database down. Hosts that show the same registry id share their keys
+and locks.)",
+          .options = {{"--ready", "", "Exit 69 unless the agent can serve writes now"}},
+          .example = "muster status --ready",
+          .run = run_status};
+}
+
+Command agents_command() {
+  return {.name = "agents",
+          .summary = "List the agents, and which are alive",
+          .description = "Shows each agent of this namespace, with the age of its last heartbeat.",
+          .example = "muster agents",
+          .run = run_agents};
+}
+
+Command sessions_command() {
+  return {
+      .name = "sessions",
+      .summary = "List the sessions that own something",
+      .description = "Shows each session that has an ephemeral key, or that holds or waits for a lock, on any host.",
+      .example = "muster sessions",
+      .run = run_sessions};
+}
+
+Command locks_command() {
+  return {.name = "locks",
+          .operands = {"[PATH]"},
+          .summary = "Show who holds each lock and who waits",
+          .description =
+              R"(Shows the locks and elections at or below `PATH` (default `/`), each with its queue in order. `--json`
+prints `{"key", "held", "token", "limit", "since_ms", "session", "name", "host", "uid", "pid"}`.)",
+          .example = "muster locks /locks/backup",
+          .run = run_locks};
+}
+
+Command evict_command() {
+  return {.name = "evict",
+          .operands = {"SESSION"},
+          .summary = "End a session, with its keys and locks",
+          .description =
+              R"(Stops the session's renewals. It ends when its client has let go or its timeout has passed, so two
+holders never overlap. The client may open a new session: `register` and `elect --rejoin` do.)",
+          .example = R"x(muster evict "$(muster leader /leaders/scheduler --json | jq -r .session)")x",
+          .run = run_evict};
+}
+
+}  // namespace muster::cli

@@ -1,0 +1,84 @@
+#include "libclient/cli/commands/registration.h"
+
+#include <fmt/core.h>
+
+#include "libclient/cli/streams.h"
+#include "libclient/wire/path.h"
+
+namespace muster::cli {
+namespace {
+
+constexpr Millis kRegistrationRetry(500);
+constexpr Millis kRegistrationNotice(2000);
+
+}  // namespace
+
+Registration::Registration(Client& client, std::string key, std::string value)
+    : client_(client),
+      key_(std::move(key)),
+      value_(std::move(value)),
+      deletions_(client, key_, {.flags = MUSTER_EXACT}, [this](const muster_event& event) {
+        if (event.type == MUSTER_EVENT_DELETE) deleted_revision_ = event.revision;
+        if (event.type == MUSTER_EVENT_RESET) put_revision_ = deleted_revision_ = 0;
+      }) {}
+
+bool Registration::present() const {
+  return put_revision_ > deleted_revision_ && session_ == muster_session_id(client_.get());
+}
+
+void Registration::step(bool wanted) {
+  collect_answers();
+  if (now() >= notice_time_) {
+    report(
+        fmt::format("waiting for the key {}: another session has it, or the agent is out of touch", wire::quote(key_)));
+    notice_time_ = kNever;
+  }
+  const bool work = !removing_ && (wanted ? !adding_ && !present() : may_exist_);
+  if (work && now() >= retry_time_) {
+    if (wanted) {
+      may_exist_ = true;
+      notice_time_ = now() + kRegistrationNotice;
+      adding_.emplace(
+          [&](const muster_options* options) {
+            return muster_register(client_.get(), key_.c_str(), bytes_of(value_), options, nullptr);
+          },
+          muster_options{.timeout_ms = MUSTER_FOREVER});
+    } else {
+      adding_.reset();
+      notice_time_ = kNever;
+      put_revision_ = 0;
+      removing_.emplace(
+          [&](const muster_options* options) { return muster_deregister(client_.get(), key_.c_str(), options); });
+    }
+    due_ = now();  // The library may have refused it on the spot.
+  } else {
+    due_ = work ? retry_time_ : notice_time_;
+  }
+}
+
+void Registration::collect_answers() {
+  if (adding_ && adding_->answer()) {
+    const Request::Answer answer = *std::exchange(adding_, std::nullopt)->answer();
+    notice_time_ = kNever;
+    const bool passing_trouble = answer.status == MUSTER_UNAVAILABLE || answer.status == MUSTER_UNKNOWN_OUTCOME ||
+                                 answer.status == MUSTER_SESSION_ENDED;
+    if (!was_put_ && !passing_trouble) check(answer.status, answer.message.c_str());
+    if (answer.status != MUSTER_OK) return note_failure(answer);
+    was_put_ = true;
+    put_revision_ = answer.revision;
+    session_ = muster_session_id(client_.get());
+    last_failure_.clear();
+  }
+  if (removing_ && removing_->answer()) {
+    const Request::Answer answer = *std::exchange(removing_, std::nullopt)->answer();
+    if (answer.status != MUSTER_OK) return note_failure(answer);
+    may_exist_ = false;
+  }
+}
+
+void Registration::note_failure(const Request::Answer& answer) {
+  retry_time_ = now() + kRegistrationRetry;
+  if (std::exchange(last_failure_, answer.message) != answer.message) report(answer.message + "; trying again");
+}
+
+}  // namespace muster::cli

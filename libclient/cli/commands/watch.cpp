@@ -1,0 +1,131 @@
+// watch and history.
+#include <fmt/core.h>
+
+#include "libclient/cli/client.h"
+#include "libclient/cli/commands/watch_state.h"
+#include "libclient/cli/failure.h"
+#include "libclient/cli/json.h"
+#include "libclient/cli/streams.h"
+#include "libclient/cli/table.h"
+#include "libclient/cli/text.h"
+
+namespace muster::cli {
+namespace {
+
+Json event_json(const muster_event& event) {
+  return entry_json(*event.entry, {{"type", muster_event_name(event.type)}});
+}
+
+std::string event_line(const muster_event& event, bool json) {
+  if (json) return json_text(event_json(event));
+  return fmt::format("{}\t{}\t{}\t{}", event.entry->revision, muster_event_name(event.type), event.entry->key,
+                     without_controls(view_of(event.entry->value)));
+}
+
+std::string reset_line(const muster_event& event, const std::string& path, bool json) {
+  if (json) return json_text({{"type", "reset"}, {"key", path}, {"value", ""}, {"revision", event.revision}});
+  return fmt::format("{}\treset\t{}\t", event.revision, path);
+}
+
+/// Revisions start at 1, so from 0 means the same; to libmuster it would mean from now.
+std::int64_t first_revision(const Arguments& arguments) {
+  const auto from = arguments.number("--from", 0);
+  return from ? std::max<std::int64_t>(*from, 1) : 0;
+}
+
+int run_watch(const Arguments& arguments) {
+  arguments.need("--state", {"--debounce"});
+  arguments.exclude("--state", {"--from", "--snapshot", "--count"});
+  arguments.exclude("--snapshot", {"--from"});
+  if (arguments.has("--state") == arguments.program().empty()) arguments.refuse("--state and '-- CMD' go together");
+  if (arguments.has("--state")) return watch_state(arguments);
+
+  const std::string path = arguments.key("PATH");
+  const muster_options options{.flags = flag_if(arguments.has("--snapshot"), MUSTER_SNAPSHOT),
+                               .from_revision = first_revision(arguments)};
+  std::int64_t left = arguments.number("--count", 1).value_or(std::numeric_limits<std::int64_t>::max());
+  Client client(arguments);
+  client.end_with_output();
+  const Watch watch(client, path, options, [&](const muster_event& event) {
+    if (left == 0) return;
+    if (event.type == MUSTER_EVENT_RESET) print_line(reset_line(event, path, arguments.json()));
+    if (event.entry == nullptr) return;
+    print_line(event_line(event, arguments.json()));
+    --left;
+  });
+  while (left > 0) {
+    client.wait();
+    flush_output();
+  }
+  return kDone;
+}
+
+int run_history(const Arguments& arguments) {
+  constexpr std::size_t kRowsAlignedTogether = 10'000;
+  const std::string path = arguments.key("PATH");
+  const muster_options options{.flags = MUSTER_HISTORY, .from_revision = first_revision(arguments)};
+  Client client(arguments);
+  client.require_database();
+  const std::int64_t now_ms = client.database_time_ms();
+  Table table({"REVISION", "TIME", "AGE", "EVENT", "KEY", "NAME", "HOST", "UID", "PID", "VALUE"});
+  std::size_t rows = 0;
+  bool complete = false;
+  const Watch watch(client, path, options, [&](const muster_event& event) {
+    complete = event.type == MUSTER_EVENT_END;
+    if (event.entry == nullptr) return;
+    if (arguments.json()) return print_json(event_json(event));
+    const muster_entry& entry = *event.entry;
+    table.add({std::to_string(entry.revision), time_text(entry.time_ms), age_text(Millis(now_ms - entry.time_ms)),
+               muster_event_name(event.type), entry.key, entry.author.name, entry.author.host,
+               std::to_string(entry.author.uid), std::to_string(entry.author.pid), abridged(view_of(entry.value))});
+    if (++rows % kRowsAlignedTogether == 0) table.print();
+  });
+  while (!complete) {
+    client.wait();
+    if (!complete) client.require_database();
+  }
+  if (!arguments.json()) table.print();
+  return kDone;
+}
+
+}  // namespace
+
+Command watch_command() {
+  return {.name = "watch",
+          .operands = {"PATH"},
+          .wraps = true,
+          .summary = "Follow the changes in a subtree",
+          .description =
+              R"(Prints each `add`, `update` and `delete` at or below `PATH`, once and in order, through outages. A
+line has the revision, the type, the key and the value, with tabs between them. A delete has the
+last value. A `reset` says that events are missing: forget what you know, and take the `snapshot`
+lines that follow as the present keys.
+
+With `--state`, it runs `CMD` instead: at the start, even if there are no keys, and after changes.
+The command's standard input is the whole subtree, as one JSON array of keys in order. Runs never
+overlap, and changes that come during one lead to one more. If the command fails, `muster` says so
+and runs it again after the next change. A daemon that the command starts is left alone.)",
+          .options = {{"--from", "REV", "Start at this revision, inclusive; exit 65 if it is no longer kept"},
+                      {"--snapshot", "", "Start with the present keys, as events of type snapshot"},
+                      {"--count", "N", "Exit after N events"},
+                      {"--state", "", "Run CMD with the whole subtree on its standard input"},
+                      {"--debounce", "D", "Run once changes pause for D, or have gone on for 10 x D (default: 100ms)"}},
+          .example =
+              "muster watch /services --snapshot\n"
+              "muster watch /services --state --debounce 1s -- jq -r '.[].value'",
+          .run = run_watch};
+}
+
+Command history_command() {
+  return {
+      .name = "history",
+      .operands = {"PATH"},
+      .summary = "Show who changed what, and when",
+      .description = R"(Prints the events at or below `PATH` that the agent still keeps (by default, two hours of them),
+oldest first, and exits. Times are in UTC. The table cuts long values short; `--json` does not.)",
+      .options = {{"--from", "REV", "Start at this revision, inclusive"}},
+      .example = "muster history /config/mode",
+      .run = run_history};
+}
+
+}  // namespace muster::cli

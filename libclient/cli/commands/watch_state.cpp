@@ -1,0 +1,100 @@
+#include "libclient/cli/commands/watch_state.h"
+
+#include <fmt/core.h>
+#include <sys/mman.h>
+
+#include <map>
+
+#include "libclient/cli/failure.h"
+#include "libclient/cli/json.h"
+#include "libclient/cli/process/child.h"
+#include "libclient/cli/streams.h"
+
+namespace muster::cli {
+namespace {
+
+/// A copy of a subtree, and when it is next worth showing.
+class SubtreeState {
+ public:
+  explicit SubtreeState(Millis debounce) : debounce_(debounce) {}
+
+  void apply(const muster_event& event) {
+    if (event.type == MUSTER_EVENT_RESET) {
+      entries_.clear();
+      whole_ = false;
+    } else if (event.type == MUSTER_EVENT_SYNCED) {
+      whole_ = true;
+      latest_ = now();
+    } else if (event.type == MUSTER_EVENT_DELETE) {
+      entries_.erase(event.entry->key);
+    } else if (event.entry != nullptr) {
+      entries_[event.entry->key] = json_text(entry_json(*event.entry));
+    }
+    quiet_ = now() + debounce_;
+    latest_ = std::min(latest_, now() + kMostDebounces * debounce_);
+  }
+
+  Time due() const { return whole_ ? std::min(quiet_, latest_) : kNever; }
+
+  /// The state as a JSON array. Nothing is due until the next event.
+  std::string take() {
+    quiet_ = latest_ = kNever;
+    std::string text = "[";
+    for (const auto& [key, json] : entries_) text.append(text.size() > 1 ? "," : "").append(json);
+    return text += "]\n";
+  }
+
+ private:
+  static constexpr int kMostDebounces = 10;  ///< So that changes without end cannot put off a run for ever.
+
+  Millis debounce_;
+  std::map<std::string, std::string> entries_;
+  bool whole_ = false;
+  Time quiet_ = kNever;
+  Time latest_ = kNever;
+};
+
+/// A file and not a pipe, so that a command that reads slowly, or not at all, holds nothing up.
+Descriptor memory_file(std::string_view content) {
+  Descriptor file(must(memfd_create("state", MFD_CLOEXEC), "make a file in memory"));
+  for (std::size_t done = 0; done < content.size();) {
+    done += must(pwrite(file.get(), content.data() + done, content.size() - done, static_cast<off_t>(done)),
+                 "write a file in memory");
+  }
+  return file;
+}
+
+}  // namespace
+
+int watch_state(const Arguments& arguments) {
+  const std::string path = arguments.key("PATH");
+  SubtreeState state(arguments.duration("--debounce").value_or(Millis(100)));
+  Client client(arguments);
+  const Watch watch(client, path, {.flags = MUSTER_SNAPSHOT}, [&](const muster_event& event) { state.apply(event); });
+  Signals signals;
+  std::optional<Child> handler;
+  std::optional<Signal> ending;
+  for (;;) {
+    client.wait({signals.fd(), handler ? handler->fd() : -1}, handler ? kNever : state.due());
+    while (const auto signal = signals.next()) {
+      if (handler) handler->forward(*signal);
+      if (signal->ends()) ending = signal;
+    }
+    if (handler) {
+      const std::optional<Outcome> outcome = handler->outcome();
+      if (!outcome) continue;
+      handler.reset();
+      if (outcome->signal == SIGPIPE) fail_on_closed_output();
+      if (!outcome->succeeded() && !ending) {
+        report(fmt::format("the command {}; it runs again after the next change", outcome_text(*outcome)));
+      }
+    }
+    if (ending) return signals.status_for(ending->number);
+    if (now() >= state.due()) {
+      const Descriptor input = memory_file(state.take());
+      handler.emplace(Launch{arguments.program(), Role::kHandler, input.get(), -1, grace_for(client)}, client, signals);
+    }
+  }
+}
+
+}  // namespace muster::cli

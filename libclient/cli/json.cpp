@@ -1,0 +1,47 @@
+#include "libclient/cli/json.h"
+
+#include "libclient/cli/base64.h"
+#include "libclient/cli/client.h"
+#include "libclient/cli/streams.h"
+#include "libclient/cli/text.h"
+#include "libclient/wire/path.h"
+
+namespace muster::cli {
+
+void set_value(Json& object, std::string_view bytes) {
+  if (wire::is_utf8(bytes)) {
+    object["value"] = bytes;
+  } else {
+    object["value_base64"] = to_base64(bytes);
+  }
+}
+
+Json author_json(const muster_author& author, Json object) {
+  object.update({{"name", author.name}, {"host", author.host}, {"uid", author.uid}, {"pid", author.pid}});
+  return object;
+}
+
+Json entry_json(const muster_entry& entry, Json object) {
+  object["key"] = entry.key;
+  set_value(object, view_of(entry.value));
+  object["revision"] = entry.revision;
+  object["ephemeral"] = entry.session != 0;
+  if (entry.session != 0) object["session"] = id_text(entry.session);
+  object["time_ms"] = entry.time_ms;
+  object["author"] = author_json(entry.author);
+  return object;
+}
+
+Json contender_json(const muster_contender& contender, bool with_value) {
+  const muster_entry& entry = contender.entry;
+  Json object{{"key", entry.key},         {"held", contender.held},         {"token", entry.revision},
+              {"limit", contender.limit}, {"since_ms", contender.since_ms}, {"session", id_text(entry.session)}};
+  if (with_value) set_value(object, view_of(entry.value));
+  return author_json(entry.author, std::move(object));
+}
+
+std::string json_text(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
+
+void print_json(const Json& json) { print_line(json_text(json)); }
+
+}  // namespace muster::cli

@@ -1,0 +1,30 @@
+// The JSON forms that commands share.
+#pragma once
+
+#include <muster.h>
+
+#include <nlohmann/json.hpp>
+#include <string>
+#include <string_view>
+
+namespace muster::cli {
+
+using Json = nlohmann::ordered_json;
+
+/// Sets `value`, or if the bytes are not UTF-8, `value_base64`.
+void set_value(Json& object, std::string_view bytes);
+
+/// The fields of a client, after those that `object` already has.
+Json author_json(const muster_author& author, Json object = Json::object());
+
+/// The fields of a key, after those that `object` already has.
+Json entry_json(const muster_entry& entry, Json object = Json::object());
+
+/// A place in a lock's queue.
+Json contender_json(const muster_contender& contender, bool with_value);
+
+/// On one line.
+std::string json_text(const Json& json);
+void print_json(const Json& json);
+
+}  // namespace muster::cli

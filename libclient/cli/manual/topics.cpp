@@ -1,0 +1,62 @@
+#include <array>
+
+#include "libclient/cli/manual/manual.h"
+
+namespace muster::cli {
+
+std::span<const Topic> topics() {
+  static constexpr auto kTopics = std::to_array<Topic>({
+      {"Output", R"(Data goes to standard output, and all else to standard error. Streams flush each line. Tables
+escape control characters. A closed pipe ends a command quietly, as SIGPIPE ends other programs.
+
+With `--json`, each line is one object. A key is printed as
+
+    {"key":"/a","value":"1","revision":7,"ephemeral":false,"time_ms":1900000000000,
+     "author":{"name":"muster","host":"web-1","uid":1000,"pid":4242}}
+
+and an ephemeral key also has `session`. An event is the same with `type` in front. A value that is
+not UTF-8 comes as `value_base64` in place of `value`. Session, agent and registry ids are strings
+of 16 hex digits. Times are in milliseconds since 1970, on the database's clock.)"},
+      {"Wrapped commands",
+       R"(`lock`, `elect` and `register` run the command that follows `--` directly, with no shell. It gets
+standard input and the terminal, so Ctrl-C, Ctrl-Z, `fg` and pipelines work as they do without
+`muster`. SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM and SIGWINCH are forwarded to
+it. `muster` exits with its status, which is 128 plus the signal's number if a signal ended it. As
+PID 1 of a container, `muster` also reaps orphans.
+
+The rules below cover every process that the command starts, including those that detach as
+daemons. So run a server in the foreground.
+
+When the command exits, what it left running gets SIGTERM, and SIGKILL after a twelfth of the
+session timeout. Only then is the lock released.
+
+When the lock is lost, all of them get SIGTERM and then SIGKILL, early enough that they are dead
+before the lease ends. `muster` then exits 75.
+
+A supervising process stands between `muster` and the command, and shares the connection to the
+agent. If `muster` is killed, the supervisor kills them all before the socket closes, so the next
+holder never overlaps with them. If `muster` is frozen, the supervisor stops them as the lease runs
+out. A command that stays suspended for the session timeout therefore loses its lock.
+
+The supervisor needs `/proc`. It cannot stop work that was handed to another service (a container
+engine, systemd, a remote host), and it cannot signal a process that has changed to another user:
+it waits for that one. Use `MUSTER_TOKEN` to fence such work.)"},
+      {"Environment", R"(    MUSTER_SOCKET  The agent's socket, unless --socket is given. With --socket, it is
+                   set for the commands that muster runs.
+    MUSTER_TOKEN   Set for a command that runs under a lock: the fencing token.)"},
+      {"Exit status", R"(    0    Done.
+    1    No: not found, condition failed, lock busy or wait timed out, job cancelled.
+    64   Wrong usage.
+    65   Input refused: malformed, past a limit, history gone, or another session's key.
+    69   The agent or the database is unavailable. Nothing was changed.
+    71   The system refused a process, a descriptor or memory, or the agent has a fault.
+    74   The outcome is unknown, or could not be written to standard output.
+    75   The lock was lost.
+    77   Permission denied.
+    126  The command to run cannot be executed.
+    127  The command to run was not found.)"},
+  });
+  return kTopics;
+}
+
+}  // namespace muster::cli

@@ -1,0 +1,104 @@
+#include "libclient/cli/process/child.h"
+
+#include <fmt/core.h>
+#include <sys/wait.h>
+
+#include "libclient/cli/failure.h"
+#include "libclient/cli/process/descendants.h"
+#include "libclient/cli/process/supervisor.h"
+#include "libclient/wire/path.h"
+
+namespace muster::cli {
+namespace {
+
+/// While a wrapped command runs, it alone decides whether these suspend the job.
+void set_job_control_signals(int how) {
+  const sigset_t stops = signal_set({SIGTSTP, SIGTTIN, SIGTTOU});
+  sigprocmask(how, &stops, nullptr);
+}
+
+/// Drops those that came while they were blocked.
+void restore_job_control_signals() {
+  for (const int number : {SIGTSTP, SIGTTIN, SIGTTOU}) std::signal(number, std::signal(number, SIG_IGN));
+  set_job_control_signals(SIG_UNBLOCK);
+}
+
+}  // namespace
+
+Child::Child(Launch launch, Client& client, Signals& signals)
+    : Child(std::move(launch), client, signals, Channel::make_pair()) {}
+
+Child::Child(Launch launch, Client& client, Signals& signals, std::pair<Channel, Channel> ends)
+    : launch_(std::move(launch)), client_(client), signals_(signals), channel_(std::move(ends.first)) {
+  const bool wrapped = launch_.role == Role::kWrapped;
+  if (wrapped) {
+    adopt_orphans();  // In case the supervisor is killed.
+    set_job_control_signals(SIG_BLOCK);
+    // A descriptor in flight is as good as open, so the session is covered before the command exists.
+    client_.share_socket([this](int fd) {
+      channel_.send({.kind = fd >= 0 ? Message::Kind::kSocketOpened : Message::Kind::kSocketClosed, .socket = fd});
+    });
+  }
+  supervisor_ = fork();
+  if (supervisor_ == 0) {
+    channel_.close();
+    supervise(launch_, ends.second, signals.first_mask());
+  }
+  if (supervisor_ < 0 && wrapped) client_.share_socket(nullptr);
+  must(supervisor_, "start a process");
+}
+
+Child::~Child() {
+  stop();
+  for (collect(); !outcome_; collect()) {
+    pollfd ended{fd(), POLLIN};
+    poll(&ended, 1, -1);
+  }
+  waitpid(supervisor_, nullptr, 0);
+  if (launch_.role == Role::kWrapped) {
+    client_.share_socket(nullptr);
+    restore_job_control_signals();
+  }
+}
+
+void Child::collect() {
+  if (outcome_) return;
+  const std::optional<Message> message = channel_.receive();
+  if (!message) return;
+  supervisor_lost_ = message->kind != Message::Kind::kOutcome;
+  if (supervisor_lost_ && launch_.role == Role::kWrapped) kill_descendants();
+  outcome_ = supervisor_lost_ ? Outcome{.signal = SIGKILL} : message->outcome;
+}
+
+const std::optional<Outcome>& Child::outcome() {
+  collect();
+  if (supervisor_lost_ && launch_.role == Role::kWrapped) {
+    throw Failure(kSystemFault, "the supervising process died, so the command was killed; run it again");
+  }
+  if (const int cause = outcome_ ? outcome_->start_errno : 0; cause != 0) {
+    throw Failure(cause == ENOENT ? kNoSuchProgram : kCannotRun,
+                  fmt::format("cannot run {}: {}; check its path and mode, and use sh -c for a line of shell",
+                              wire::quote(launch_.program.front()), std::strerror(cause)));
+  }
+  return outcome_;
+}
+
+int Child::exit_status() { return outcome_->signal != 0 ? signals_.status_for(outcome_->signal) : outcome_->exit_code; }
+
+void Child::kill() const {
+  signal_descendants(supervisor_, {SIGKILL});
+  ::kill(supervisor_, SIGCONT);
+}
+
+void Child::set_deadline(Time deadline) {
+  if (std::exchange(launch_.deadline, deadline) == deadline) return;
+  channel_.send({.kind = Message::Kind::kDeadline, .deadline = deadline});
+}
+
+std::string outcome_text(const Outcome& outcome) {
+  if (outcome.stopped) return "took too long";
+  if (outcome.signal != 0) return fmt::format("was killed by signal {}", outcome.signal);
+  return fmt::format("exited with status {}", outcome.exit_code);
+}
+
+}  // namespace muster::cli

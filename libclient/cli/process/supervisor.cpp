@@ -1,0 +1,180 @@
+#include "libclient/cli/process/supervisor.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/timerfd.h>
+#include <sys/wait.h>
+
+#include <array>
+#include <deque>
+
+#include "libclient/cli/failure.h"
+#include "libclient/cli/process/descendants.h"
+#include "libclient/cli/streams.h"
+
+namespace muster::cli {
+namespace {
+
+/// Runs in the command's process, and returns only if it fails.
+void become_command(const Launch& launch, const sigset_t& mask, pid_t supervisor) {
+  // The last resort, for when `muster` and the supervisor are killed together.
+  if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != supervisor) return;
+  if (launch.role == Role::kBackground && setsid() < 0) return;
+  if (launch.input >= 0 && dup2(launch.input, STDIN_FILENO) < 0) return;
+  if (launch.output >= 0 && dup2(launch.output, STDOUT_FILENO) < 0) return;
+  std::vector<char*> words;
+  words.reserve(launch.program.size() + 1);
+  for (const std::string& word : launch.program) words.push_back(const_cast<char*>(word.c_str()));
+  words.push_back(nullptr);
+  sigprocmask(SIG_SETMASK, &mask, nullptr);
+  execvp(words.front(), words.data());
+}
+
+class Supervisor {
+ public:
+  Supervisor(const Launch& launch, const Channel& channel) : launch_(launch), channel_(channel) {}
+
+  Outcome run(const sigset_t& mask) {
+    if (now() >= term_time()) return {.stopped = true};
+    start(mask);
+    for (;;) {
+      obey();
+      const bool any_alive = reap();
+      if (!any_alive || (ended_ && !outcome_.stopped && launch_.role == Role::kHandler)) break;
+      if (!stopping_ && (ended_ || now() >= term_time())) stop();
+      if (now() >= deadline_) {
+        kill_descendants();
+        break;
+      }
+      sleep_until(stopping_ ? deadline_ : term_time());
+    }
+    if (read(start_failure_.get(), &outcome_.start_errno, sizeof(int)) != sizeof(int)) outcome_.start_errno = 0;
+    suspend_muster(false);
+    return outcome_;
+  }
+
+ private:
+  Time term_time() const { return deadline_ == kNever ? kNever : deadline_ - launch_.grace; }
+
+  void start(const sigset_t& mask) {
+    std::array<int, 2> ends{};
+    must(pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK), "make a pipe");
+    start_failure_ = Descriptor(ends[0]);
+    const Descriptor failure_writer(ends[1]);
+    const pid_t self = getpid();
+    command_ = must(fork(), "start a process");
+    if (command_ == 0) {
+      become_command(launch_, mask, self);
+      const int cause = errno;
+      _exit(write(failure_writer.get(), &cause, sizeof cause) < 0 ? kSystemFault : kCannotRun);
+    }
+    setsid();
+  }
+
+  void obey() {
+    while (const auto message = channel_.receive()) {
+      switch (message->kind) {
+        case Message::Kind::kForward:
+          if (!ended_ && (!message->signal.to_group || getpgid(command_) != group_)) {
+            kill(command_, message->signal.number);
+          }
+          break;
+        case Message::Kind::kStop:
+          if (!stopping_) stop();
+          break;
+        case Message::Kind::kDeadline:
+          deadline_ = stopping_ ? std::min(deadline_, message->deadline) : message->deadline;
+          break;
+        case Message::Kind::kSocketOpened:
+          sockets_.emplace_back(message->socket);
+          break;
+        case Message::Kind::kSocketClosed:
+          if (!sockets_.empty()) sockets_.pop_front();
+          break;
+        default:  // `muster` is dead, and whoever waits for its lock is waiting for us.
+          kill_descendants();
+          return;
+      }
+    }
+  }
+
+  /// Whether any child is left.
+  bool reap() {
+    int status = 0;
+    pid_t child = 0;
+    while ((child = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0) {
+      if (child != command_ || ended_) continue;
+      suspend_muster(WIFSTOPPED(status) && !stopping_);
+      if (WIFEXITED(status)) outcome_.exit_code = WEXITSTATUS(status);
+      if (WIFSIGNALED(status)) outcome_.signal = WTERMSIG(status);
+      ended_ = WIFEXITED(status) || WIFSIGNALED(status);
+    }
+    return child == 0;
+  }
+
+  /// The shell watches `muster`, so that must stop exactly when the command does. Both signals come from here, which
+  /// keeps them in order.
+  void suspend_muster(bool suspended) {
+    if (launch_.role != Role::kWrapped || suspended == muster_suspended_ || getppid() != muster_) return;
+    muster_suspended_ = suspended;
+    kill(muster_, suspended ? SIGSTOP : SIGCONT);
+  }
+
+  void stop() {
+    stopping_ = true;
+    outcome_.stopped = !ended_;
+    deadline_ = std::min(deadline_, now() + launch_.grace);
+    signal_descendants(getpid(), {SIGTERM, SIGCONT});
+  }
+
+  void sleep_until(Time time) {
+    itimerspec alarm{};
+    if (time != kNever) {
+      const std::int64_t time_ms = time.time_since_epoch().count();
+      alarm.it_value = {.tv_sec = time_ms / 1000, .tv_nsec = time_ms % 1000 * 1'000'000};
+    }
+    must(timerfd_settime(timer_.get(), TFD_TIMER_ABSTIME, &alarm, nullptr), "set a timer");
+    std::array<pollfd, 3> fds{{{channel_.fd(), POLLIN}, {children_.get(), POLLIN}, {timer_.get(), POLLIN}}};
+    poll(fds.data(), fds.size(), -1);
+    for (signalfd_siginfo info; read(children_.get(), &info, sizeof info) > 0;) continue;
+  }
+
+  const Launch& launch_;
+  const Channel& channel_;
+  const pid_t muster_ = getppid();
+  const pid_t group_ = getpgrp();
+  const sigset_t child_changed_ = signal_set({SIGCHLD});
+  const Descriptor children_{must(signalfd(-1, &child_changed_, SFD_NONBLOCK | SFD_CLOEXEC), "receive signals")};
+  const Descriptor timer_{must(timerfd_create(CLOCK_BOOTTIME, TFD_CLOEXEC), "make a timer")};
+  Descriptor start_failure_;
+  std::deque<Descriptor> sockets_;  ///< Those that the library has open, oldest first.
+  pid_t command_ = 0;
+  Time deadline_ = launch_.deadline;
+  bool stopping_ = false;  ///< SIGTERM has been sent.
+  bool ended_ = false;     ///< The command itself has.
+  bool muster_suspended_ = false;
+  Outcome outcome_;
+};
+
+}  // namespace
+
+void supervise(const Launch& launch, const Channel& channel, const sigset_t& mask) {
+  sigset_t all;
+  sigfillset(&all);
+  sigprocmask(SIG_SETMASK, &all, nullptr);
+  prctl(PR_SET_NAME, "supervisor");      // So that killing `muster` by name leaves us to clear up.
+  std::optional<Supervisor> supervisor;  // Outside the `try`, so that it keeps the sockets open to the end.
+  try {
+    adopt_orphans();
+    const Outcome outcome = supervisor.emplace(launch, channel).run(mask);
+    channel.send({.kind = Message::Kind::kOutcome, .outcome = outcome});
+  } catch (const std::exception& error) {
+    kill_descendants();
+    report(error.what());
+  }
+  _exit(kDone);
+}
+
+}  // namespace muster::cli

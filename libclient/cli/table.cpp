@@ -1,0 +1,41 @@
+#include "libclient/cli/table.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "libclient/cli/streams.h"
+#include "libclient/cli/text.h"
+
+namespace muster::cli {
+namespace {
+
+/// The columns that `text` takes on a terminal, where some characters take two. fmt knows which, but tells only by
+/// how much it pads.
+std::size_t display_width(std::string_view text) {
+  return 2 * text.size() - fmt::formatted_size("{:{}}", text, text.size());
+}
+
+}  // namespace
+
+void Table::add(Row row) {
+  widths_.resize(std::max(widths_.size(), row.size()));
+  for (std::size_t column = 0; column < row.size(); ++column) {
+    row[column] = without_controls(row[column]);
+    widths_[column] = std::max(widths_[column], display_width(row[column]));
+  }
+  rows_.push_back(std::move(row));
+}
+
+void Table::print() {
+  for (Row& row : rows_) {
+    while (!row.empty() && row.back().empty()) row.pop_back();
+    for (std::size_t column = 0; column < row.size(); ++column) {
+      cli::print(column + 1 == row.size() ? row[column] : fmt::format("{:{}}  ", row[column], widths_[column]));
+    }
+    cli::print("\n");
+  }
+  rows_.clear();
+}
+
+}  // namespace muster::cli

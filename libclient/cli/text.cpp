@@ -1,0 +1,59 @@
+#include "libclient/cli/text.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <ctime>
+
+#include "libclient/wire/path.h"
+
+namespace muster::cli {
+
+std::string without_controls(std::string_view bytes) {
+  if (wire::is_printable(bytes)) return std::string(bytes);
+  std::string text;
+  while (!bytes.empty()) {
+    const auto first = static_cast<unsigned char>(bytes.front());
+    const std::string_view character = bytes.substr(0, std::max(std::countl_one(first), 1));
+    if (wire::is_printable(character)) {
+      text += character;
+      bytes.remove_prefix(character.size());
+    } else {
+      text += first == '\n' ? "\\n" : first == '\t' ? "\\t" : first == '\r' ? "\\r" : fmt::format("\\x{:02x}", first);
+      bytes.remove_prefix(1);
+    }
+  }
+  return text;
+}
+
+std::string abridged(std::string_view bytes) {
+  std::size_t limit_bytes = 60;
+  if (bytes.size() <= limit_bytes) return std::string(bytes);
+  while (limit_bytes > 0 && (bytes[limit_bytes] & 0xc0) == 0x80) --limit_bytes;
+  return std::string(bytes.substr(0, limit_bytes)) + "...";
+}
+
+std::string id_text(std::uint64_t id) { return fmt::format("{:016x}", id); }
+
+std::string age_text(std::chrono::milliseconds length) {
+  using namespace std::chrono_literals;
+  length = std::max(length, 0ms);
+  if (length < 1s) return fmt::format("{}ms", length.count());
+  if (length < 1min) return fmt::format("{}s", length / 1s);
+  if (length < 1h) return fmt::format("{}m{:02}s", length / 1min, length % 1min / 1s);
+  if (length < 24h) return fmt::format("{}h{:02}m", length / 1h, length % 1h / 1min);
+  return fmt::format("{}d{:02}h", length / 24h, length % 24h / 1h);
+}
+
+std::string time_text(std::int64_t since_1970_ms) {
+  const std::time_t seconds = since_1970_ms / 1000;
+  std::tm parts{};
+  gmtime_r(&seconds, &parts);
+  std::array<char, 32> text{};
+  std::strftime(text.data(), text.size(), "%FT%T", &parts);
+  return fmt::format("{}.{:03}Z", text.data(), since_1970_ms % 1000);
+}
+
+}  // namespace muster::cli
