@@ -4,3 +4,12 @@ find_package(nlohmann_json REQUIRED)
 
 add_library(muster_records STATIC record.cpp)
 target_link_libraries(muster_records PUBLIC muster_wire absl::flat_hash_map fmt::fmt PRIVATE nlohmann_json::nlohmann_json)
+
+add_library(muster_core STATIC
+  access.cpp admin.cpp agent.cpp connection.cpp draft.cpp gateway.cpp greeter.cpp history.cpp janitor.cpp key_rules.cpp
+  keys.cpp layout.cpp leaders.cpp link.cpp listings.cpp lock_table.cpp locks.cpp pipeline.cpp replica.cpp rewind.cpp
+  session_table.cpp sessions.cpp snapshots.cpp watches.cpp)
+set_target_properties(muster_core PROPERTIES UNITY_BUILD_BATCH_SIZE 12)
+target_link_libraries(muster_core
+  PUBLIC muster_records absl::btree absl::inlined_vector
+  PRIVATE nlohmann_json::nlohmann_json)

@@ -1,0 +1,30 @@
+#include "agent/core/access.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "libclient/wire/codec.h"
+#include "libclient/wire/path.h"
+
+namespace muster::core {
+
+bool Access::allows(const Peer& peer, Right right, std::string_view path) const {
+  return rules_.empty() || std::ranges::any_of(rules_, [&](const Rule& rule) {
+           const bool applies = rule.uid == peer.uid || (rule.gid && std::ranges::count(peer.gids, *rule.gid) > 0);
+           return applies && rule.right >= right && wire::within(path, rule.path);
+         });
+}
+
+std::optional<wire::Error> Access::admit(const Peer& peer, Right right, std::string& path) const {
+  if (auto error = wire::normalize(path)) return error;
+  if (allows(peer, right, path)) return std::nullopt;
+  return denial(peer, right, path);
+}
+
+wire::Error Access::denial(const Peer& peer, Right right, std::string_view path) {
+  return {wire::Code::kDenied, fmt::format("no rule in the agent's configuration gives uid {} {} access to {}",
+                                           peer.uid, wire::name_of(right), wire::quote(path))};
+}
+
+}  // namespace muster::core

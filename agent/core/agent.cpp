@@ -1,0 +1,133 @@
+#include "agent/core/agent.h"
+
+#include "agent/core/admin.h"
+#include "agent/core/gateway.h"
+#include "agent/core/greeter.h"
+#include "agent/core/keys.h"
+#include "agent/core/listings.h"
+#include "agent/core/locks.h"
+#include "agent/core/watches.h"
+
+namespace muster::core {
+namespace {
+
+/// How long what is pending may take to commit when the agent shuts down.
+constexpr Duration kShutdownPatience = 3s;
+/// Far more than can have been written since any backup.
+constexpr Revision kRestoreJump = 1'000'000'000'000;
+
+}  // namespace
+
+struct Agent::Parts {
+  Parts(Settings settings, Environment environment, Instant now)
+      : context{.settings = std::move(settings), .environment = std::move(environment), .now = now} {
+    context.self = make_author("muster-agent", context.settings.host, context.settings.uid, context.settings.pid);
+    // The tables come first, since the others read them.
+    for (Observer* observer : std::initializer_list<Observer*>{&history, &session_table, &janitor, &sessions,
+                                                               &lock_table, &leaders, &watches}) {
+      context.replica.observe(*observer);
+    }
+    for (ConnectionObserver* observer :
+         std::initializer_list<ConnectionObserver*>{&sessions, &leaders, &watches, &listings}) {
+      gateway.observe(*observer);
+    }
+    sessions.observe(locks);
+    sessions.report_progress([this](const Connection& connection) { return watches.progress(connection); });
+    lock_table.listen({.granted = [this](const Record& record) { locks.granted(record); },
+                       .changed = [this](std::string_view lock) { leaders.changed(lock); }});
+  }
+
+  Context context;
+  Router router;
+  Gateway gateway{context, router};
+  Snapshots snapshots{context.replica};
+  SessionTable session_table{context.replica};
+  LockTable lock_table{context.replica};
+  Pipeline pipeline{context};
+  History history{context};
+  Janitor janitor{context, pipeline, session_table};
+  Link link{context,
+            pipeline,
+            history,
+            janitor,
+            {.touch_changed = [this] { sessions.touch_changed(); },
+             .rewound = [this] { sessions.rewound(); },
+             .interval = [this] { return sessions.heartbeat_interval(); }}};
+  Sessions sessions{
+      context, router,        pipeline,
+      link,    session_table, [this](Connection& to, std::string reason) { gateway.dismiss(to, std::move(reason)); }};
+  Greeter greeter{context, router, pipeline, link, history, sessions, session_table};
+  Keys keys{context, router, pipeline, sessions, lock_table};
+  Listings listings{context, router, pipeline, snapshots};
+  Locks locks{context, router, pipeline, sessions, lock_table};
+  Leaders leaders{context, router, pipeline, lock_table};
+  Watches watches{context, router, pipeline, history, snapshots, leaders};
+  Admin admin{context, router, pipeline, link, session_table, gateway.clients()};
+
+  bool shutting_down = false;
+  bool out_of_patience = false;
+  Timer patience{context.timers};
+};
+
+Agent::Agent(Settings settings, Environment environment, Instant now)
+    : parts_(std::make_unique<Parts>(std::move(settings), std::move(environment), now)) {}
+
+Agent::~Agent() = default;
+
+void Agent::advance(Instant now) {
+  parts_->context.now = now;
+  parts_->context.timers.fire(now);
+}
+
+Instant Agent::next_wake() const {
+  return std::min(parts_->context.timers.next(), finished() ? kNever : parts_->link.next_due());
+}
+
+ConnectionId Agent::accept(Peer peer) { return parts_->gateway.accept(std::move(peer)); }
+void Agent::receive(ConnectionId id, std::string_view bytes) { parts_->gateway.receive(id, bytes); }
+void Agent::sent(ConnectionId id, std::size_t bytes) { parts_->gateway.sent(id, bytes); }
+void Agent::closed(ConnectionId id, bool by_client) { parts_->gateway.closed(id, by_client); }
+std::vector<ConnectionId> Agent::take_touched() { return parts_->gateway.take_touched(); }
+Traffic Agent::traffic(ConnectionId id) { return parts_->gateway.traffic(id); }
+
+const Call* Agent::next_call() { return finished() ? nullptr : parts_->link.next_call(); }
+void Agent::answered(Answer answer) { parts_->link.answered(std::move(answer)); }
+void Agent::hinted() { parts_->link.hinted(); }
+
+void Agent::set_rules(std::vector<Rule> rules) {
+  parts_->context.access = Access(std::move(rules));
+  parts_->watches.rules_changed();
+  parts_->leaders.rules_changed();
+}
+
+void Agent::declare_restored(std::function<void()> done) {
+  parts_->pipeline.submit(
+      [](Draft& /*draft*/) {},
+      [this, done = std::move(done)] { parts_->link.mark_rewind(replica().revision() + kRestoreJump, done); });
+}
+
+void Agent::shut_down() {
+  Parts& parts = *parts_;
+  if (std::exchange(parts.shutting_down, true)) return;
+  parts.gateway.dismiss_all("the agent is shutting down");
+  parts.patience.set(parts.context.now + (parts.link.in_touch() ? kShutdownPatience : Duration{}), [&parts] {
+    parts.out_of_patience = true;
+    parts.pipeline.stop();
+  });
+}
+
+bool Agent::finished() const { return parts_->shutting_down && (parts_->out_of_patience || parts_->pipeline.idle()); }
+bool Agent::failed() const { return parts_->link.fatal(); }
+
+wire::StatusReply Agent::status() const { return parts_->admin.status(); }
+const Replica& Agent::replica() const { return parts_->context.replica; }
+
+Stats Agent::stats() const {
+  Stats stats{.status = status(), .watches = parts_->watches.count(), .watch_lag = parts_->watches.lag()};
+  for (const auto& [agent, sessions] : parts_->session_table.by_agent()) stats.sessions += sessions.size();
+  for (const Contender& contender : parts_->lock_table.under("/"))
+    ++(contender.held ? stats.locks_held : stats.lock_waiters);
+  return stats;
+}
+
+}  // namespace muster::core

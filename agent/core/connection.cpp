@@ -1,0 +1,68 @@
+#include "agent/core/connection.h"
+
+namespace muster::core {
+namespace {
+
+/// An idle connection keeps no more buffer than this.
+constexpr std::size_t kKeptBufferBytes = 2048;
+
+}  // namespace
+
+std::string& Outbox::tail() { return tail_; }
+
+void Outbox::share(std::shared_ptr<const std::string> bytes) {
+  sealed_bytes_ += tail_.size() + bytes->size();
+  if (!tail_.empty()) sealed_.push_back(std::make_shared<const std::string>(std::exchange(tail_, {})));
+  sealed_.push_back(std::move(bytes));
+}
+
+std::string_view Outbox::front() const {
+  return std::string_view(sealed_.empty() ? tail_ : *sealed_.front()).substr(consumed_);
+}
+
+void Outbox::consume(std::size_t bytes) {
+  consumed_ += bytes;
+  if (!sealed_.empty()) {
+    if (consumed_ < sealed_.front()->size()) return;
+    sealed_bytes_ -= std::exchange(consumed_, 0);
+    sealed_.pop_front();
+  } else if (2 * consumed_ >= tail_.size()) {
+    tail_.erase(0, std::exchange(consumed_, 0));
+    if (tail_.empty() && tail_.capacity() > kKeptBufferBytes) tail_.shrink_to_fit();
+  }
+}
+
+Outbox& Connection::out() {
+  touch();
+  return outbox_;
+}
+
+void Connection::sent(std::size_t bytes) {
+  outbox_.consume(bytes);
+  while (!deferred_.empty() && outbox_.size() < context_.settings.output_window_bytes) {
+    deferred_.front()(outbox_.tail());
+    deferred_.pop_front();
+  }
+}
+
+void Connection::touch() {
+  if (!std::exchange(touched_now_, true)) touched_.push_back(id);
+}
+
+Request::Request(std::shared_ptr<Connection> connection, wire::RequestId id, Share agent_bytes, std::size_t bytes)
+    : connection_(std::move(connection)),
+      id_(id),
+      agent_bytes_(std::move(agent_bytes)),
+      client_bytes_(connection_->request_bytes, bytes),
+      client_requests_(connection_->requests) {}
+
+Request::~Request() {
+  // A connection that is being dismissed waits for its last request to go.
+  if (connection_) connection_->touch();
+}
+
+void Request::fail(Error error) {
+  connection_->send([id = id_, error = std::move(error)](std::string& out) { wire::write_error(out, id, error); });
+}
+
+}  // namespace muster::core

@@ -1,0 +1,70 @@
+// A batch being planned: the changes so far, and all that they were computed from.
+#pragma once
+
+#include <absl/container/btree_map.h>
+
+#include <vector>
+
+#include "agent/core/calls.h"
+#include "agent/core/replica.h"
+
+namespace muster::core {
+
+/// Reads see the replica with the changes so far on top. Each read is noted, so that the store refuses the batch if
+/// another agent has made it stale.
+class Draft {
+ public:
+  explicit Draft(const Replica& replica);
+
+  Record get(Kind kind, std::string_view key, Dependency::On on = Dependency::On::kRecord);
+  /// In key order.
+  std::vector<Record> with_prefix(Kind kind, std::string_view prefix);
+  /// The key `root` and all below it, in order.
+  std::vector<Record> subtree(std::string_view root);
+  std::vector<Record> owned_by(SessionId owner);
+
+  /// A read that is not noted, for a caller that has noted something wider.
+  Record peek(Kind kind, std::string_view key) const;
+  void depend(Dependency dependency);
+
+  /// `previous` is what a read of this draft gave for the same key.
+  void put(Record record, const Record& previous);
+  void erase(const Record& previous, AuthorPtr author);
+
+  void require_silence(Silence silence) { append_.silences.push_back(silence); }
+  void raise_floor(Revision floor) { append_.floor = std::max(append_.floor, floor); }
+
+  /// Takes back the open transaction's changes. Its reads stay noted, since its refusal rests on them.
+  void roll_back();
+  /// Closes the open transaction, and returns how many changes it has.
+  std::size_t end_transaction();
+
+  /// The namespace's size with the changes so far.
+  struct Usage {
+    std::size_t keys = 0;
+    std::size_t bytes = 0;
+  };
+  Usage usage() const { return usage_; }
+
+  /// About how much there is to send.
+  std::size_t bytes() const { return bytes_; }
+  static std::size_t bytes_of(const Event& change);
+
+  Append finish() && { return std::move(append_); }
+
+ private:
+  void change(Record record, Action action, const Record& previous);
+  Record version(std::size_t change) const;
+
+  const Records& records_;
+  Append append_;
+  /// The latest change of each record. A name views the record of the first.
+  absl::btree_map<RecordName, std::size_t> latest_;
+  /// For each change of the open transaction, the earlier change of the same record, or else itself.
+  std::vector<std::size_t> shadowed_;
+  Usage usage_;
+  Usage usage_at_begin_;
+  std::size_t bytes_ = 0;
+};
+
+}  // namespace muster::core

@@ -1,0 +1,169 @@
+#include "agent/core/gateway.h"
+
+#include <fmt/core.h>
+
+#include "agent/core/sessions.h"
+#include "libclient/wire/path.h"
+
+namespace muster::core {
+namespace {
+
+constexpr std::size_t kClientRequestBytes = 64 * wire::kMiB;
+constexpr std::size_t kAgentRequestBytes = 256 * wire::kMiB;
+constexpr std::size_t kAgentInputBytes = 128 * wire::kMiB;
+/// What a request takes beyond its own bytes.
+constexpr std::size_t kRequestOverheadBytes = 400;
+/// A client that holds less than this is not the one to refuse when the agent as a whole holds too much.
+constexpr std::size_t kModestBytes = 8 * wire::kKiB;
+constexpr Duration kDismissalPatience = 10s;
+
+}  // namespace
+
+ConnectionId Gateway::accept(Peer peer) {
+  const ConnectionId id{++last_id_};
+  Line& line = *(lines_[id] = std::make_unique<Line>(context_.timers));
+  line.connection = std::make_shared<Connection>(id, std::move(peer), context_, touched_);
+  line.connection->touch();
+  if (clients_ >= context_.settings.max_connections) {
+    dismiss(*line.connection,
+            fmt::format("the agent is limited to {} connections (max-connections)", context_.settings.max_connections));
+  } else {
+    line.counted = Share(clients_);
+  }
+  return id;
+}
+
+void Gateway::receive(ConnectionId id, std::string_view bytes) {
+  Line& line = *lines_.at(id);
+  if (line.connection->left) return;
+  if (const auto& session = line.connection->session; session && session->open) session->heard_at = context_.now;
+  take_input(line, bytes);
+}
+
+void Gateway::take_input(Line& line, std::string_view bytes) {
+  Connection& connection = *line.connection;
+  const bool buffered = !line.input.empty();
+  if (buffered) bytes = line.input.append(bytes);
+  while (!connection.left && !connection.backlogged()) {
+    wire::Parser::Parsed parsed = parser_.parse(bytes);
+    if (parsed.state == wire::Parser::State::kMalformed) dismiss(connection, std::move(parsed.problem));
+    if (parsed.state != wire::Parser::State::kComplete) break;
+    dispatch(line, *parsed.value, parsed.size);
+    bytes.remove_prefix(parsed.size);
+  }
+  if (bytes.size() > kModestBytes && input_bytes_ > kAgentInputBytes) {
+    dismiss(connection, "the agent holds its limit of 128 MiB in unfinished messages");
+  }
+
+  if (connection.left || bytes.empty()) {
+    std::string().swap(line.input);
+  } else if (buffered) {
+    line.input.erase(0, line.input.size() - bytes.size());
+  } else {
+    line.input = bytes;
+  }
+  line.input_share = Share(input_bytes_, line.input.size());
+}
+
+void Gateway::dispatch(Line& line, const wire::Value& message, std::size_t bytes) {
+  const std::optional<wire::Envelope> envelope = wire::open_envelope(message);
+  if (!envelope || envelope->kind == wire::Envelope::Kind::kReply) {
+    return dismiss(*line.connection, "the message is not a MessagePack-RPC request");
+  }
+  if (envelope->kind == wire::Envelope::Kind::kNotification) return;
+
+  const std::optional<Error> refused = refusal(*line.connection, envelope->method);
+  bytes += kRequestOverheadBytes;
+  Request request(line.connection, envelope->id, Share(request_bytes_, bytes), bytes);
+  if (refused) return request.fail(*refused);
+  const Router::Handler* handler = router_.find(envelope->method);
+  if (handler == nullptr) {
+    return request.fail({Code::kUnsupported, "this agent has no method " + wire::quote(envelope->method)});
+  }
+  (*handler)(std::move(request), *envelope->body);
+}
+
+std::optional<Error> Gateway::refusal(const Connection& connection, std::string_view method) const {
+  if (!connection.author && method != wire::Hello::kMethod && method != "status") {
+    return Error{Code::kInvalid, "the first request must be 'hello'"};
+  }
+  const bool too_many = connection.requests >= context_.settings.max_requests;
+  const bool too_large = connection.request_bytes >= kClientRequestBytes ||
+                         (request_bytes_ >= kAgentRequestBytes && connection.request_bytes > kModestBytes);
+  if (!too_many && !too_large) return std::nullopt;
+  // A client at its limit must still be able to keep its session, and to give things up.
+  if (method == "ping" || method == "unwatch") return std::nullopt;
+  const bool lets_go = method == "unlock" || method == "hello" || method == "end";
+  if (lets_go && connection.requests < 2 * context_.settings.max_requests + 2) return std::nullopt;
+  if (too_many) {
+    return Error{Code::kLimit, fmt::format("a client is limited to {} requests in flight (max-requests)",
+                                           context_.settings.max_requests)};
+  }
+  return Error{Code::kLimit, "requests in flight are limited to 64 MiB for a client, and 256 MiB for an agent"};
+}
+
+void Gateway::sent(ConnectionId id, std::size_t bytes) {
+  Line& line = *lines_.at(id);
+  Connection& connection = *line.connection;
+  const bool was_congested = connection.congested();
+  const bool was_backlogged = connection.backlogged();
+  connection.sent(bytes);
+  if (connection.left) return;
+  if (was_backlogged && !connection.backlogged()) take_input(line, {});
+  if (!was_congested || connection.congested() || connection.left) return;
+  for (ConnectionObserver* observer : observers_) observer->drained(connection);
+}
+
+void Gateway::closed(ConnectionId id, bool by_client) {
+  const std::unique_ptr<Line> line = std::move(lines_.extract(id).mapped());
+  line->connection->closed = true;
+  line->connection->closed_by_client = by_client && !line->connection->left;
+  leave(*line->connection);
+}
+
+void Gateway::leave(Connection& connection) {
+  if (std::exchange(connection.left, true)) return;
+  for (ConnectionObserver* observer : observers_) observer->leaving(connection);
+}
+
+void Gateway::dismiss(Connection& connection, std::string reason) {
+  if (connection.left) return;
+  Line& line = *lines_.at(connection.id);
+  line.farewell = std::move(reason);
+  line.patience.set(context_.now + kDismissalPatience, [&line] {
+    line.abandoned = true;
+    line.connection->touch();
+  });
+  leave(connection);
+  connection.touch();
+}
+
+void Gateway::dismiss_all(const std::string& reason) {
+  for (const auto& [id, line] : lines_) dismiss(*line->connection, reason);
+}
+
+std::vector<ConnectionId> Gateway::take_touched() {
+  std::vector<ConnectionId> touched = std::exchange(touched_, {});
+  std::erase_if(touched, [&](ConnectionId id) {
+    const auto line = lines_.find(id);
+    if (line != lines_.end()) line->second->connection->untouch();
+    return line == lines_.end();
+  });
+  return touched;
+}
+
+Traffic Gateway::traffic(ConnectionId id) {
+  Line& line = *lines_.at(id);
+  Connection& connection = *line.connection;
+  if (line.farewell && connection.requests == 0) {
+    connection.send([reason = *std::exchange(line.farewell, std::nullopt)](std::string& out) {
+      wire::write_notification(out, wire::Goodbye{reason});
+    });
+  }
+  const std::string_view output = connection.output();
+  return {.output = output,
+          .wants_input = connection.left || !connection.backlogged(),
+          .close = line.abandoned || (connection.left && !line.farewell && output.empty())};
+}
+
+}  // namespace muster::core

@@ -1,0 +1,44 @@
+// Answers `hello`: opens a session, or resumes one.
+#pragma once
+
+#include <memory>
+
+#include "agent/core/history.h"
+#include "agent/core/sessions.h"
+
+namespace muster::core {
+
+/// Resuming has three steps: catch up with the log, check that it still has what the client saw, and move the session
+/// to this agent. The agent's own sessions skip to the last, since it notices rewinds by itself.
+class Greeter {
+ public:
+  Greeter(Context& context, Router& router, Pipeline& pipeline, Link& link, History& history, Sessions& sessions,
+          const SessionTable& table);
+
+ private:
+  struct Resumption {
+    Request request;
+    wire::Hello hello;
+    bool rewound = false;
+    bool resumed = false;
+  };
+  using ResumptionPtr = std::shared_ptr<Resumption>;
+
+  void hello(Request request, wire::Hello message);
+  void verify(const ResumptionPtr& resumption);
+  void found_rewind(const ResumptionPtr& resumption);
+  void move(const ResumptionPtr& resumption);
+  bool plan_move(Draft& draft, const wire::Resume& resume) const;
+  void finish(Resumption& resumption);
+  void open_fresh(Connection& connection, const wire::Hello& hello);
+  void welcome(Request& request, bool resumed, bool rewound);
+
+  Context& context_;
+  Pipeline& pipeline_;
+  Link& link_;
+  History& history_;
+  Sessions& sessions_;
+  const SessionTable& table_;
+};
+
+}  // namespace muster::core
