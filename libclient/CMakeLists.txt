@@ -46,3 +46,7 @@ install(FILES src/musterConfig.cmake ${CMAKE_CURRENT_BINARY_DIR}/musterConfigVer
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/muster.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig COMPONENT development)
 
 add_subdirectory(cli)
+
+if(BUILD_TESTING)
+  add_subdirectory(examples)
+endif()

@@ -372,8 +372,8 @@ muster_status muster_watch_open(muster_client* client, const char* path, muster_
 muster_status muster_follow(muster_client* client, const char* key, muster_event_fn on_event, void* user,
                             const muster_options* options, muster_watch** watch);
 
-/* Ends and frees a watch. No event comes afterwards. Unless it is called from a callback, it waits for an event of
- * this watch that is being handled. NULL is allowed. */
+/* Ends and frees a watch. No event comes afterwards. It waits for an event of this watch that another thread is
+ * handling. NULL is allowed. */
 void muster_watch_close(muster_watch* watch);
 
 /* ---- Locks and elections ---- */
@@ -411,8 +411,8 @@ int64_t muster_lock_token(muster_lock* lock);
  * After a loss it is the time by which to have stopped: at most T/6 away. 0 once the lock is released. */
 int64_t muster_lock_deadline_ms(muster_lock* lock);
 
-/* Cancels, releases and frees the handle, with no wait for the agent. Unless it is called from a callback, it waits
- * for an `on_lost` of this handle that is running. NULL is allowed. */
+/* Cancels, releases and frees the handle, with no wait for the agent. It waits for this handle's `on_lost` if another
+ * thread is running it. NULL is allowed. */
 void muster_lock_close(muster_lock* lock);
 
 /* Fills `leader` and `revision`, or fails with MUSTER_NOT_FOUND. */

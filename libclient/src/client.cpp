@@ -263,8 +263,7 @@ void muster_client::drop(Subscriber& subscriber, const std::function<void(Sessio
   const std::shared_ptr<Subscriber> kept = subscriber.shared_from_this();
   const std::shared_ptr<muster_client> self = shared_from_this();
   subscriber.close();
-  // Two callbacks that each waited for the other's end would wait for ever.
-  if (running_lane == nullptr) subscriber.wait_for_callback();
+  subscriber.wait_for_callback();
   const Guard guard(mutex_);
   subscribers_.erase(kept);
   if (closing_) return;

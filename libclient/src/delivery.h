@@ -49,7 +49,7 @@ class Subscriber : public std::enable_shared_from_this<Subscriber> {
   muster_client& client;
 
  private:
-  std::mutex running_;
+  std::recursive_mutex running_;  ///< A callback may close its own handle.
   std::atomic<bool> closed_ = false;
 };
 
