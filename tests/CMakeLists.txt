@@ -2,4 +2,5 @@ find_package(GTest REQUIRED)
 include(GoogleTest)
 
 add_subdirectory(support)
+add_subdirectory(store)
 add_subdirectory(unit)

@@ -1,0 +1,26 @@
+find_package(absl REQUIRED)
+find_package(spdlog REQUIRED)
+pkg_check_modules(STORE_UV REQUIRED IMPORTED_TARGET libuv)
+pkg_check_modules(STORE_DRIVERS REQUIRED IMPORTED_TARGET libpq libmariadb sqlite3)
+
+# Each file under sql/ becomes a raw string literal.
+file(GLOB_RECURSE sql_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/sql ${PROJECT_SOURCE_DIR}/sql/*.sql)
+set(sql_entries "")
+foreach(name IN LISTS sql_files)
+  file(READ ${PROJECT_SOURCE_DIR}/sql/${name} text)
+  string(APPEND sql_entries "{\"${name}\", R\"sql(${text})sql\"},\n")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/sql/${name})
+endforeach()
+file(CONFIGURE OUTPUT sql_files.inc CONTENT "@sql_entries@" @ONLY)
+
+add_library(muster_store STATIC
+  address.cpp page.cpp password.cpp reactor.cpp store.cpp
+  mysql_connection.cpp mysql_driver.cpp mysql_text.cpp mysql_url.cpp
+  postgres_connection.cpp postgres_driver.cpp postgres_url.cpp
+  sqlite_connection.cpp sqlite_driver.cpp sqlite_file.cpp
+  schema.cpp)
+set_target_properties(muster_store PROPERTIES UNITY_BUILD_BATCH_SIZE 15)
+target_include_directories(muster_store PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(muster_store
+  PUBLIC muster_records PkgConfig::STORE_UV
+  PRIVATE PkgConfig::STORE_DRIVERS absl::strings spdlog::spdlog Threads::Threads)

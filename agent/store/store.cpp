@@ -1,0 +1,137 @@
+#include "agent/store/store.h"
+
+#include <fmt/core.h>
+
+#include <optional>
+
+#include "agent/store/driver.h"
+#include "agent/store/schema.h"
+
+namespace muster::store {
+namespace {
+
+/// What all stores share: deadlines, turning Trouble into a Failure, and calling the listener only from the loop.
+class DrivenStore final : public Store {
+ public:
+  DrivenStore(uv_loop_t& loop, Dialect dialect, const Options& options, Listener listener)
+      : listener_(std::move(listener)), reactor_(loop, [this] { deliver(); }, [this] { read_idle_input(); }) {
+    if (dialect == Dialect::kPostgres) driver_ = make_postgres_driver(reactor_, options);
+    if (dialect == Dialect::kMysql) driver_ = make_mysql_driver(reactor_, options);
+    if (dialect == Dialect::kSqlite) driver_ = make_sqlite_driver(reactor_, options);
+  }
+
+  ~DrivenStore() override {
+    task_.reset();
+    driver_->disconnect();
+  }
+
+  void start(const core::Call& call) override {
+    listen_ = call.listen;
+    reactor_.allow(time_for(call));
+    task_.emplace(answer(call)).begin();
+    if (task_->done()) reactor_.step_soon();
+  }
+
+  std::string describe() const override { return driver_->describe(); }
+
+ private:
+  /// A spooled batch takes time in proportion to its size.
+  std::chrono::milliseconds time_for(const core::Call& call) {
+    if (const auto* spool = std::get_if<core::Spool>(&call.what)) {
+      if (spool->offset == 0) spooled_bytes_ = 0;
+      for (const core::Event& change : spool->changes) spooled_bytes_ += change.record.bytes();
+    }
+    const auto* append = std::get_if<core::Append>(&call.what);
+    if (append == nullptr || append->spooled == 0) return kCallTime;
+    return 2 * kCallTime + std::chrono::seconds(append->spooled / 10'000 + spooled_bytes_ / core::kPageBytes);
+  }
+
+  Task<core::Answer> answer(const core::Call& call) {
+    try {
+      // An agent that joins again has lost track, so it starts from a new connection.
+      if (std::holds_alternative<core::Join>(call.what)) {
+        driver_->disconnect();
+      } else if (broken_) {
+        throw Trouble(*broken_);
+      }
+      core::Answer answer = co_await driver_->perform(call);
+      broken_.reset();
+      has_worked_ = true;
+      co_return answer;
+    } catch (const Trouble& trouble) {
+      drop(trouble);
+      using enum Trouble::Cause;
+      co_return core::Failure{trouble.what(),
+                              trouble.cause() == kFatal || (trouble.cause() == kSettings && !has_worked_)};
+    }
+  }
+
+  void drop(const Trouble& trouble) {
+    driver_->disconnect();
+    broken_ = trouble.what();
+  }
+
+  void deliver() {
+    if (!task_ || !task_->done()) return;
+    core::Answer answer = task_->await_resume();
+    task_.reset();
+    listener_.answered(std::move(answer));
+    // After the answer, since it may be of a commit that the answer is too old to show.
+    pass_on_hint();
+  }
+
+  void read_idle_input() {
+    try {
+      driver_->read_idle_input();
+      pass_on_hint();
+    } catch (const Trouble& trouble) {
+      drop(trouble);
+      if (listen_) listener_.hinted();  // The call that this prompts reports the failure.
+    }
+  }
+
+  void pass_on_hint() {
+    if (driver_->take_hint() && listen_) listener_.hinted();
+  }
+
+  Listener listener_;
+  Reactor reactor_;
+  std::unique_ptr<Driver> driver_;
+  std::optional<Task<core::Answer>> task_;
+  std::optional<std::string> broken_ = "not connected";
+  std::size_t spooled_bytes_ = 0;
+  bool has_worked_ = false;
+  bool listen_ = false;
+};
+
+wire::Error invalid(std::string message) { return {wire::Code::kInvalid, std::move(message)}; }
+
+}  // namespace
+
+wire::Result<std::unique_ptr<Store>> open(uv_loop_t& loop, const Options& options, Store::Listener listener) {
+  constexpr std::size_t kMaxNamespaceBytes = 255;
+  const std::size_t colon = options.url.find(':');
+  const std::optional<Dialect> dialect = dialect_named(std::string_view(options.url).substr(0, colon));
+  if (!dialect || (dialect != Dialect::kSqlite && options.url.find("://") != colon) || colon == std::string::npos) {
+    return invalid("the database URL must start with postgres://, postgresql://, mysql://, mariadb:// or sqlite:");
+  }
+  if (options.space.empty() || options.space.size() > kMaxNamespaceBytes) {
+    return invalid(fmt::format("a namespace's name must have 1 to {} bytes", kMaxNamespaceBytes));
+  }
+  if (!options.password_file.empty() && !options.password_command.empty()) {
+    return invalid("give --db-password-file or --db-password-command, not both");
+  }
+  try {
+    return std::unique_ptr<Store>(std::make_unique<DrivenStore>(loop, *dialect, options, std::move(listener)));
+  } catch (const Trouble& trouble) {
+    return invalid(fmt::format("bad database URL: {}", trouble.what()));
+  }
+}
+
+wire::Result<std::string> schema_text(std::string_view dialect) {
+  const std::optional<Dialect> known = dialect_named(dialect);
+  if (!known) return invalid("the dialect must be postgres, mysql, mariadb or sqlite");
+  return printed_schema(*known);
+}
+
+}  // namespace muster::store

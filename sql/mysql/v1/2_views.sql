@@ -1,0 +1,63 @@
+-- Every record as it is now: the checkpoint, overlaid with the log after it. BETWEEN keeps the optimizer from reading
+-- the whole log, and the hash is for keys longer than max_sort_length.
+CREATE OR REPLACE VIEW muster_present AS
+SELECT CONVERT(namespace USING utf8mb4) COLLATE utf8mb4_bin AS namespace, registry, kind, record_key, value, revision,
+       NULLIF(owner, 0) AS session_id, FROM_UNIXTIME(time_ms * 0.001) AS written_at,
+       NULLIF(CONVERT(detail USING utf8mb4), '') AS detail, CONVERT(author USING utf8mb4) AS author
+FROM (
+  SELECT versions.*,
+         ROW_NUMBER() OVER (PARTITION BY registry, kind, SHA2(record_key, 256) ORDER BY revision DESC) AS age
+  FROM (
+    SELECT registry, kind, record_key, value, detail, author, owner, revision, time_ms, 0 AS action FROM muster_record
+    UNION ALL
+    SELECT l.registry, kind, record_key, value, detail, author, owner, l.revision, time_ms, action
+    FROM muster_checkpoint c STRAIGHT_JOIN muster_log l
+      ON l.registry BETWEEN c.registry AND c.registry + 0 AND l.revision > c.revision
+  ) versions
+) latest JOIN muster_counter USING (registry)
+WHERE age = 1 AND action <> 2;
+
+-- The four views below are for people. They show no session's secret.
+
+CREATE OR REPLACE VIEW muster_data AS
+SELECT namespace, CONVERT(record_key USING utf8mb4) COLLATE utf8mb4_bin AS data_key, value AS data_value,
+       CONVERT(value USING utf8mb4) AS data_text, revision, session_id, written_at,
+       JSON_VALUE(author, '$.name') AS client_name, JSON_VALUE(author, '$.host') AS host,
+       CAST(JSON_VALUE(author, '$.uid') AS SIGNED) AS uid, CAST(JSON_VALUE(author, '$.pid') AS SIGNED) AS pid
+FROM muster_present WHERE kind = 0;
+
+CREATE OR REPLACE VIEW muster_lock AS
+SELECT namespace, CONVERT(lock_key USING utf8mb4) COLLATE utf8mb4_bin AS lock_key, place,
+       place <= lock_limit AND lock_limit = first_limit AS held, revision AS token, lock_limit,
+       CONVERT(value USING utf8mb4) AS lock_text, session_id, written_at,
+       JSON_VALUE(author, '$.name') AS client_name, JSON_VALUE(author, '$.host') AS host,
+       CAST(JSON_VALUE(author, '$.uid') AS SIGNED) AS uid, CAST(JSON_VALUE(author, '$.pid') AS SIGNED) AS pid
+FROM (
+  SELECT contenders.*,
+         ROW_NUMBER() OVER (PARTITION BY registry, SHA2(lock_key, 256) ORDER BY revision) AS place,
+         FIRST_VALUE(lock_limit) OVER (PARTITION BY registry, SHA2(lock_key, 256) ORDER BY revision) AS first_limit
+  FROM (SELECT p.*, LEFT(record_key, LENGTH(record_key) - 33) AS lock_key,
+               CAST(JSON_VALUE(detail, '$.limit') AS SIGNED) AS lock_limit
+        FROM muster_present p WHERE kind = 2) contenders
+) queues;
+
+CREATE OR REPLACE VIEW muster_client_heartbeat AS
+SELECT namespace, session_id, JSON_VALUE(author, '$.name') AS client_name, JSON_VALUE(author, '$.host') AS host,
+       CAST(JSON_VALUE(author, '$.uid') AS SIGNED) AS uid, CAST(JSON_VALUE(author, '$.pid') AS SIGNED) AS pid,
+       CAST(JSON_VALUE(detail, '$.timeout_ms') AS SIGNED) AS timeout_ms,
+       JSON_CONTAINS(detail, '{"evicted": true}') AS evicted, CAST(JSON_VALUE(detail, '$.agent') AS SIGNED) AS agent,
+       FROM_UNIXTIME(a.beat_ms * 0.001) AS last_heartbeat_at
+FROM muster_present s
+LEFT JOIN muster_agent a ON a.registry = s.registry AND a.agent = CAST(JSON_VALUE(detail, '$.agent') AS SIGNED)
+WHERE kind = 1;
+
+CREATE OR REPLACE VIEW muster_data_change_event AS
+SELECT CONVERT(namespace USING utf8mb4) COLLATE utf8mb4_bin AS namespace, revision,
+       ELT(action + 1, 'add', 'update', 'delete') AS event_type,
+       CONVERT(record_key USING utf8mb4) COLLATE utf8mb4_bin AS data_key, value AS data_value,
+       CONVERT(value USING utf8mb4) AS data_text, NULLIF(owner, 0) AS session_id,
+       FROM_UNIXTIME(time_ms * 0.001) AS written_at,
+       JSON_VALUE(writer, '$.name') AS client_name, JSON_VALUE(writer, '$.host') AS host,
+       CAST(JSON_VALUE(writer, '$.uid') AS SIGNED) AS uid, CAST(JSON_VALUE(writer, '$.pid') AS SIGNED) AS pid
+FROM (SELECT l.*, CONVERT(author USING utf8mb4) AS writer FROM muster_log l WHERE kind = 0) e
+JOIN muster_counter USING (registry);

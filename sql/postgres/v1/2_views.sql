@@ -1,0 +1,74 @@
+-- The log, a row for each event. The first chunk may begin before the checkpoint's `oldest`.
+CREATE VIEW muster_event AS
+SELECT registry, last_revision AS chunk, generate_series(first_revision, last_revision) AS revision, time_ms,
+       unnest(actions) AS action, unnest(owners) AS owner, unnest(kinds) AS kind, unnest(keys) AS key,
+       unnest(vals) AS value, unnest(details) AS detail, unnest(authors) AS author
+FROM muster_log;
+
+-- Bytes as text: with escapes if they are not UTF-8, or if the database's encoding cannot hold them.
+CREATE FUNCTION muster_text(bytes bytea) RETURNS text LANGUAGE plpgsql STABLE STRICT AS $$
+BEGIN
+  RETURN convert_from(bytes, 'UTF8');
+EXCEPTION WHEN character_not_in_repertoire OR untranslatable_character THEN
+  RETURN encode(bytes, 'escape');
+END $$;
+
+-- A stored object, or NULL if this database cannot take it apart.
+CREATE FUNCTION muster_json(bytes bytea) RETURNS jsonb LANGUAGE plpgsql STABLE STRICT AS $$
+BEGIN
+  RETURN nullif(convert_from(bytes, 'UTF8'), '')::jsonb;
+EXCEPTION WHEN data_exception THEN
+  RETURN NULL;
+END $$;
+
+-- Every record as it is now: the checkpoint, overlaid with the log after it.
+CREATE VIEW muster_present AS
+SELECT muster_text(namespace) AS namespace, registry, kind, key, value, revision, nullif(owner, 0) AS session_id,
+       to_timestamp(time_ms / 1000.0) AS written_at, muster_json(detail) AS detail, muster_json(author) AS author
+FROM (
+  SELECT DISTINCT ON (registry, kind, key) *
+  FROM (
+    SELECT registry, kind, key, value, detail, author, owner, revision, time_ms, 0 AS action FROM muster_record
+    UNION ALL
+    SELECT e.* FROM muster_checkpoint c, LATERAL (
+      SELECT registry, kind, key, value, detail, author, owner, revision, time_ms, action
+      FROM muster_event WHERE registry = c.registry AND chunk > c.revision OFFSET 0) e
+  ) versions
+  ORDER BY registry, kind, key, revision DESC
+) latest JOIN muster_counter USING (registry)
+WHERE action <> 2;
+
+-- The four views below are for people. They show no session's secret.
+
+CREATE VIEW muster_data AS
+SELECT namespace, muster_text(key) AS data_key, value AS data_value, muster_text(value) AS data_text, revision,
+       session_id, written_at, author->>'name' AS client_name, author->>'host' AS host,
+       (author->>'uid')::bigint AS uid, (author->>'pid')::bigint AS pid
+FROM muster_present WHERE kind = 0;
+
+CREATE VIEW muster_lock AS
+SELECT namespace, muster_text(lock_key) AS lock_key, row_number() OVER queue AS place,
+       row_number() OVER queue <= lock_limit AND lock_limit = first_value(lock_limit) OVER queue AS held,
+       revision AS token, lock_limit, muster_text(value) AS lock_text, session_id, written_at,
+       author->>'name' AS client_name, author->>'host' AS host,
+       (author->>'uid')::bigint AS uid, (author->>'pid')::bigint AS pid
+FROM (SELECT *, substr(key, 1, length(key) - 33) AS lock_key, (detail->>'limit')::bigint AS lock_limit
+      FROM muster_present WHERE kind = 2) contenders
+WINDOW queue AS (PARTITION BY registry, lock_key ORDER BY revision);
+
+CREATE VIEW muster_client_heartbeat AS
+SELECT namespace, session_id, author->>'name' AS client_name, author->>'host' AS host,
+       (author->>'uid')::bigint AS uid, (author->>'pid')::bigint AS pid,
+       (detail->>'timeout_ms')::bigint AS timeout_ms, coalesce((detail->>'evicted')::boolean, false) AS evicted,
+       (detail->>'agent')::bigint AS agent, to_timestamp(a.beat_ms / 1000.0) AS last_heartbeat_at
+FROM muster_present s LEFT JOIN muster_agent a ON a.registry = s.registry AND a.agent = (detail->>'agent')::bigint
+WHERE kind = 1;
+
+CREATE VIEW muster_data_change_event AS
+SELECT muster_text(namespace) AS namespace, e.revision, (ARRAY['add', 'update', 'delete'])[action + 1] AS event_type,
+       muster_text(key) AS data_key, value AS data_value, muster_text(value) AS data_text,
+       nullif(owner, 0) AS session_id, to_timestamp(time_ms / 1000.0) AS written_at,
+       muster_json(author)->>'name' AS client_name, muster_json(author)->>'host' AS host,
+       (muster_json(author)->>'uid')::bigint AS uid, (muster_json(author)->>'pid')::bigint AS pid
+FROM muster_event e JOIN muster_counter USING (registry) JOIN muster_checkpoint c USING (registry)
+WHERE kind = 0 AND e.revision >= c.oldest;

@@ -1,0 +1,95 @@
+-- In all but the first few, ?1 is the registry.
+
+-- name: has_schema
+SELECT 1 FROM sqlite_master WHERE name = 'muster_schema'
+
+-- name: version
+SELECT version, compatible_from FROM muster_schema ORDER BY version DESC LIMIT 1
+
+-- name: create_namespace
+INSERT INTO muster_counter (registry, namespace) VALUES (?1, ?2) ON CONFLICT DO NOTHING
+
+-- name: find_namespace
+SELECT registry FROM muster_counter WHERE namespace = ?1
+
+-- name: counter
+SELECT head, checkpoint, oldest, turn_agent, turn_from_ms, turn_until_ms FROM muster_counter WHERE registry = ?1
+
+-- name: set_head
+UPDATE muster_counter SET head = ?2, turn_until_ms = 0 WHERE registry = ?1
+
+-- name: give_turn
+UPDATE muster_counter SET turn_agent = ?2, turn_from_ms = ?3, turn_until_ms = ?3 + ?4 WHERE registry = ?1
+
+-- name: set_checkpoint
+UPDATE muster_counter SET checkpoint = ?2, oldest = ?3 WHERE registry = ?1 AND (checkpoint, oldest) <> (?2, ?3)
+
+-- name: join
+INSERT INTO muster_agent (registry, agent, epoch, beat, host, pid, version, started_ms, beat_ms)
+VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?8)
+ON CONFLICT DO UPDATE SET epoch = max(epoch, ?3), beat = max(beat, ?4), host = ?5, pid = ?6, version = ?7, beat_ms = ?8
+
+-- name: heartbeat
+UPDATE muster_agent SET beat = ?4, applied = ?5, beat_ms = ?6 WHERE registry = ?1 AND agent = ?2 AND epoch = ?3
+
+-- name: has_epoch
+SELECT 1 FROM muster_agent WHERE registry = ?1 AND agent = ?2 AND epoch = ?3
+
+-- name: beat
+SELECT beat FROM muster_agent WHERE registry = ?1 AND agent = ?2
+
+-- name: agents
+SELECT agent, beat, applied, host, pid, version, started_ms, beat_ms FROM muster_agent
+WHERE registry = ?1 AND ?2 IN (0, agent) ORDER BY agent
+
+-- name: forget
+DELETE FROM muster_agent WHERE registry = ?1 AND agent = ?2 AND beat = ?3
+
+-- name: anchor
+SELECT batch FROM muster_log WHERE registry = ?1 AND revision = ?2
+
+-- name: events
+SELECT kind, key, value, detail, owner, author, revision, time_ms, batch, action, ends FROM muster_log
+WHERE registry = ?1 AND revision > ?2 AND revision <= ?3 ORDER BY revision
+
+-- name: touched
+SELECT action, kind, key, owner FROM muster_log WHERE registry = ?1 AND revision > ?2
+
+-- name: append
+INSERT INTO muster_log VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12)
+
+-- name: spool
+INSERT INTO muster_spool VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12)
+
+-- name: count_spool
+SELECT count(*) FROM muster_spool WHERE registry = ?1 AND agent = ?2 AND batch = ?3 AND place < ?4
+
+-- name: append_spool
+INSERT INTO muster_log SELECT registry, ?4 + place, batch, ?5, action, ends, owner, kind, key, author, detail, value
+FROM muster_spool WHERE registry = ?1 AND agent = ?2 AND place < ?3 ORDER BY place
+
+-- name: drop_spool
+DELETE FROM muster_spool WHERE registry = ?1 AND agent = ?2 AND place >= ?3
+
+-- name: scan
+SELECT kind, key, value, detail, owner, author, revision, time_ms FROM muster_record
+WHERE registry = ?1 AND (kind, key) > (?2, ?3) ORDER BY kind, key
+
+-- name: sizes
+SELECT revision, time_ms, length(key) + length(value) FROM muster_log
+WHERE registry = ?1 AND revision > ?2 AND revision <= ?3 ORDER BY revision
+
+-- name: fold_deletes
+DELETE FROM muster_record WHERE rowid IN (
+  SELECT r.rowid FROM muster_log l CROSS JOIN muster_record r USING (registry, kind, key)
+  WHERE l.registry = ?1 AND l.revision > ?2 AND l.revision <= ?3 AND action = 2)
+
+-- name: fold_writes
+INSERT INTO muster_record SELECT registry, revision, time_ms, owner, kind, key, author, detail, value FROM muster_log
+WHERE registry = ?1 AND action <> 2 AND revision IN (
+  SELECT max(revision) FROM muster_log WHERE registry = ?1 AND revision > ?2 AND revision <= ?3 GROUP BY kind, key)
+ON CONFLICT DO UPDATE SET revision = excluded.revision, time_ms = excluded.time_ms, owner = excluded.owner,
+  author = excluded.author, detail = excluded.detail, value = excluded.value
+
+-- name: prune
+DELETE FROM muster_log WHERE registry = ?1 AND revision < ?2

@@ -1,0 +1,123 @@
+#include "tests/store/blocking_store.h"
+
+#include <fmt/core.h>
+
+#include <atomic>
+#include <csignal>
+#include <limits>
+#include <stdexcept>
+
+namespace muster::test {
+namespace {
+
+/// Large, so that every bit of an id has to survive.
+std::int64_t new_id() {
+  static std::atomic<std::int64_t> last = std::numeric_limits<std::int64_t>::max();
+  return --last;
+}
+
+template <class Wanted>
+Wanted expect(core::Answer answer) {
+  if (const auto* failure = std::get_if<core::Failure>(&answer)) throw std::runtime_error(failure->message);
+  return std::get<Wanted>(std::move(answer));
+}
+
+}  // namespace
+
+BlockingStore::Loop::~Loop() {
+  uv_run(this, UV_RUN_DEFAULT);
+  if (uv_loop_close(this) != 0) std::abort();  // The store has leaked a handle.
+}
+
+BlockingStore::BlockingStore(const store::Options& options, std::int64_t agent) : caller{core::AgentId{agent}} {
+  std::signal(SIGPIPE, SIG_IGN);
+  auto opened =
+      store::open(loop_, options, {[this](core::Answer answer) { answer_ = std::move(answer); }, [this] { ++hints_; }});
+  if (!opened) throw std::runtime_error(opened.error().message);
+  store_ = std::move(*opened);
+}
+
+core::Answer BlockingStore::ask(What what) {
+  const core::Call call{caller, listen, std::move(what)};
+  store_->start(call);
+  if (answer_) throw std::logic_error("the store answered from inside start");
+  uv_run(&loop_, UV_RUN_DEFAULT);
+  return std::exchange(answer_, {}).value();
+}
+
+core::Tail BlockingStore::call(What what) { return expect<core::Tail>(ask(std::move(what))); }
+
+core::RecordPage BlockingStore::scan(core::Kind kind, std::string key) {
+  return expect<core::RecordPage>(ask(core::Scan{kind, std::move(key)}));
+}
+
+core::Answer BlockingStore::try_join() {
+  ++caller.epoch;
+  return ask(core::Join{.registry = core::RegistryId{new_id()}, .host = "host", .pid = 7, .version = "1.2"});
+}
+
+core::Tail BlockingStore::join() { return expect<core::Tail>(try_join()); }
+
+core::Append BlockingStore::batch(std::vector<core::Event> changes) {
+  const core::Revision head = call(core::Read{std::numeric_limits<core::Revision>::max() / 2}).head;
+  return {
+      .base = {head, call(core::Read{head}).anchor}, .batch = core::BatchId{new_id()}, .changes = std::move(changes)};
+}
+
+core::Position BlockingStore::commit(std::vector<core::Event> changes) {
+  const core::Append append = batch(std::move(changes));
+  const core::Tail tail = call(append);
+  if (tail.outcome != core::Outcome::kCommitted) throw std::runtime_error("the batch was not committed");
+  return {tail.first + std::ssize(append.changes) - 1, append.batch};
+}
+
+std::vector<core::Event> BlockingStore::log_after(core::Revision after) {
+  std::vector<core::Event> events;
+  for (bool more = true; more;) {
+    const core::Tail tail = call(core::Read{events.empty() ? after : events.back().record.revision()});
+    events.insert(events.end(), tail.events.begin(), tail.events.end());
+    more = tail.more;
+  }
+  return events;
+}
+
+void BlockingStore::tidy(std::int64_t cutoff_ms) {
+  while (call(core::Tidy{.cutoff_ms = cutoff_ms}).more) continue;
+}
+
+int BlockingStore::hints() {
+  // An idle store does not keep the loop alive, and a loop that is not alive polls nothing.
+  uv_idle_t alive;
+  uv_idle_init(&loop_, &alive);
+  uv_idle_start(&alive, [](uv_idle_t*) {});
+  uv_run(&loop_, UV_RUN_NOWAIT);
+  uv_close(reinterpret_cast<uv_handle_t*>(&alive), nullptr);
+  uv_run(&loop_, UV_RUN_NOWAIT);
+  return hints_;
+}
+
+core::Event change(core::Action action, core::RecordFields fields) {
+  static const core::AuthorPtr writer = core::make_author("writer", "hôst", 1000, 42);
+  if (!fields.author) fields.author = writer;
+  return {.record = core::Record(std::move(fields)), .action = action, .last = true};
+}
+
+core::Event add(std::string_view key, std::string_view value) {
+  return change(core::Action::kAdd, {.key = key, .value = value});
+}
+
+core::Event update(std::string_view key, std::string_view value) {
+  return change(core::Action::kUpdate, {.key = key, .value = value});
+}
+
+core::Event erase(std::string_view key) { return change(core::Action::kDelete, {.key = key}); }
+
+std::vector<core::Event> many_adds(std::size_t count, std::size_t first, std::string_view value) {
+  std::vector<core::Event> changes;
+  changes.reserve(count);
+  for (std::size_t index = 0; index < count; ++index)
+    changes.push_back(add(fmt::format("/k/{:06}", first + index), value));
+  return changes;
+}
+
+}  // namespace muster::test

@@ -1,0 +1,71 @@
+// A store that a test can call like a function.
+#pragma once
+
+#include <uv.h>
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "agent/store/store.h"
+
+namespace muster::test {
+
+using What = decltype(core::Call::what);
+
+/// One agent's store, on a loop of its own.
+class BlockingStore {
+ public:
+  /// Throws if the options are refused.
+  explicit BlockingStore(const store::Options& options, std::int64_t agent = 1);
+  BlockingStore(const BlockingStore&) = delete;
+
+  core::Answer ask(What what);
+  /// Throws on a Failure.
+  core::Tail call(What what);
+  core::RecordPage scan(core::Kind kind = core::Kind::kData, std::string key = "");
+
+  /// Joins with the next epoch.
+  core::Answer try_join();
+  core::Tail join();
+
+  /// A batch with a new id, computed from the head of the log.
+  core::Append batch(std::vector<core::Event> changes);
+  /// Throws unless it commits. Gives the place of the last change.
+  core::Position commit(std::vector<core::Event> changes);
+  /// Every page of the log after a revision.
+  std::vector<core::Event> log_after(core::Revision after);
+  /// Until there is no more to do.
+  void tidy(std::int64_t cutoff_ms = 0);
+
+  /// Runs the loop without waiting, and gives how many hints have come.
+  int hints();
+  std::string describe() const { return store_->describe(); }
+
+  core::Caller caller;
+  bool listen = false;
+
+ private:
+  struct Loop : uv_loop_t {
+    Loop() { uv_loop_init(this); }
+    ~Loop();
+  };
+
+  Loop loop_;
+  std::unique_ptr<store::Store> store_;
+  std::optional<core::Answer> answer_;
+  int hints_ = 0;
+};
+
+/// A change that is a transaction by itself, by the client "writer".
+core::Event change(core::Action action, core::RecordFields fields);
+core::Event add(std::string_view key, std::string_view value = "");
+core::Event update(std::string_view key, std::string_view value = "");
+core::Event erase(std::string_view key);
+
+/// Adds of /k/000000 and on.
+std::vector<core::Event> many_adds(std::size_t count, std::size_t first = 0, std::string_view value = "v");
+
+}  // namespace muster::test

@@ -1,0 +1,80 @@
+#include "tests/store/fixture.h"
+
+namespace muster::test {
+namespace {
+
+class Views : public StoreTest {
+ protected:
+  Rows select(std::string_view columns, std::string_view view, std::string_view order) {
+    return database.sql(
+        fmt::format("SELECT {} FROM {} WHERE namespace = '{}' ORDER BY {}", columns, view, options.space, order));
+  }
+
+  static core::Event contender(core::Action action, std::string_view lock, int session, int limit) {
+    return change(action, {.kind = core::Kind::kLock,
+                           .key = fmt::format("{} {:016x}{:016x}", lock, session, 1),
+                           .value = "here",
+                           .detail = fmt::format(R"({{"limit":{}}})", limit),
+                           .owner = core::SessionId{session}});
+  }
+};
+
+TEST_F(Views, ShowDataWithItsAuthor) {
+  one.commit({add("/☃", "snow"), change(core::Action::kAdd, {.key = "/e", .owner = core::SessionId{8}})});
+  EXPECT_EQ(select("data_key, data_text, revision, session_id, client_name, host, uid, pid", "muster_data", "revision"),
+            (Rows{{"/☃", "snow", "1", "NULL", "writer", "hôst", "1000", "42"},
+                  {"/e", "", "2", "8", "writer", "hôst", "1000", "42"}}));
+  EXPECT_THAT(select("written_at", "muster_data", "revision").at(0).at(0), testing::ContainsRegex("^2[0-9]{3}-"));
+}
+
+TEST_F(Views, SurviveAnyBytes) {
+  const std::string_view odd("\0\xff", 2);
+  one.commit({change(core::Action::kAdd,
+                     {.key = "/a", .value = odd, .author = core::make_author({odd.data(), 2}, "", 0, 0)})});
+  EXPECT_EQ(select("*", "muster_data", "revision").size(), 1);
+  EXPECT_EQ(select("*", "muster_data_change_event", "revision").size(), 1);
+  EXPECT_EQ(select("length(data_value)", "muster_data", "revision"), (Rows{{"2"}}));
+}
+
+TEST_F(Views, ShowWhoHoldsALockAndWhoWaits) {
+  using enum core::Action;
+  one.commit({contender(kAdd, "/a b", 9, 2), contender(kAdd, "/a b", 8, 2), contender(kAdd, "/a b", 7, 2)});
+  one.tidy();
+  one.commit({contender(kAdd, "/a b", 6, 2), contender(kDelete, "/a b", 9, 2), contender(kAdd, "/z", 5, 1),
+              contender(kAdd, "/z", 4, 3)});
+  EXPECT_EQ(select("lock_key, place, CASE WHEN held THEN 'holds' ELSE 'waits' END, token, session_id, lock_text",
+                   "muster_lock", "token"),
+            (Rows{{"/a b", "1", "holds", "2", "8", "here"},
+                  {"/a b", "2", "holds", "3", "7", "here"},
+                  {"/a b", "3", "waits", "4", "6", "here"},
+                  {"/z", "1", "holds", "6", "5", "here"},
+                  {"/z", "2", "waits", "7", "4", "here"}}));
+  EXPECT_THAT(select("*", "muster_data", "revision"), IsEmpty());
+}
+
+TEST_F(Views, ShowSessionsWithoutTheirSecrets) {
+  one.commit({change(core::Action::kAdd, {.kind = core::Kind::kSession,
+                                          .key = "0000000000000005",
+                                          .detail = R"({"agent":2,"timeout_ms":9000,"secret":"hush","evicted":true})",
+                                          .owner = core::SessionId{5}})});
+  EXPECT_EQ(select("session_id, client_name, host, pid, timeout_ms, agent, "
+                   "CASE WHEN evicted AND last_heartbeat_at IS NOT NULL THEN 'yes' END",
+                   "muster_client_heartbeat", "session_id"),
+            (Rows{{"5", "writer", "hôst", "42", "9000", "2", "yes"}}));
+  for (const char* view : {"muster_data", "muster_lock", "muster_client_heartbeat", "muster_data_change_event"}) {
+    EXPECT_THAT(testing::PrintToString(select("*", view, "1")), testing::Not(HasSubstr("hush")));
+  }
+}
+
+TEST_F(Views, ShowTheEventsThatAreKept) {
+  one.commit({add("/a", "1"), update("/a", "2")});
+  one.tidy(kEndOfTime);
+  one.commit({erase("/a"), add("/b", "3")});
+  EXPECT_EQ(select("revision, event_type, data_key, data_text, client_name", "muster_data_change_event", "revision"),
+            (Rows{{"2", "update", "/a", "2", "writer"},
+                  {"3", "delete", "/a", "", "writer"},
+                  {"4", "add", "/b", "3", "writer"}}));
+}
+
+}  // namespace
+}  // namespace muster::test
