@@ -1,0 +1,83 @@
+#include "agent/commands.h"
+
+#include <fmt/core.h>
+#include <spdlog/spdlog.h>
+#include <sysexits.h>
+
+#include "agent/engine.h"
+
+namespace muster::agent {
+namespace {
+
+/// Runs an agent with no socket until `begin`'s work calls `done`, or the database fails once.
+int run_errand(const Options& options, const std::function<void(Engine&, std::function<void()> done)>& begin) {
+  Loop loop;
+  auto engine = Engine::open(loop.get(), options);
+  if (!engine) return report(engine.error());
+  std::optional<int> status;
+  const auto finish = [&](int result) {
+    status = status.value_or(result);
+    uv_stop(&loop.get());
+  };
+  (*engine)->observe_calls([&](const core::Call&, const core::Answer& answer, core::Duration) {
+    const auto* failure = std::get_if<core::Failure>(&answer);
+    if (failure == nullptr) return;
+    finish(report(
+        {wire::Code::kUnavailable, fmt::format("{}: {}", (*engine)->core().status().database, failure->message)}));
+  });
+  begin(**engine, [&] { finish(EX_OK); });
+  loop.run();
+  return status.value_or(EX_SOFTWARE);
+}
+
+}  // namespace
+
+int report(const wire::Error& error) {
+  spdlog::error("{}", error.message);
+  return error.code == wire::Code::kUnavailable ? EX_UNAVAILABLE : EX_USAGE;
+}
+
+int migrate(Options options) {
+  options.store.migrate = true;
+  return run_errand(options, [](Engine& engine, std::function<void()> done) {
+    engine.before_wait([&engine, done = std::move(done)] {
+      const wire::StatusReply status = engine.core().status();
+      if (status.registry != wire::RegistryId{}) done();
+      return status.registry != wire::RegistryId{};
+    });
+  });
+}
+
+int declare_restored(const Options& options) {
+  return run_errand(options, [](Engine& engine, std::function<void()> done) {
+    engine.core().declare_restored([&engine, done = std::move(done)] {
+      const wire::StatusReply status = engine.core().status();
+      fmt::print("The namespace '{}' goes on from revision {}. Every earlier session and watch is void.\n",
+                 status.space, status.revision);
+      done();
+    });
+  });
+}
+
+int check_config(const Options& options) {
+  Loop loop;
+  const auto engine = Engine::open(loop.get(), options);
+  if (!engine) return report(engine.error());
+  fmt::print("database: {}\nnamespace: {}\nsocket: {}\n", (*engine)->core().status().database, options.core.space,
+             options.socket.path);
+  if (options.rules.empty()) fmt::print("access: everything, for whoever can open the socket\n");
+  for (const core::Rule& rule : options.rules) {
+    fmt::print("access: {} {} may {} {}\n", rule.uid ? "uid" : "gid", rule.uid ? *rule.uid : *rule.gid,
+               rule.right == core::Right::kAdmin ? "administer" : wire::name_of(rule.right), rule.path);
+  }
+  return EX_OK;
+}
+
+int print_schema(const std::string& dialect) {
+  const wire::Result<std::string> text = store::schema_text(dialect);
+  if (!text) return report(text.error());
+  fmt::print("{}", *text);
+  return EX_OK;
+}
+
+}  // namespace muster::agent

@@ -1,0 +1,21 @@
+// What muster-agent can be asked to do. Each gives the process's exit status.
+#pragma once
+
+#include <string>
+
+#include "agent/options.h"
+
+namespace muster::agent {
+
+/// `flags` are kept, to read the options again on SIGHUP.
+int serve(const Options& options, const OptionTexts& flags);
+
+int migrate(Options options);
+int declare_restored(const Options& options);
+int check_config(const Options& options);
+int print_schema(const std::string& dialect);
+
+/// Says why on standard error, and gives the status for it.
+int report(const wire::Error& error);
+
+}  // namespace muster::agent

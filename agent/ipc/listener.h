@@ -1,0 +1,40 @@
+// The agent's Unix socket.
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+
+#include "agent/descriptor.h"
+#include "libclient/wire/error.h"
+
+namespace muster::ipc {
+
+struct SocketOptions {
+  std::string path;
+  mode_t mode = 0660;
+  std::optional<gid_t> group;
+};
+
+/// A listening socket that no other agent has. It takes the place of one left by a dead agent.
+class Listener {
+ public:
+  static wire::Result<Listener> open(const SocketOptions& options);
+
+  Listener(Listener&&) = default;
+  Listener& operator=(Listener&&) = delete;
+  ~Listener();
+
+  int fd() const { return socket_.get(); }
+
+ private:
+  Listener(std::string path, Descriptor lock, Descriptor socket)
+      : path_(std::move(path)), lock_(std::move(lock)), socket_(std::move(socket)) {}
+
+  std::string path_;
+  Descriptor lock_;  ///< Held on a file beside the socket, so that two agents that start at once cannot both win.
+  Descriptor socket_;
+};
+
+}  // namespace muster::ipc

@@ -1,0 +1,109 @@
+#include <fmt/core.h>
+#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/spdlog.h>
+#include <sys/stat.h>
+#include <sysexits.h>
+
+#include <CLI/CLI.hpp>
+#include <csignal>
+#include <filesystem>
+
+#include "agent/commands.h"
+#include "libclient/wire/path.h"
+
+namespace muster::agent {
+namespace {
+
+constexpr const char* kFooter =
+    R"(Each option is also a variable (MUSTER_EVENT_RETENTION) and a key in the TOML file (event-retention).
+
+Examples:
+  muster-agent --dev
+  muster-agent --db postgres://muster@db.example.com/muster --db-password-file /etc/muster/password
+  muster-agent print-schema postgres)";
+
+void add_options(CLI::App& app, OptionTexts& flags) {
+  for (const OptionSpec& spec : option_specs()) {
+    const std::string name(spec.name);
+    const std::string help(spec.help);
+    if (spec.argument.empty()) {
+      app.add_flag_function(
+          "--" + name, [&flags, name](std::int64_t count) { flags[name] = count > 0 ? "true" : "false"; }, help);
+    } else {
+      app.add_option_function<std::string>(
+             "--" + name, [&flags, name](const std::string& text) { flags[name] = text; }, help)
+          ->type_name(std::string(spec.argument));
+    }
+  }
+}
+
+/// Shows an argument only as far as it cannot be a secret.
+wire::Error unexpected(const std::string& argument) {
+  const std::size_t end = argument.find_first_of(":=");
+  const std::string shown = end == std::string::npos ? argument : argument.substr(0, end + 1) + "...";
+  return {wire::Code::kInvalid, "there is no option or command " + wire::quote(shown) + "; see muster-agent --help"};
+}
+
+void make_dev_directory(const std::string& path) {
+  // If this fails, opening the database says why.
+  std::error_code ignored;
+  std::filesystem::create_directories(std::filesystem::path(path).parent_path(), ignored);
+  ::mkdir(path.c_str(), S_IRWXU);
+}
+
+int run(int argc, char** argv) {
+  std::signal(SIGPIPE, SIG_IGN);
+  spdlog::set_default_logger(spdlog::stderr_logger_mt("muster-agent"));
+  spdlog::set_pattern("%n: %v");
+
+  CLI::App app("Serves locks, elections, registrations and watches to the processes on this host, from a database.",
+               "muster-agent");
+  app.set_version_flag("--version", "muster-agent " MUSTER_VERSION_TEXT);
+  app.allow_extras()->fallthrough()->require_subcommand(0, 1);
+  app.get_formatter()->column_width(34);
+  OptionTexts flags;
+  add_options(app, flags);
+  std::string dialect;
+  const CLI::App* migrating = app.add_subcommand("migrate", "Create or upgrade the tables, and exit");
+  CLI::App* printing =
+      app.add_subcommand("print-schema", "Print the SQL for the tables, and the grants that an agent needs");
+  printing->add_option("dialect", dialect, "postgres, mysql or sqlite")->required();
+  const CLI::App* checking =
+      app.add_subcommand("check-config", "Check the options and rules without connecting, and show them");
+  const CLI::App* restoring =
+      app.add_subcommand("restored", "After restoring a backup, void all sessions and watches from before it");
+  app.footer(kFooter);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& asked) {
+    return app.exit(asked);
+  } catch (const CLI::ParseError& error) {
+    return report({wire::Code::kInvalid, std::string(error.what()) + "; see muster-agent --help"});
+  }
+  if (const std::vector<std::string> extra = app.remaining(true); !extra.empty())
+    return report(unexpected(extra.front()));
+  if (*printing) return print_schema(dialect);
+
+  const wire::Result<Options> options = resolve_options(flags);
+  if (!options) return report(options.error());
+  if (*checking) return check_config(*options);
+  if (options->dev) make_dev_directory(options->dev_directory);
+  if (*migrating) return migrate(*options);
+  if (*restoring) return declare_restored(*options);
+
+  spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%e%z %l: %v");
+  spdlog::set_level(spdlog::level::from_str(options->log_level));
+  return serve(*options, flags);
+}
+
+}  // namespace
+}  // namespace muster::agent
+
+int main(int argc, char** argv) {
+  try {
+    return muster::agent::run(argc, argv);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "muster-agent: %s\n", error.what());
+    return EX_SOFTWARE;
+  }
+}
