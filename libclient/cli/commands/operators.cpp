@@ -53,7 +53,7 @@ void print_status(const muster_agent_status& agent, const char* socket, bool as_
       table.add({name, agent.ready ? "yes" : "no"});
     } else if (name == "heartbeat_age_ms") {
       if (agent.registry != 0) table.add({"heartbeat", age_text(Millis(agent.heartbeat_age_ms)) + " ago"});
-    } else if (value != "") {
+    } else if (name != "problem" || !agent.ready) {
       table.add({name, value.is_string() ? value.get<std::string>() : json_text(value)});
     }
   }
