@@ -3,4 +3,5 @@ include(GoogleTest)
 
 add_subdirectory(support)
 add_subdirectory(store)
+add_subdirectory(cli)
 add_subdirectory(unit)
