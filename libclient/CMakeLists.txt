@@ -14,6 +14,10 @@ foreach(part muster_client_logic muster_client_driver muster_wire)
   list(APPEND library_objects $<TARGET_OBJECTS:${part}>)
 endforeach()
 
+# The library is to stay under 400 KB. What a request spends its time in is compiled with the driver and the codec.
+target_compile_options(muster_client_logic PRIVATE $<$<NOT:$<CONFIG:Debug>>:-Os>)
+target_compile_options(muster_client_driver PRIVATE $<$<CONFIG:Release>:-O2>)
+
 add_library(muster SHARED ${library_objects})
 add_library(muster_static STATIC ${library_objects})
 foreach(library muster muster_static)

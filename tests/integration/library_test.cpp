@@ -1,0 +1,189 @@
+// What muster.h promises about threads, callbacks, forks and bad arguments.
+#include <poll.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <latch>
+
+#include "tests/integration/registry.h"
+
+namespace muster::test {
+namespace {
+
+class Library : public Registry {
+ protected:
+  Transcript told_;
+};
+
+std::ptrdiff_t entries_in(const char* directory) {
+  return std::distance(std::filesystem::directory_iterator(directory), {});
+}
+
+TEST(Opening, SaysWhereItLookedForTheAgent) {
+  const TempDir directory;
+  const std::string path = directory / "none.sock";
+  const muster_config config{.socket_path = path.c_str(), .timeout_ms = 30};
+  muster_client* client = nullptr;
+  EXPECT_EQ(muster_open(&config, &client), MUSTER_UNAVAILABLE);
+  EXPECT_EQ(client, nullptr);
+  EXPECT_THAT(muster_last_error(), HasSubstr(path));
+
+  const std::string too_long = directory / std::string(108, 's');
+  EXPECT_THROW(Client({.socket_path = too_long}), Error);
+}
+
+TEST_F(Library, RefusesBadArgumentsWithoutCallingDone) {
+  muster_client* const client = client_.native();
+  const muster_step odd_flag{MUSTER_OP_GET, "/a", {}, MUSTER_RECURSIVE};
+  EXPECT_EQ(muster_get(nullptr, "/a", nullptr, nullptr), MUSTER_INVALID);
+  EXPECT_EQ(muster_get(client, nullptr, nullptr, nullptr), MUSTER_INVALID);
+  EXPECT_EQ(muster_put(client, "/a", {nullptr, 1}, nullptr, nullptr), MUSTER_INVALID);
+  EXPECT_EQ(muster_txn(client, nullptr, 1, nullptr, 0, nullptr, nullptr), MUSTER_INVALID);
+  EXPECT_EQ(muster_txn(client, &odd_flag, 1, nullptr, 0, nullptr, nullptr), MUSTER_INVALID);
+  EXPECT_EQ(muster_watch_open(client, "/a", nullptr, nullptr, nullptr, nullptr), MUSTER_INVALID);
+  EXPECT_EQ(muster_lock_acquire(nullptr, 0, nullptr, nullptr), MUSTER_INVALID);
+  EXPECT_EQ(muster_list_more(client, 7, nullptr, nullptr), MUSTER_HISTORY_GONE);
+  EXPECT_EQ(muster_process(client), MUSTER_INVALID);
+  EXPECT_THAT(client_.get("/a", {.flags = MUSTER_EPHEMERAL}), Is(MUSTER_INVALID));
+  EXPECT_THAT(client_.get("/a", {.timeout = -2ms}), Is(MUSTER_INVALID));
+  EXPECT_THAT(client_.get("/..", told_.outcome("bad")), Is(MUSTER_INVALID));
+  ASSERT_OK(client_.get("/a", told_.outcome("good")));
+  EXPECT_EQ(told_.wait(1), Lines{"good not_found"});
+}
+
+TEST_F(Library, PipelinedRequestsTakeEffectInOrderAndCompleteOnce) {
+  constexpr int kRounds = 1500;
+  std::atomic<int> completions = 0;
+  for (int round = 0; round < kRounds; ++round) {
+    const std::string value = std::to_string(round);
+    const auto written = [&](const muster_result& result) {
+      EXPECT_EQ(result.status, MUSTER_OK) << result.message;
+      ++completions;
+    };
+    const auto read = [&, value](const muster_result& result) {
+      EXPECT_EQ(result.entry != nullptr ? result.entry->value.data : result.message, value);
+      ++completions;
+    };
+    ASSERT_OK(client_.put("/a", value, {.done = written}));
+    if (round % 15 == 0) {
+      ASSERT_OK(client_.get("/a", {.done = read}));
+    }
+  }
+  EXPECT_TRUE(eventually([&] { return completions == kRounds + kRounds / 15; })) << completions;
+}
+
+TEST_F(Library, ClosingCompletesOpenRequestsAndFreesItsThreadsAndDescriptors) {
+  ASSERT_OK(client_.register_key("/taken", ""));
+  const auto descriptors = entries_in("/proc/self/fd");
+  const auto threads = entries_in("/proc/self/task");
+  {
+    const Client client = connect(agent_, {.on_state = [](muster_state /*state*/) {}});
+    ASSERT_OK(client.register_key("/taken", "", told_.outcome("register")));
+    ASSERT_OK(client.get("/taken"));
+  }
+  EXPECT_EQ(told_.lines(), Lines{"register closed"});
+  EXPECT_EQ(entries_in("/proc/self/fd"), descriptors);
+  EXPECT_TRUE(eventually([&] { return entries_in("/proc/self/task") <= threads; }));
+}
+
+TEST_F(Library, ACallbackMayBlockOnTheLibraryAndCloseIt) {
+  std::optional<Client> client = connect(agent_);
+  ASSERT_OK(client->register_key("/a", "1"));
+  std::latch submitted(1);
+  const auto done = [&](const muster_result& /*result*/) {
+    submitted.wait();
+    told_.add(std::string(client->get("/a").value()));
+    client.reset();
+    told_.add("closed");
+  };
+  ASSERT_OK(client->status({.done = done}));
+  submitted.count_down();
+  EXPECT_EQ(told_.wait(2), (Lines{"1", "closed"}));
+  EXPECT_THAT(client_.get("/a"), Is(MUSTER_NOT_FOUND));
+}
+
+TEST_F(Library, StuckCallbacksDoNotStarveTheSession) {
+  std::latch stuck(1);
+  const Client client = connect(agent_, {.session_timeout = 6s, .on_state = [&](muster_state) { stuck.wait(); }});
+  const Lock lock(client, "/l");
+  EXPECT_OK(lock.acquire());
+  EXPECT_OK(client.status({.done = [&](const muster_result& /*result*/) { stuck.wait(); }}));
+  // Two renewals, with no help from this thread.
+  for (int renewal = 0; renewal < 2; ++renewal) {
+    const std::int64_t deadline_ms = lock.deadline_ms();
+    std::this_thread::sleep_for(600ms);
+    EXPECT_GE(lock.deadline_ms(), deadline_ms);
+    EXPECT_TRUE(eventually([&] { return lock.deadline_ms() > deadline_ms + 100; }));
+  }
+  stuck.count_down();
+}
+
+TEST_F(Library, WithNoThreadCallbacksRunOnlyInProcess) {
+  const auto threads = entries_in("/proc/self/task");
+  const Client client = connect(agent_, {.flags = MUSTER_NO_THREAD, .on_state = told_.states()});
+  const Watch watch = client.watch("/", told_.events());
+  ASSERT_OK(client.put("/a", "1"));
+  EXPECT_EQ(told_.lines(), Lines{});
+  EXPECT_LE(entries_in("/proc/self/task"), threads);
+
+  const auto loop_until = [&](const std::string& line) {
+    pollfd readable{muster_fd(client.native()), POLLIN};
+    while (std::ranges::count(told_.lines(), line) == 0) {
+      ASSERT_GE(muster_timeout_ms(client.native()), 0);
+      ASSERT_EQ(poll(&readable, 1, static_cast<int>(kPatience.count())), 1);
+      ASSERT_EQ(muster_process(client.native()), MUSTER_OK);
+    }
+  };
+  loop_until("add /a=1");
+  agent_.restart();
+  loop_until("reconnected");
+  EXPECT_EQ(told_.lines(), (Lines{"connected", "add /a=1", "suspended", "reconnected"}));
+}
+
+TEST_F(Library, AHandleInAForkedChildFailsAtOnceAndTheParentsLockStands) {
+  const Lock lock(client_, "/l");
+  const std::int64_t token = lock.acquire().or_throw()->token;
+  const pid_t child = fork();
+  if (child == 0) {
+    const bool refused = muster_lock_release(lock.native(), nullptr) == MUSTER_CLOSED && lock.token() == 0 &&
+                         muster_get(client_.native(), "/a", nullptr, nullptr) == MUSTER_CLOSED;
+    muster_lock_close(lock.native());
+    muster_close(client_.native());
+    _exit(refused ? 0 : 1);
+  }
+  int status = -1;
+  ASSERT_EQ(waitpid(child, &status, 0), child);
+  EXPECT_EQ(status, 0);
+  EXPECT_EQ(lock.token(), token);
+  EXPECT_OK(client_.put("/a", "", {.conditions = {{.test = MUSTER_IF_LOCK, .key = "/l", .token = token}}}));
+}
+
+TEST_F(Library, TheSocketHookSeesEachConnectionAndAChildDoesNotKeepIt) {
+  struct Hook {
+    Transcript told;
+    std::atomic<int> fd;
+  } hook;
+  const auto on_socket = [](int fd, void* user) {
+    static_cast<Hook*>(user)->fd = fd;
+    static_cast<Hook*>(user)->told.add(fd >= 0 ? "open" : "closed");
+  };
+  const muster_config config{.socket_path = agent_.socket().c_str(), .on_socket = on_socket, .user = &hook};
+  muster_client* client = nullptr;
+  ASSERT_EQ(muster_open(&config, &client), MUSTER_OK);
+  const pid_t child = fork();
+  if (child == 0) _exit(dup(hook.fd) < 0 ? 0 : 1);
+  int status = -1;
+  EXPECT_EQ(waitpid(child, &status, 0), child);
+  EXPECT_EQ(status, 0);
+
+  agent_.kill();
+  agent_.start();
+  EXPECT_EQ(muster_get_status(client, nullptr, nullptr), MUSTER_OK);
+  muster_close(client);
+  EXPECT_THAT(hook.told.lines(), testing::IsSupersetOf({"open", "closed", "open", "closed"}));
+  EXPECT_EQ(hook.fd, -1);
+}
+
+}  // namespace
+}  // namespace muster::test
