@@ -103,6 +103,7 @@ template <class... Arguments>
 struct Callback : std::enable_shared_from_this<Callback<Arguments...>> {
   explicit Callback(std::function<void(Arguments...)> target) : function(std::move(target)) {}
 
+  // NOLINTNEXTLINE(bugprone-exception-escape): to terminate is better than to unwind through C.
   static void call(void* self, Arguments... arguments) noexcept {
     const auto kept = static_cast<Callback*>(self)->shared_from_this();
     if (kept->function) kept->function(arguments...);

@@ -89,7 +89,7 @@ muster_status muster_watch_open(muster_client* client, const char* path, muster_
     }
     if (const Refusal refusal = check(request)) return fail(*refusal);
     return open_watch(*client, on_event, user, given, watch,
-                      [&](Watches& watches, Time deadline, auto deliver, auto done) {
+                      [&](Watches& watches, Time deadline, const auto& deliver, const Completion& done) {
                         return watches.open(std::move(request), deadline, deliver, done);
                       });
   });
@@ -102,7 +102,7 @@ muster_status muster_follow(muster_client* client, const char* key, muster_event
     std::string name = text_of(key);
     if (const Refusal refusal = wire::normalize(name)) return fail(*refusal);
     return open_watch(*client, on_event, user, given, watch,
-                      [&](Watches& watches, Time deadline, auto deliver, auto done) {
+                      [&](Watches& watches, Time deadline, const auto& deliver, const Completion& done) {
                         return watches.follow(std::move(name), deadline, deliver, deliver, done);
                       });
   });
