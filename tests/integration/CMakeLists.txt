@@ -6,7 +6,7 @@ add_executable(integration_tests
 target_compile_definitions(integration_tests PRIVATE
   MUSTER_PYTHON="${MUSTER_PYTHON}" MUSTER_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(integration_tests PRIVATE muster::muster muster_test_support GTest::gmock GTest::gtest_main)
-add_dependencies(integration_tests examples)
+add_dependencies(integration_tests examples muster-agent)
 
 function(add_integration_test name database filter)
   add_test(NAME ${name} COMMAND integration_tests --gtest_filter=${filter})
@@ -15,6 +15,7 @@ endfunction()
 
 add_integration_test(integration_sqlite sqlite -Examples.*:Server.*)
 add_integration_test(integration_postgres postgres -Examples.*)
+add_integration_test(integration_mariadb mariadb -Examples.*)
 add_integration_test(examples postgres Examples.*)
 
 add_test(NAME library_docs COMMAND ${MUSTER_PYTHON} ${PROJECT_SOURCE_DIR}/libclient/src/update_docs.py --check)

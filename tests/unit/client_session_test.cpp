@@ -79,6 +79,16 @@ TEST_F(ClientSession, IsSuspendedAndThenDisconnectedByASilentAgent) {
   EXPECT_EQ(heard(), Lines{"connected"});
 }
 
+TEST_F(ClientSession, IsSuspendedWhenItsLeaseIsNotBeingRenewed) {
+  open();
+  for (std::int64_t lease_ms = 11'000; lease_ms >= 6000; lease_ms -= 1000) {
+    EXPECT_EQ(heard(), Lines{});
+    pass(1s);
+    answer(take<wire::Ping>(), {.lease_ms = lease_ms, .in_touch = true});
+  }
+  EXPECT_EQ(heard(), Lines{"suspended"});
+}
+
 TEST_F(ClientSession, HasNothingToLoseBeforeItsFirstLease) {
   session_.connected();
   answer(take<wire::Hello>(), {.session = kFirst});

@@ -239,12 +239,13 @@ void Session::ponged(Time asked_at, const wire::PingReply& reply) {
   report_contact(reply.in_touch);
 }
 
-void Session::report_contact(bool in_touch) {
+/// An agent whose heartbeats have stalled may not know it yet, but the lease that it gives shows it.
+void Session::report_contact(bool agent_in_touch) {
+  const bool in_touch = agent_in_touch && context_.lease.ample(context_.now());
   const bool was_in_touch = state_ == State::kConnected || state_ == State::kReconnected;
-  const bool valid = context_.lease.valid(context_.now());
   if (!in_touch && was_in_touch) enter(State::kSuspended);
-  if (in_touch && valid && !was_in_touch) enter(state_ == State::kSuspended ? State::kReconnected : State::kConnected);
-  if (valid) locks_.lease_renewed();
+  if (in_touch && !was_in_touch) enter(state_ == State::kSuspended ? State::kReconnected : State::kConnected);
+  if (context_.lease.valid(context_.now())) locks_.lease_renewed();
 }
 
 // ---- Losses ----

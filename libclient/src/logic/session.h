@@ -111,7 +111,7 @@ class Session {
   void ended(const wire::Ended& news);
   void garbled(const std::string& problem);
 
-  void report_contact(bool in_touch);
+  void report_contact(bool agent_in_touch);
   void disconnect(const std::string& reason);
   void forget_session();
   void enter(State state);
