@@ -79,7 +79,7 @@ class MysqlDriver final : public Driver {
   }
 
   Task<core::Tail> read_after(core::Revision after) {
-    sql_ = fmt::format("CALL muster_read({}, {}, NULL)", number(registry_), after);
+    sql_ = fmt::format("CALL muster_read({}, {}, {}, NULL)", number(registry_), number(caller_.agent), after);
     MysqlReply reply = co_await db_->query(sql_);
     co_return tail_from(reply, 0);
   }

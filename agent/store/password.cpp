@@ -12,7 +12,7 @@
 #include <system_error>
 #include <thread>
 
-#include "agent/store/descriptor.h"
+#include "agent/descriptor.h"
 #include "agent/store/trouble.h"
 
 namespace muster::store {

@@ -13,11 +13,6 @@ namespace {
 
 constexpr int kTimedOut = -1;
 
-template <class Uv>
-Reactor& reactor_of(Uv* handle) {
-  return *static_cast<Reactor*>(handle->data);
-}
-
 }  // namespace
 
 /// All that the loop and the worker share. It holds one job: a newer one replaces one that was given up on.
@@ -50,15 +45,13 @@ Reactor::Reactor(uv_loop_t& loop, std::function<void()> stepped, std::function<v
     : loop_(loop),
       stepped_(std::move(stepped)),
       idle_input_(std::move(idle_input)),
-      timer_(new uv_timer_t{.data = this}),
-      job_done_(new uv_async_t{.data = this}),
+      alarm_(loop, [this] { on_alarm(); }),
+      job_done_(
+          [this] {
+            if (waiter_ && wanted_ == 0) resume(0);
+          },
+          [&](uv_async_t* uv) { return uv_async_init(&loop, uv, Handle<uv_async_t>::call); }),
       mailbox_(std::make_shared<Mailbox>()) {
-  uv_timer_init(&loop, timer_.get());
-  uv_async_init(&loop, job_done_.get(), [](uv_async_t* handle) {
-    Reactor& self = reactor_of(handle);
-    if (self.waiter_ && self.wanted_ == 0) self.resume(0);
-  });
-  uv_unref(reinterpret_cast<uv_handle_t*>(job_done_.get()));
   mailbox_->done = job_done_.get();
 }
 
@@ -78,20 +71,12 @@ void Reactor::allow(std::chrono::milliseconds time) {
   deadline_ = std::chrono::steady_clock::now() + time;
 }
 
-void Reactor::step_soon() {
-  // Not 0: libuv would run a timer that keeps starting itself without ever polling.
-  uv_timer_start(timer_.get(), [](uv_timer_t* handle) { reactor_of(handle).stepped_(); }, 1, 0);
-}
+// Not 0: libuv would run a timer that keeps starting itself without ever polling.
+void Reactor::step_soon() { alarm_.set(std::chrono::milliseconds(1)); }
 
 void Reactor::watch(int socket) {
-  auto handle = std::make_unique<uv_poll_t>(uv_poll_t{.data = this});
-  if (const int error = uv_poll_init(&loop_, handle.get(), socket); error != 0) {
-    throw Trouble(fmt::format("cannot watch the connection: {}", uv_strerror(error)));
-  }
-  uv_unref(reinterpret_cast<uv_handle_t*>(handle.get()));
-  poll_.reset(handle.release());
+  poll_.emplace(loop_, socket, [this](int events) { on_socket(events); });
   socket_ = socket;
-  polled_ = 0;
 }
 
 void Reactor::unwatch() { poll_.reset(); }
@@ -108,12 +93,10 @@ void Reactor::submit(std::function<void()> job) {
 void Reactor::suspend(std::coroutine_handle<> waiter, int events) {
   waiter_ = waiter;
   wanted_ = events;
-  poll_for(events);
-  uv_update_time(&loop_);
+  // Each change costs system calls, so the socket stays polled for reading between calls.
+  if (poll_) poll_->want(events);
   const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline_ - std::chrono::steady_clock::now());
-  uv_timer_start(
-      timer_.get(), [](uv_timer_t* handle) { reactor_of(handle).on_deadline(); },
-      std::max<std::int64_t>(left.count(), 1), 0);
+  alarm_.set(std::max(left, std::chrono::milliseconds(1)));
 }
 
 int Reactor::outcome() const {
@@ -123,30 +106,19 @@ int Reactor::outcome() const {
 }
 
 void Reactor::resume(int ready) {
-  uv_timer_stop(timer_.get());
   ready_ = ready;
   std::exchange(waiter_, {}).resume();
   stepped_();
 }
 
-/// Each change costs system calls, so the socket stays polled for reading between calls.
-void Reactor::poll_for(int events) {
-  if (!poll_ || events == std::exchange(polled_, events)) return;
-  uv_poll_start(poll_.get(), events,
-                [](uv_poll_t* handle, int status, int ready) { reactor_of(handle).on_socket(status, ready); });
+void Reactor::on_socket(int events) {
+  if (waiter_) return resume(events);
+  poll_->want(UV_READABLE);
+  idle_input_();
 }
 
-void Reactor::on_socket(int status, int events) {
-  if (status < 0) polled_ = 0;  // libuv has stopped polling. The driver learns what is wrong when it reads.
-  if (waiter_) {
-    resume(status < 0 ? wanted_ : events);
-  } else {
-    poll_for(UV_READABLE);
-    idle_input_();
-  }
-}
-
-void Reactor::on_deadline() {
+void Reactor::on_alarm() {
+  if (!waiter_) return stepped_();
   // If it was this process that stalled, the reply is there.
   pollfd input{.fd = socket_, .events = POLLIN};
   resume(wanted_ != 0 && poll(&input, 1, 0) > 0 ? UV_READABLE : kTimedOut);

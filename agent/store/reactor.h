@@ -1,20 +1,20 @@
 // What a store's coroutines wait for: its socket, its worker thread and its deadline.
 #pragma once
 
-#include <uv.h>
-
 #include <chrono>
 #include <coroutine>
 #include <functional>
 #include <future>
 #include <memory>
+#include <optional>
 #include <thread>
 
+#include "agent/loop.h"
 #include "agent/store/task.h"
 
 namespace muster::store {
 
-/// Serves one chain of coroutines. It keeps the loop alive only while that waits.
+/// Serves one chain of coroutines.
 class Reactor {
  public:
   /// `stepped` runs each time that the chain has been resumed, and `idle_input` when the socket is readable with no
@@ -53,32 +53,22 @@ class Reactor {
     Reactor& reactor;
     int events;  ///< With none, it waits for the worker.
   };
-  struct Closer {
-    template <class Uv>
-    void operator()(Uv* handle) const {
-      uv_close(reinterpret_cast<uv_handle_t*>(handle), [](uv_handle_t* done) { delete reinterpret_cast<Uv*>(done); });
-    }
-  };
-  template <class Uv>
-  using Handle = std::unique_ptr<Uv, Closer>;
   struct Mailbox;
 
   void submit(std::function<void()> job);
   void suspend(std::coroutine_handle<> waiter, int events);
   int outcome() const;
   void resume(int ready);
-  void poll_for(int events);
-  void on_socket(int status, int events);
-  void on_deadline();
+  void on_socket(int events);
+  void on_alarm();
 
   uv_loop_t& loop_;
   std::function<void()> stepped_;
   std::function<void()> idle_input_;
-  Handle<uv_timer_t> timer_;
+  Alarm alarm_;
   Handle<uv_async_t> job_done_;
-  Handle<uv_poll_t> poll_;
+  std::optional<Poll> poll_;
   int socket_ = -1;
-  int polled_ = 0;
 
   std::chrono::milliseconds allowed_{0};
   std::chrono::steady_clock::time_point deadline_;

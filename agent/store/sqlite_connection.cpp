@@ -57,9 +57,10 @@ SqliteConnection::SqliteConnection(const std::string& path) {
   const char* resolved = status == SQLITE_OK ? sqlite3_db_filename(opened, "main") : nullptr;
   struct stat file{};
   if (resolved != nullptr && stat(resolved, &file) == 0) {
-    lock_file_.emplace(::open(fmt::format("{}-lock", resolved).c_str(), O_RDONLY | O_CREAT | O_CLOEXEC, file.st_mode));
+    lock_file_ =
+        Descriptor(::open(fmt::format("{}-lock", resolved).c_str(), O_RDONLY | O_CREAT | O_CLOEXEC, file.st_mode));
   }
-  if (!lock_file_ || !*lock_file_) {
+  if (!lock_file_) {
     throw Trouble(fmt::format("cannot open {}: {}; its directory must exist and be writable", path,
                               std::generic_category().message(errno)),
                   Trouble::Cause::kSettings);
@@ -75,7 +76,7 @@ SqliteConnection::SqliteConnection(const std::string& path) {
 // COMMIT, but after SQLite's own write lock has gone, so agents hold this lock around the two.
 bool SqliteConnection::lock(std::chrono::milliseconds patience) {
   const auto deadline = std::chrono::steady_clock::now() + patience;
-  while (!locked_ && flock(lock_file_->get(), LOCK_EX | LOCK_NB) != 0) {
+  while (!locked_ && flock(lock_file_.get(), LOCK_EX | LOCK_NB) != 0) {
     if (std::chrono::steady_clock::now() >= deadline) return false;
     std::this_thread::sleep_for(std::chrono::microseconds(200));
   }
@@ -84,7 +85,7 @@ bool SqliteConnection::lock(std::chrono::milliseconds patience) {
 }
 
 void SqliteConnection::unlock() {
-  if (std::exchange(locked_, false)) flock(lock_file_->get(), LOCK_UN);
+  if (std::exchange(locked_, false)) flock(lock_file_.get(), LOCK_UN);
 }
 
 void SqliteConnection::execute(const char* script) {

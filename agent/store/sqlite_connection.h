@@ -7,12 +7,11 @@
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <type_traits>
 
-#include "agent/store/descriptor.h"
+#include "agent/descriptor.h"
 
 namespace muster::store {
 
@@ -87,7 +86,7 @@ class SqliteConnection {
   sqlite3_stmt* prepare(std::string_view name);
   void unlock();
 
-  std::optional<Descriptor> lock_file_;
+  Descriptor lock_file_;
   bool locked_ = false;
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> handle_{nullptr, sqlite3_close};
   std::map<std::string_view, std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)>> prepared_;

@@ -24,15 +24,10 @@ Wanted expect(core::Answer answer) {
 
 }  // namespace
 
-BlockingStore::Loop::~Loop() {
-  uv_run(this, UV_RUN_DEFAULT);
-  if (uv_loop_close(this) != 0) std::abort();  // The store has leaked a handle.
-}
-
 BlockingStore::BlockingStore(const store::Options& options, std::int64_t agent) : caller{core::AgentId{agent}} {
   std::signal(SIGPIPE, SIG_IGN);
-  auto opened =
-      store::open(loop_, options, {[this](core::Answer answer) { answer_ = std::move(answer); }, [this] { ++hints_; }});
+  auto opened = store::open(loop_.get(), options,
+                            {[this](core::Answer answer) { answer_ = std::move(answer); }, [this] { ++hints_; }});
   if (!opened) throw std::runtime_error(opened.error().message);
   store_ = std::move(*opened);
 }
@@ -41,7 +36,7 @@ core::Answer BlockingStore::ask(What what) {
   const core::Call call{caller, listen, std::move(what)};
   store_->start(call);
   if (answer_) throw std::logic_error("the store answered from inside start");
-  uv_run(&loop_, UV_RUN_DEFAULT);
+  while (!answer_) uv_run(&loop_.get(), UV_RUN_ONCE);
   return std::exchange(answer_, {}).value();
 }
 
@@ -86,13 +81,7 @@ void BlockingStore::tidy(std::int64_t cutoff_ms) {
 }
 
 int BlockingStore::hints() {
-  // An idle store does not keep the loop alive, and a loop that is not alive polls nothing.
-  uv_idle_t alive;
-  uv_idle_init(&loop_, &alive);
-  uv_idle_start(&alive, [](uv_idle_t*) {});
-  uv_run(&loop_, UV_RUN_NOWAIT);
-  uv_close(reinterpret_cast<uv_handle_t*>(&alive), nullptr);
-  uv_run(&loop_, UV_RUN_NOWAIT);
+  uv_run(&loop_.get(), UV_RUN_NOWAIT);
   return hints_;
 }
 

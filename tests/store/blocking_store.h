@@ -1,14 +1,13 @@
 // A store that a test can call like a function.
 #pragma once
 
-#include <uv.h>
-
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "agent/loop.h"
 #include "agent/store/store.h"
 
 namespace muster::test {
@@ -48,11 +47,6 @@ class BlockingStore {
   bool listen = false;
 
  private:
-  struct Loop : uv_loop_t {
-    Loop() { uv_loop_init(this); }
-    ~Loop();
-  };
-
   Loop loop_;
   std::unique_ptr<store::Store> store_;
   std::optional<core::Answer> answer_;

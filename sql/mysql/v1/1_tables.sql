@@ -38,6 +38,7 @@ CREATE TABLE IF NOT EXISTS muster_agent (
   version VARBINARY(255) NOT NULL,
   started_ms BIGINT NOT NULL,
   beat_ms BIGINT NOT NULL,
+  flushes BIGINT NOT NULL DEFAULT 0,  -- see muster_read
   PRIMARY KEY (registry, agent)
 ) ENGINE = InnoDB;
 

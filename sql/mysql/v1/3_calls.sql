@@ -34,7 +34,8 @@ BEGIN
   REPEAT
     SELECT COUNT(*), COALESCE(SUM(bytes), 0), COALESCE(MAX(revision), p_after) INTO p_rows, v_bytes, p_goal
     FROM (SELECT revision, bytes FROM muster_log FORCE INDEX (PRIMARY)
-          WHERE registry = p_registry AND revision > p_after AND revision <= p_goal ORDER BY revision LIMIT p_rows) page;
+          WHERE registry = p_registry AND revision > p_after AND revision <= p_goal
+          ORDER BY revision LIMIT p_rows) page;
     CALL muster_shrink(p_rows, v_bytes, p_max_bytes, v_fits);
   UNTIL v_fits END REPEAT;
 END//
@@ -42,10 +43,11 @@ END//
 -- Gives the head, the oldest revision, the anchor, the time and the goal, which is p_goal or else the head. Then, if
 -- there may be any, it gives a page of the events after p_after and up to the goal.
 DROP PROCEDURE IF EXISTS muster_read//
-CREATE PROCEDURE muster_read(p_registry BIGINT, p_after BIGINT, p_goal BIGINT) SQL SECURITY INVOKER
+CREATE PROCEDURE muster_read(p_registry BIGINT, p_agent BIGINT, p_after BIGINT, p_goal BIGINT) SQL SECURITY INVOKER
 BEGIN
   DECLARE v_head, v_oldest, v_anchor BIGINT;
   DECLARE v_rows BIGINT DEFAULT 10000;
+  DECLARE v_durable BOOL DEFAULT p_goal IS NOT NULL;  -- The caller has committed since the goal.
   SELECT head, oldest, head_batch INTO v_head, v_oldest, v_anchor
   FROM muster_counter JOIN muster_checkpoint USING (registry) WHERE registry = p_registry;
   CALL muster_require_writable();
@@ -68,6 +70,11 @@ BEGIN
     FROM muster_log FORCE INDEX (PRIMARY)
     WHERE registry = p_registry AND revision > p_after AND revision <= p_goal ORDER BY revision;
     COMMIT;
+    -- With no binary log, InnoDB shows a commit just before it is on disk, and a crash could take back what was read.
+    -- Any later commit flushes it.
+    IF v_head > p_after AND NOT v_durable AND NOT @@global.log_bin THEN
+      UPDATE muster_agent SET flushes = flushes + 1 WHERE registry = p_registry AND agent = p_agent;
+    END IF;
   END IF;
 END//
 
@@ -100,7 +107,7 @@ CREATE PROCEDURE muster_join(p_namespace VARBINARY(255), p_new_registry BIGINT, 
                              p_beat BIGINT, p_host VARBINARY(1024), p_pid BIGINT, p_version VARBINARY(255))
 SQL SECURITY INVOKER
 BEGIN
-  DECLARE v_registry, v_head, v_now BIGINT;
+  DECLARE v_registry, v_head, v_oldest, v_checkpoint, v_now BIGINT;
   DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK; RESIGNAL; END;
   START TRANSACTION;
   SELECT registry INTO v_registry FROM muster_counter WHERE namespace = p_namespace;
@@ -111,6 +118,7 @@ BEGIN
     INSERT INTO muster_checkpoint (registry) VALUES (v_registry) ON DUPLICATE KEY UPDATE oldest = oldest;
   END IF;
   SELECT head INTO v_head FROM muster_counter WHERE registry = v_registry FOR UPDATE;
+  SELECT oldest, revision INTO v_oldest, v_checkpoint FROM muster_checkpoint WHERE registry = v_registry;
 
   SET v_now = UNIX_TIMESTAMP(NOW(3)) * 1000;
   INSERT INTO muster_agent (registry, agent, epoch, beat, host, pid, version, started_ms, beat_ms)
@@ -119,8 +127,7 @@ BEGIN
                           version = p_version, beat_ms = v_now;
   COMMIT;
   DELETE FROM muster_spool WHERE registry = v_registry AND agent = p_agent;
-  SELECT registry, head, oldest, revision, v_now
-  FROM muster_counter JOIN muster_checkpoint USING (registry) WHERE registry = v_registry;
+  SELECT v_registry, v_head, v_oldest, v_checkpoint, v_now;
 END//
 
 -- Gives whether the agent is fenced, then the agents, and then what muster_read gives.
@@ -134,7 +141,7 @@ BEGIN
   SELECT ROW_COUNT() = 0;
   SELECT agent, beat, applied, host, pid, version, started_ms, beat_ms FROM muster_agent
   WHERE registry = p_registry AND p_only IN (0, agent) ORDER BY agent;
-  CALL muster_read(p_registry, p_after, NULL);
+  CALL muster_read(p_registry, p_agent, p_after, NULL);
 END//
 
 -- Whether the log lacks the base, or has an event after it for which the condition p_breaks holds.
@@ -171,7 +178,8 @@ BEGIN
   INTO v_head, v_head_batch, v_turn_agent, v_turn_from_ms, v_turn_until_ms
   FROM muster_counter WHERE registry = p_registry FOR UPDATE;
   SELECT MAX(epoch), FLOOR(UNIX_TIMESTAMP(NOW(3)) * 1000), GREATEST(v_head, p_floor) + 1 + p_spooled, v_head
-  INTO v_epoch, @muster_now, @muster_next, @muster_head FROM muster_agent WHERE registry = p_registry AND agent = p_agent;
+  INTO v_epoch, @muster_now, @muster_next, @muster_head
+  FROM muster_agent WHERE registry = p_registry AND agent = p_agent;
   IF v_turn_agent <> p_agent AND @muster_now >= v_turn_from_ms AND @muster_now < v_turn_until_ms THEN
     SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 30003;
   END IF;
@@ -227,7 +235,7 @@ BEGIN
   END IF;
   SELECT @muster_next, @muster_now, oldest, @muster_head FROM muster_checkpoint WHERE registry = p_registry;
   IF @muster_head <> p_base THEN
-    CALL muster_read(p_registry, p_base, @muster_head);
+    CALL muster_read(p_registry, p_agent, p_base, @muster_head);
   END IF;
 END//
 

@@ -3,7 +3,7 @@
 -- A call that writes is a procedure, which commits before it replies, so no lock waits on the agent. Nothing relies on
 -- a setting of the session, which a pooler would not keep. A procedure cannot have settings of its own either, so it
 -- qualifies names and leaves large tables to functions. Their plans are made once, perhaps on empty tables, so they
--- forbid the scans that only suit those.
+-- forbid the scans that only suit those, and JIT, which a forbidden scan's cost would set off.
 
 CREATE FUNCTION muster_now_ms() RETURNS bigint LANGUAGE sql
 AS $$ SELECT (date_part('epoch', clock_timestamp()) * 1000)::bigint $$;
@@ -30,7 +30,7 @@ END $$;
 CREATE FUNCTION muster_read(p_registry bigint, p_after bigint, p_goal bigint, OUT head bigint, OUT oldest bigint,
                             OUT anchor bigint, OUT now_ms bigint, OUT goal bigint, OUT page bytea[])
 LANGUAGE plpgsql STABLE SET search_path FROM CURRENT SET plan_cache_mode = force_generic_plan
-SET enable_seqscan = off SET enable_bitmapscan = off AS $$
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_indexscan = on SET jit = off AS $$
 DECLARE
   chunk record;
   events bigint;
@@ -68,7 +68,7 @@ CREATE FUNCTION muster_scan(p_registry bigint, p_kind smallint, p_key bytea)
 RETURNS TABLE (kind smallint, key bytea, value bytea, detail bytea, owner bigint, author bytea, revision bigint,
                time_ms bigint)
 LANGUAGE sql STABLE SET search_path FROM CURRENT SET enable_seqscan = off SET enable_bitmapscan = off
-SET enable_sort = off SET jit = off SET work_mem = '32MB' AS $$
+SET enable_indexscan = on SET enable_sort = off SET jit = off SET work_mem = '32MB' AS $$
   SELECT kind, key, value, detail, owner, author, revision, time_ms
   FROM (SELECT *, sum(length(key) + length(value) + length(detail))
                   OVER (ORDER BY kind, key ROWS BETWEEN UNBOUNDED PRECEDING AND 2 PRECEDING) AS bytes
@@ -190,7 +190,7 @@ CREATE FUNCTION muster_try_append(
   p_keys bytea[], p_vals bytea[], p_details bytea[], p_authors bytea[],
   OUT outcome integer, OUT first bigint, OUT now_ms bigint, OUT old_head bigint, OUT new_head bigint, OUT oldest bigint)
 LANGUAGE plpgsql SET search_path FROM CURRENT SET plan_cache_mode = force_generic_plan
-SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_indexscan = on SET jit = off AS $$
 DECLARE
   counter record;
   conflict boolean;

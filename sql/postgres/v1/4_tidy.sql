@@ -58,7 +58,7 @@ END $$;
 CREATE FUNCTION muster_try_tidy(p_registry bigint, p_cutoff_ms bigint, p_stride bigint, p_agents bigint[],
                                 p_beats bigint[], OUT more boolean, OUT events bigint, OUT records bigint)
 LANGUAGE plpgsql SET search_path FROM CURRENT SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
-SET enable_bitmapscan = off SET enable_sort = off SET jit = off SET work_mem = '32MB' AS $$
+SET enable_bitmapscan = off SET enable_indexscan = on SET enable_sort = off SET jit = off SET work_mem = '32MB' AS $$
 DECLARE
   mark record;
   fold record;
