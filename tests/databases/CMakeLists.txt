@@ -1,0 +1,8 @@
+add_executable(database_tests
+  credentials_test.cpp failover_test.cpp load_test.cpp pooler_test.cpp settings_test.cpp tls_test.cpp url_test.cpp)
+target_link_libraries(database_tests PRIVATE muster_store_driver GTest::gmock GTest::gtest_main)
+add_dependencies(database_tests muster-agent)
+
+add_test(NAME databases_postgres COMMAND database_tests --gtest_filter=-*Mysql*)
+add_test(NAME databases_mariadb COMMAND database_tests --gtest_filter=*Mysql*)
+set_tests_properties(databases_postgres databases_mariadb PROPERTIES TIMEOUT 600)

@@ -1,0 +1,200 @@
+#include <atomic>
+#include <future>
+
+#include "tests/databases/fixture.h"
+#include "tests/support/tcp_proxy.h"
+
+namespace muster::test {
+namespace {
+
+std::string url_of_both(const Database& first, int second_port) {
+  std::string url = first.url();
+  return url.insert(url.rfind('/'), fmt::format(",127.0.0.1:{}", second_port));
+}
+
+void set_postgres(const Database& database, const std::string& name, const std::string& value) {
+  database.sql(fmt::format("ALTER SYSTEM SET {} = '{}'", name, value));
+  database.sql("SELECT pg_reload_conf()");
+  ASSERT_TRUE(eventually([&] { return database.value("SHOW " + name) == value; }));
+}
+
+/// A primary with a synchronous standby.
+class PostgresPromotion : public testing::Test {
+ protected:
+  PostgresPromotion() {
+    set_postgres(primary, "synchronous_standby_names", "standby");
+    EXPECT_TRUE(
+        eventually([&] { return primary.sql("SELECT sync_state FROM pg_stat_replication") == Rows{{"sync"}}; }));
+  }
+
+  // The agent must not be content with the server's default.
+  Database primary{{.engine = Engine::kPostgres, .settings = {"synchronous_commit=off"}}};
+  Database standby{{.engine = Engine::kPostgres, .standby_of = &primary}};
+};
+
+TEST_F(PostgresPromotion, UnderLoadNoAcknowledgedWriteOrSessionIsLost) {
+  const AgentProcess agent(url_of_both(standby, primary.port()));
+  PlainClient owner(agent);
+  ASSERT_TRUE(owner.call(wire::Put{.key = "/worker", .value = "up", .ephemeral = true}));
+
+  constexpr int kWriters = 4;
+  std::atomic<int> acknowledged = 0;
+  std::atomic<bool> stop = false;
+  std::vector<std::future<std::vector<std::string>>> writers;
+  writers.reserve(kWriters);
+  for (int writer = 0; writer < kWriters; ++writer) {
+    writers.push_back(std::async(std::launch::async, [&, writer] {
+      PlainClient client(agent);
+      std::vector<std::string> keys;
+      for (int index = 0; !stop && client.connected(); ++index) {
+        const std::string key = fmt::format("/{}/{}", writer, index);
+        if (!client.put(key, key)) continue;
+        keys.push_back(key);
+        ++acknowledged;
+      }
+      return keys;
+    }));
+  }
+  EXPECT_TRUE(eventually([&] { return acknowledged > 300; }));
+  primary.kill();
+  EXPECT_EQ(standby.value("SELECT pg_promote()"), "t");
+  const int before = acknowledged;
+  EXPECT_TRUE(eventually([&] { return acknowledged > before + 300; })) << agent.log();
+  stop = true;
+
+  for (auto& writer : writers) {
+    for (const std::string& key : writer.get()) ASSERT_EQ(owner.get(key), key);
+  }
+  EXPECT_EQ(owner.get("/worker"), "up");
+  EXPECT_EQ(standby.value("SELECT count(*) FROM muster_data_change_event WHERE event_type <> 'add'"), "0");
+}
+
+TEST_F(PostgresPromotion, TheAgentFindsTheWriterWhileTheOldPrimaryStaysReachableReadOnly) {
+  const AgentProcess agent(url_of_both(primary, standby.port()));
+  PlainClient client(agent);
+  ASSERT_TRUE(client.put("/a", "before"));
+
+  set_postgres(primary, "default_transaction_read_only", "on");
+  ASSERT_EQ(standby.value("SELECT pg_promote()"), "t");
+  const AgentProcess newcomer(standby.url());
+  ASSERT_TRUE(PlainClient(newcomer).put("/a", "after"));
+  EXPECT_EQ(client.get("/a"), "after");
+  EXPECT_TRUE(client.put("/b", "written"));
+}
+
+TEST_F(PostgresPromotion, ACommitThatStopsWaitingForTheStandbyIsNotAcknowledged) {
+  BlockingStore store({.url = primary.url()});
+  store.join();
+  const core::Append append = store.batch({add("/a")});
+  standby.freeze();
+  auto cancelled = std::async(std::launch::async, [&] {
+    const std::string cancel = "SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE wait_event = 'SyncRep'";
+    return eventually([&] { return !primary.sql(cancel).empty(); });
+  });
+  EXPECT_TRUE(std::holds_alternative<core::Failure>(store.ask(append)));
+  EXPECT_TRUE(cancelled.get());
+}
+
+class Hosts : public OnServer {
+ protected:
+  Hosts() { start(); }
+
+  void make_read_only(const Database& server) {
+    if (postgres()) return set_postgres(server, "default_transaction_read_only", "on");
+    server.sql("SET GLOBAL read_only = 1");
+  }
+};
+
+TEST_P(Hosts, OneThatHasTurnedReadOnlyAnswersNoReadAndIsLeft) {
+  const Database second({.engine = GetParam()});
+  const store::Options options{.url = url_of_both(*database, second.port())};
+  BlockingStore reader(options, 1);
+  BlockingStore writer(options, 2);
+  BlockingStore beater(options, 3);
+  for (BlockingStore* store : {&reader, &writer, &beater}) store->join();
+  const core::Append append = writer.batch({add("/a")});
+
+  make_read_only(*database);
+  EXPECT_THAT(std::get<core::Failure>(reader.ask(core::Read{})).message, HasSubstr("read-only"));
+  EXPECT_THAT(std::get<core::Failure>(writer.ask(append)).message, HasSubstr("read-only"));
+  EXPECT_THAT(std::get<core::Failure>(beater.ask(core::Heartbeat{})).message, HasSubstr("read-only"));
+  writer.join();
+  writer.commit({add("/a")});
+  EXPECT_EQ(second.value("SELECT data_key FROM muster_data"), "/a");
+
+  make_read_only(second);
+  const auto failure = std::get<core::Failure>(BlockingStore(options).try_join());
+  EXPECT_THAT(failure.message, HasSubstr("read-only"));
+  EXPECT_FALSE(failure.fatal);
+}
+
+TEST_P(Hosts, OneThatHangsIsGivenUpForTheNext) {
+  TcpProxy first(database->port());
+  std::string both = database->url_through(first.port());
+  BlockingStore store({.url = both.insert(both.rfind('/'), fmt::format(",127.0.0.1:{}", database->port()))});
+  store.join();
+  store.commit({add("/a")});
+  first.blackhole();
+  const auto failure = std::get<core::Failure>(store.ask(core::Read{}));
+  EXPECT_THAT(failure.message, HasSubstr("within 3 s"));
+  EXPECT_FALSE(failure.fatal);
+  EXPECT_EQ(store.join().head, 1);
+}
+
+TEST_P(Hosts, ALostReplyOrARestartIsAFailureThatAJoinMends) {
+  TcpProxy proxy(database->port());
+  BlockingStore store({.url = database->url_through(proxy.port())});
+  store.join();
+  store.commit({add("/a")});
+  const core::Append append = store.batch({add("/unanswered")});
+  proxy.drop_reply_to("/unanswered");
+  EXPECT_TRUE(std::holds_alternative<core::Failure>(store.ask(append)));
+  const core::Revision head = store.join().head;
+  EXPECT_EQ(store.call(core::Read{2}).anchor, head == 2 ? append.batch : core::BatchId{});
+
+  store.listen = true;
+  store.call(core::Read{});
+  database->kill();
+  EXPECT_TRUE(eventually([&] { return store.hints() > 0; }));
+  EXPECT_TRUE(std::holds_alternative<core::Failure>(store.ask(core::Read{})));
+  EXPECT_FALSE(std::get<core::Failure>(BlockingStore({.url = database->url()}).try_join()).fatal);
+  database->start();
+  EXPECT_EQ(store.join().head, head);
+}
+
+MUSTER_ON_BOTH_SERVERS(Hosts);
+
+using Crash = OnServer;
+
+TEST_P(Crash, TakesBackNothingThatAnotherAgentHasRead) {
+  database.emplace(DatabaseOptions{.engine = GetParam(), .durable = true});
+  const store::Options options{.url = database->url()};
+  std::atomic<core::Revision> seen = 0;
+  const auto until_it_fails = [&](std::int64_t agent, bool writes) {
+    BlockingStore store(options, agent);
+    try {
+      for (core::Revision head = store.join().head;;) {
+        head = writes ? store.commit({add("/a")}).revision : store.call(core::Read{head}).head;
+        if (!writes) seen = head;
+      }
+    } catch (const std::runtime_error&) {
+      return;
+    }
+  };
+  for (int round = 0; round < 3; ++round) {
+    const core::Revision goal = seen + 30;
+    auto reader = std::async(std::launch::async, until_it_fails, 10 * round + 1, false);
+    auto writer = std::async(std::launch::async, until_it_fails, 10 * round + 2, true);
+    auto other_writer = std::async(std::launch::async, until_it_fails, 10 * round + 3, true);
+    EXPECT_TRUE(eventually([&] { return seen >= goal; }));
+    database->kill();
+    for (auto* agent : {&reader, &writer, &other_writer}) agent->get();
+    database->start();
+    ASSERT_GE(BlockingStore(options, 99).join().head, seen);
+  }
+}
+
+MUSTER_ON_BOTH_SERVERS(Crash);
+
+}  // namespace
+}  // namespace muster::test

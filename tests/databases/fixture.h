@@ -1,0 +1,116 @@
+// For tests that set up a server in some special way. The name of each says which kind it needs: Postgres or Mysql.
+#pragma once
+
+#include <fmt/core.h>
+#include <gmock/gmock.h>
+
+#include <fstream>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "libclient/wire/admin_messages.h"
+#include "libclient/wire/key_messages.h"
+#include "libclient/wire/session_messages.h"
+#include "tests/store/blocking_store.h"
+#include "tests/support/agent_process.h"
+#include "tests/support/database.h"
+#include "tests/support/raw_client.h"
+
+namespace muster::test {
+
+using core::Outcome;
+using testing::HasSubstr;
+using testing::Not;
+
+/// A session that sends no pings, and does not need to.
+class PlainClient : public RawClient {
+ public:
+  explicit PlainClient(const AgentProcess& agent) : RawClient(agent.socket()) {
+    send(wire::Hello{.name = "test", .session_timeout_ms = wire::kMaxSessionTimeout.count()});
+  }
+
+  /// Whether it was acknowledged.
+  bool put(std::string key, std::string value) {
+    return static_cast<bool>(call(wire::Put{.key = std::move(key), .value = std::move(value), .timeout_ms = kWaitMs}));
+  }
+
+  /// The value, or else in brackets why there is none.
+  std::string get(std::string key) {
+    const auto reply = call(wire::Get{.key = std::move(key), .timeout_ms = kWaitMs});
+    if (!reply) return "(" + reply.error().message + ")";
+    return std::string(reply->entry ? reply->entry->value : "(absent)");
+  }
+
+ private:
+  static constexpr std::int64_t kWaitMs = 25'000;
+};
+
+/// Whether a new agent can write and read.
+inline testing::AssertionResult serves(const std::string& url, AgentOptions options = {}) {
+  const AgentProcess agent(url, std::move(options));
+  PlainClient client(agent);
+  if (client.put("/probe", "value") && client.get("/probe") == "value") return testing::AssertionSuccess();
+  return testing::AssertionFailure() << agent.log();
+}
+
+/// What an agent says as it exits over its settings.
+inline std::string refusal(const std::string& url, AgentOptions options = {}) {
+  options.wait = false;
+  AgentProcess agent(url, options);
+  EXPECT_NE(agent.process().wait().value_or(0), 0) << agent.log();
+  return agent.log();
+}
+
+/// A test that runs once on each kind of server.
+class OnServer : public testing::TestWithParam<Engine> {
+ protected:
+  bool postgres() const { return GetParam() == Engine::kPostgres; }
+
+  /// The first for PostgreSQL, the second for MySQL.
+  template <class T = std::string>
+  T either(std::type_identity_t<T> for_postgres, std::type_identity_t<T> for_mysql) const {
+    return postgres() ? for_postgres : for_mysql;
+  }
+
+  void start(std::vector<std::string> settings = {}) {
+    database.emplace(DatabaseOptions{.engine = GetParam(), .settings = std::move(settings)});
+  }
+
+  /// `user` may have a password after it.
+  std::string url(std::string_view user, std::string_view host = "127.0.0.1") const {
+    return fmt::format("{}://{}@{}:{}/{}", either("postgres", "mysql"), user, host, database->port(), database->name());
+  }
+
+  /// Makes the user `muster_agent`, with no rights. `clause` says how it logs in on MySQL, and `method` on PostgreSQL.
+  void create_user(const std::string& method, const std::string& clause) {
+    database->sql("CREATE USER muster_agent " + either("", clause));
+    if (!postgres()) return;
+    std::ofstream(database->data_directory() + "/pg_hba.conf")
+        << "local all all trust\nhost all muster 127.0.0.1/32 trust\n"
+        << (method == "cert" ? "hostssl" : "host") << " all muster_agent 127.0.0.1/32 " << method << "\n";
+    database->stop();
+    database->start();
+  }
+
+  void grant_everything() {
+    database->sql(either("ALTER USER muster_agent SUPERUSER", "GRANT ALL ON *.* TO muster_agent"));
+  }
+
+  /// Has the server close the connections that meet a condition on pg_stat_activity or processlist.
+  void end_connections(const std::string& condition) {
+    const Rows ids =
+        database->sql(either("SELECT pid FROM pg_stat_activity WHERE pid <> pg_backend_pid() AND ",
+                             "SELECT id FROM information_schema.processlist WHERE id <> connection_id() AND ") +
+                      condition);
+    for (const auto& id : ids) database->sql(either("SELECT pg_terminate_backend(", "KILL (") + id[0] + ")");
+  }
+
+  std::optional<Database> database;
+};
+
+#define MUSTER_ON_BOTH_SERVERS(Suite)                                                       \
+  INSTANTIATE_TEST_SUITE_P(On, Suite, testing::Values(Engine::kPostgres, Engine::kMariadb), \
+                           [](const auto& test) { return test.param == Engine::kPostgres ? "Postgres" : "Mysql"; })
+
+}  // namespace muster::test

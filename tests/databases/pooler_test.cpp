@@ -1,0 +1,84 @@
+#include <list>
+
+#include "tests/databases/fixture.h"
+
+namespace muster::test {
+namespace {
+
+/// PgBouncer in transaction mode, with few enough server connections that clients share them.
+class PostgresPooler : public testing::Test {
+ protected:
+  PostgresPooler() {
+    EXPECT_TRUE(eventually([&] { return static_cast<bool>(connect_loopback(port)); })) << pooler.err();
+  }
+
+  std::string configuration() const {
+    return fmt::format(
+        "[databases]\n* = host=127.0.0.1 port={}\n"
+        "[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {}\nunix_socket_dir =\nauth_type = trust\n"
+        "auth_file = {}\npool_mode = transaction\ndefault_pool_size = 3\nserver_round_robin = 1\n",
+        database.port(), port, files.write("users", "\"muster\" \"\"\n"));
+  }
+
+  // Behind a pooler the agent cannot override these for its session.
+  Database database{
+      {.engine = Engine::kPostgres, .settings = {"default_transaction_isolation=serializable", "search_path=nowhere"}}};
+  TempDir files;
+  int port = free_port();
+  std::string url = database.url_through(port);
+  Process pooler{{.args = {"/usr/sbin/pgbouncer", files.write("pgbouncer.ini", configuration())},
+                  .user = unprivileged_user(),
+                  .directory = files.path()}};
+};
+
+TEST_F(PostgresPooler, TenAgentsStartAtOnceOnAnEmptyDatabaseAndOneIsKilled) {
+  std::list<AgentProcess> agents;
+  for (int count = 0; count < 10; ++count) agents.emplace_back(url, AgentOptions{.wait = false});
+  // As near as can be to the moment at which the first is making the tables.
+  ASSERT_TRUE(eventually([&] {
+    return !database.sql("SELECT 1 FROM pg_locks WHERE locktype = 'advisory'").empty() || agents.front().ready();
+  }));
+  agents.pop_front();
+  for (AgentProcess& agent : agents) agent.wait_until_ready();
+  ASSERT_TRUE(PlainClient(agents.front()).put("/a", "1"));
+  for (const AgentProcess& agent : agents) EXPECT_EQ(PlainClient(agent).get("/a"), "1");
+}
+
+TEST_F(PostgresPooler, TheAgentNoticesThatItMustPollAndStillNotifiesOthers) {
+  BlockingStore pooled({.url = url}, 1);
+  BlockingStore direct({.url = database.url()}, 2);
+  pooled.listen = direct.listen = true;
+  pooled.join();
+  direct.join();
+  EXPECT_FALSE(pooled.call(core::Read{}).hints);
+  EXPECT_TRUE(direct.call(core::Read{}).hints);
+  pooled.commit({add("/a")});
+  EXPECT_TRUE(eventually([&] { return direct.hints() == 1; }));
+
+  const AgentProcess agent(url);
+  PlainClient watcher(agent);
+  ASSERT_TRUE(watcher.call(wire::Watch{.watch = wire::WatchId{1}, .path = "/"}));
+  direct.commit({add("/b")});
+  const auto event = watcher.notification<wire::Event>();
+  ASSERT_TRUE(event);
+  EXPECT_EQ(event->entry->key, "/b");
+}
+
+TEST_F(PostgresPooler, NothingLeaksToItsOtherClients) {
+  BlockingStore store({.url = url});
+  store.listen = true;
+  store.join();
+  store.commit({add("/a")});
+  store.call(core::Heartbeat{});
+  store.tidy();
+  for (int server_connection = 0; server_connection < 3; ++server_connection) {
+    EXPECT_EQ(run_on_postgres(url,
+                              "SELECT name FROM pg_settings WHERE source = 'session' "
+                              "AND name NOT IN ('application_name', 'client_encoding') AND setting <> 'serializable' "
+                              "UNION SELECT name FROM pg_prepared_statements UNION SELECT pg_listening_channels()"),
+              Rows{});
+  }
+}
+
+}  // namespace
+}  // namespace muster::test

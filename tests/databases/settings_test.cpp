@@ -1,0 +1,140 @@
+#include <future>
+#include <list>
+
+#include "tests/databases/fixture.h"
+
+namespace muster::test {
+namespace {
+
+/// Agents add one to the same key at once, each retrying when its condition fails. Gives any other errors.
+std::vector<std::string> contend(const std::string& url) {
+  constexpr int kEach = 40;
+  std::list<AgentProcess> agents;
+  for (int count = 0; count < 3; ++count) agents.emplace_back(url);
+  EXPECT_TRUE(PlainClient(agents.front()).put("/n", "0"));
+  const auto count_up = [](const AgentProcess& agent) -> std::string {
+    PlainClient client(agent);
+    for (int done = 0; done < kEach;) {
+      const std::string seen = client.get("/n");
+      if (seen.starts_with('(')) return seen;
+      const auto reply = client.call(wire::Put{.key = "/n",
+                                               .value = std::to_string(std::stoi(seen) + 1),
+                                               .conditions = {{wire::Test::kValue, "/n", seen}},
+                                               .timeout_ms = 25'000});
+      if (!reply && reply.error().code != wire::Code::kCondition) return reply.error().message;
+      done += reply ? 1 : 0;
+    }
+    return "";
+  };
+  std::list<std::future<std::string>> results;
+  for (const AgentProcess& agent : agents)
+    results.push_back(std::async(std::launch::async, count_up, std::cref(agent)));
+  std::vector<std::string> errors;
+  for (auto& result : results) errors.push_back(result.get());
+  std::erase(errors, "");
+  EXPECT_EQ(PlainClient(agents.back()).get("/n"), std::to_string(3 * kEach));
+  return errors;
+}
+
+using Settings = OnServer;
+
+TEST_P(Settings, TheServersDefaultsChangeNoResult) {
+  start(either<std::vector<std::string>>(
+      {"default_transaction_isolation=serializable", "synchronous_commit=off", "timezone=Pacific/Chatham",
+       "standard_conforming_strings=off", "bytea_output=escape", "datestyle=German", "client_encoding=SJIS",
+       "lock_timeout=1ms", "work_mem=64kB", "enable_indexscan=off", "plan_cache_mode=force_custom_plan"},
+      {"transaction-isolation=SERIALIZABLE", "character-set-server=gbk", "loose-skip-character-set-client-handshake",
+       "default-time-zone=+12:45", "sql-mode=ANSI,NO_BACKSLASH_ESCAPES,PAD_CHAR_TO_FULL_LENGTH,ONLY_FULL_GROUP_BY",
+       "max-allowed-packet=1M", "default-storage-engine=MyISAM", "completion-type=CHAIN", "max-sort-length=64",
+       "init-connect=SET autocommit = 0, sql_select_limit = 0, sql_safe_updates = 1"}));
+  std::string hostile = database->url();
+  if (postgres()) {
+    database->sql("CREATE DATABASE muster_1_latin TEMPLATE template0 ENCODING 'LATIN1'");
+    hostile += "_latin";
+  } else {
+    // init_connect is not run for administrators.
+    create_user("", "");
+    database->sql("GRANT ALL ON " + database->name() + ".* TO muster_agent");
+    hostile = url("muster_agent");
+  }
+
+  BlockingStore store({.url = hostile, .space = "☃"});
+  const auto now = std::chrono::system_clock::now().time_since_epoch() / std::chrono::milliseconds(1);
+  EXPECT_NEAR(static_cast<double>(store.join().now_ms), static_cast<double>(now), 60'000);
+  const std::string largest(wire::kMaxValueBytes, '\\');
+  const std::string stem(200, 'k');
+  const std::vector<core::Event> changes{add("/A", "\xbf' OR 1"), add("/a", "\xbf\\"),   add("/a ", largest),
+                                         add("/" + stem + "1"),   add("/" + stem + "2"), add("/😀", "'")};
+  store.commit(changes);
+  const std::vector<core::Event> logged = store.log_after(0);
+  store.tidy();
+  const std::vector<core::Record> folded = store.scan().records;
+  ASSERT_EQ(std::tuple(logged.size(), folded.size()), std::tuple(changes.size(), changes.size()));
+  for (std::size_t index = 0; index < changes.size(); ++index) {
+    for (const core::Record& record : {logged[index].record, folded[index]}) {
+      EXPECT_EQ(record.key(), changes[index].record.key());
+      EXPECT_TRUE(record.value() == changes[index].record.value()) << record.key();
+    }
+  }
+  EXPECT_THAT(contend(hostile), testing::IsEmpty());
+}
+
+TEST_P(Settings, OneThatBreaksDurabilityIsNamed) {
+  start();
+  EXPECT_THAT(AgentProcess(database->url()).log(), HasSubstr(either("fsync=off", "innodb_flush_log_at_trx_commit")));
+}
+
+TEST_P(Settings, TenAgentsStartAtOnceOnAnEmptyDatabase) {
+  start();
+  std::list<AgentProcess> agents;
+  for (int count = 0; count < 10; ++count) agents.emplace_back(database->url(), AgentOptions{.wait = false});
+  for (AgentProcess& agent : agents) agent.wait_until_ready();
+  ASSERT_TRUE(PlainClient(agents.front()).put("/a", "1"));
+  for (const AgentProcess& agent : agents) EXPECT_EQ(PlainClient(agent).get("/a"), "1");
+}
+
+MUSTER_ON_BOTH_SERVERS(Settings);
+
+TEST(PostgresSearchPath, AgentsFindTheSameTablesUnlessTheUrlSaysOtherwise) {
+  const Database database({.engine = Engine::kPostgres});
+  const auto registry = [](const std::string& url) { return BlockingStore({.url = url}).join().registry; };
+  const core::RegistryId first = registry(database.url());
+  database.sql(R"(CREATE SCHEMA "Other one"; ALTER ROLE muster SET search_path = "Other one")");
+  EXPECT_EQ(registry(database.url()), first);
+  EXPECT_NE(registry(database.url() + "?options=-csearch_path%3D%22Other%5C%20one%22"), first);
+
+  // With two sets of tables, a search path that leads to neither must not be guessed at.
+  database.sql("ALTER ROLE muster SET search_path = nowhere");
+  EXPECT_THAT(refusal(database.url()), HasSubstr("several schemas"));
+}
+
+TEST(MysqlSettings, ContendingWithSnapshotIsolationOnShowsNoError) {
+  const Database database({.engine = Engine::kMariadb, .settings = {"loose-innodb-snapshot-isolation=ON"}});
+  EXPECT_THAT(contend(database.url()), testing::IsEmpty());
+  // An agent hides an error from its clients by joining again, which would show here.
+  EXPECT_EQ(database.value("SELECT max(epoch) FROM muster_agent"), "1");
+}
+
+TEST(MysqlSettings, ThoseThatCannotWorkAreNamed) {
+  const Database database({.engine = Engine::kMariadb, .settings = {"log-bin", "server-id=1"}});
+  EXPECT_TRUE(serves(database.url()));
+  database.sql("SET GLOBAL binlog_format = STATEMENT");
+  EXPECT_THAT(refusal(database.url()), HasSubstr("binlog_format"));
+  database.sql("SET GLOBAL max_allowed_packet = 65536");
+  EXPECT_THAT(refusal(database.url()), HasSubstr("max_allowed_packet"));
+}
+
+TEST(MysqlSettings, DependenciesTooLongToSendStillConflict) {
+  const Database database({.engine = Engine::kMariadb, .settings = {"max-allowed-packet=1M"}});
+  BlockingStore store({.url = database.url()});
+  store.join();
+  core::Append append = store.batch({add("/mine")});
+  for (int index = 0; index < 2'000; ++index) append.dependencies.push_back({.key = fmt::format("/{:500}", index)});
+  const core::Position theirs = store.commit({add(append.dependencies.back().key)});
+  EXPECT_EQ(store.call(append).outcome, Outcome::kConflict);
+  append.base = theirs;
+  EXPECT_EQ(store.call(append).outcome, Outcome::kCommitted);
+}
+
+}  // namespace
+}  // namespace muster::test
