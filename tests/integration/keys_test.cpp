@@ -98,6 +98,14 @@ TEST_F(Keys, CompareAndSwapFromThreadsOnTwoAgentsLosesNoUpdateAndIsSeenWhole) {
   EXPECT_EQ(far.get("/b").value(), std::to_string(4 * kEach));
 }
 
+TEST_F(Keys, LosingARaceDoesNotMakeOtherAgentsWait) {
+  const Client far = connect(far_agent());
+  const Options absent{.conditions = {{.test = MUSTER_IF_ABSENT, .key = "/a"}}};
+  ASSERT_OK(client_.put("/a", "", absent));
+  EXPECT_THAT(far.put("/a", "", absent), Is(MUSTER_CONDITION));
+  EXPECT_EQ(database_.value("SELECT count(*) FROM muster_counter WHERE turn_until_ms > turn_from_ms"), "0");
+}
+
 TEST_F(Keys, AReadOnAnotherAgentSeesEveryAcknowledgedWrite) {
   const Client far = connect(far_agent());
   for (int round = 0; round < 50; ++round) {
