@@ -16,6 +16,15 @@ bool Access::allows(const Peer& peer, Right right, std::string_view path) const 
          });
 }
 
+std::vector<std::string> Access::subtrees(const Peer& peer, Right right, std::string_view path) const {
+  if (allows(peer, right, path)) return {std::string(path)};
+  std::vector<std::string> found;
+  for (const Rule& rule : rules_) {
+    if (wire::within(rule.path, path) && allows(peer, right, rule.path)) found.push_back(rule.path);
+  }
+  return found;
+}
+
 std::optional<wire::Error> Access::admit(const Peer& peer, Right right, std::string& path) const {
   if (auto error = wire::normalize(path)) return error;
   if (allows(peer, right, path)) return std::nullopt;

@@ -40,6 +40,9 @@ class Access {
   /// Whether `peer` has `right` on `path` and everything below it.
   bool allows(const Peer& peer, Right right, std::string_view path) const;
 
+  /// The subtrees within `path` on which `peer` has `right`: just `path`, if it has it on all of that.
+  std::vector<std::string> subtrees(const Peer& peer, Right right, std::string_view path) const;
+
   /// Normalizes `path`, and says why if it is no key or `peer` lacks the right.
   std::optional<wire::Error> admit(const Peer& peer, Right right, std::string& path) const;
 

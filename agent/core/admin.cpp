@@ -10,45 +10,6 @@ constexpr std::int64_t kStaleHeartbeatMs = 3000;
 
 }  // namespace
 
-class Admin::Eviction final : public RequestOperation {
- public:
-  Eviction(Admin& admin, Request request, const wire::Evict& message)
-      : RequestOperation(std::move(request), Mode::kWrite, admin.context_.deadline(message.timeout_ms)),
-        admin_(admin),
-        session_(message.session) {}
-
-  void plan(Draft& draft) override {
-    refusal_.reset();
-    std::optional<SessionDetail> detail = admin_.table_.read(draft, session_);
-    if (!may_evict(draft)) {
-      refusal_ = Error{Code::kDenied, "evicting a session takes admin access to every key and lock that it has"};
-    } else if (!detail) {
-      refusal_ = Error{Code::kNotFound, "no session " + session_key(session_) + " owns anything"};
-    } else if (!std::exchange(detail->evicted, true)) {
-      update_session(draft, session_, *detail);
-    }
-  }
-
-  void finish() override { refusal_ ? fail(*refusal_) : request_.reply(admin_.context_.replica.position()); }
-
- private:
-  bool may_evict(Draft& draft) const {
-    const auto allows = [&](std::string_view path) {
-      return admin_.context_.access.allows(request_.peer(), Right::kAdmin, path);
-    };
-    if (allows("/")) return true;
-    const std::vector<Record> owned = draft.owned_by(session_);
-    return owned.size() > 1 && std::ranges::all_of(owned, [&](const Record& record) {
-             if (record.kind() == Kind::kLock) return allows(lock_of(record));
-             return record.kind() == Kind::kSession || (record.kind() == Kind::kData && allows(record.key()));
-           });
-  }
-
-  Admin& admin_;
-  SessionId session_;
-  std::optional<Error> refusal_;
-};
-
 Admin::Admin(Context& context, Router& router, Pipeline& pipeline, Link& link, const SessionTable& table,
              const std::size_t& clients)
     : context_(context), pipeline_(pipeline), link_(link), table_(table), clients_(clients) {
@@ -113,7 +74,7 @@ void Admin::agents(Request request, wire::Agents message) {
   read(pipeline_, std::move(request), false, context_.deadline(message.timeout_ms), [this](Request& asked) {
     asked.reply_with([this] {
       wire::AgentsReply reply;
-      for (const AgentRow& row : link_.roster()) {
+      for (const AgentRow& row : link_.roster().agents) {
         const auto served = table_.by_agent().find(row.agent);
         const std::int64_t age_ms = std::max<std::int64_t>(link_.database_ms() - row.beat_ms, 0);
         reply.agents.push_back({row.agent, row.host, row.pid, row.version, row.started_ms, age_ms, row.applied,
@@ -126,7 +87,27 @@ void Admin::agents(Request request, wire::Agents message) {
 }
 
 void Admin::evict(Request request, wire::Evict message) {
-  pipeline_.submit(std::make_unique<Eviction>(*this, std::move(request), message));
+  auto plan = [this, peer = request.peer(), session = message.session](Draft& draft) -> wire::Result<wire::Empty> {
+    std::optional<SessionDetail> detail = table_.read(draft, session);
+    if (!may_evict(draft, peer, session)) {
+      return Error{Code::kDenied, "evicting a session takes admin access to every key and lock that it has"};
+    }
+    if (!detail) return Error{Code::kNotFound, "no session " + session_key(session) + " owns anything"};
+    if (!std::exchange(detail->evicted, true)) update_session(draft, session, *detail);
+    return wire::Empty{};
+  };
+  write(pipeline_, std::move(request), context_.deadline(message.timeout_ms), std::move(plan),
+        [this](Request& asked, wire::Empty /*done*/) { asked.reply(context_.replica.position()); });
+}
+
+bool Admin::may_evict(Draft& draft, const Peer& peer, SessionId session) const {
+  const auto allows = [&](std::string_view path) { return context_.access.allows(peer, Right::kAdmin, path); };
+  if (allows("/")) return true;
+  const std::vector<Record> owned = draft.owned_by(session);
+  return owned.size() > 1 && std::ranges::all_of(owned, [&](const Record& record) {
+           if (record.kind() == Kind::kLock) return allows(lock_of(record));
+           return record.kind() == Kind::kSession || (record.kind() == Kind::kData && allows(record.key()));
+         });
 }
 
 }  // namespace muster::core

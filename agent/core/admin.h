@@ -17,13 +17,12 @@ class Admin {
   wire::StatusReply status() const;
 
  private:
-  class Eviction;
-
   void report_status(Request request, wire::Status message);
   void sessions(Request request, wire::Sessions message);
   void agents(Request request, wire::Agents message);
   void evict(Request request, wire::Evict message);
   bool admit(Request& request) const;
+  bool may_evict(Draft& draft, const Peer& peer, SessionId session) const;
 
   Context& context_;
   Pipeline& pipeline_;

@@ -3,6 +3,9 @@
 #include "agent/core/admin.h"
 #include "agent/core/gateway.h"
 #include "agent/core/greeter.h"
+#include "agent/core/jobs/claims.h"
+#include "agent/core/jobs/jobs.h"
+#include "agent/core/jobs/reports.h"
 #include "agent/core/keys.h"
 #include "agent/core/listings.h"
 #include "agent/core/locks.h"
@@ -24,14 +27,15 @@ struct Agent::Parts {
     context.self = make_author("muster-agent", context.settings.host, context.settings.uid, context.settings.pid);
     // The tables come first, since the others read them.
     for (Observer* observer : std::initializer_list<Observer*>{&history, &session_table, &janitor, &sessions,
-                                                               &lock_table, &leaders, &watches}) {
+                                                               &lock_table, &leaders, &watches, &job_table, &claims}) {
       context.replica.observe(*observer);
     }
     for (ConnectionObserver* observer :
-         std::initializer_list<ConnectionObserver*>{&sessions, &leaders, &watches, &listings}) {
+         std::initializer_list<ConnectionObserver*>{&sessions, &leaders, &watches, &listings, &jobs}) {
       gateway.observe(*observer);
     }
     sessions.observe(locks);
+    sessions.observe(claims);
     sessions.report_progress([this](const Connection& connection) { return watches.progress(connection); });
     lock_table.listen({.granted = [this](const Record& record) { locks.granted(record); },
                        .changed = [this](std::string_view lock) { leaders.changed(lock); }});
@@ -62,6 +66,11 @@ struct Agent::Parts {
   Locks locks{context, router, pipeline, sessions, lock_table};
   Leaders leaders{context, router, pipeline, lock_table};
   Watches watches{context, router, pipeline, history, snapshots, leaders};
+  JobTable job_table{context, [this] { return link.database_ms(); }};
+  Carrier carrier{context, pipeline, link, job_table};
+  Jobs jobs{context, router, pipeline, job_table};
+  Claims claims{context, router, pipeline, sessions, job_table};
+  Reports reports{context, router, pipeline, sessions, job_table, carrier};
   Admin admin{context, router, pipeline, link, session_table, gateway.clients()};
 
   bool shutting_down = false;
@@ -127,6 +136,10 @@ Stats Agent::stats() const {
   for (const auto& [agent, sessions] : parts_->session_table.by_agent()) stats.sessions += sessions.size();
   for (const Contender& contender : parts_->lock_table.under("/"))
     ++(contender.held ? stats.locks_held : stats.lock_waiters);
+  for (const auto& [type, submitted_ms, job] : parts_->job_table.active()) {
+    ++stats.jobs_active;
+    stats.tasks_running += parts_->job_table.find(job)->running.size();
+  }
   return stats;
 }
 

@@ -23,9 +23,11 @@ struct Traffic {
 
 struct Stats {
   wire::StatusReply status;
-  std::size_t sessions = 0;  ///< With records, in the whole namespace, as are the next two.
+  std::size_t sessions = 0;  ///< With records, in the whole namespace, as are the next four.
   std::size_t locks_held = 0;
   std::size_t lock_waiters = 0;
+  std::size_t jobs_active = 0;
+  std::size_t tasks_running = 0;
   std::size_t watches = 0;
   Revision watch_lag = 0;
 };

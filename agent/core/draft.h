@@ -34,6 +34,10 @@ class Draft {
   void require_silence(Silence silence) { append_.silences.push_back(silence); }
   void raise_floor(Revision floor) { append_.floor = std::max(append_.floor, floor); }
 
+  /// The open transaction needs the changes so far to be committed first, and must begin the next batch.
+  void postpone() { postponed_ = true; }
+  bool postponed() const { return postponed_; }
+
   /// Takes back the open transaction's changes. Its reads stay noted, since its refusal rests on them.
   void roll_back();
   /// Closes the open transaction, and returns how many changes it has.
@@ -65,6 +69,7 @@ class Draft {
   Usage usage_;
   Usage usage_at_begin_;
   std::size_t bytes_ = 0;
+  bool postponed_ = false;
 };
 
 }  // namespace muster::core

@@ -93,7 +93,7 @@ std::optional<Error> Gateway::refusal(const Connection& connection, std::string_
   if (!too_many && !too_large) return std::nullopt;
   // A client at its limit must still be able to keep its session, and to give things up.
   if (method == "ping" || method == "unwatch") return std::nullopt;
-  const bool lets_go = method == "unlock" || method == "hello" || method == "end";
+  const bool lets_go = method == "unlock" || method == "unclaim" || method == "hello" || method == "end";
   if (lets_go && connection.requests < 2 * context_.settings.max_requests + 2) return std::nullopt;
   if (too_many) {
     return Error{Code::kLimit, fmt::format("a client is limited to {} requests in flight (max-requests)",

@@ -122,7 +122,7 @@ bool Greeter::plan_move(Draft& draft, const wire::Resume& resume) const {
     update_session(draft, resume.session, *detail);
   }
   for (const Record& record : draft.owned_by(resume.session)) {
-    if (record.kind() == Kind::kLock && !std::ranges::binary_search(resume.locks, handle_of(record))) {
+    if (has_handle(record) && !std::ranges::binary_search(resume.locks, handle_of(record))) {
       draft.erase(record, author);
     }
   }
@@ -178,7 +178,7 @@ void Greeter::welcome(Request& request, bool resumed, bool rewound) {
   // The heartbeat has yet to quicken for a new session with a short timeout. No lease is better than one about to end.
   if (!resumed && reply.lease_ms < reply.session_timeout_ms / 2) reply.lease_ms = 0;
   for (const Record& record : context_.replica.records().owned_by(session.id)) {
-    if (record.kind() == Kind::kLock) reply.locks.push_back(handle_of(record));
+    if (has_handle(record)) reply.locks.push_back(handle_of(record));
   }
   request.reply_with([reply = std::move(reply), secret = session.detail.secret] {
     wire::HelloReply with_secret = reply;

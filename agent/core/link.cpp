@@ -15,6 +15,8 @@ constexpr Duration kFastestPoll = 2ms;
 constexpr Duration kSlowestPoll = 50ms;
 /// Listening goes on this long after the last watcher or waiter, since another is likely.
 constexpr Duration kListenLinger = 10s;
+/// Publishing a job stops waiting for a silent agent, which must by then have stopped saying that it is in touch.
+constexpr Duration kStaleAfter = 5s;
 /// For a heartbeat that wants no events.
 constexpr Revision kPastAnyHead = std::numeric_limits<Revision>::max() - 1;
 
@@ -208,7 +210,7 @@ void Link::heard(const Heartbeat& heartbeat, Tail tail) {
   if (!unconfirmed_) unconfirmed_ = Beat{call_sent_, tail.head};
   if (load_) return;
   janitor_.heard(tail, heartbeat.only, listener_.interval());
-  if (heartbeat.only == AgentId{}) roster_ = tail.agents;
+  if (heartbeat.only == AgentId{}) roster_ = {tail.agents, tail.head, tail.now_ms, call_sent_};
   follow(asked_after_, std::move(tail));
 }
 
@@ -216,6 +218,10 @@ void Link::confirm_beat() {
   if (!unconfirmed_ || reload_ || lost_ || context_.replica.revision() < unconfirmed_->head) return;
   renewed_ = std::exchange(unconfirmed_, std::nullopt)->sent;
   join_backoff_ = {};
+  if (context_.now >= *renewed_ + kStaleAfter) return;
+  staleness_.set(*renewed_ + kStaleAfter, [this] {
+    if (in_touch_) set_problem("no heartbeat has committed for 5 s");
+  });
   set_problem({});
 }
 

@@ -43,7 +43,13 @@ class Link {
   void beat_now() { beat_sent_.reset(); }
   /// The same, and has it bring every agent's row.
   void refresh_roster() { roster_wanted_ = true; }
-  const std::vector<AgentRow>& roster() const { return roster_; }
+  struct Roster {
+    std::vector<AgentRow> agents;
+    Revision head = 0;
+    std::int64_t now_ms = 0;
+    Instant asked;
+  };
+  const Roster& roster() const { return roster_; }
 
   /// Voids history, and evicts every session, unless that has been done since `seen`. Revisions go on above `seen`.
   void mark_rewind(Revision seen, std::function<void()> done);
@@ -115,8 +121,9 @@ class Link {
   Instant call_sent_;
   std::optional<Beat> unconfirmed_;
   std::optional<Instant> renewed_;
+  Timer staleness_{context_.timers};
   bool roster_wanted_ = false;
-  std::vector<AgentRow> roster_;
+  Roster roster_;
   std::int64_t database_ms_ = 0;
   Instant database_ms_at_;
 

@@ -59,10 +59,7 @@ class Locks::JoinOperation final : public Operation {
   void fail(const Error& error) override {
     // Whatever became of the record, it is removed, so the outcome is known.
     if (!locks_.is_current(place_)) return;
-    locks_.leave(place_, error.code != Code::kUnknownOutcome
-                             ? error
-                             : Error{Code::kUnavailable,
-                                     "the database " + locks_.context_.settings.database + " did not answer in time"});
+    locks_.leave(place_, known_failure(error, locks_.context_));
   }
 
  private:

@@ -16,6 +16,11 @@ std::chrono::milliseconds turn_for(std::size_t bytes) {
   return 500ms + std::chrono::milliseconds(bytes / kBytesPerMs);
 }
 
+Error no_answer(const Context& context, const std::string& problem) {
+  return {Code::kUnavailable, "the database " + context.settings.database + " did not answer in time" +
+                                  (problem.empty() ? "" : ": " + problem)};
+}
+
 class Chore final : public Operation {
  public:
   Chore(std::function<void(Draft&)> plan, std::function<void()> finish)
@@ -32,6 +37,10 @@ class Chore final : public Operation {
 };
 
 }  // namespace
+
+Error known_failure(const Error& error, const Context& context) {
+  return error.code == Code::kUnknownOutcome ? no_answer(context, {}) : error;
+}
 
 void Pipeline::submit(std::unique_ptr<Operation> operation) {
   watch_deadline(operation->deadline);
@@ -54,6 +63,10 @@ void Pipeline::plan_batch() {
   while (!queue_.empty() && batch.planned.size() < kMaxBatchOperations &&
          draft.bytes() < context_.settings.batch_bytes) {
     queue_.front()->plan(draft);
+    if (draft.postponed()) {
+      draft.roll_back();
+      break;
+    }
     batch.planned.push_back({std::move(queue_.front()), draft.end_transaction()});
     queue_.pop_front();
   }
@@ -191,8 +204,7 @@ bool Pipeline::expire(Operation& operation, bool may_commit) {
   } else if (may_commit) {
     operation.fail(unknown_outcome());
   } else {
-    operation.fail({Code::kUnavailable, "the database " + context_.settings.database + " did not answer in time" +
-                                            (stuck() ? ": " + problem_ : "")});
+    operation.fail(no_answer(context_, problem_));
   }
   return true;
 }

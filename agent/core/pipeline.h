@@ -34,6 +34,9 @@ class Operation {
   const Instant deadline;
 };
 
+/// The failure of an operation that is undone if it did commit, so that its outcome is known after all.
+Error known_failure(const Error& error, const Context& context);
+
 /// Operations take effect in the order that they were submitted. One batch is in flight at a time.
 class Pipeline {
  public:

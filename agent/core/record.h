@@ -29,6 +29,11 @@ enum class Kind : std::uint8_t {
   kLock = 2,
   /// Key: "rewound". History before its revision is void.
   kMarker = 3,
+  // Jobs, their tasks, workers' claims on those, and the parts that they stage: see jobs/job_layout.h.
+  kJob = 4,
+  kTask = 5,
+  kClaim = 6,
+  kPart = 7,
 };
 
 /// Who wrote a record.
@@ -59,7 +64,7 @@ class AuthorTable {
 struct RecordFields {
   Kind kind = Kind::kData;
   std::string_view key;     ///< UTF-8, at most kMaxRecordKeyBytes.
-  std::string_view value;   ///< Any bytes, at most 1 MiB.
+  std::string_view value;   ///< Any bytes, at most 2 MiB.
   std::string_view detail;  ///< A JSON object, or empty.
   SessionId owner{};        ///< The session whose end removes it.
   AuthorPtr author;

@@ -90,4 +90,28 @@ void read(Pipeline& pipeline, Request request, bool cached, Instant deadline, An
   pipeline.submit(std::make_unique<ReadOperation>(std::move(request), mode, deadline, std::move(answer)));
 }
 
+/// Runs `plan(draft)`, which gives a wire::Result, as a transaction. Once that is committed, calls
+/// `answer(request, value)`. An error takes the transaction's changes back, and is the reply.
+template <class Plan, class AnswerWrite>
+void write(Pipeline& pipeline, Request request, Instant deadline, Plan plan, AnswerWrite answer) {
+  class WriteOperation final : public RequestOperation {
+   public:
+    WriteOperation(Request its_request, Instant its_deadline, Plan its_plan, AnswerWrite its_answer)
+        : RequestOperation(std::move(its_request), Mode::kWrite, its_deadline),
+          plan_(std::move(its_plan)),
+          answer_(std::move(its_answer)) {}
+
+    void plan(Draft& draft) override {
+      if (!result_.emplace(plan_(draft))) draft.roll_back();
+    }
+    void finish() override { *result_ ? answer_(request_, **result_) : fail(result_->error()); }
+
+   private:
+    Plan plan_;
+    AnswerWrite answer_;
+    std::optional<std::invoke_result_t<Plan, Draft&>> result_;
+  };
+  pipeline.submit(std::make_unique<WriteOperation>(std::move(request), deadline, std::move(plan), std::move(answer)));
+}
+
 }  // namespace muster::core

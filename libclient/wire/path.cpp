@@ -32,12 +32,15 @@ bool is_printable(std::string_view text) {
   return is_utf8(text);
 }
 
+std::string_view clip(std::string_view text, std::size_t bytes) {
+  while (bytes > 0 && bytes < text.size() && (text[bytes] & 0xc0) == 0x80) --bytes;
+  return text.substr(0, bytes);
+}
+
 std::string quote(std::string_view text) {
   constexpr std::size_t kShownBytes = 120;
   constexpr std::string_view kHex = "0123456789abcdef";
-  std::size_t size = std::min(text.size(), kShownBytes);
-  while (size > 0 && size < text.size() && (text[size] & 0xc0) == 0x80) --size;
-  const std::string_view shown = text.substr(0, size);
+  const std::string_view shown = clip(text, kShownBytes);
   const bool printable = is_printable(shown);
   std::string result = "'";
   for (const char byte : shown) {
@@ -47,7 +50,7 @@ std::string quote(std::string_view text) {
       result += {'\\', 'x', kHex[(byte >> 4) & 15], kHex[byte & 15]};
     }
   }
-  return result + (size < text.size() ? "...'" : "'");
+  return result + (shown.size() < text.size() ? "...'" : "'");
 }
 
 std::optional<Error> normalize(std::string& path) {

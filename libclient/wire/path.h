@@ -23,6 +23,9 @@ bool is_utf8(std::string_view text);
 /// Whether `text` is UTF-8 with no control character.
 bool is_printable(std::string_view text);
 
+/// At most `bytes` from the start of `text`, ending between UTF-8 characters.
+std::string_view clip(std::string_view text, std::size_t bytes);
+
 /// The start of `text` in quotes, escaped so that it is safe in a message, a log or a terminal.
 std::string quote(std::string_view text);
 

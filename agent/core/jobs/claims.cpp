@@ -1,0 +1,284 @@
+#include "agent/core/jobs/claims.h"
+
+#include <algorithm>
+
+#include "libclient/wire/path.h"
+
+namespace muster::core {
+namespace {
+
+Error no_task(const wire::Claim& asked) {
+  return {Code::kBusy, "no task of the type " + wire::quote(asked.type) + " is waiting"};
+}
+
+Error no_more_tasks() { return {Code::kCancelled, "the job has no more tasks"}; }
+
+}  // namespace
+
+class Claims::ClaimOperation final : public Operation {
+ public:
+  ClaimOperation(Claims& claims, WaiterPtr waiter)
+      : Operation(Mode::kWrite, std::max(waiter->give_up, claims.context_.deadline(waiter->asked.timeout_ms))),
+        claims_(claims),
+        waiter_(std::move(waiter)) {}
+
+  void plan(Draft& draft) override {
+    // Another agent took the last choice, so this one moves its workers to another part of the job.
+    const bool beaten = std::exchange(taken_, std::nullopt).has_value();
+    refusal_.reset();
+    if (!waiter_->request) return;
+    for (const Job* job : claims_.jobs_for(*waiter_)) {
+      std::int64_t& next = claims_.next_task_[job->id()];
+      if (beaten) next = claims_.context_.make_id<std::int64_t>() % (job->stored.info.tasks + 1);
+      auto index = job->ready.lower_bound(next);
+      for (std::size_t left = job->ready.size(); left > 0; --left, ++index) {
+        if (index == job->ready.end()) index = job->ready.begin();
+        const Record& record = job->tasks.at(*index).record;
+        if (draft.peek(Kind::kTask, record.key()) != record) continue;
+        next = *index + 1;
+        return take(draft, *job, *index);
+      }
+    }
+  }
+
+  void finish() override {
+    stop_trying();
+    const WaiterPtr& waiter = waiter_;
+    if (!waiter->request) {
+      if (taken_) claims_.give_back(waiter->session, waiter->asked.handle);
+    } else if (taken_) {
+      const Job& job = *claims_.table_.find(taken_->job);
+      const Task& task = job.tasks.at(taken_->task);
+      waiter->request->reply_with(
+          [of = *taken_, label = job.stored.info.label, prefix = job.stored.info.prefix, record = task.record,
+           text = task.stored.text,
+           at = claims_.context_.replica.position()] { return wire::ClaimReply{of, label, prefix, text, at}; });
+      claims_.running_[{waiter->session->id, waiter->asked.handle}] = std::move(waiter->interest);
+      claims_.end_wait(waiter, std::nullopt);
+    } else if (refusal_) {
+      claims_.end_wait(waiter, refusal_);
+    } else {
+      claims_.tried_in_vain(waiter);
+    }
+    claims_.offer(waiter->asked.type);
+  }
+
+  void fail(const Error& error) override {
+    stop_trying();
+    // Whatever became of the claim, it is given back, so the outcome is known.
+    if (waiter_->request) claims_.end_wait(waiter_, known_failure(error, claims_.context_));
+    claims_.give_back(waiter_->session, waiter_->asked.handle);
+    claims_.offer(waiter_->asked.type);
+  }
+
+ private:
+  void stop_trying() { --claims_.lines_.at(waiter_->asked.type).trying; }
+
+  void take(Draft& draft, const Job& job, std::int64_t index) {
+    const Session& session = *waiter_->session;
+    if ((refusal_ = claims_.sessions_.enrol(draft, session))) return;
+    const Task& task = job.tasks.at(index);
+    const StoredTask next{.text = task.stored.text,
+                          .attempts = task.stored.attempts + 1,
+                          .forgiven = task.stored.forgiven,
+                          .handle = waiter_->asked.handle};
+    if (task.stored.attempts > 0) {
+      for (const Record& part : draft.with_prefix(Kind::kPart, task.record.key())) draft.erase(part, session.author);
+    }
+    draft.put(make_task_record(job.id(), index, next, session.author), draft.get(Kind::kTask, task.record.key()));
+    draft.put(Record({.kind = Kind::kClaim,
+                      .key = claim_key(job.id(), index, next.handle),
+                      .owner = session.id,
+                      .author = session.author}),
+              {});
+    taken_ = wire::Attempt{job.id(), index, next.attempts};
+  }
+
+  Claims& claims_;
+  WaiterPtr waiter_;
+  std::optional<wire::Attempt> taken_;
+  std::optional<Error> refusal_;
+};
+
+Claims::Claims(Context& context, Router& router, Pipeline& pipeline, Sessions& sessions, JobTable& table)
+    : context_(context), pipeline_(pipeline), sessions_(sessions), table_(table) {
+  router.on(*this, &Claims::claim);
+  router.on(*this, &Claims::unclaim);
+  table.listen([this](JobId id) { changed(id); });
+}
+
+void Claims::claim(Request request, wire::Claim message) {
+  const auto session = Sessions::owner(request.connection());
+  if (!session) return request.fail(session.error());
+  const Name name{(*session)->id, message.handle};
+  if (message.handle <= wire::LockHandle{} || waiters_.contains(name) || running_.contains(name)) {
+    return request.fail({Code::kInvalid, "claim: 'handle' must be above 0, and not in use"});
+  }
+  if (message.type.empty() || message.type.size() > wire::kMaxNameBytes) {
+    return request.fail({Code::kInvalid, "claim: 'type' must have from 1 to 255 bytes"});
+  }
+  const auto waiter = waiters_[name] = std::make_shared<Waiter>(context_.timers);
+  waiter->session = *session;
+  waiter->give_up = message.wait_ms ? context_.after_ms(*message.wait_ms) : kNever;
+  waiter->asked = std::move(message);
+  waiter->request.emplace(std::move(request));
+  waiter->turn = ++last_turn_;
+  waiter->interest = Share(context_.interest);
+  try_for(waiter);
+}
+
+void Claims::unclaim(Request request, wire::Unclaim message) {
+  const std::shared_ptr<Session> session = request.connection().session;
+  if (const auto waiter = waiters_.find({session->id, message.handle}); waiter != waiters_.end()) {
+    end_wait(waiter->second, Error{Code::kCancelled, "the wait was cancelled"});
+  }
+  running_.erase({session->id, message.handle});
+  give_back(session, message.handle, [this, asked = std::make_shared<Request>(std::move(request))] {
+    asked->reply(context_.replica.position());
+  });
+}
+
+std::vector<const Job*> Claims::jobs_for(const Waiter& waiter) const {
+  std::vector<const Job*> found;
+  const JobTable::Active& active = table_.active();
+  for (auto rank = active.lower_bound({waiter.asked.type, INT64_MIN, {}});
+       rank != active.end() && std::get<std::string>(*rank) == waiter.asked.type; ++rank) {
+    const Job& job = *table_.find(std::get<JobId>(*rank));
+    if (job.ready.empty() || context_.now >= job.deadline) continue;
+    if (waiter.asked.job != JobId{} && waiter.asked.job != job.id()) continue;
+    if (job.allows(context_.access, waiter.request->peer(), Right::kWrite)) found.push_back(&job);
+  }
+  return found;
+}
+
+bool Claims::is_hopeless(const Waiter& waiter) const {
+  if (waiter.asked.job == JobId{}) return false;
+  const Job* job = table_.find(waiter.asked.job);
+  return job == nullptr || !job->active() || job->loaded() || job->stored.info.type != waiter.asked.type;
+}
+
+void Claims::try_for(const WaiterPtr& waiter) {
+  Line& line = lines_[waiter->asked.type];
+  line.idle.erase(waiter->turn);
+  ++line.trying;
+  waiter->patience.cancel();
+  pipeline_.submit(std::make_unique<ClaimOperation>(*this, waiter));
+}
+
+void Claims::tried_in_vain(const WaiterPtr& waiter) {
+  if (is_hopeless(*waiter)) return end_wait(waiter, no_more_tasks());
+  if (context_.now >= waiter->give_up) {
+    // A task that came while the try was in flight still counts.
+    return jobs_for(*waiter).empty() ? end_wait(waiter, no_task(waiter->asked)) : try_for(waiter);
+  }
+  lines_.at(waiter->asked.type).idle[waiter->turn] = waiter;
+  if (waiter->give_up == kNever) return;
+  waiter->patience.set(waiter->give_up, [this, weak = std::weak_ptr(waiter)] {
+    const WaiterPtr impatient = weak.lock();
+    end_wait(impatient, no_task(impatient->asked));
+  });
+}
+
+/// Wakes as many waiters as there are tasks for, and forgets a line with none.
+void Claims::offer(const std::string& type) {
+  const auto line = lines_.find(type);
+  if (line == lines_.end()) return;
+  auto& [idle, trying] = line->second;
+  for (auto next = idle.begin(); next != idle.end();) {
+    const WaiterPtr waiter = next->second;
+    std::size_t ready = 0;
+    for (const Job* job : jobs_for(*waiter)) ready += job->ready.size();
+    // Each try that ends calls this again, so nobody is passed over for good.
+    if (ready > 0 && ready <= trying) break;
+    if (ready > 0) try_for(waiter);
+    next = idle.upper_bound(waiter->turn);
+  }
+  if (idle.empty() && trying == 0) lines_.erase(line);
+}
+
+void Claims::changed(JobId id) {
+  const Job* job = table_.find(id);
+  if (job != nullptr && !job->ready.empty()) return offer(job->stored.info.type);
+  if (job != nullptr && job->active() && !job->loaded()) return;
+  next_task_.erase(id);
+  std::vector<WaiterPtr> hopeless;
+  for (const auto& [name, waiter] : waiters_) {
+    if (waiter->asked.job == id) hopeless.push_back(waiter);
+  }
+  for (const WaiterPtr& waiter : hopeless) end_wait(waiter, no_more_tasks());
+}
+
+void Claims::end_wait(WaiterPtr waiter, const std::optional<Error>& error) {
+  if (error) waiter->request->fail(*error);
+  waiter->request.reset();
+  waiter->patience.cancel();
+  waiter->interest = {};
+  waiters_.erase({waiter->session->id, waiter->asked.handle});
+  const auto line = lines_.find(waiter->asked.type);
+  if (line == lines_.end()) return;
+  line->second.idle.erase(waiter->turn);
+  if (line->second.idle.empty() && line->second.trying == 0) lines_.erase(line);
+}
+
+void Claims::drop_waiters(const Session& session, const std::optional<Error>& error) {
+  for (auto next = waiters_.lower_bound({session.id, {}}); next != waiters_.end() && next->first.first == session.id;
+       next = waiters_.lower_bound({session.id, {}})) {
+    end_wait(next->second, error);
+  }
+}
+
+void Claims::give_back(std::shared_ptr<Session> session, wire::LockHandle handle, std::function<void()> done) {
+  pipeline_.submit(
+      [this, session = std::move(session), handle](Draft& draft) {
+        if (!sessions_.serves(draft, session->id)) return;
+        for (const Record& claim : draft.owned_by(session->id)) {
+          if (claim.kind() != Kind::kClaim || handle_of(claim) != handle) continue;
+          const Record record = draft.get(Kind::kTask, task_key(job_of(claim), task_of(claim)));
+          StoredTask task = stored_task(record);
+          ++task.forgiven;
+          draft.put(make_task_record(job_of(claim), task_of(claim), task, session->author), record);
+          draft.erase(claim, session->author);
+        }
+      },
+      std::move(done));
+}
+
+void Claims::resumed(const std::shared_ptr<Session>& session) {
+  drop_waiters(*session, Error{Code::kCancelled, "the session was resumed; claim again"});
+  for (const Record& record : context_.replica.records().owned_by(session->id)) {
+    if (record.kind() == Kind::kClaim) running_[{session->id, handle_of(record)}] = Share(context_.interest);
+  }
+}
+
+void Claims::closed(Session& session) {
+  drop_waiters(session, Error{Code::kSessionEnded, "the session ended while it waited for a task"});
+  running_.erase(running_.lower_bound({session.id, {}}),
+                 running_.upper_bound({session.id, wire::LockHandle{INT64_MAX}}));
+}
+
+void Claims::revoke(const Name& name) {
+  const std::shared_ptr<Session> session = sessions_.find(name.first);
+  if (!session || session->connection == nullptr) return;
+  session->connection->send(
+      [revoked = wire::Revoked{name.second}](std::string& out) { wire::write_notification(out, revoked); });
+}
+
+void Claims::applied(const Event& event, const Record& previous) {
+  if (event.record.kind() != Kind::kClaim || event.action != Action::kDelete) return;
+  const Name name{previous.owner(), handle_of(previous)};
+  // A cancellation changes the job's record before it takes the claims.
+  if (running_.erase(name) > 0 && !table_.find(job_of(previous))->active()) revoke(name);
+}
+
+void Claims::reloaded() {
+  absl::btree_set<Name> standing;
+  for (const Record& claim : context_.replica.records().with_prefix(Kind::kClaim)) {
+    standing.insert({claim.owner(), handle_of(claim)});
+  }
+  absl::erase_if(running_, [&](const auto& entry) {
+    if (!standing.contains(entry.first)) revoke(entry.first);
+    return !standing.contains(entry.first);
+  });
+}
+
+}  // namespace muster::core

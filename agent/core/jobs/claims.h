@@ -1,0 +1,78 @@
+// Handing tasks to the local workers that wait for them.
+#pragma once
+
+#include <absl/container/btree_map.h>
+
+#include <map>
+#include <memory>
+
+#include "agent/core/jobs/job_table.h"
+#include "agent/core/sessions.h"
+
+namespace muster::core {
+
+/// A claim is a record that its worker's session owns, so the end of the session frees the task in the same
+/// transaction.
+class Claims final : public Observer, public SessionObserver {
+ public:
+  Claims(Context& context, Router& router, Pipeline& pipeline, Sessions& sessions, JobTable& table);
+
+  void applied(const Event& event, const Record& previous) override;
+  void reloaded() override;
+  void resumed(const std::shared_ptr<Session>& session) override;
+  void detached(Session& session) override { drop_waiters(session, std::nullopt); }
+  void closed(Session& session) override;
+
+ private:
+  class ClaimOperation;
+
+  struct Waiter {
+    explicit Waiter(Timers& timers) : patience(timers) {}
+
+    std::shared_ptr<Session> session;
+    wire::Claim asked;
+    std::optional<Request> request;  ///< Empty once the wait is over.
+    std::uint64_t turn = 0;
+    Instant give_up = kNever;
+    Timer patience;
+    Share interest;
+  };
+  using WaiterPtr = std::shared_ptr<Waiter>;
+  using Name = std::pair<SessionId, wire::LockHandle>;
+
+  /// The waiters for one type that are not in the pipeline, first come first, and how many are.
+  struct Line {
+    absl::btree_map<std::uint64_t, WaiterPtr> idle;
+    std::size_t trying = 0;
+  };
+
+  void claim(Request request, wire::Claim message);
+  void unclaim(Request request, wire::Unclaim message);
+
+  void try_for(const WaiterPtr& waiter);
+  void tried_in_vain(const WaiterPtr& waiter);
+  void offer(const std::string& type);
+  void changed(JobId id);
+  /// The running jobs whose tasks the waiter may take, oldest first.
+  std::vector<const Job*> jobs_for(const Waiter& waiter) const;
+  bool is_hopeless(const Waiter& waiter) const;
+  void end_wait(WaiterPtr waiter, const std::optional<Error>& error);
+  void drop_waiters(const Session& session, const std::optional<Error>& error);
+  void revoke(const Name& name);
+  void give_back(std::shared_ptr<Session> session, wire::LockHandle handle, std::function<void()> done = {});
+
+  Context& context_;
+  Pipeline& pipeline_;
+  Sessions& sessions_;
+  const JobTable& table_;
+
+  absl::btree_map<Name, WaiterPtr> waiters_;
+  std::map<std::string, Line> lines_;
+  std::uint64_t last_turn_ = 0;
+  /// Where to look for a ready task, so that the claims of one batch do not step over each other's.
+  absl::btree_map<JobId, std::int64_t> next_task_;
+  /// One for each running task of a local worker, which wants to hear promptly of a cancellation.
+  absl::btree_map<Name, Share> running_;
+};
+
+}  // namespace muster::core

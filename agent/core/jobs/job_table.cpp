@@ -1,0 +1,196 @@
+#include "agent/core/jobs/job_table.h"
+
+#include <algorithm>
+
+namespace muster::core {
+namespace {
+
+constexpr std::size_t kMaxShownWorkers = 64;
+
+template <class Set, class Member>
+void include(Set& set, const Member& member, std::int64_t sign) {
+  sign > 0 ? void(set.insert(member)) : void(set.erase(member));
+}
+
+std::int64_t submitted_ms(const Job& job) {
+  return job.stored.info.submitted_ms != 0 ? job.stored.info.submitted_ms : job.record.time_ms();
+}
+
+JobTable::Active::value_type rank_of(const Job& job) { return {job.stored.info.type, submitted_ms(job), job.id()}; }
+
+}  // namespace
+
+wire::JobInfo Job::describe(bool in_full) const {
+  wire::JobInfo info = stored.info;
+  info.submitted_ms = submitted_ms(*this);
+  if (ended()) info.ended_ms = record.time_ms();
+  if (state() == JobState::kCommitted) {
+    info.committed_ms = record.time_ms();
+    info.commit_revision = record.revision();
+  }
+  if (active()) {
+    info.tasks_done = done;
+    info.tasks_running = std::ssize(running);
+    info.attempts = attempts;
+    info.staged = staged.rows;
+    info.good = good;
+    info.bad = bad;
+  }
+  if (!in_full) {
+    info.bad_rows.clear();
+    info.workers.clear();
+  } else if (active()) {
+    info.bad_rows = first_bad_rows();
+    absl::btree_set<std::string_view> seen;
+    for (auto task = tasks.begin(); task != tasks.end() && seen.size() < kMaxShownWorkers; ++task) {
+      const Author& author = *task->second.record.author();
+      if (task->second.stored.attempts == 0 || !seen.insert(author.json).second) continue;
+      info.workers.push_back({author.name, author.host, author.pid});
+    }
+  }
+  return info;
+}
+
+std::vector<wire::BadRow> Job::first_bad_rows() const {
+  std::vector<wire::BadRow> rows;
+  for (const std::int64_t index : with_bad_rows) {
+    for (const wire::BadRow& row : tasks.at(index).stored.bad_rows) {
+      if (rows.size() == wire::kMaxBadRows) return rows;
+      rows.push_back(row);
+    }
+  }
+  return rows;
+}
+
+bool Job::allows(const Access& access, const Peer& peer, Right right) const {
+  return std::ranges::all_of(stored.scope, [&](const std::string& path) { return access.allows(peer, right, path); });
+}
+
+const Job* JobTable::find(JobId job) const {
+  const auto found = jobs_.find(job);
+  return found == jobs_.end() ? nullptr : &found->second;
+}
+
+const Job* JobTable::find(JobId job, std::string_view label) const {
+  if (job != JobId{}) return find(job);
+  // A label is used again only after its job was cancelled, which was that job's last change.
+  const Job* latest = nullptr;
+  for (const Record& record : context_.replica.records().with_prefix(Kind::kJob, label_prefix(label))) {
+    const Job* other = find(stored_job(record).info.job);
+    if (other->stored.info.label != label) continue;
+    if (latest == nullptr || record.revision() > latest->record.revision()) latest = other;
+  }
+  return latest;
+}
+
+void JobTable::applied(const Event& event, const Record& previous) {
+  take(event.record, previous, event.action != Action::kDelete);
+}
+
+void JobTable::take(const Record& record, const Record& previous, bool present) {
+  const Kind kind = record.kind();
+  if (kind == Kind::kJob) return take_job(record, previous, present);
+  if (kind != Kind::kTask && kind != Kind::kClaim && kind != Kind::kPart) return;
+  Job& job = jobs_.at(job_of(record));
+  changed_.insert(job.id());
+
+  const std::int64_t index = task_of(record);
+  const auto [entry, added] = job.tasks.try_emplace(index);
+  Task& task = entry->second;
+  if (!added) tally(job, index, task, -1);
+  if (kind == Kind::kClaim) {
+    task.claim = present ? record : Record{};
+  } else if (kind == Kind::kPart) {
+    if (previous) task.staged.add(volume_of(previous), -1);
+    if (present) task.staged.add(volume_of(record));
+  } else if (present) {
+    task.record = record;
+    task.stored = stored_task(record);
+    const std::int64_t backoff_ms = task.stored.backoff_ms;
+    task.retry_at =
+        backoff_ms > 0 ? std::min(when(record.time_ms() + backoff_ms), context_.after_ms(backoff_ms)) : Instant{};
+  } else {
+    job.tasks.erase(entry);
+    return;
+  }
+  tally(job, index, task, 1);
+}
+
+void JobTable::take_job(const Record& record, const Record& previous, bool present) {
+  StoredJob stored = stored_job(present ? record : previous);
+  const JobId id = stored.info.job;
+  changed_.insert(id);
+  const auto [entry, added] = jobs_.try_emplace(id, context_.timers);
+  Job& job = entry->second;
+  if (!added && job.active()) active_.erase(rank_of(job));
+  if (!present) {
+    jobs_.erase(entry);
+    return;
+  }
+  job.record = record;
+  job.stored = std::move(stored);
+  if (job.active()) active_.insert(rank_of(job));
+  if (job.ended()) {
+    job.deadline = when(record.time_ms() + to_ms(kEndedJobLifetime));
+  } else if (added) {
+    job.deadline = when(submitted_ms(job) + job.stored.info.job_timeout_ms);
+  }
+}
+
+Instant JobTable::when(std::int64_t database_ms) const { return context_.after_ms(database_ms - database_ms_()); }
+
+/// Adds the task to its job's totals, or takes it out.
+void JobTable::tally(Job& job, std::int64_t index, const Task& task, std::int64_t sign) const {
+  const StoredTask& stored = task.stored;
+  job.attempts += sign * stored.attempts;
+  job.good += sign * stored.good;
+  job.bad += sign * stored.bad;
+  if (index > 0 && stored.done) job.done += sign;
+  if (index > 0 && (stored.done || task.claim)) job.staged.add(task.staged, sign);
+  if (!stored.bad_rows.empty()) include(job.with_bad_rows, index, sign);
+
+  if (stored.done) return;
+  if (task.claim) {
+    include(job.running, index, sign);
+  } else if (stored.attempts - stored.forgiven >= job.stored.info.max_attempts) {
+    include(job.exhausted, index, sign);
+  } else if (task.retry_at != Instant{}) {
+    include(job.backing_off, std::pair(task.retry_at, index), sign);
+  } else {
+    include(job.ready, index, sign);
+  }
+}
+
+void JobTable::await_retry(Job& job) {
+  if (job.backing_off.empty()) return;
+  job.retry.set(job.backing_off.begin()->first, [this, &job] {
+    while (!job.backing_off.empty() && job.backing_off.begin()->first <= context_.now) {
+      const std::int64_t index = job.backing_off.begin()->second;
+      job.backing_off.erase(job.backing_off.begin());
+      job.tasks.at(index).retry_at = {};
+      job.ready.insert(index);
+    }
+    changed_.insert(job.id());
+    settled();
+  });
+}
+
+void JobTable::settled() {
+  if (changed_.empty()) return;
+  for (const JobId id : std::exchange(changed_, {})) {
+    if (const auto job = jobs_.find(id); job != jobs_.end()) await_retry(job->second);
+    for (const auto& changed : listeners_) changed(id);
+  }
+}
+
+void JobTable::reloaded() {
+  for (const auto& [id, job] : jobs_) changed_.insert(id);
+  jobs_.clear();
+  active_.clear();
+  for (const Kind kind : {Kind::kJob, Kind::kTask, Kind::kClaim, Kind::kPart}) {
+    for (const Record& record : context_.replica.records().with_prefix(kind)) take(record, {}, true);
+  }
+  settled();
+}
+
+}  // namespace muster::core

@@ -1,0 +1,150 @@
+#include "agent/core/jobs/transitions.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "agent/core/key_rules.h"
+#include "libclient/wire/path.h"
+
+namespace muster::core {
+namespace {
+
+constexpr std::size_t kMaxCoveringPrefixes = 256;
+
+void store_job(Draft& draft, const Job& job, const StoredJob& next) {
+  draft.put(make_job_record(next, job.record.author()), draft.peek(Kind::kJob, job.record.key()));
+}
+
+/// Claims and parts go before their tasks, since the table files them under those.
+void sweep(Draft& draft, const Job& job) {
+  for (const Kind kind : {Kind::kClaim, Kind::kPart, Kind::kTask}) {
+    for (const Record& record : draft.with_prefix(kind, job_prefix(job.id()))) draft.erase(record, job.record.author());
+  }
+}
+
+/// The last write of each key, by plan order and then by row, sorted by key.
+std::vector<StoredRow> final_rows(const std::vector<Record>& parts) {
+  std::vector<StoredRow> rows;
+  for (const Record& part : parts) std::ranges::move(stored_rows(part), std::back_inserter(rows));
+  std::ranges::reverse(rows);
+  std::ranges::stable_sort(rows, {}, &StoredRow::key);
+  rows.erase(std::ranges::unique(rows, {}, &StoredRow::key).begin(), rows.end());
+  return rows;
+}
+
+/// Notes a read of all the sorted rows' keys as a few prefixes, each as long as their number allows, so that writes
+/// elsewhere do not conflict with the commit.
+void depend_on_keys(Draft& draft, const std::vector<StoredRow>& rows) {
+  std::vector<std::size_t> shared;
+  for (std::size_t row = 1; row < rows.size(); ++row) {
+    const std::string_view key = rows[row].key;
+    shared.push_back(static_cast<std::size_t>(std::ranges::mismatch(key, rows[row - 1].key).in1 - key.begin()));
+  }
+  std::size_t length = wire::kMaxKeyBytes;
+  if (shared.size() > kMaxCoveringPrefixes) {
+    std::ranges::nth_element(shared, shared.begin() + kMaxCoveringPrefixes);
+    length = shared[kMaxCoveringPrefixes];
+  }
+  std::optional<std::string_view> last;
+  for (const StoredRow& row : rows) {
+    const std::string_view prefix = wire::clip(row.key, length);
+    if (std::exchange(last, prefix) != prefix)
+      draft.depend({Dependency::On::kPrefix, Kind::kData, std::string(prefix)});
+  }
+}
+
+std::optional<Error> publish(Draft& draft, const Job& job, const std::vector<StoredRow>& rows, wire::JobInfo& info) {
+  const AuthorPtr& author = job.record.author();
+  if (info.replace) {
+    for (const Record& record : draft.subtree(info.prefix)) {
+      if (record.owner() != SessionId{} || std::ranges::binary_search(rows, record.key(), {}, &StoredRow::key))
+        continue;
+      draft.erase(record, author);
+      ++info.deleted;
+    }
+  } else {
+    depend_on_keys(draft, rows);
+  }
+  for (const StoredRow& row : rows) {
+    const Record previous = draft.peek(Kind::kData, row.key);
+    if (!row.erase) {
+      Record record({.key = row.key, .value = row.value, .author = author});
+      if (auto error = check_ownership(record, previous)) return error;
+      draft.put(std::move(record), previous);
+      ++info.written;
+    } else if (previous) {
+      draft.erase(previous, author);
+      ++info.deleted;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<StoredJob> read_job(Draft& draft, const Job& job) {
+  const Record record = draft.get(Kind::kJob, job.record.key());
+  if (!record) return std::nullopt;
+  if (record != job.record) return stored_job(record);
+  return StoredJob{job.describe(true), job.stored.digest, job.stored.scope};
+}
+
+void start_loading(Draft& draft, const Job& job, const std::vector<Record>& parts) {
+  StoredJob next = *read_job(draft, job);
+  next.info.state = JobState::kLoading;
+  for (const Record& part : parts) {
+    for (const StoredRow& row : stored_rows(part)) {
+      draft.put(make_task_record(job.id(), ++next.info.tasks, {.text = row.value}, job.record.author()), {});
+    }
+    draft.erase(part, job.record.author());
+  }
+  store_job(draft, job, next);
+}
+
+void cancel_job(Draft& draft, const Job& job, wire::Cause cause, std::string error) {
+  StoredJob next = *read_job(draft, job);
+  next.info.state = JobState::kCancelled;
+  next.info.cause = cause;
+  next.info.error = std::move(error);
+  next.info.tasks_running = 0;
+  store_job(draft, job, next);
+  sweep(draft, job);
+}
+
+void commit_job(Draft& draft, const Job& job, const Settings& settings) {
+  StoredJob next = *read_job(draft, job);
+  wire::JobInfo& info = next.info;
+  if (static_cast<double>(info.bad) > static_cast<double>(info.good + info.bad) * info.max_filter_ratio) {
+    return cancel_job(draft, job, wire::Cause::kQuality,
+                      fmt::format("{} of {} rows are bad, and the max filter ratio is {}", info.bad,
+                                  info.good + info.bad, info.max_filter_ratio));
+  }
+  if (auto problem = past_job_limits(job.staged)) return cancel_job(draft, job, wire::Cause::kLoading, *problem);
+
+  const std::vector<Record> parts = draft.with_prefix(Kind::kPart, job_prefix(job.id()));
+  const Draft::Usage before = draft.usage();
+  std::optional<Error> error = publish(draft, job, final_rows(parts), info);
+  if (!error) error = check_growth(settings, before, draft.usage());
+  if (error) {
+    draft.roll_back();
+    return cancel_job(draft, job, wire::Cause::kLoading, error->message);
+  }
+  info.state = JobState::kCommitted;
+  store_job(draft, job, next);
+}
+
+void finish_job(Draft& draft, const Job& job) {
+  StoredJob next = *read_job(draft, job);
+  next.info.state = JobState::kFinished;
+  sweep(draft, job);
+  store_job(draft, job, next);
+}
+
+std::optional<std::string> past_job_limits(Volume staged) {
+  if (std::cmp_greater(staged.rows, wire::kMaxJobKeys)) return "the job stages more than the limit of 250,000 keys";
+  if (std::cmp_greater(staged.bytes, wire::kMaxJobBytes)) return "the job stages more than the limit of 128 MiB";
+  return std::nullopt;
+}
+
+}  // namespace muster::core

@@ -1,0 +1,30 @@
+// A job's moves from one state to the next, each planned as part of one transaction.
+#pragma once
+
+#include <string>
+
+#include "agent/core/draft.h"
+#include "agent/core/jobs/job_table.h"
+
+namespace muster::core {
+
+/// The job as `draft` has it, with the table's counts. Noted as a read.
+std::optional<StoredJob> read_job(Draft& draft, const Job& job);
+
+/// PENDING to LOADING, with the tasks that the pending task staged in `parts`.
+void start_loading(Draft& draft, const Job& job, const std::vector<Record>& parts);
+
+/// PENDING or LOADING to CANCELLED. It takes back every claim, and discards what was staged.
+void cancel_job(Draft& draft, const Job& job, wire::Cause cause, std::string error);
+
+/// LOADING, with every task done, to COMMITTED with all the staged writes, or else to CANCELLED with none. It must
+/// begin its transaction.
+void commit_job(Draft& draft, const Job& job, const Settings& settings);
+
+/// COMMITTED to FINISHED.
+void finish_job(Draft& draft, const Job& job);
+
+/// Why a job that stages this much must be cancelled, if it must.
+std::optional<std::string> past_job_limits(Volume staged);
+
+}  // namespace muster::core
