@@ -3,12 +3,12 @@ add_subdirectory(wire)
 # The session logic has no I/O, so that tests can drive it in virtual time.
 add_library(muster_client_logic STATIC
   src/logic/calls.cpp src/logic/checks.cpp src/logic/locks.cpp src/logic/registrations.cpp src/logic/session.cpp
-  src/logic/watches.cpp)
+  src/logic/watches.cpp src/logic/jobs.cpp src/logic/tasks.cpp)
 target_link_libraries(muster_client_logic PUBLIC muster_wire)
 
 add_library(muster_client_driver OBJECT
   src/api_client.cpp src/api_keys.cpp src/api_locks.cpp src/api_watches.cpp src/client.cpp src/descriptor.cpp
-  src/results.cpp src/transport.cpp)
+  src/results.cpp src/transport.cpp src/api_jobs.cpp src/api_tasks.cpp src/job_results.cpp)
 foreach(part muster_client_logic muster_client_driver muster_wire)
   target_compile_options(${part} PRIVATE -ffunction-sections -fdata-sections)
   list(APPEND library_objects $<TARGET_OBJECTS:${part}>)

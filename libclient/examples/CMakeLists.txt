@@ -1,7 +1,7 @@
 pkg_check_modules(EXAMPLE_UV REQUIRED IMPORTED_TARGET libuv)
 
 add_custom_target(examples)
-foreach(source service.c scheduler.c uv_loop.c counter.cpp)
+foreach(source service.c scheduler.c squares.c uv_loop.c counter.cpp)
   get_filename_component(name ${source} NAME_WE)
   add_executable(example_${name} ${source})
   target_link_libraries(example_${name} PRIVATE muster::muster)

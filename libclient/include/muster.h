@@ -1,10 +1,10 @@
-/* libmuster: keys, watches, locks and elections, through the muster-agent on this host.
+/* libmuster: keys, watches, locks, elections and jobs, through the muster-agent on this host.
  *
  * Ownership
  *  - The library copies all that it is given. What it gives to a callback lives until the callback returns.
  *  - A blocking call's result is the caller's, to free with muster_result_free. Pass NULL if it is not wanted. After a
  *    failure it is set to NULL.
- *  - muster_close frees the client with its locks and watches.
+ *  - muster_close frees the client with its locks, watches, tasks and subscriptions.
  *  - Every string and muster_bytes from the library is followed by a NUL, and is never NULL.
  *  - In every struct that the caller fills, zero means the default. NULL stands for a struct of defaults.
  *
@@ -175,6 +175,10 @@ typedef struct muster_result {
   const muster_contender* locks;
   const muster_session_info* sessions;
   const muster_agent_info* agents;
+  const struct muster_job* jobs;
+  const struct muster_job* job;
+  const struct muster_task_info* task;
+  bool created;
 } muster_result;
 
 /* Frees a blocking call's result. NULL is allowed. */
@@ -437,6 +441,8 @@ muster_status muster_locks(muster_client* client, const char* path, const muster
 /* Stops a session's renewals. It ends when its client lets go or its timeout passes. Fills `revision`. */
 muster_status muster_evict(muster_client* client, int64_t session, const muster_options* options,
                            muster_result** result);
+
+#include "muster_jobs.h"
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

@@ -314,3 +314,5 @@ class Lock {
 };
 
 }  // namespace muster
+
+#include "muster_jobs.hpp"

@@ -84,6 +84,7 @@ struct muster_client : std::enable_shared_from_this<muster_client> {
 
   // These are for the session's callbacks, which run under the mutex.
   void deliver_answer(std::unique_ptr<muster::client::Answer> answer);
+  void deliver_in_order(std::unique_ptr<Delivery> delivery) { data_.queue.push_back(std::move(delivery)); }
   void deliver_urgently(std::unique_ptr<Delivery> delivery) { urgent_.queue.push_back(std::move(delivery)); }
   void deliver_event(muster::wire::WatchId watch, bool in_snapshot, std::size_t bytes, std::unique_ptr<Delivery> event);
   bool closing() const { return closing_; }

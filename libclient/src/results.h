@@ -7,6 +7,7 @@
 
 #include "libclient/include/muster.h"
 #include "libclient/wire/admin_messages.h"
+#include "libclient/wire/job_messages.h"
 #include "libclient/wire/key_messages.h"
 #include "libclient/wire/lock_messages.h"
 
@@ -51,6 +52,10 @@ struct OwnedResult : muster_result {
   void fill(const wire::StatusReply& reply);
   void fill(const wire::SessionsReply& reply);
   void fill(const wire::AgentsReply& reply);
+  void fill(const wire::JobInfo& info);
+  void fill(const wire::JobReply& reply);
+  void fill(const wire::JobsReply& reply);
+  void fill(const wire::ClaimReply& reply);
 
   Arena arena;
 };

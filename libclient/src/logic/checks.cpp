@@ -68,4 +68,10 @@ Refusal check(wire::Lock& request) {
   return check_pair(request);
 }
 
+Refusal check_job_name(std::string_view what, std::string_view name) {
+  if (!name.empty() && name.size() <= wire::kMaxNameBytes) return std::nullopt;
+  return wire::Error{name.empty() ? wire::Code::kInvalid : wire::Code::kLimit,
+                     "a job's " + std::string(what) + " must have from 1 to 255 bytes"};
+}
+
 }  // namespace muster::client

@@ -16,6 +16,8 @@ Refusal check(wire::Put& request);
 Refusal check(wire::Delete& request);
 Refusal check(wire::Txn& request);
 Refusal check(wire::Lock& request);
+/// `what` is "label" or "type".
+Refusal check_job_name(std::string_view what, std::string_view name);
 
 template <class Request>
 Refusal check(Request& request) {

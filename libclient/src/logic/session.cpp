@@ -105,6 +105,7 @@ void Session::dispatch(const wire::Envelope& message) {
   if (message.kind != wire::Envelope::Kind::kNotification) return;
   on<wire::Event>(message, [&](const auto& event) { watches_.receive(event); });
   on<wire::LeaderChanged>(message, [&](const auto& change) { watches_.receive(change); });
+  on<wire::Revoked>(message, [&](const auto& news) { tasks_.revoked(news.handle); });
   on<wire::Ended>(message, [&](const auto& news) { ended(news); });
   on<wire::Touch>(message, [&](const wire::Touch& touch) { touch.in_touch ? ping() : report_contact(false); });
   on<wire::Goodbye>(message, [&](const wire::Goodbye& goodbye) {
@@ -134,7 +135,8 @@ void Session::greet() {
   const bool resuming = context_.session != wire::SessionId{};
   wire::Hello hello{.name = settings_.name, .session_timeout_ms = settings_.session_timeout.count()};
   if (resuming) {
-    hello.resume = {context_.session, secret_, context_.owns, locks_.handles(), registry_, context_.calls.seen()};
+    hello.resume = {context_.session,     secret_, context_.owns, tasks_.with_handles(locks_.handles()), registry_,
+                    context_.calls.seen()};
   }
   needs_hello_ = false;
   greeting_ = true;
@@ -181,7 +183,7 @@ void Session::greeted(Time asked_at, bool resuming, const wire::HelloReply& repl
   context_.calls.set_obstacle("the agent at " + settings_.address + " is not taking requests");
   context_.calls.set_gate(Gate::kOpen);
 
-  locks_.release_strays(reply.locks);
+  locks_.release_strays(tasks_.greeted(reply.locks));
   watches_.greeted();
   registrations_.restore();
   if (!context_.lease.ample(context_.now())) ping();
@@ -267,6 +269,7 @@ void Session::disconnect(const std::string& reason) {
   const bool news = state_ != State::kConnecting && state_ != State::kDisconnected;
   if (needs_hello_ && !greeting_) hold_requests();
   locks_.lose_all({wire::Code::kSessionEnded, reason}, /*unsent_too=*/news);
+  tasks_.lose_all({wire::Code::kSessionEnded, reason});
   context_.lease.clear();
   if (news) enter(State::kDisconnected);
 }
@@ -315,6 +318,8 @@ void Session::end(Time deadline, const std::function<void()>& done) {
   ending_ = true;
   registrations_.close_all();
   locks_.close_all();
+  tasks_.close_all();
+  jobs_.close_all();
   if (!context_.owns && (!connected_ || open_requests() == (pinging_ ? 1U : 0U) + (greeting_ ? 1U : 0U))) return done();
   context_.calls.send(wire::End{}, {.deadline = deadline}, [done](const auto& /*outcome*/) { done(); });
 }
@@ -323,6 +328,8 @@ void Session::stop() {
   stopped_ = ending_ = true;
   registrations_.close_all();
   locks_.close_all();
+  tasks_.close_all();
+  jobs_.close_all();
   watches_.close_all();
   context_.calls.abort();
 }

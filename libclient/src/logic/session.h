@@ -8,8 +8,10 @@
 
 #include "libclient/src/logic/checks.h"
 #include "libclient/src/logic/context.h"
+#include "libclient/src/logic/jobs.h"
 #include "libclient/src/logic/locks.h"
 #include "libclient/src/logic/registrations.h"
+#include "libclient/src/logic/tasks.h"
 #include "libclient/src/logic/watches.h"
 #include "libclient/wire/admin_messages.h"
 #include "libclient/wire/session_messages.h"
@@ -74,6 +76,8 @@ class Session {
   Locks& locks() { return locks_; }
   Watches& watches() { return watches_; }
   Registrations& registrations() { return registrations_; }
+  Jobs& jobs() { return jobs_; }
+  Tasks& tasks() { return tasks_; }
 
   /// Gives up every lock and ends the session. `done` is called when nothing is left to wait for.
   void end(Time deadline, const std::function<void()>& done);
@@ -124,6 +128,8 @@ class Session {
   Locks locks_{context_, [this] { greet(); }};
   Watches watches_{context_};
   Registrations registrations_{context_, watches_, settings_.restore};
+  Jobs jobs_{context_};
+  Tasks tasks_{context_};
 
   State state_ = State::kConnecting;
   std::string secret_;

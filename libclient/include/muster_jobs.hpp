@@ -1,0 +1,164 @@
+// libmuster for C++17: load jobs. This is a part of muster.hpp. Each of these keeps its client open.
+#pragma once
+
+#ifndef MUSTER_H
+#error "include <muster.hpp> instead"
+#endif
+
+namespace muster {
+
+/// A job by its id, or the latest with a label.
+struct JobName {
+  JobName(std::int64_t job) : id(job) {}
+  JobName(const char* text) : label(text) {}
+  JobName(const std::string& text) : label(detail::key_text(text)) {}
+
+  std::string label{};
+  std::int64_t id = 0;
+};
+
+/// As muster_job_callbacks.
+struct JobCallbacks {
+  std::function<void(const muster_job&)> after_committed{};
+  std::function<void(const muster_job&)> after_visible{};
+  std::function<void(const muster_job&)> after_aborted{};
+  std::function<void(muster_status, const char*)> on_error{};
+};
+
+/// Callbacks stop when it is destroyed or reset.
+using Subscription =
+    std::unique_ptr<muster_subscription, detail::Closer<muster_subscription, muster_subscription_close>>;
+
+namespace detail {
+
+inline std::shared_ptr<muster_client> share(const Client& client) {
+  return {std::make_shared<Client>(client), client.native()};
+}
+
+/// Lives to the end of a call, as Callback does.
+struct JobListener : std::enable_shared_from_this<JobListener> {
+  explicit JobListener(JobCallbacks given) : callbacks(std::move(given)) {}
+
+  template <auto which, class... Arguments>
+  static void call(void* self, const Arguments&... arguments) noexcept {
+    const auto kept = static_cast<JobListener*>(self)->shared_from_this();
+    if (kept->callbacks.*which) (kept->callbacks.*which)(arguments...);
+  }
+
+  template <auto which>
+  static void forward(const muster_job* job, void* self) {
+    call<which>(self, *job);
+  }
+
+  JobCallbacks callbacks;
+};
+
+}  // namespace detail
+
+class Jobs {
+ public:
+  explicit Jobs(const Client& client) : client_(detail::share(client)) {}
+
+  Result submit(std::string_view label, std::string_view type, const muster_job_config& config = {},
+                const Options& options = {}) const {
+    return call(muster_job_submit, options, detail::key_text(label).c_str(), detail::key_text(type).c_str(), &config);
+  }
+
+  Result show(const JobName& job, const Options& options = {}) const {
+    return call(muster_job_show, options, job.label.c_str(), job.id);
+  }
+
+  Result cancel(const JobName& job, const Options& options = {}) const {
+    return call(muster_job_cancel, options, job.label.c_str(), job.id);
+  }
+
+  Result list(const Options& options = {}) const { return call(muster_jobs, options); }
+
+  [[nodiscard]] Subscription subscribe(const JobName& job, JobCallbacks callbacks, const Options& options = {}) const {
+    using Listener = detail::JobListener;
+    const auto listener = std::make_shared<Listener>(std::move(callbacks));
+    const muster_job_callbacks native{Listener::forward<&JobCallbacks::after_committed>,
+                                      Listener::forward<&JobCallbacks::after_visible>,
+                                      Listener::forward<&JobCallbacks::after_aborted>,
+                                      [](muster_status status, const char* message, void* user) {
+                                        Listener::call<&JobCallbacks::on_error>(user, status, message);
+                                      },
+                                      listener.get()};
+    muster_subscription* handle = nullptr;
+    detail::request(options, [&](const muster_options* given, muster_result** /*result*/) {
+      return muster_job_subscribe(client_.get(), job.label.c_str(), job.id, &native, given, &handle);
+    }).or_throw();
+    return {handle, {client_, listener}};
+  }
+
+ private:
+  template <class Function, class... Arguments>
+  Result call(Function function, const Options& options, Arguments... arguments) const {
+    return detail::request(options, [&](const muster_options* given, muster_result** result) {
+      return function(client_.get(), arguments..., given, result);
+    });
+  }
+
+  std::shared_ptr<muster_client> client_;
+};
+
+/// As muster_task_config.
+struct TaskConfig {
+  std::int64_t job = 0;
+  std::function<void()> on_revoked{};
+};
+
+/// A worker's handle. It gives its task back when it is destroyed.
+class Task {
+ public:
+  Task(const Client& client, std::string_view type, const TaskConfig& config = {}) {
+    using OnRevoked = detail::Callback<>;
+    const auto on_revoked = std::make_shared<OnRevoked>(config.on_revoked);
+    muster_task_config native{config.job, nullptr, on_revoked.get()};
+    if (config.on_revoked) native.on_revoked = [](muster_task* /*task*/, void* user) { OnRevoked::call(user); };
+    muster_task* handle = nullptr;
+    Result(muster_task_open(client.native(), detail::key_text(type).c_str(), &native, &handle), nullptr).or_throw();
+    task_ = {handle, {detail::share(client), on_revoked}};
+  }
+
+  muster_task* native() const { return task_.get(); }
+  bool running() const { return muster_task_running(native()); }
+  void release() const { muster_task_release(native()); }
+
+  Result claim(std::chrono::milliseconds wait = kForever, const Options& options = {}) const {
+    return detail::request(options, [&](const muster_options* given, muster_result** result) {
+      return muster_task_claim(native(), wait.count(), given, result);
+    });
+  }
+
+  Result stage(const std::vector<muster_row>& rows, const Options& options = {}) const {
+    return call(muster_task_stage, options, rows.data(), rows.size());
+  }
+
+  Result plan(const std::vector<std::string>& tasks, const Options& options = {}) const {
+    std::vector<muster_bytes> texts;
+    texts.reserve(tasks.size());
+    for (const std::string& task : tasks) texts.push_back(bytes(task));
+    return call(muster_task_plan, options, texts.data(), texts.size());
+  }
+
+  Result finish(const muster_report& report = {}, const Options& options = {}) const {
+    return call(muster_task_finish, options, &report);
+  }
+
+  Result fail(const std::string& error, bool fatal = false, const Options& options = {}) const {
+    return call(muster_task_fail, options, error.c_str(), fatal);
+  }
+
+ private:
+  template <class Function, class... Arguments>
+  Result call(Function function, const Options& options, Arguments... arguments) const {
+    return detail::request(options, [&](const muster_options* given, muster_result** /*result*/) {
+      return function(native(), arguments..., given);
+    });
+  }
+
+  std::unique_ptr<muster_task, detail::Closer<muster_task, muster_task_close>> task_;
+};
+
+}  // namespace muster

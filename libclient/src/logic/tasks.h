@@ -1,0 +1,107 @@
+// A client's task handles: its side of being a worker.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <map>
+#include <optional>
+#include <variant>
+#include <vector>
+
+#include "libclient/src/logic/context.h"
+#include "libclient/wire/job_messages.h"
+
+namespace muster::client {
+
+enum class TaskId : std::int64_t {};
+
+/// Promises that a claim which its caller never saw is given back, that a task is finished only when all its parts are
+/// stored, and that what it sends is sent again for as long as the attempt lives.
+class Tasks {
+ public:
+  /// How many parts of one task may be on their way before `stage` waits.
+  static constexpr std::size_t kWindow = 4;
+
+  explicit Tasks(Context& context) : context_(context) {}
+
+  /// `request` has the type, and perhaps the job.
+  TaskId open(wire::Claim request, std::function<void()> on_revoked);
+  void close(TaskId id);
+
+  /// Waits for a task until `wait_until`. The agent has until the later of that and `deadline` to answer.
+  void claim(TaskId id, Time wait_until, Time deadline, Done<wire::ClaimReply> done);
+  void release(TaskId id);
+  bool running(TaskId id) const { return tasks_.at(id).state == State::kRunning; }
+
+  /// `batch` has any number of rows or tasks, each within the limits.
+  void stage(TaskId id, wire::Stage batch, Done<wire::Position> done);
+  // The attempt and the number of parts are filled in here.
+  void finish(TaskId id, wire::FinishTask report, Done<wire::Position> done);
+  void fail(TaskId id, wire::FailTask report, Done<wire::Position> done);
+
+  // For the session:
+
+  /// Adds the claims that must be kept in a resume.
+  std::vector<wire::LockHandle> with_handles(std::vector<wire::LockHandle> handles) const;
+  /// Takes the places that the agent lists after a hello, and gives those that are not claims.
+  std::vector<wire::LockHandle> greeted(std::vector<wire::LockHandle> places);
+  void revoked(wire::LockHandle handle);
+  /// The lease or the session is over. Running tasks end with `error`, and waiting claims start again.
+  void lose_all(const wire::Error& error);
+  void close_all();
+
+ private:
+  enum class State { kIdle, kWaiting, kRunning };
+
+  struct Part {
+    wire::Stage request;
+    CallId call = 0;  ///< 0 until it is sent.
+  };
+
+  /// What a handle knows of its present wait or attempt.
+  struct Progress {
+    wire::Attempt of;
+    wire::Stage filling;
+    std::size_t filling_bytes = 0;
+    std::deque<Part> parts;  ///< Full, and not yet stored.
+    std::int64_t part_count = 0;
+    std::variant<std::monostate, wire::FinishTask, wire::FailTask> report;
+    std::optional<wire::Error> problem;  ///< Why it cannot be finished.
+    Done<wire::ClaimReply> claimed;
+    Done<wire::Position> done;
+    CallId call = 0;  ///< The claim or the report.
+    Policy claim_policy;
+    Timers::Id timer;
+  };
+
+  struct Task {
+    wire::Claim request;  ///< Its handle is set while the agent may know of it.
+    std::function<void()> on_revoked;
+    State state = State::kIdle;
+    Progress now;
+  };
+
+  void ask(TaskId id);
+  void answered(TaskId id, const wire::Result<wire::ClaimReply>& reply);
+  bool admit(Task& task, Done<wire::Position>& done, bool despite_problem);
+  static void seal(Progress& now);
+  void pump(TaskId id);
+  void stored(TaskId id, std::int64_t part, const wire::Result<wire::Position>& reply);
+  void reported(TaskId id, const wire::Result<wire::Position>& reply);
+  void refused(TaskId id, const wire::Error& error);
+  void drop_parts(Progress& now);
+  void unclaim(Task& task);
+  Progress reset(Task& task, const wire::Error& why);
+  void end(Task& task, const wire::Error& why);
+  void revoke(TaskId id, const wire::Error& why);
+  std::vector<TaskId> ids(State state) const;
+
+  /// Claims and locks share one space of handles, and locks count from 1.
+  static constexpr std::int64_t kFirstHandle = std::int64_t{1} << 48;
+
+  Context& context_;
+  std::map<TaskId, Task> tasks_;
+  std::int64_t last_number_ = kFirstHandle;
+};
+
+}  // namespace muster::client
