@@ -22,7 +22,8 @@ of 16 hex digits. Times are in milliseconds since 1970, on the database's clock.
 standard input and the terminal, so Ctrl-C, Ctrl-Z, `fg` and pipelines work as they do without
 `muster`. SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM and SIGWINCH are forwarded to
 it. `muster` exits with its status, which is 128 plus the signal's number if a signal ended it. As
-PID 1 of a container, `muster` also reaps orphans.
+PID 1 of a container, `muster` also reaps orphans. Under systemd, set `KillMode=mixed`: by default
+it signals the command as well as `muster`, so the command gets SIGTERM early, and twice.
 
 The rules below cover every process that the command starts, including those that detach as
 daemons. So run a server in the foreground.
