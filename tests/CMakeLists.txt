@@ -2,6 +2,7 @@ find_package(GTest REQUIRED)
 include(GoogleTest)
 
 add_subdirectory(support)
+add_subdirectory(faults)
 add_subdirectory(store)
 add_subdirectory(databases)
 add_subdirectory(cli)

@@ -1,0 +1,16 @@
+// What the fault tests and their workers agree on.
+#pragma once
+
+#include <chrono>
+#include <string>
+#include <string_view>
+
+namespace muster::test {
+
+inline constexpr std::chrono::milliseconds kWorkerSessionTimeout = std::chrono::seconds(2);
+
+/// Values are stored with padding, so that an agent's buffer of recent events fills early in a soak.
+inline std::string padded(const std::string& value) { return value + std::string(400, ' '); }
+inline std::string unpadded(std::string_view stored) { return std::string(stored.substr(0, stored.find(' '))); }
+
+}  // namespace muster::test
