@@ -1,6 +1,4 @@
 #include <fmt/core.h>
-#include <spdlog/sinks/stdout_sinks.h>
-#include <spdlog/spdlog.h>
 #include <sys/stat.h>
 #include <sysexits.h>
 
@@ -9,6 +7,7 @@
 #include <filesystem>
 
 #include "agent/commands.h"
+#include "agent/logging.h"
 #include "libclient/wire/path.h"
 
 namespace muster::agent {
@@ -53,8 +52,7 @@ void make_dev_directory(const std::string& path) {
 
 int run(int argc, char** argv) {
   std::signal(SIGPIPE, SIG_IGN);
-  spdlog::set_default_logger(spdlog::stderr_logger_mt("muster-agent"));
-  spdlog::set_pattern("%n: %v");
+  log_as_command();
 
   CLI::App app("Serves locks, elections, registrations and watches to the processes on this host, from a database.",
                "muster-agent");
@@ -91,8 +89,7 @@ int run(int argc, char** argv) {
   if (*migrating) return migrate(*options);
   if (*restoring) return declare_restored(*options);
 
-  spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%e%z %l: %v");
-  spdlog::set_level(spdlog::level::from_str(options->log_level));
+  log_as_service(*options);
   return serve(*options, flags);
 }
 

@@ -67,6 +67,11 @@ Problem set_retention(Options& options, const std::string& text) {
   return *duration >= std::chrono::seconds(1) ? std::nullopt : not_a(text, "at least 1s");
 }
 
+Problem set_metrics(Options& options, const std::string& text) {
+  options.metrics = monitor::parse_http_address(text);
+  return options.metrics ? std::nullopt : not_a(text, "an address such as 127.0.0.1:9477, [::1]:9477 or :9477");
+}
+
 Problem set_choice(std::string& into, const std::string& text, std::initializer_list<std::string_view> choices) {
   into = absl::AsciiStrToLower(text);
   if (std::ranges::count(choices, into) > 0) return std::nullopt;
@@ -110,6 +115,10 @@ constexpr auto kSpecs = std::to_array<OptionSpec>({
      [](Options& to, Text text) { return set_count(to.core.max_watches, text); }},
     {"max-requests", "N", "The most requests in flight for each client (default: 16384)",
      [](Options& to, Text text) { return set_count(to.core.max_requests, text); }},
+    {"metrics", "ADDR",
+     "Serve /metrics, /livez and /readyz on HOST:PORT, or on :PORT of every interface (default: off)", set_metrics},
+    {"log-format", "FORMAT", "text or json (default: text)",
+     [](Options& to, Text text) { return set_choice(to.log_format, text, {"text", "json"}); }},
     {"log-level", "LEVEL", "debug, info, warning or error (default: info)",
      [](Options& to, Text text) { return set_choice(to.log_level, text, {"debug", "info", "warning", "error"}); }},
     {"config", "FILE", "A TOML file of options and access rules",

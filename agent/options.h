@@ -10,6 +10,7 @@
 
 #include "agent/core/context.h"
 #include "agent/ipc/listener.h"
+#include "agent/monitor/http_address.h"
 #include "agent/store/store.h"
 
 namespace muster::agent {
@@ -21,6 +22,8 @@ struct Options {
   std::vector<core::Rule> rules;
   std::string config;
   std::string log_level = "info";
+  std::string log_format = "text";
+  std::optional<monitor::HttpAddress> metrics;
   bool dev = false;
   std::string dev_directory;
 };

@@ -10,6 +10,8 @@
 #include "agent/commands.h"
 #include "agent/engine.h"
 #include "agent/ipc/server.h"
+#include "agent/monitor/monitor.h"
+#include "agent/systemd.h"
 
 namespace muster::agent {
 namespace {
@@ -24,12 +26,13 @@ constexpr auto kGoodbyePatience = 1s;
 constexpr auto kOutageReminder = 60s;
 
 /// How many clients there are file descriptors for.
-std::size_t raise_descriptor_limit() {
+std::size_t raise_descriptor_limit(const Options& options) {
+  const rlim_t reserved = kReservedDescriptors + (options.metrics ? monitor::HttpServer::kMaxConnections : 0);
   rlimit limit{};
   ::getrlimit(RLIMIT_NOFILE, &limit);
   limit.rlim_cur = limit.rlim_max;
   ::setrlimit(RLIMIT_NOFILE, &limit);
-  return std::max(limit.rlim_cur, kReservedDescriptors + 1) - kReservedDescriptors;
+  return std::max(limit.rlim_cur, reserved + 1) - reserved;
 }
 
 class Service {
@@ -44,11 +47,17 @@ class Service {
         terminate_(loop, SIGTERM, [this] { shut_down(); }),
         interrupt_(loop, SIGINT, [this] { shut_down(); }),
         hang_up_(loop, SIGHUP, [this] { reload_rules(); }),
-        last_call_(loop, [this] { uv_stop(&loop_); }) {
+        last_call_(loop, [this] { uv_stop(&loop_); }),
+        systemd_(loop) {
     engine.before_wait([this] { return turn(); });
-    engine.observe_calls([this](const core::Call&, const core::Answer& answer, core::Duration) {
+    engine.observe_calls([this](const core::Call& call, const core::Answer& answer, core::Duration took) {
+      if (monitor_) monitor_->observe(call, answer, took);
       if (const auto* failure = std::get_if<core::Failure>(&answer)) log_failure(*failure);
     });
+  }
+
+  void serve_metrics(Descriptor listening) {
+    monitor_.emplace(loop_, engine_.core(), options_.core, std::move(listening), [this] { engine_.wake(); });
   }
 
  private:
@@ -65,6 +74,7 @@ class Service {
 
   void announce_ready() {
     ready_ = true;
+    SystemdNotifier::ready();
     const wire::StatusReply status = engine_.core().status();
     if (!std::exchange(was_ready_, true)) {
       spdlog::info("serving the namespace '{}' of {} on {}, at revision {} with {} keys", status.space, status.database,
@@ -78,6 +88,7 @@ class Service {
     const auto now = std::chrono::steady_clock::now();
     const bool was_serving = std::exchange(ready_, false);
     const std::string_view database = engine_.core().status().database;
+    SystemdNotifier::waiting(failure.message);
     if (failure.fatal) {
       spdlog::error("{}: {}", database, failure.message);
     } else if (now >= next_reminder_ || (was_serving && now >= next_reminder_ - kOutageReminder + 10s)) {
@@ -90,6 +101,7 @@ class Service {
   }
 
   void shut_down() {
+    SystemdNotifier::stopping();
     engine_.wake();
     server_.stop_accepting();
     engine_.core().shut_down();
@@ -118,6 +130,8 @@ class Service {
   Signal interrupt_;
   Signal hang_up_;
   Alarm last_call_;
+  SystemdNotifier systemd_;
+  std::optional<monitor::Monitor> monitor_;
   bool has_rules_ = !options_.rules.empty();
   bool ready_ = false;
   bool was_ready_ = false;
@@ -130,15 +144,21 @@ class Service {
 
 int serve(const Options& options, const OptionTexts& flags) {
   Options fitted = options;
-  fitted.core.max_connections = std::min(options.core.max_connections, raise_descriptor_limit());
+  fitted.core.max_connections = std::min(options.core.max_connections, raise_descriptor_limit(options));
   Loop loop;
   const auto engine = Engine::open(loop.get(), fitted);
   if (!engine) return report(engine.error());
-  const auto listener = ipc::Listener::open(options.socket);
+  const auto listener = inherit_or_listen(options.socket);
   if (!listener) return report(listener.error());
-  Service service(loop.get(), **engine, *listener, options, flags);
+  fitted.socket.path = listener->path();
+  Service service(loop.get(), **engine, *listener, fitted, flags);
+  if (options.metrics) {
+    wire::Result<Descriptor> listening = monitor::listen_on(*options.metrics);
+    if (!listening) return report(listening.error());
+    service.serve_metrics(std::move(*listening));
+  }
   if (options.dev) {
-    fmt::print("export MUSTER_SOCKET='{}'\n", absl::StrReplaceAll(options.socket.path, {{"'", "'\\''"}}));
+    fmt::print("export MUSTER_SOCKET='{}'\n", absl::StrReplaceAll(listener->path(), {{"'", "'\\''"}}));
     std::fflush(stdout);
   }
   loop.run();

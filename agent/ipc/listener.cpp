@@ -54,6 +54,14 @@ wire::Result<Listener> Listener::open(const SocketOptions& options) {
   return listener;
 }
 
+Listener Listener::adopt(Descriptor socket) {
+  sockaddr_un address{};
+  socklen_t size = sizeof address;
+  ::getsockname(socket.get(), reinterpret_cast<sockaddr*>(&address), &size);
+  ::fcntl(socket.get(), F_SETFL, ::fcntl(socket.get(), F_GETFL) | O_NONBLOCK);
+  return {std::string(address.sun_path, ::strnlen(address.sun_path, sizeof address.sun_path)), {}, std::move(socket)};
+}
+
 Listener::~Listener() {
   if (lock_) ::unlink(path_.c_str());
 }

@@ -22,10 +22,14 @@ class Listener {
  public:
   static wire::Result<Listener> open(const SocketOptions& options);
 
+  /// Takes a socket that is listening already. Its file stays its maker's, to outlast this agent.
+  static Listener adopt(Descriptor socket);
+
   Listener(Listener&&) = default;
   Listener& operator=(Listener&&) = delete;
   ~Listener();
 
+  const std::string& path() const { return path_; }
   int fd() const { return socket_.get(); }
 
  private:

@@ -1,0 +1,70 @@
+#include "agent/monitor/http_address.h"
+
+#include <absl/strings/numbers.h>
+#include <fmt/core.h>
+#include <netdb.h>
+#include <netinet/in.h>
+#include <sys/socket.h>
+
+#include <cstring>
+#include <limits>
+#include <memory>
+
+#include "libclient/wire/path.h"
+
+namespace muster::monitor {
+namespace {
+
+/// Gives errno's value if it fails.
+int bind_and_listen(const Descriptor& socket, const addrinfo& address) {
+  const int yes = 1;
+  const int no = 0;
+  if (!socket) return errno;
+  ::setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
+  if (address.ai_family == AF_INET6) ::setsockopt(socket.get(), IPPROTO_IPV6, IPV6_V6ONLY, &no, sizeof no);
+  if (::bind(socket.get(), address.ai_addr, address.ai_addrlen) != 0) return errno;
+  return ::listen(socket.get(), SOMAXCONN) == 0 ? 0 : errno;
+}
+
+bool has_ipv6() { return static_cast<bool>(Descriptor(::socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC, 0))); }
+
+}  // namespace
+
+std::optional<HttpAddress> parse_http_address(const std::string& text) {
+  const std::size_t colon = text.rfind(':');
+  std::string host = colon == std::string::npos ? "127.0.0.1" : text.substr(0, colon);
+  if (host.size() > 2 && host.starts_with('[') && host.ends_with(']')) {
+    host = host.substr(1, host.size() - 2);
+  } else if (host.find_first_of(":/[]") != std::string::npos) {
+    return std::nullopt;
+  }
+  int port = 0;
+  const bool numeric = absl::SimpleAtoi(colon == std::string::npos ? text : text.substr(colon + 1), &port);
+  if (!numeric || port < 1 || port > std::numeric_limits<std::uint16_t>::max()) return std::nullopt;
+  return HttpAddress{std::move(host), static_cast<std::uint16_t>(port)};
+}
+
+wire::Result<Descriptor> listen_on(const HttpAddress& address) {
+  const std::string host = !address.host.empty() ? address.host : has_ipv6() ? "::" : "0.0.0.0";
+  const auto failure = [&](std::string_view reason) {
+    return wire::Error{wire::Code::kUnavailable,
+                       fmt::format("cannot listen on port {} of {}: {}; --metrics names another place", address.port,
+                                   wire::quote(host), reason)};
+  };
+  const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+  addrinfo* first = nullptr;
+  if (const int status = ::getaddrinfo(host.c_str(), std::to_string(address.port).c_str(), &hints, &first)) {
+    return failure(::gai_strerror(status));
+  }
+  const std::unique_ptr<addrinfo, decltype(&::freeaddrinfo)> found(first, ::freeaddrinfo);
+
+  int error = 0;
+  for (const addrinfo* each = first; each != nullptr && error != EADDRINUSE; each = each->ai_next) {
+    Descriptor socket(::socket(each->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+    error = bind_and_listen(socket, *each);
+    if (error == 0) return socket;
+  }
+  return failure(std::strerror(error));
+}
+
+}  // namespace muster::monitor

@@ -1,0 +1,75 @@
+#include "agent/monitor/metrics.h"
+
+#include <prometheus/gauge.h>
+#include <prometheus/text_serializer.h>
+
+namespace muster::monitor {
+namespace {
+
+prometheus::Counter& add_counter(prometheus::Registry& registry, const char* name, const char* help) {
+  return prometheus::BuildCounter().Name(name).Help(help).Register(registry).Add({});
+}
+
+prometheus::Histogram& add_histogram(prometheus::Registry& registry, const char* name, const char* help,
+                                     const prometheus::Histogram::BucketBoundaries& buckets) {
+  return prometheus::BuildHistogram().Name(name).Help(help).Register(registry).Add({}, buckets);
+}
+
+}  // namespace
+
+Metrics::Metrics(const core::Settings& settings)
+    : max_keys_(settings.max_keys),
+      max_bytes_(settings.max_bytes),
+      commit_seconds_(add_histogram(registry_, "muster_commit_duration_seconds",
+                                    "The round trip of each batch that this agent committed.",
+                                    {.0005, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 10})),
+      batch_changes_(add_histogram(registry_, "muster_batch_changes", "The changes in each batch that it committed.",
+                                   {1, 4, 16, 64, 256, 1024, 4096, 16384})),
+      conflicts_(add_counter(registry_, "muster_commit_conflicts_total",
+                             "Batches planned again because another agent changed what they had read.")),
+      busy_(add_counter(registry_, "muster_commit_busy_total", "Batches put off because another agent was writing.")),
+      failures_(add_counter(registry_, "muster_database_failures_total",
+                            "Calls and connections to the database that failed or timed out.")) {}
+
+void Metrics::observe(const core::Call& call, const core::Answer& answer, core::Duration took) {
+  if (std::holds_alternative<core::Failure>(answer)) return failures_.Increment();
+  const auto* append = std::get_if<core::Append>(&call.what);
+  if (append == nullptr) return;
+  const core::Outcome outcome = std::get<core::Tail>(answer).outcome;
+  if (outcome == core::Outcome::kConflict) conflicts_.Increment();
+  if (outcome == core::Outcome::kBusy) busy_.Increment();
+  if (outcome != core::Outcome::kCommitted) return;
+  commit_seconds_.Observe(std::chrono::duration<double>(took).count());
+  batch_changes_.Observe(static_cast<double>(append->spooled + append->changes.size()));
+}
+
+std::string Metrics::text(const core::Stats& stats) const {
+  prometheus::Registry now;
+  const auto gauge = [&now](const char* name, const char* help, auto value, const prometheus::Labels& labels = {}) {
+    prometheus::BuildGauge().Name(name).Help(help).Register(now).Add(labels).Set(static_cast<double>(value));
+  };
+  const wire::StatusReply& status = stats.status;
+  // Kubernetes has taken the label `namespace`.
+  gauge("muster_info", "The agent's version and namespace.", 1,
+        {{"version", std::string(status.version)}, {"muster_namespace", std::string(status.space)}});
+  gauge("muster_ready", "1 if the agent can serve writes.", status.ready);
+  gauge("muster_heartbeat_age_seconds", "Since the last heartbeat that committed was sent; 0 before the first.",
+        static_cast<double>(status.heartbeat_age_ms) / 1000);
+  gauge("muster_revision", "The revision that this agent has reached.", status.revision);
+  gauge("muster_clients", "Clients connected to this agent.", status.clients);
+  gauge("muster_watches", "Watches on this agent.", stats.watches);
+  gauge("muster_watch_lag_revisions", "How far its slowest watch is behind.", stats.watch_lag);
+  gauge("muster_keys", "Keys in the namespace.", status.keys);
+  gauge("muster_max_keys", "The limit on keys.", max_keys_);
+  gauge("muster_stored_bytes", "Bytes of keys and values in the namespace.", status.bytes);
+  gauge("muster_max_stored_bytes", "The limit on bytes.", max_bytes_);
+  gauge("muster_sessions", "Sessions in the namespace that own something.", stats.sessions);
+  gauge("muster_locks_held", "Locks held in the namespace.", stats.locks_held);
+  gauge("muster_lock_waiters", "Waiters for locks in the namespace.", stats.lock_waiters);
+
+  const prometheus::TextSerializer text;
+  const prometheus::Serializer& serializer = text;
+  return serializer.Serialize(now.Collect()) + serializer.Serialize(registry_.Collect());
+}
+
+}  // namespace muster::monitor

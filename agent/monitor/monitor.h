@@ -1,0 +1,34 @@
+// What --metrics turns on: /metrics, /livez and /readyz.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "agent/core/agent.h"
+#include "agent/core/context.h"
+#include "agent/monitor/http_server.h"
+
+namespace muster::monitor {
+
+class Metrics;
+
+/// It answers from the agent's own loop, so an answer to /livez proves that the loop turns, and nothing more.
+class Monitor {
+ public:
+  /// `wake` is called before the core is asked anything, to bring it to the present.
+  Monitor(uv_loop_t& loop, const core::Agent& agent, const core::Settings& settings, Descriptor listening,
+          std::function<void()> wake);
+  ~Monitor();
+
+  void observe(const core::Call& call, const core::Answer& answer, core::Duration took);
+
+ private:
+  Page page(std::string_view path) const;
+
+  const core::Agent& agent_;
+  std::function<void()> wake_;
+  std::unique_ptr<Metrics> metrics_;
+  HttpServer server_;
+};
+
+}  // namespace muster::monitor
