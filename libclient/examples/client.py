@@ -13,7 +13,7 @@ import time
 from collections import deque
 from typing import Any
 
-import msgpack  # type: ignore
+import msgpack
 
 Fields = dict[str, Any]
 

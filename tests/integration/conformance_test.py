@@ -1,4 +1,5 @@
 """Checks the agent at $MUSTER_SOCKET against docs/protocol.md, with a client that shares no code with it."""
+# mypy: allow-untyped-defs, allow-untyped-calls
 
 import os
 import socket
@@ -71,7 +72,8 @@ class Conformance(unittest.TestCase):
         self.assertEqual(self.refusal("get", key="/" + "k" * 1024), "limit")
         self.assertEqual(self.refusal("put", key=self.root, value=bytes(2**20 + 1)), "limit")
         self.assertEqual(self.refusal("txn", then=[{"op": "get", "key": "/a"}] * 1001), "limit")
-        self.assertEqual(self.refusal("put", key=self.root, **{"if": [{"test": "exists", "key": self.root}]}), "condition")
+        exists = {"if": [{"test": "exists", "key": self.root}]}
+        self.assertEqual(self.refusal("put", key=self.root, **exists), "condition")
         self.assertEqual(self.refusal("delete", key="/", recursive=True), "invalid")
         self.assertEqual(self.refusal("evict", session=12345), "not_found")
 

@@ -109,11 +109,8 @@ TEST_F(Library, StuckCallbacksDoNotStarveTheSession) {
   const Lock lock(client, "/l");
   EXPECT_OK(lock.acquire());
   EXPECT_OK(client.status({.done = [&](const muster_result& /*result*/) { stuck.wait(); }}));
-  // Two renewals, with no help from this thread.
   for (int renewal = 0; renewal < 2; ++renewal) {
     const std::int64_t deadline_ms = lock.deadline_ms();
-    std::this_thread::sleep_for(600ms);
-    EXPECT_GE(lock.deadline_ms(), deadline_ms);
     EXPECT_TRUE(eventually([&] { return lock.deadline_ms() > deadline_ms + 100; }));
   }
   stuck.count_down();

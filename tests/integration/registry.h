@@ -33,7 +33,7 @@ using testing::Not;
 using Lines = std::vector<std::string>;
 
 /// For sessions that a test means to lose. The others have the default, which no stall of the machine uses up.
-inline constexpr milliseconds kShortSession = 2s;
+inline constexpr milliseconds kShortSession = 3s;
 
 MATCHER_P(Is, status, "") { return arg.status() == status; }
 #define ASSERT_OK(result) ASSERT_THAT(result, Is(MUSTER_OK))

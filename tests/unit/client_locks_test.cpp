@@ -177,6 +177,14 @@ TEST_F(ClientLocks, AReleaseGoesOnAfterItsDeadline) {
   EXPECT_EQ(heard(), (Lines{"suspended", "release: unknown_outcome", "reconnected"}));
 }
 
+TEST_F(ClientLocks, GoWithTheSessionAndNotBeforeIt) {
+  hold();
+  session_.end(in(1s), [this] { transcript_.emplace_back("ended"); });
+  EXPECT_EQ(unread(), Lines{"end"});
+  answer(take<wire::End>(), {});
+  EXPECT_EQ(heard(), Lines{"ended"});
+}
+
 TEST_F(ClientLocks, NonsenseDoesNotCloseTheSocketUnderAHolder) {
   hold();
   session_.receive("\xc1", now_);

@@ -23,7 +23,7 @@ class ClientWatches : public ClientScript {
   }
 
   wire::Watch accept(wire::Revision revision = 10) {
-    const auto request = take<wire::Watch>();
+    Sent<wire::Watch> request = take<wire::Watch>();
     route_ = request.watch;
     answer(request, {.revision = revision});
     return request;

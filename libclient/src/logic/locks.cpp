@@ -29,6 +29,10 @@ void Locks::close(LockId id) {
 }
 
 void Locks::close_all() {
+  // Held locks need no release of their own: they go with the session's keys, in one transaction.
+  for (auto& [id, lock] : locks_) {
+    if (lock.state == State::kHeld) lock.state = State::kIdle;
+  }
   for (const LockId id : ids()) close(id);
 }
 

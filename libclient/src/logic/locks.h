@@ -49,6 +49,7 @@ class Locks {
   /// Whether the holder of a lost lock may still be acting on it.
   bool yielding() const { return yielding_ != 0; }
   bool any_held() const;
+  /// For the end of the session.
   void close_all();
 
  private:
