@@ -4,6 +4,9 @@ find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_library(B64_LIBRARY NAMES libb64.a b64 REQUIRED)
+find_library(CSV_LIBRARY NAMES libcsv.a csv REQUIRED)
+find_library(XXHASH_STATIC_LIBRARY NAMES libxxhash.a xxhash REQUIRED)
+find_path(RAPIDJSON_INCLUDE_DIR rapidjson/reader.h REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_executable(muster_cli ${sources})
@@ -11,7 +14,9 @@ add_executable(muster_cli ${sources})
 set_target_properties(muster_cli PROPERTIES OUTPUT_NAME muster UNITY_BUILD_BATCH_SIZE 0)
 set_source_files_properties(arguments.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(muster_cli PRIVATE
-  muster_static muster_wire CLI11::CLI11 fmt::fmt-header-only nlohmann_json::nlohmann_json ${B64_LIBRARY})
+  muster_static muster_wire CLI11::CLI11 fmt::fmt-header-only nlohmann_json::nlohmann_json ${B64_LIBRARY}
+  ${CSV_LIBRARY} ${XXHASH_STATIC_LIBRARY})
+target_include_directories(muster_cli SYSTEM PRIVATE ${RAPIDJSON_INCLUDE_DIR})
 
 # Loading libstdc++ would take longer than all the rest of `muster get`.
 if(MUSTER_STATIC_CLI)

@@ -13,6 +13,7 @@ namespace muster::cli {
   X(watch) X(history) \
   X(register) X(lock) X(elect) X(leader) \
   X(status) X(agents) X(sessions) X(locks) X(evict) \
+  X(export) X(load) X(job_submit) X(job_work) X(job_show) X(job_ls) X(job_wait) X(job_cancel) \
   X(help) X(completion) X(manual)
 // clang-format on
 

@@ -68,7 +68,7 @@ muster_status muster_job_submit(muster_client* client, const char* label, const 
   return entry_point(client, options, {}, result, [&](const muster_options& given) {
     const muster_job_config job = config != nullptr ? *config : muster_job_config{};
     if (!is_valid(job.spec)) return fail(MUSTER_INVALID, kNullValue);
-    if (job.spec.size > wire::kMaxTaskBytes) return fail(MUSTER_LIMIT, "a job's spec is over the limit of 64 KiB");
+    if (job.spec.size > wire::kMaxValueBytes) return fail(MUSTER_LIMIT, "a job's spec is over the limit of 1 MiB");
     wire::SubmitJob request{.label = text_of(label),
                             .type = text_of(type),
                             .spec = text_of(job.spec),

@@ -33,11 +33,20 @@ def reference(header: str) -> str:
     for paragraph in body.strip().split("\n\n"):
         if heading := re.fullmatch(r"/\* ---- (.*) ---- \*/", paragraph):
             blocks.append("### " + heading[1])
+        elif re.fullmatch(r"/\*((?!\*/).)*\*/", paragraph, re.DOTALL):
+            blocks.append(prose(paragraph))
         elif commented := re.fullmatch(r"(/\*.*?\*/)\n(.*)", paragraph, re.DOTALL):
             blocks.append(f"```c\n{commented[2]}\n```\n\n{prose(commented[1])}")
         else:
             blocks.append(f"```c\n{paragraph}\n```")
     return "\n\n".join(blocks).replace("\n```\n\n```c\n", "\n\n")
+
+
+def whole_header() -> str:
+    """muster.h, with muster_jobs.h in its place."""
+    include = ROOT / "libclient" / "include"
+    jobs = (include / "muster_jobs.h").read_text()
+    return (include / "muster.h").read_text().replace('#include "muster_jobs.h"\n', jobs[jobs.index("/* ---- ") :])
 
 
 def fill(page: str, name: str, text: str) -> str:
@@ -50,7 +59,7 @@ def main(arguments: list[str]) -> int | str:
     old = PAGE.read_text()
     example = (ROOT / "libclient" / "examples" / "service.c").read_text()
     new = fill(old, "example", f"```c\n{example}```")
-    new = fill(new, "reference", reference((ROOT / "libclient" / "include" / "muster.h").read_text()))
+    new = fill(new, "reference", reference(whole_header()))
     if arguments == ["--check"]:
         return 0 if new == old else f"{PAGE} is out of date; run {__file__}"
     PAGE.write_text(new)

@@ -1,0 +1,54 @@
+// A file, as a stream of UTF-8.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "libclient/cli/process/descriptor.h"
+#include "libclient/wire/limits.h"
+
+namespace muster::cli {
+
+/// The most text that one row may take: the largest value, with each byte escaped, fits.
+inline constexpr std::size_t kMaxRowTextBytes = 8 * wire::kMiB;
+
+/// Holds one block at a time. It drops a byte-order mark, and converts UTF-16 that has one. Throws Failure.
+class Source {
+ public:
+  /// `on_bytes` sees the file's own bytes, as they are read.
+  Source(std::string name, Descriptor file, std::function<void(std::string_view)> on_bytes = nullptr);
+
+  const std::string& name() const { return name_; }
+
+  /// The bytes at hand, which at the start are a whole block. Empty only at the end.
+  std::string_view peek() {
+    if (at_ == text_.size()) fill();
+    return std::string_view(text_).substr(at_);
+  }
+  void skip(std::size_t size) { at_ += size; }
+
+  /// Reads up to the next line feed. Of a line that is too long, it keeps more than kMaxRowTextBytes but not all.
+  bool read_line(std::string& line);
+
+  /// Refuses the whole file. `problem` follows its name.
+  [[noreturn]] void refuse(std::string_view problem) const;
+
+ private:
+  enum class Encoding { kUtf8, kUtf16Little, kUtf16Big };
+
+  void fill();
+  void decode();
+
+  std::string name_;
+  Descriptor file_;
+  std::function<void(std::string_view)> on_bytes_;
+  Encoding encoding_ = Encoding::kUtf8;
+  std::string text_;
+  std::size_t at_ = 0;
+  std::u16string units_;  ///< Half a surrogate pair, between blocks.
+  bool ended_ = false;
+};
+
+}  // namespace muster::cli

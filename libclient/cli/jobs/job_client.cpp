@@ -1,0 +1,133 @@
+#include "libclient/cli/jobs/job_client.h"
+
+#include <fmt/core.h>
+
+#include <charconv>
+
+#include "libclient/cli/failure.h"
+#include "libclient/cli/streams.h"
+#include "libclient/cli/text.h"
+#include "libclient/wire/path.h"
+
+namespace muster::cli {
+namespace {
+
+double filter_ratio(const Arguments& arguments) {
+  const std::string text = arguments.text(kRatioOption.name).value_or("0");
+  double ratio = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), ratio);
+  if (error == std::errc() && end == text.data() + text.size() && ratio >= 0 && ratio <= 1) return ratio;
+  arguments.refuse(
+      fmt::format("--max-filter-ratio takes a number from 0 to 1, such as 0.05, not {}", wire::quote(text)));
+}
+
+Json worker_json(const muster_worker& worker) {
+  return {{"name", worker.name}, {"host", worker.host}, {"pid", worker.pid}};
+}
+
+}  // namespace
+
+muster_job_config job_config(const Arguments& arguments, const std::string& prefix) {
+  arguments.need("--replace", {"--all"});
+  if (arguments.has("--replace") && prefix == "/" && !arguments.has("--all")) {
+    arguments.refuse("--replace would delete every other key; give --prefix, or --all if that is meant");
+  }
+  return {.prefix = prefix.c_str(),
+          .replace = arguments.has("--replace"),
+          .all = arguments.has("--all"),
+          .max_filter_ratio = filter_ratio(arguments),
+          .job_timeout_ms = arguments.positive_duration(kJobTimeoutOption.name).value_or(Millis(0)).count()};
+}
+
+JobEnd::JobEnd(Client& client, std::int64_t job) {
+  const auto ended = [](const muster_job* last, void* self) { static_cast<JobEnd*>(self)->job_ = job_json(*last); };
+  const muster_job_callbacks callbacks{
+      .after_committed = [](const muster_job* /*job*/, void* self) { static_cast<JobEnd*>(self)->committed_ = true; },
+      .after_visible = ended,
+      .after_aborted = ended,
+      .on_error =
+          [](muster_status status, const char* message, void* self) {
+            static_cast<JobEnd*>(self)->status_ = status;
+            static_cast<JobEnd*>(self)->message_ = message;
+          },
+      .user = this};
+  const muster_options patient{.timeout_ms = client.session_timeout().count()};
+  muster_subscription* opened = nullptr;
+  if (muster_job_subscribe(client.get(), nullptr, job, &callbacks, &patient, &opened) != MUSTER_OK) {
+    throw Failure(kUnknownOutcome, fmt::format("cannot follow the job: {}; see 'muster job ls'", muster_last_error()));
+  }
+  handle_.reset(opened);
+}
+
+const std::optional<Json>& JobEnd::job() const {
+  check(status_, message_.c_str());
+  return job_;
+}
+
+Json bad_rows_json(std::span<const muster_bad_row> rows) {
+  Json array = Json::array();
+  for (const muster_bad_row& row : rows)
+    array.push_back({{"file", row.file}, {"line", row.line}, {"reason", row.reason}});
+  return array;
+}
+
+Json job_json(const muster_job& job) {
+  Json object{{"label", job.label}, {"state", muster_job_state_name(job.state)}};
+  if (job.state == MUSTER_JOB_CANCELLED) object.update({{"cause", job.cause}, {"error", job.error}});
+  object.update({{"job", id_text(job.id)},
+                 {"type", job.type},
+                 {"prefix", job.prefix},
+                 {"replace", job.replace},
+                 {"max_filter_ratio", job.max_filter_ratio}});
+  using Count = std::pair<const char*, std::int64_t>;
+  for (const auto& [name, count] : std::initializer_list<Count>{{"job_timeout_ms", job.job_timeout_ms},
+                                                                {"max_attempts", job.max_attempts},
+                                                                {"tasks", job.tasks},
+                                                                {"tasks_done", job.tasks_done},
+                                                                {"tasks_running", job.tasks_running},
+                                                                {"attempts", job.attempts},
+                                                                {"staged", job.staged},
+                                                                {"good", job.good},
+                                                                {"bad", job.bad},
+                                                                {"written", job.written},
+                                                                {"deleted", job.deleted},
+                                                                {"submitted_ms", job.submitted_ms},
+                                                                {"committed_ms", job.committed_ms},
+                                                                {"ended_ms", job.ended_ms},
+                                                                {"commit_revision", job.commit_revision}}) {
+    object[name] = count;
+  }
+  object["submitter"] = worker_json(job.submitter);
+  Json workers = Json::array();
+  for (const muster_worker& worker : std::span(job.workers, job.worker_count)) workers.push_back(worker_json(worker));
+  object["workers"] = std::move(workers);
+  object["bad_rows"] = bad_rows_json({job.bad_rows, job.bad_row_count});
+  return object;
+}
+
+void report_bad_rows(const Json& rows, std::int64_t bad) {
+  for (const Json& row : rows) {
+    report(fmt::format("{}:{}: {}", row["file"].get<std::string>(), row["line"].get<std::int64_t>(),
+                       row["reason"].get<std::string>()));
+  }
+  if (bad > std::ssize(rows)) report(fmt::format("and {} more bad rows", bad - std::ssize(rows)));
+}
+
+void conclude(const Arguments& arguments, const Json& job) {
+  const auto text = [&](const char* name) { return job[name].get<std::string>(); };
+  const auto count = [&](const char* name) { return job[name].get<std::int64_t>(); };
+  report_bad_rows(job["bad_rows"], count("bad"));
+  if (arguments.json()) print_json(job);
+  if (job.contains("cause")) {
+    flush_output();
+    throw Failure(kNo, fmt::format("the job {} is CANCELLED ({}): {}; nothing was written", wire::quote(text("label")),
+                                   text("cause"), text("error")));
+  }
+  if (!arguments.json()) {
+    print_line(fmt::format("{}: FINISHED, {} written, {} deleted, {} bad", text("label"), count("written"),
+                           count("deleted"), count("bad")));
+  }
+  flush_output();
+}
+
+}  // namespace muster::cli

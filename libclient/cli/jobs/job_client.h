@@ -1,0 +1,49 @@
+// What the job commands share: their options, waiting for the end, and showing a job.
+#pragma once
+
+#include <span>
+
+#include "libclient/cli/client.h"
+#include "libclient/cli/json.h"
+
+namespace muster::cli {
+
+inline constexpr Option kPrefixOption{"--prefix", "P", "Put this path before each key"};
+inline constexpr Option kReplaceOption{"--replace", "", "Also delete the prefix's other persistent keys"};
+inline constexpr Option kReplaceAllOption{"--all", "", "Allow --replace on the root"};
+inline constexpr Option kRatioOption{"--max-filter-ratio", "R", "The share of rows that may be bad (default: 0)"};
+inline constexpr Option kJobTimeoutOption{"--job-timeout", "D",
+                                          "Cancel the job if it has not committed by then (default: 4h)"};
+
+/// From those options. `prefix` must outlive it.
+muster_job_config job_config(const Arguments& arguments, const std::string& prefix);
+
+/// Learns of a job's end, in Client::wait.
+class JobEnd {
+ public:
+  JobEnd(Client& client, std::int64_t job);
+  JobEnd(const JobEnd&) = delete;
+  JobEnd& operator=(const JobEnd&) = delete;
+
+  bool committed() const { return committed_; }
+  /// The job as JSON, once it has ended. Throws Failure if it can no longer be followed.
+  const std::optional<Json>& job() const;
+
+ private:
+  bool committed_ = false;
+  std::optional<Json> job_;
+  muster_status status_ = MUSTER_OK;
+  std::string message_;
+  std::unique_ptr<muster_subscription, ReleaseWith<muster_subscription_close>> handle_;
+};
+
+Json job_json(const muster_job& job);
+Json bad_rows_json(std::span<const muster_bad_row> rows);
+
+/// On standard error, as FILE:LINE: REASON. `bad` counts those that were not kept too.
+void report_bad_rows(const Json& rows, std::int64_t bad);
+
+/// Prints how a job ended, and throws Failure if it was cancelled.
+void conclude(const Arguments& arguments, const Json& job);
+
+}  // namespace muster::cli

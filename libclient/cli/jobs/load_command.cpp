@@ -1,0 +1,281 @@
+// load and export.
+#include <fmt/core.h>
+
+#include <list>
+#include <random>
+
+#include "libclient/cli/failure.h"
+#include "libclient/cli/jobs/input/formats.h"
+#include "libclient/cli/jobs/intake.h"
+#include "libclient/cli/jobs/job_client.h"
+#include "libclient/cli/jobs/progress.h"
+#include "libclient/cli/jobs/worker.h"
+#include "libclient/cli/process/signals.h"
+#include "libclient/cli/streams.h"
+#include "libclient/cli/text.h"
+#include "libclient/wire/path.h"
+
+namespace muster::cli {
+namespace {
+
+using Slices = std::span<const Spool::Slice>;
+
+/// Enough to keep the database busy while one of them claims or finishes.
+constexpr int kLoadWorkers = 3;
+/// Only being killed or cut off uses up an attempt at a load, and neither says anything against the input.
+constexpr std::int64_t kLoadAttempts = 100;
+
+/// The plan is one task for each slice, and task N loads the Nth.
+class SliceWork final : public Work {
+ public:
+  SliceWork(const Spool& spool, Slices slices, std::size_t number) : spool_(spool), slices_(slices), number_(number) {}
+
+  Step next() override {
+    if (number_ > slices_.size()) return Failed{"the plan does not match the files"};
+    if (std::exchange(staged_, true)) return tally_;
+    if (number_ > 0) return spool_.read(slices_[number_ - 1], tally_);
+    return std::vector<std::string>(slices_.size());
+  }
+
+ private:
+  const Spool& spool_;
+  Slices slices_;
+  std::size_t number_;
+  bool staged_ = false;
+  Tally tally_;
+};
+
+/// Runs of slices, each within the limits of one job. There is always at least one.
+std::vector<Slices> chunks_of(Slices slices) {
+  std::vector<Slices> chunks;
+  do {
+    std::size_t count = 0;
+    for (std::size_t keys = 0, bytes = 0; count < std::min(slices.size(), wire::kMaxJobTasks); ++count) {
+      keys += slices[count].keys;
+      bytes += slices[count].bytes;
+      if (keys > wire::kMaxJobKeys || bytes > wire::kMaxJobBytes) break;
+    }
+    chunks.push_back(slices.first(count));
+    slices = slices.subspan(count);
+  } while (!slices.empty());
+  return chunks;
+}
+
+class Load {
+ public:
+  explicit Load(const Arguments& arguments) : arguments_(arguments) {}
+
+  int run() {
+    const std::vector<Slices> chunks = chunks_of(spool_.slices());
+    if (arguments_.has("--dry-run")) return rehearse(chunks.size());
+    // A later job must not find bad rows when an earlier one has already committed.
+    if (chunks.size() > 1) {
+      if (const Tally all = tally(); !all.passes(config_.max_filter_ratio)) refuse_quality(all);
+      config_.max_filter_ratio = 1;
+    }
+    config_.max_attempts = kLoadAttempts;
+    Client client(arguments_);
+    Signals signals;
+    for (std::size_t done = 0; done < chunks.size(); ++done) {
+      try {
+        run_job(client, signals, done == 0 ? label_ : fmt::format("{}.{}", label_, done + 1), chunks[done]);
+      } catch (...) {
+        if (done > 0) {
+          report(fmt::format("{} of {} jobs are loaded; run it again with --label {} for the rest", done, chunks.size(),
+                             wire::quote(label_)));
+        }
+        throw;
+      }
+      config_.replace = false;
+    }
+    return kDone;
+  }
+
+ private:
+  Tally tally() const {
+    Tally all;
+    for (const Spool::Slice& slice : spool_.slices()) spool_.read(slice, all);
+    return all;
+  }
+
+  [[noreturn]] void refuse_quality(const Tally& all) const {
+    report_bad_rows(bad_rows_json(all.native_bad_rows()), all.bad);
+    throw Failure(kNo, fmt::format("{} of {} rows are bad, and the max filter ratio is {}; nothing was written",
+                                   all.bad, all.good + all.bad, config_.max_filter_ratio));
+  }
+
+  std::int64_t count_replaced() const {
+    std::int64_t count = 0;
+    Client(arguments_).list(prefix_, MUSTER_KEYS_ONLY, [&](const muster_result& page) {
+      count += std::ranges::count_if(std::span(page.entries, page.count), [&](const muster_entry& entry) {
+        return entry.session == 0 && !spool_.has(entry.key);
+      });
+    });
+    return count;
+  }
+
+  int rehearse(std::size_t jobs) const {
+    const Tally all = tally();
+    const Json bad_rows = bad_rows_json(all.native_bad_rows());
+    const std::int64_t replaced = config_.replace ? count_replaced() : 0;
+    if (arguments_.json()) {
+      print_json({{"dry_run", true},
+                  {"good", all.good},
+                  {"bad", all.bad},
+                  {"deleted", replaced},
+                  {"jobs", jobs},
+                  {"bad_rows", bad_rows}});
+    } else {
+      print_line(fmt::format("dry run: {} good, {} bad{}{}; nothing was written", all.good, all.bad,
+                             config_.replace ? fmt::format(", {} to delete", replaced) : "",
+                             jobs > 1 ? fmt::format(", in {} jobs", jobs) : ""));
+    }
+    flush_output();
+    if (!all.passes(config_.max_filter_ratio)) refuse_quality(all);
+    report_bad_rows(bad_rows, all.bad);
+    return kDone;
+  }
+
+  Reply submit(Client& client, const std::string& label, Slices slices) const {
+    const std::string spec = fmt::format("{} slices of {}", slices.size(), spool_.slices().size());
+    muster_job_config config = config_;
+    config.spec = bytes_of(spec);
+    muster_result* result = nullptr;
+    const muster_status status =
+        muster_job_submit(client.get(), label.c_str(), type_.c_str(), &config, nullptr, &result);
+    if (status == MUSTER_CONDITION) {
+      throw Failure(kNo, fmt::format("the label {} belongs to a job with different files or options; nothing was "
+                                     "written; choose another label",
+                                     wire::quote(label)));
+    }
+    check(status);
+    return Reply(result);
+  }
+
+  void run_job(Client& client, Signals& signals, const std::string& label, Slices slices) const {
+    const Reply submitted = submit(client, label, slices);
+    const muster_job& found = *submitted->job;
+    const bool repeated = !submitted->created && found.state >= MUSTER_JOB_COMMITTED;
+    if (!submitted->created && !repeated) report(fmt::format("carrying on with the job {}", wire::quote(label)));
+
+    Json job = see_through(client, signals, found, slices);
+    if (!repeated) return conclude(arguments_, job);
+    const std::string news = fmt::format("{}: FINISHED earlier with the same files; nothing was written", label);
+    job["repeated"] = true;
+    arguments_.json() ? print_json(job) : print_line(news);
+    if (arguments_.json()) report(news);
+  }
+
+  /// Works on the job until it ends.
+  Json see_through(Client& client, Signals& signals, const muster_job& job, Slices slices) const {
+    auto reached = static_cast<std::size_t>(job.tasks_done);
+    const auto start = [&](const Assignment& task) {
+      if (task.number > 0) reached = std::min(reached + 1, slices.size());
+      return std::make_unique<SliceWork>(spool_, slices, task.number);
+    };
+    std::list<Worker> workers;
+    while (std::ssize(workers) < kLoadWorkers) workers.emplace_back(client, type_, job.id, start);
+    const JobEnd end(client, job.id);
+    Progress progress;
+    for (Time in_touch_at = now(); !end.job();) {
+      std::ranges::for_each(workers, &Worker::advance);
+      progress.show([&] {
+        if (end.committed()) return std::string("committed: waiting for every agent to have it");
+        if (reached == slices.size() && std::ranges::none_of(workers, &Worker::busy)) return std::string("committing");
+        return fmt::format("loading: task {} of {}", reached, slices.size());
+      });
+      client.wait({signals.fd()}, now() + Progress::kInterval);
+      if (const std::optional<Signal> signal = signals.next_ending()) interrupt(client, signals, job, *signal);
+      const muster_state state = muster_client_state(client.get());
+      if (state == MUSTER_CONNECTED || state == MUSTER_RECONNECTED) in_touch_at = now();
+      if (now() > in_touch_at + client.session_timeout() + patience_) {
+        throw Failure(kUnknownOutcome, fmt::format("the agent or its database is out of reach; run this again with "
+                                                   "--label {} to carry the job on",
+                                                   wire::quote(label_)));
+      }
+    }
+    return *end.job();
+  }
+
+  [[noreturn]] static void interrupt(Client& client, Signals& signals, const muster_job& job, Signal signal) {
+    const bool cancelled = muster_job_cancel(client.get(), nullptr, job.id, nullptr, nullptr) == MUSTER_OK;
+    report(cancelled ? fmt::format("the job {} is CANCELLED, and wrote nothing", wire::quote(job.label))
+                     : fmt::format("{}; see 'muster job show' for {}", muster_last_error(), wire::quote(job.label)));
+    throw Failure(signals.status_for(signal.number), "");
+  }
+
+  const Arguments& arguments_;
+  const std::string prefix_ = arguments_.key("--prefix");
+  muster_job_config config_ = job_config(arguments_, prefix_);
+  const Millis patience_ = arguments_.positive_duration("--timeout").value_or(wire::kDefaultRequestTimeout);
+  const std::string label_ = arguments_.has("--label") ? *arguments_.text("--label")
+                                                       : "load-" + id_text(std::mt19937_64(std::random_device()())());
+  Spool spool_{prefix_};
+  /// Only a process that has read the same bytes has the workers for it.
+  const std::string type_ = "load-" + take_in(arguments_, spool_);
+};
+
+int run_load(const Arguments& arguments) { return Load(arguments).run(); }
+
+int run_export(const Arguments& arguments) {
+  const std::string path = arguments.key("PATH");
+  std::int64_t keys = 0;
+  bool begun = false;
+  Client(arguments).list(path, 0, [&](const muster_result& page) {
+    if (!std::exchange(begun, true)) print_json({{kExportMark, "begin"}});
+    for (const muster_entry& entry : std::span(page.entries, page.count)) {
+      if (entry.session != 0) continue;
+      Json row{{"key", entry.key}};
+      set_value(row, view_of(entry.value));
+      print_json(row);
+      ++keys;
+    }
+  });
+  print_json({{kExportMark, "end"}, {"keys", keys}});
+  return kDone;
+}
+
+}  // namespace
+
+Command load_command() {
+  return {.name = "load",
+          .operands = {"FILE..."},
+          .summary = "Load keys from files, all at once or not at all",
+          .description =
+              R"(`FILE` is a file, a directory, or `-` for standard input. It holds JSON Lines as `export` writes, CSV
+or TSV with `key` and `value` columns, or a dump from `consul kv export` or
+`etcdctl get --prefix -w json`. If two rows have one key, the later wins.
+
+It returns once even a cached read on any connected host sees the keys. A bad row is reported with its
+file, line and reason, and by default cancels the job (exit 1), as Ctrl-C does. A file that is missing,
+empty, cut short or past a limit is refused (exit 65).
+
+With `--label`, running it again carries on a load that was killed, and writes nothing if that
+finished. The same label with other files or options is an error.)",
+          .options = {kPrefixOption,
+                      kReplaceOption,
+                      kReplaceAllOption,
+                      {"--label", "L", "The job's label (default: a new one)"},
+                      {"--format", "F", "jsonl, csv, tsv, consul or etcd (default: by extension)"},
+                      kRatioOption,
+                      kJobTimeoutOption,
+                      {"--dry-run", "", "Read and check the files, and write nothing"},
+                      {"--chunked", "", "Load over 250,000 keys or 128 MiB, as several jobs that each appear at once"}},
+          .example = "muster load flags.csv --prefix /flags --replace\nconsul kv export | muster load - --dry-run",
+          .run = run_load};
+}
+
+Command export_command() {
+  return {
+      .name = "export",
+      .operands = {"[PATH]"},
+      .summary = "Print the persistent keys, for load to read",
+      .description =
+          R"(Prints `{"key", "value"}` for each persistent key at or below `PATH` (default `/`), sorted, and all from
+one revision. A value that is not UTF-8 comes as `value_base64`. The first and last lines are
+`{"muster_export": ...}`, by which `load` notices a file that was cut short.)",
+      .example = "muster export /config > config.jsonl",
+      .run = run_export};
+}
+
+}  // namespace muster::cli

@@ -1,0 +1,85 @@
+// All that `load` has read, checked and cut into slices.
+#pragma once
+
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "libclient/cli/jobs/scratch_file.h"
+#include "libclient/cli/jobs/tally.h"
+
+namespace muster::cli {
+
+/// The input is read once, into a temporary file, before there is a job. So a pipe can be loaded, a task that is tried
+/// again gets the same rows, and keys that collide are known whichever tasks they fall in. Memory holds one slice, and
+/// a hash of each key. The same input always gives the same slices.
+class Spool {
+ public:
+  /// One task's rows.
+  struct Slice {
+    std::size_t offset = 0;
+    std::size_t size = 0;
+    std::size_t rows = 0;  ///< Good or bad.
+    /// What it stages, as a job's limits count it.
+    std::size_t keys = 0;
+    std::size_t bytes = 0;
+  };
+
+  explicit Spool(std::string prefix) : prefix_(std::move(prefix)) {}
+
+  void begin_file(std::string name) { files_.push_back(std::move(name)); }
+  void add(const SourceRow& row);
+  /// Call it after the last row.
+  void seal();
+
+  const std::vector<Slice>& slices() const { return slices_; }
+  std::size_t rows() const { return rows_; }
+  std::size_t keys() const { return keys_; }
+  std::size_t bytes() const { return bytes_; }
+  /// Whether a good row has this full key.
+  bool has(std::string_view key) const;
+
+  /// Gives a slice's good rows, without the prefix, and counts all its rows in `tally`.
+  std::vector<wire::Row> read(const Slice& slice, Tally& tally) const;
+
+ private:
+  using Hash = std::pair<std::uint64_t, std::uint64_t>;
+  struct FirstHalf {
+    std::size_t operator()(const Hash& hash) const noexcept { return hash.first; }
+  };
+  /// Where a key was seen, and how it was spelt there.
+  struct Sighting {
+    std::uint64_t spelling = 0;
+    std::size_t file = 0;
+    std::int64_t line = 0;
+  };
+  /// What precedes a row's key and value, or a bad row's reason.
+  struct Head {
+    enum class Kind : std::uint32_t { kPut, kErase, kBad };
+
+    std::int64_t line = 0;
+    Kind kind = Kind::kPut;
+    std::uint32_t file = 0;
+    std::uint32_t key_size = 0;
+    std::uint32_t value_size = 0;
+  };
+
+  static Hash hash_of(std::string_view text);
+  void append(Head::Kind kind, std::int64_t line, std::string_view key, std::string_view value);
+  std::string collision(std::string_view source_key) const;
+
+  std::string prefix_;
+  std::vector<std::string> files_;
+  ScratchFile file_;
+  std::string buffer_;
+  Slice filling_;
+  std::vector<Slice> slices_;
+  std::unordered_map<Hash, Sighting, FirstHalf> first_seen_;
+  std::unordered_map<Hash, Sighting, FirstHalf> spelt_otherwise_;
+  std::size_t rows_ = 0;
+  std::size_t keys_ = 0;
+  std::size_t bytes_ = 0;
+};
+
+}  // namespace muster::cli

@@ -1,0 +1,32 @@
+#include "libclient/cli/jobs/tally.h"
+
+#include <fmt/core.h>
+
+#include "libclient/wire/path.h"
+
+namespace muster::cli {
+
+wire::Result<std::string> target_key(std::string_view prefix, const SourceRow& row) {
+  if (!row.problem.empty()) return wire::Error{wire::Code::kInvalid, std::string(row.problem)};
+  if (row.key.empty()) return wire::Error{wire::Code::kInvalid, "the key is empty"};
+  std::string key(prefix == "/" ? "" : prefix);
+  key.append(key.empty() ? "" : "/").append(row.key);
+  if (auto error = wire::normalize(key)) return *error;
+  if (row.value.size() <= wire::kMaxValueBytes) return key;
+  return wire::Error{wire::Code::kLimit, fmt::format("the value of {} has {} bytes; the limit is 1 MiB",
+                                                     wire::quote(key), row.value.size())};
+}
+
+void Tally::add_bad(std::string_view file, std::int64_t line, std::string_view reason) {
+  ++bad;
+  if (bad_rows.size() < wire::kMaxBadRows) bad_rows.push_back({std::string(file), line, std::string(reason)});
+}
+
+std::vector<muster_bad_row> Tally::native_bad_rows() const {
+  std::vector<muster_bad_row> rows;
+  rows.reserve(bad_rows.size());
+  for (const wire::BadRow& row : bad_rows) rows.push_back({row.file.c_str(), row.line, row.reason.c_str()});
+  return rows;
+}
+
+}  // namespace muster::cli

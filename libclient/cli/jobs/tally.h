@@ -1,0 +1,31 @@
+// Which rows are good, and how many.
+#pragma once
+
+#include <muster.h>
+
+#include <string>
+#include <vector>
+
+#include "libclient/cli/jobs/input/row.h"
+#include "libclient/wire/job_messages.h"
+
+namespace muster::cli {
+
+/// The key that a row writes under `prefix`, or why the row is bad.
+wire::Result<std::string> target_key(std::string_view prefix, const SourceRow& row);
+
+/// Counts of rows, with the first bad ones.
+struct Tally {
+  void add_bad(std::string_view file, std::int64_t line, std::string_view reason);
+  /// They view `bad_rows`.
+  std::vector<muster_bad_row> native_bad_rows() const;
+  bool passes(double max_filter_ratio) const {
+    return static_cast<double>(bad) <= static_cast<double>(good + bad) * max_filter_ratio;
+  }
+
+  std::int64_t good = 0;
+  std::int64_t bad = 0;
+  std::vector<wire::BadRow> bad_rows;
+};
+
+}  // namespace muster::cli
