@@ -69,7 +69,7 @@ class OnServer : public testing::TestWithParam<Engine> {
 
   /// The first for PostgreSQL, the second for MySQL.
   template <class T = std::string>
-  T either(std::type_identity_t<T> for_postgres, std::type_identity_t<T> for_mysql) const {
+  T either(const std::type_identity_t<T>& for_postgres, const std::type_identity_t<T>& for_mysql) const {
     return postgres() ? for_postgres : for_mysql;
   }
 

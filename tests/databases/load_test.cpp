@@ -22,6 +22,13 @@ class Load : public OnServer {
     return total;
   }
 
+  std::int64_t work_of(const std::function<void()>& action) const {
+    const std::int64_t start = work();
+    const std::int64_t before = work();
+    action();
+    return work() - before - (before - start);  // Asking is work too.
+  }
+
   std::int64_t count(const std::string& table) const {
     return std::stoll(database->value("SELECT count(*) FROM " + table));
   }
@@ -32,8 +39,7 @@ TEST_P(Load, ACallsWorkDoesNotGrowWithTheTables) {
   BlockingStore two({.url = database->url()}, 2);
   one.join();
   two.join();
-  const auto work_of_every_call = [&] {
-    const std::int64_t before = work();
+  const auto every_call = [&] {
     core::Append append = one.batch({update("/a"), erase("/b")});
     append.dependencies = {{.key = "/a"}, {.on = core::Dependency::On::kPrefix, .key = "/c/"}};
     two.commit({add("/b")});
@@ -41,10 +47,9 @@ TEST_P(Load, ACallsWorkDoesNotGrowWithTheTables) {
     EXPECT_EQ(two.call(core::Heartbeat{.after = append.base.revision}).events.size(), 3);
     one.tidy();
     EXPECT_EQ(one.scan(core::Kind::kData, "/z").records.size(), 0);
-    return work() - before;
   };
   std::int64_t small = 0;
-  for (int round = 0; round < 8; ++round) small = work_of_every_call();  // By now the plans are cached.
+  for (int round = 0; round < 8; ++round) small = work_of(every_call);  // By now the plans are cached.
 
   core::Append append = one.batch({});
   for (std::size_t first = 0; first < 30'000; first += 20, append.base.revision += 20) {
@@ -53,18 +58,13 @@ TEST_P(Load, ACallsWorkDoesNotGrowWithTheTables) {
     append.base.batch = append.batch;
   }
   one.tidy();
-  work_of_every_call();
-  EXPECT_LT(work_of_every_call(), small + 400);
+  every_call();
+  EXPECT_LT(work_of(every_call), small + 400);
 
   // A view needs the checkpoint and the log after it, but not the log before it.
   database->sql("DELETE FROM muster_record");
   if (postgres()) database->sql("VACUUM ANALYZE");
-  ASSERT_TRUE(eventually(
-      [&] {
-        const std::int64_t before = work();
-        return count("muster_data") == 0 && work() - before < 400;
-      },
-      std::chrono::seconds(5)));
+  EXPECT_LT(work_of([&] { EXPECT_EQ(count("muster_data"), 0); }), 400);
 }
 
 TEST_P(Load, AHundredThousandChangesCommitAtOnceAndAreLoaded) {

@@ -15,7 +15,7 @@ std::vector<std::string> contend(const std::string& url) {
   const auto count_up = [](const AgentProcess& agent) -> std::string {
     PlainClient client(agent);
     for (int done = 0; done < kEach;) {
-      const std::string seen = client.get("/n");
+      std::string seen = client.get("/n");
       if (seen.starts_with('(')) return seen;
       const auto reply = client.call(wire::Put{.key = "/n",
                                                .value = std::to_string(std::stoi(seen) + 1),

@@ -28,9 +28,8 @@ TEST_F(Views, ShowDataWithItsAuthor) {
 }
 
 TEST_F(Views, SurviveAnyBytes) {
-  const std::string_view odd("\0\xff", 2);
-  one.commit({change(core::Action::kAdd,
-                     {.key = "/a", .value = odd, .author = core::make_author({odd.data(), 2}, "", 0, 0)})});
+  const std::string odd("\0\xff", 2);
+  one.commit({change(core::Action::kAdd, {.key = "/a", .value = odd, .author = core::make_author(odd, "", 0, 0)})});
   EXPECT_EQ(select("*", "muster_data", "revision").size(), 1);
   EXPECT_EQ(select("*", "muster_data_change_event", "revision").size(), 1);
   EXPECT_EQ(select("length(data_value)", "muster_data", "revision"), (Rows{{"2"}}));
