@@ -40,6 +40,7 @@ struct JobListener : std::enable_shared_from_this<JobListener> {
   explicit JobListener(JobCallbacks given) : callbacks(std::move(given)) {}
 
   template <auto which, class... Arguments>
+  // NOLINTNEXTLINE(bugprone-exception-escape): as in Callback.
   static void call(void* self, const Arguments&... arguments) noexcept {
     const auto kept = static_cast<JobListener*>(self)->shared_from_this();
     if (kept->callbacks.*which) (kept->callbacks.*which)(arguments...);

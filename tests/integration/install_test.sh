@@ -18,7 +18,7 @@ for component in library development; do
 done
 library=$(find prefix -name libmuster.so.0)
 
-declared=$(grep -oP '^[a-z].*?\b\Kmuster_\w+(?=\()' prefix/include/muster.h | sort)
+declared=$(grep -ohP '^[a-z].*?\b\Kmuster_\w+(?=\()' prefix/include/*.h | sort)
 diff <(echo "$declared") <(nm -D --defined-only --format=just-symbols "$library" | sort) ||
   fail "the library's exports differ from muster.h"
 if readelf -d "$library" | grep NEEDED | grep -vE 'lib(c|m|stdc\+\+|gcc_s|pthread)\.so|ld-linux'; then
