@@ -100,7 +100,12 @@ std::vector<ConnectionId> Agent::take_touched() { return parts_->gateway.take_to
 Traffic Agent::traffic(ConnectionId id) { return parts_->gateway.traffic(id); }
 
 const Call* Agent::next_call() { return finished() ? nullptr : parts_->link.next_call(); }
-void Agent::answered(Answer answer) { parts_->link.answered(std::move(answer)); }
+
+void Agent::answered(Answer answer) {
+  // Once the pipeline is stopped, the batch that this may be about is forgotten.
+  if (!parts_->out_of_patience) parts_->link.answered(std::move(answer));
+}
+
 void Agent::hinted() { parts_->link.hinted(); }
 
 void Agent::set_rules(std::vector<Rule> rules) {
