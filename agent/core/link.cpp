@@ -91,6 +91,7 @@ std::optional<Link::What> Link::choose_work() {
 Instant Link::next_due() const {
   if (call_ || fatal_) return kNever;
   if (!joined_) return join_due_;
+  if (history_.wanted() && !lost_) return context_.now;
   return std::min({beat_due(), poll_due(), janitor_.tidy_due(), pipeline_.has_work() ? batch_due_ : kNever});
 }
 
