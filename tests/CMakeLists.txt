@@ -1,6 +1,8 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
+add_subdirectory(sim)
+add_subdirectory(fuzz)
 add_subdirectory(support)
 add_subdirectory(faults)
 add_subdirectory(store)

@@ -89,6 +89,7 @@ class Session {
   Time now() const { return context_.now(); }
   State state() const { return state_; }
   wire::SessionId id() const { return context_.session; }
+  const Lease& lease() const { return context_.lease; }
   std::size_t open_requests() const { return context_.calls.size(); }
   /// Why requests cannot be sent at present.
   const std::string& obstacle() const { return context_.calls.obstacle(); }

@@ -1,0 +1,23 @@
+// The two readers of a socket, as functions of their input.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace muster::fuzz {
+
+struct Target {
+  /// Aborts if a promise is broken.
+  void (*run)(std::string_view input);
+  /// Well-formed conversations, which use every message between them.
+  std::vector<std::string> seeds;
+};
+
+/// Whatever two clients send, the agent writes only frames, comes to rest, and still serves a third.
+const Target& agent_target();
+
+/// Whatever an agent sends, the library writes only frames, and completes each request exactly once.
+const Target& client_target();
+
+}  // namespace muster::fuzz

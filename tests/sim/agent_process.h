@@ -1,0 +1,51 @@
+// One run of an agent: the real core, and a driver for it.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+
+#include "agent/core/agent.h"
+#include "tests/sim/database.h"
+#include "tests/sim/socket.h"
+
+namespace muster::sim {
+
+/// After each round it checks that its replica is exactly a state that the database had.
+class AgentProcess final : public Process {
+ public:
+  AgentProcess(Scheduler& scheduler, Database& database, const Ledger& ledger, std::size_t host,
+               const core::Settings& settings);
+
+  std::size_t host() const { return line_.host; }
+  bool listening() const { return alive() && !stopping_; }
+  const core::Agent& core() const { return *agent_; }
+
+  void connect(std::shared_ptr<Socket> socket);
+  void drop_a_socket();
+  void declare_restored();
+  void shut_down();
+  void crash();
+
+ private:
+  void run() override;
+  void read_sockets();
+  void write_socket(core::ConnectionId id);
+  void close_socket(core::ConnectionId id, bool by_client);
+  void check_replica();
+  /// Has the next round do something.
+  void post(std::function<void()> action);
+
+  Database& database_;
+  const Ledger& ledger_;
+  Database::Line line_;
+  std::unique_ptr<core::Agent> agent_;
+  std::vector<std::function<void()>> posted_;
+  std::vector<std::shared_ptr<Socket>> backlog_;
+  std::map<core::ConnectionId, std::shared_ptr<Socket>> sockets_;
+  std::vector<core::ConnectionId> blocked_;
+  bool stopping_ = false;
+  core::Position checked_;
+};
+
+}  // namespace muster::sim

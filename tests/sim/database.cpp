@@ -1,0 +1,110 @@
+#include "tests/sim/database.h"
+
+#include "tests/sim/transcript.h"
+
+namespace muster::sim {
+
+Database::Database(Scheduler& scheduler, const Scenario& scenario, Ledger& ledger,
+                   std::function<void(const Moment&, const Moment&)> committed)
+    : scheduler_(scheduler), scenario_(scenario), ledger_(ledger), committed_(std::move(committed)) {
+  store_.hints = scenario.hints;
+  store_.page_rows = [this] { return 1 + scheduler_.random.below(scenario_.page_rows); };
+}
+
+Duration Database::delay() { return scheduler_.random.up_to(mishap() ? kCallTimeout / 2 : scenario_.latency); }
+
+void Database::call(Line& line, const core::Call& call) {
+  if (std::holds_alternative<core::Join>(call.what)) line.restores = restores_;
+  if (call.listen && scenario_.hints) {
+    listeners_[call.caller.agent] = &line;
+  } else {
+    listeners_.erase(call.caller.agent);
+  }
+  scheduler_.after(delay(), [this, &line, sent = std::make_shared<const core::Call>(call)] { arrive(line, sent); });
+}
+
+void Database::arrive(Line& line, const CallPtr& call) {
+  if (obstructed(line, *call)) return;
+  if (std::holds_alternative<core::Append>(call->what) && mishap()) {
+    return depart(line, call, {.outcome = core::Outcome::kBusy});
+  }
+  if (mishap()) {
+    // It lands before the agent has joined again, or after.
+    const Duration lateness = scheduler_.random.up_to(scheduler_.random.pick({scenario_.latency, kCallTimeout}));
+    scheduler_.after(lateness, [this, &line, call, restores = restores_] {
+      if (restores != restores_) return;
+      if (apply(line, *call).outcome == core::Outcome::kCommitted) scheduler_.count("commits after their failure");
+    });
+    return fail(line, delay(), "it may land later");
+  }
+  scheduler_.after(delay(), [this, &line, call, effect = apply(line, *call)] { depart(line, call, effect); });
+}
+
+void Database::depart(Line& line, const CallPtr& call, core::Tail effect) {
+  if (obstructed(line, *call)) return;
+  if (mishap()) {
+    if (effect.outcome == core::Outcome::kCommitted) scheduler_.count("lost commit replies");
+    return fail(line, delay(), "the reply was lost");
+  }
+  scheduler_.after(delay(), [&line, answer = store_.report(*call, std::move(effect))]() mutable {
+    line.answered(std::move(answer));
+  });
+}
+
+core::Tail Database::apply(Line& line, const core::Call& call) {
+  store_.now_ms = core::to_ms(scheduler_.now().time_since_epoch() + skew_);
+  const std::size_t known = store_.log().size();
+  core::Tail effect = store_.apply(call);
+  if (scheduler_.tracing()) scheduler_.trace("database: {} of {}: {}", render(call), line.name, render(effect));
+
+  const bool beats =
+      std::holds_alternative<core::Join>(call.what) || std::holds_alternative<core::Heartbeat>(call.what);
+  if (beats && effect.outcome != core::Outcome::kFenced) beats_[call.caller.agent] = scheduler_.now();
+  if (std::holds_alternative<core::Spool>(call.what)) scheduler_.count("spools");
+  if (effect.outcome == core::Outcome::kConflict) scheduler_.count("conflicts");
+  if (effect.outcome == core::Outcome::kCommitted) record(line, known);
+  pruned_ = std::max(pruned_, store_.oldest());
+  return effect;
+}
+
+void Database::record(const Line& committer, std::size_t from) {
+  const Moment* before = &ledger_.head();
+  for (const core::Event& event : std::span(store_.log()).subspan(from)) {
+    if (scheduler_.tracing()) scheduler_.trace("database:   {}", render(event));
+    ledger_.add(event);
+    if (event.last) committed_(*std::exchange(before, &ledger_.head()), ledger_.head());
+  }
+  if (before != &ledger_.head()) throw Violation("K2 atomic", "a batch ends inside a transaction");
+  for (const auto& [agent, line] : listeners_) {
+    if (line != &committer && !mishap()) scheduler_.after(delay(), line->hinted);
+  }
+}
+
+bool Database::obstructed(Line& line, const core::Call& call) {
+  if (line.restores != restores_) {
+    fail(line, delay(), "the server was replaced");
+    return true;
+  }
+  const Cut& cut = cuts_[line.host];
+  const bool reads = std::holds_alternative<core::Read>(call.what) || std::holds_alternative<core::Scan>(call.what);
+  if (scheduler_.now() >= cut.until || (cut.trouble == Trouble::kRefusesWrites && reads)) return false;
+  fail(line, cut.trouble == Trouble::kHangs ? kCallTimeout : delay(), "out of reach");
+  return true;
+}
+
+void Database::fail(Line& line, Duration delay, std::string_view why) {
+  scheduler_.trace("database: a call of {} fails: {}", line.name, why);
+  scheduler_.after(delay, [&line, why] { line.answered(core::Failure{std::string(why)}); });
+}
+
+void Database::cut(std::size_t host, Trouble trouble, Duration length) {
+  cuts_[host] = {trouble, std::max(cuts_[host].until, scheduler_.now() + length)};
+}
+
+void Database::restore(const MemoryStore& backup) {
+  ++restores_;
+  store_ = backup;
+  ledger_.rewind(store_.head());
+}
+
+}  // namespace muster::sim

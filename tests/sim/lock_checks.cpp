@@ -1,0 +1,96 @@
+#include "tests/sim/lock_checks.h"
+
+namespace muster::sim {
+
+LockChecks::Attempt& LockChecks::begin(ClientProcess& client, std::string key, std::int64_t limit) {
+  return attempts_.emplace_back(Attempt{&client, {}, std::move(key), limit, world_.ledger.rewinds()});
+}
+
+void LockChecks::finished(const Attempt& attempt) {
+  attempts_.remove_if([&](const Attempt& other) { return &other == &attempt; });
+}
+
+bool LockChecks::relies_on_lock(const Attempt& attempt) const {
+  if (attempt.token == 0 || !attempt.client->active() || attempt.rewinds != world_.ledger.rewinds()) return false;
+  return (attempt.client->running() && !attempt.told_lost) ||
+         world_.scheduler.now() < attempt.client->session().locks().deadline(attempt.handle);
+}
+
+void LockChecks::granted(Attempt& attempt, const wire::LockReply& reply) {
+  world_.scheduler.count("grants");
+  attempt.token = reply.token;
+  const Moment* moment = &world_.ledger.at(reply.at);
+  attempt.grant = moment;
+  attempt.client->see(*moment);
+  if (!moment->holds(attempt.key, reply.token)) {
+    throw Violation("L1 order", "{} was granted {} out of turn", attempt.client->name, attempt.key);
+  }
+  if (!relies_on_lock(attempt)) return;
+
+  const auto shares_it = [&](const Attempt& other) { return other.key == attempt.key && relies_on_lock(other); };
+  if (const auto holders = std::ranges::count_if(attempts_, shares_it); holders > attempt.limit) {
+    throw Violation("L4 holders", "{} has {} holders", attempt.key, holders);
+  }
+  if (!world_.ledger.head().holds(attempt.key, attempt.token)) {
+    throw Violation("L4 stale grant", "{} was handed {} after losing it", attempt.client->name, attempt.key);
+  }
+  if (attempt.limit > 1) return;
+  while (moment->revision() > reply.token) moment = moment->previous;
+  const Moment* last = std::exchange(last_tokens_[attempt.key], moment);
+  if (last != nullptr && !last->lost && last->revision() >= reply.token) {
+    throw Violation("L3 tokens", "{} went from token {} to {}", attempt.key, last->revision(), reply.token);
+  }
+}
+
+void LockChecks::committed(const Moment& /*before*/, const Moment& after) {
+  for (const Attempt& attempt : attempts_) {
+    if (relies_on_lock(attempt) && !after.holds(attempt.key, attempt.token)) {
+      throw Violation("L4 told first", "{} lost {} at revision {}, and may still be acting on it", attempt.client->name,
+                      attempt.key, after.revision());
+    }
+  }
+}
+
+void LockChecks::stepped() {
+  if (world_.ledger.rewinds() == 0 || world_.rewind_may_be_hidden()) return;
+  const Instant now = world_.scheduler.now();
+  for (Attempt& attempt : attempts_) {
+    if (attempt.grant == nullptr || !attempt.grant->lost || !attempt.client->active() || attempt.told_lost) continue;
+    if (!attempt.doomed_at) attempt.doomed_at = now;
+    if (attempt.client->session().locks().deadline(attempt.handle) > *attempt.doomed_at + attempt.client->timeout) {
+      throw Violation("A3", "the lease of {} was renewed after its grant was lost", attempt.client->name);
+    }
+  }
+}
+
+LockChecks::Follower& LockChecks::follow(const ClientProcess& client, std::string key) {
+  return followers_.emplace_back(Follower{&client, std::move(key)});
+}
+
+void LockChecks::told(Follower& follower, const wire::LeaderReply& news) const {
+  const std::vector<core::Record> queue = world_.ledger.at(news.at).queue(follower.key);
+  follower.token = news.leader ? news.leader->entry.revision : 0;
+  if (queue.empty() ? news.leader.has_value()
+                    : follower.token != queue.front().revision() || news.leader->entry.value != queue.front().value()) {
+    throw Violation("L5", "{} was told of a wrong leader at revision {}", follower.client->name, news.at.revision);
+  }
+}
+
+std::string LockChecks::outstanding() const {
+  for (const Attempt& attempt : attempts_) {
+    if (attempt.client->active()) return attempt.client->name + " is not done with " + attempt.key;
+  }
+  for (const core::Record& record : world_.ledger.head().records) {
+    if (record.kind() == core::Kind::kLock && !world_.rewind_may_be_hidden()) {
+      return fmt::format("the place {} was left behind", record.key());
+    }
+  }
+  for (const Follower& follower : followers_) {
+    if (follower.client->active() && follower.token != 0 && !world_.rewind_may_be_hidden()) {
+      return follower.client->name + " follows a leader that has gone";
+    }
+  }
+  return {};
+}
+
+}  // namespace muster::sim

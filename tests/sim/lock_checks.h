@@ -1,0 +1,54 @@
+// What holders believe, against what the database has: L1 to L5.
+#pragma once
+
+#include <list>
+#include <map>
+
+#include "tests/sim/world.h"
+
+namespace muster::sim {
+
+class LockChecks final : public Check {
+ public:
+  /// One handle, from its acquire until its program has stopped acting on the lock.
+  struct Attempt {
+    ClientProcess* client = nullptr;
+    client::LockId handle{};
+    std::string key;
+    std::int64_t limit = 1;
+    int rewinds = 0;  ///< Before it began.
+    core::Revision token = 0;
+    const Moment* grant = nullptr;
+    bool told_lost = false;
+    std::optional<Instant> doomed_at;  ///< When a rewind took its grant away.
+  };
+  struct Follower {
+    const ClientProcess* client = nullptr;
+    std::string key;
+    std::optional<core::Revision> token;
+  };
+
+  explicit LockChecks(World& world) : world_(world) { world.add(*this); }
+
+  Attempt& begin(ClientProcess& client, std::string key, std::int64_t limit);
+  void granted(Attempt& attempt, const wire::LockReply& reply);
+  void finished(const Attempt& attempt);
+
+  Follower& follow(const ClientProcess& client, std::string key);
+  void told(Follower& follower, const wire::LeaderReply& news) const;
+
+  void committed(const Moment& before, const Moment& after) override;
+  void stepped() override;
+  std::string outstanding() const override;
+
+ private:
+  /// Whether the attempt's program may be acting on the lock, and is promised that nobody else is.
+  bool relies_on_lock(const Attempt& attempt) const;
+
+  World& world_;
+  std::list<Attempt> attempts_;
+  std::list<Follower> followers_;
+  std::map<std::string, const Moment*> last_tokens_;
+};
+
+}  // namespace muster::sim

@@ -1,0 +1,105 @@
+#include "tests/sim/session_checks.h"
+
+#include "agent/core/layout.h"
+
+namespace muster::sim {
+
+void SessionChecks::killed(const ClientProcess& client) {
+  const Instant now = world_.scheduler.now();
+  // An agent that has only just dropped the connection, or not yet taken it, waits out the timeout.
+  const bool watched = client.running() && client.in_touch() && world_.calm_from() <= now;
+  if (!watched) return fell_silent(client, 24h);
+  world_.scheduler.after(1s, [this, now, session = client.session().id()] {
+    if (world_.calm_from() <= now && world_.ledger.head().find(core::Kind::kSession, core::session_key(session))) {
+      throw Violation("S3", "the session {} outlasts its process by a second", core::session_key(session));
+    }
+  });
+}
+
+void SessionChecks::fell_silent(const ClientProcess& client, Duration length) {
+  expect_end(client.session().id(), client.timeout + 3s, world_.scheduler.now() + length);
+}
+
+void SessionChecks::expect_end(wire::SessionId session, Duration allowed, Instant until) {
+  const Instant due = std::max(world_.scheduler.now(), world_.calm_from()) + allowed;
+  if (due >= until) return;
+  world_.scheduler.after(due - world_.scheduler.now(), [=, this] {
+    if (!world_.ledger.head().find(core::Kind::kSession, core::session_key(session))) return;
+    if (world_.calm_from() + allowed > due) return expect_end(session, allowed, until);
+    throw Violation("S4 upper bound", "the session {} is still there after {} ms", core::session_key(session),
+                    core::to_ms(allowed));
+  });
+}
+
+void SessionChecks::registering(const ClientProcess& client, const std::string& key, const std::string& value) {
+  registrations_[key].client = &client;
+  registrations_[key].values[value] = false;
+}
+
+void SessionChecks::registered(const std::string& key, const std::string& value, bool succeeded) {
+  Registration& registration = registrations_.at(key);
+  registration.values[value] = true;
+  if (!succeeded) return;
+  // Values sort in the order that they were asked for.
+  std::erase_if(registration.values, [&](const auto& other) { return other.second && other.first < value; });
+  registration.confirmed = true;
+}
+
+void SessionChecks::committed(const Moment& before, const Moment& after) {
+  for (const Moment* moment : between(before, after)) {
+    const core::Record& record = moment->event.record;
+    if (record.kind() != core::Kind::kSession || moment->event.action != core::Action::kDelete) continue;
+    const core::Record session = moment->previous->find(core::Kind::kSession, record.key());
+    // Where the database has lost a heartbeat or a resume, a lease means nothing.
+    if (world_.ledger.rewinds() == 0) check_end(session, record);
+  }
+}
+
+void SessionChecks::check_end(const core::Record& session, const core::Record& end) const {
+  const Instant now = world_.scheduler.now();
+  const core::SessionDetail detail = core::session_detail(session);
+  if (end.author()->name == "muster-agent") {
+    world_.scheduler.count("reaped sessions");
+    if (const Duration silence = now - world_.database.last_beat(detail.agent); silence < detail.timeout) {
+      throw Violation("S4 lower bound", "{} was reaped {} ms after a heartbeat", session.key(), core::to_ms(silence));
+    }
+  }
+  for (const ClientProcess* client : world_.active_clients()) {
+    if (client->name != session.author()->name) continue;
+    if (world_.scenario.severity != Severity::kAnything) {
+      throw Violation(world_.scenario.severity == Severity::kBrief ? "S5" : "S7", "{} lost its session", client->name);
+    }
+    if (client->session().id() == session.owner() && !detail.evicted && now < client->session().lease().end()) {
+      throw Violation("S4 lease", "the session of {} ended under a lease", client->name);
+    }
+  }
+}
+
+void SessionChecks::stepped() {
+  if (world_.scenario.severity != Severity::kBrief) return;
+  for (const ClientProcess& client : world_.clients) {
+    if (client.disconnections > 0) throw Violation("S5", "{} was disconnected by a brief fault", client.name);
+  }
+}
+
+std::string SessionChecks::outstanding() const {
+  const Moment& head = world_.ledger.head();
+  const std::vector<ClientProcess*> clients = world_.active_clients();
+  for (const core::Record& record : head.records) {
+    const auto has_it = [&](const ClientProcess* client) { return client->session().id() == record.owner(); };
+    if (record.kind() == core::Kind::kSession && std::ranges::none_of(clients, has_it)) {
+      return fmt::format("the abandoned session {} has not ended", record.key());
+    }
+  }
+  for (const auto& [key, wanted] : registrations_) {
+    if (!wanted.client->active() || !wanted.confirmed || world_.rewind_may_be_hidden()) continue;
+    const core::Record record = head.find(core::Kind::kData, key);
+    if (!record || record.owner() != wanted.client->session().id() ||
+        !wanted.values.contains(std::string(record.value()))) {
+      return fmt::format("the registration {} has not been restored", key);
+    }
+  }
+  return {};
+}
+
+}  // namespace muster::sim

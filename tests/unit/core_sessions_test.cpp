@@ -1,0 +1,245 @@
+#include "tests/unit/core_fixture.h"
+
+namespace muster::core {
+namespace {
+
+using testing::Contains;
+using wire::Put;
+
+class CoreSessions : public CoreTest {
+ protected:
+  /// A client whose session takes one revision, and whose key the next.
+  Client& registered(Node& node, std::string key = "/k") {
+    Client& client = connect(node, 6s);
+    client.ask(Put{std::move(key), "v", true});
+    return client;
+  }
+
+  Node& a_ = start();
+  Node& b_ = start();
+};
+
+TEST_F(CoreSessions, ASessionThatOwnsNothingCostsNoWrite) {
+  Client& client = connect(a_);
+  client.ask(wire::Get{"/k"});
+  client.close();
+  pass(1s);
+  EXPECT_EQ(store_.head(), 0);
+}
+
+TEST_F(CoreSessions, AClientsCloseEndsItsSessionAtOnce) {
+  registered(a_).close();
+  run();
+  EXPECT_FALSE(has(a_, "/k"));
+  EXPECT_EQ(a_.appends(), (Lines{"append 2: committed", "append 2: committed"}));
+}
+
+TEST_F(CoreSessions, ACloseUndoesAWriteThatWasStillInFlight) {
+  Client& client = connect(a_);
+  a_.reach = Reach::kSlow;
+  client.ask(Put{"/k", "v", true});
+  client.close();
+  a_.reach = Reach::kFine;
+  run();
+  EXPECT_EQ(store_.head(), 4);
+  EXPECT_EQ(a_.agent->stats().sessions, 0);
+}
+
+TEST_F(CoreSessions, EndIsAnsweredWhenTheKeysAreGone) {
+  Client& client = registered(a_);
+  EXPECT_EQ(client.ask(wire::End{}), "end");
+  EXPECT_FALSE(has(a_, "/k"));
+  EXPECT_EQ(client.ask(Put{"/k", "v", true}), "put: session_ended");
+}
+
+TEST_F(CoreSessions, ASilentClientExpiresAfterItsTimeout) {
+  Client& client = registered(a_);
+  client.pinging = false;
+  pass(5900ms);
+  EXPECT_TRUE(has(a_, "/k"));
+  pass(500ms);
+  EXPECT_FALSE(has(a_, "/k"));
+  EXPECT_EQ(client.line(), "ended");
+}
+
+TEST_F(CoreSessions, TheLeaseRunsFromWhenTheLastGoodHeartbeatWasSent) {
+  Client& client = registered(a_);
+  a_.reach = Reach::kSlow;
+  pass(3s);
+  EXPECT_EQ(client.lease_ms, 3000);
+  serve(a_);
+  client.ask(wire::Ping{});
+  EXPECT_EQ(client.lease_ms, 4000);
+}
+
+TEST_F(CoreSessions, ADeadAgentsSessionsAreReapedEachAtItsOwnTimeout) {
+  registered(b_, "/short");
+  connect(b_, 20s).ask(Put{"/long", "v", true});
+  pass(3s);
+  b_.reach = Reach::kStopped;
+  pass(5900ms);
+  EXPECT_TRUE(has(a_, "/short"));
+  pass(3s);
+  EXPECT_FALSE(has(a_, "/short"));
+  EXPECT_TRUE(has(a_, "/long"));
+  pass(14s);
+  EXPECT_FALSE(has(a_, "/long"));
+  pass(80s);
+  EXPECT_FALSE(store_.has_row(AgentId{2}));
+}
+
+TEST_F(CoreSessions, OneAgentKeepsHouseAndAnotherTakesOverFromIt) {
+  registered(a_);
+  pass(5s);
+  b_.calls.clear();
+  pass(40s);
+  EXPECT_EQ(b_.calls, (std::map<std::string, int>{{"beat", 40}}));
+  a_.reach = Reach::kStopped;
+  pass(9s);
+  EXPECT_FALSE(has(b_, "/k"));
+  EXPECT_GT(b_.calls["tidy"], 0);
+}
+
+TEST_F(CoreSessions, AHeartbeatThatLandsFirstDefeatsAReap) {
+  Client& client = registered(b_);
+  b_.reach = Reach::kSlow;
+  a_.reach = Reach::kSlow;
+  for (pass(10ms); a_.call == nullptr || !std::holds_alternative<Append>(a_.call->what); pass(10ms)) {
+    if (a_.call != nullptr) serve(a_);
+  }
+  b_.reach = Reach::kFine;
+  run();
+  a_.reach = Reach::kFine;
+  pass(10s);
+  EXPECT_EQ(a_.appends(), Lines{"append 2: conflict"});
+  EXPECT_EQ(client.line(), "touch; touch: in_touch");
+  EXPECT_TRUE(has(a_, "/k"));
+}
+
+TEST_F(CoreSessions, AnAgentThatComesBackAfterTheReapGivesNoLease) {
+  Client& client = registered(b_);
+  b_.reach = Reach::kCut;
+  pass(12s);
+  b_.reach = Reach::kFine;
+  pass(2s);
+  EXPECT_EQ(client.line(), "touch; ended");
+  EXPECT_EQ(client.lease_ms, 0);
+}
+
+TEST_F(CoreSessions, ALongOutageDoesNotEmptyTheRegistry) {
+  registered(b_);
+  pass(3s);
+  a_.reach = b_.reach = Reach::kCut;
+  pass(30s);
+  a_.reach = Reach::kFine;
+  pass(3s);
+  b_.reach = Reach::kFine;
+  pass(20s);
+  EXPECT_EQ(store_.head(), 2);
+}
+
+TEST_F(CoreSessions, AnEvictedSessionEndsWhenItsClientLetsGo) {
+  Client& client = registered(b_);
+  EXPECT_EQ(connect(a_).ask(wire::Evict{client.known.session}), "evict: at 3");
+  pass(1s);
+  EXPECT_EQ(client.line(), "ended");
+  EXPECT_EQ(client.lease_ms, 0);
+  EXPECT_TRUE(has(b_, "/k"));
+  client.ask(wire::Hello{});
+  EXPECT_FALSE(has(b_, "/k"));
+}
+
+TEST_F(CoreSessions, AnEvictedSessionEndsAtItsTimeoutThoughItsClientPings) {
+  Client& client = registered(a_);
+  connect(a_).ask(wire::Evict{client.known.session});
+  pass(5900ms);
+  EXPECT_TRUE(has(a_, "/k"));
+  pass(500ms);
+  EXPECT_FALSE(has(a_, "/k"));
+}
+
+TEST_F(CoreSessions, ASessionResumesOnASuccessorWithTheLocksThatItLists) {
+  Client& before = registered(a_);
+  before.ask(lock(1, "/kept"));
+  before.ask(lock(2, "/dropped"));
+  a_.reach = Reach::kStopped;
+  Client& after = dial(start());
+  EXPECT_EQ(after.ask(before.resumption({wire::LockHandle{1}})), "hello: in_touch resumed locks=[1] at 6");
+  pass(20s);
+  EXPECT_EQ(after.ask(wire::Locks{}), "locks: locks=[/kept=@3 held]");
+  EXPECT_TRUE(has(b_, "/k"));
+  EXPECT_EQ(after.ask(unlock(1)), "unlock: at 7");
+}
+
+TEST_F(CoreSessions, ResumingFencesTheOldAgentsWrites) {
+  Client& before = registered(a_);
+  a_.reach = Reach::kSlow;
+  before.ask(Put{"/late"});
+  dial(b_).ask(before.resumption());
+  a_.reach = Reach::kFine;
+  EXPECT_EQ(before.line(), "put: session_ended; goodbye; closed");
+  pass(20s);
+  EXPECT_FALSE(has(b_, "/late"));
+  EXPECT_TRUE(has(b_, "/k"));
+}
+
+TEST_F(CoreSessions, AWrongSecretResumesNothingAndHarmsNothing) {
+  wire::Hello hello = registered(a_).resumption();
+  hello.resume->secret = "guess";
+  EXPECT_EQ(dial(a_).ask(hello), "hello: in_touch at 2");
+  pass(10s);
+  EXPECT_TRUE(has(a_, "/k"));
+}
+
+TEST_F(CoreSessions, AnEndedSessionNeverComesBack) {
+  Client& client = registered(a_);
+  client.close(/*by_client=*/false);
+  pass(5s);
+  EXPECT_TRUE(has(a_, "/k"));
+  pass(2s);
+  EXPECT_EQ(dial(b_).ask(client.resumption()), "hello: in_touch at 4");
+}
+
+TEST_F(CoreSessions, AnAgentThatSawLostWritesEndsSessionsAndResetsWatches) {
+  Client& client = registered(a_);
+  client.ask(watch("/"));
+  const sim::MemoryStore backup = store_;
+  client.ask(Put{"/lost"});
+  store_ = backup;
+  pass(100ms);
+  EXPECT_EQ(client.heard(), (Lines{"ended: rewound", "event: reset at 1000005", "event: snapshot /k=v@2 at 1000005",
+                                   "event: synced at 1000005"}));
+}
+
+TEST_F(CoreSessions, ARewindIsNoticedThoughTheLogHasGrownPastIt) {
+  const sim::MemoryStore backup = store_;
+  Client& witness = connect(a_);
+  witness.ask(Put{"/lost"});
+  store_ = backup;
+  for (const char* key : {"/1", "/2"}) connect(b_).ask(Put{key});
+  EXPECT_EQ(witness.ask(wire::List{.children = true}), "ended: rewound; list: children=[1, 2] at 1000002");
+}
+
+TEST_F(CoreSessions, AResumingClientThatSawLostWritesDeclaresTheRewind) {
+  Client& bystander = registered(b_, "/b");
+  const sim::MemoryStore backup = store_;
+  Client& witness = registered(a_);
+  a_.reach = Reach::kStopped;
+  store_ = backup;
+  EXPECT_EQ(dial(start()).ask(witness.resumption()), "hello: in_touch rewound at 1000006");
+  pass(1s);
+  EXPECT_THAT(bystander.heard(), Contains(testing::StartsWith("ended")));
+}
+
+TEST_F(CoreSessions, DeclaringARestoreEvictsEverySessionAndJumpsFarAhead) {
+  Client& client = registered(b_);
+  bool done = false;
+  a_.agent->declare_restored([&] { done = true; });
+  pass(1s);
+  EXPECT_TRUE(done);
+  EXPECT_GT(store_.head(), 1'000'000'000'000);
+  EXPECT_THAT(client.heard(), Contains(testing::StartsWith("ended")));
+}
+
+}  // namespace
+}  // namespace muster::core
