@@ -54,14 +54,6 @@ muster_status send_if(muster_client& client, Request request, const muster_optio
 using namespace muster;
 using namespace muster::client;
 
-muster_status muster_get(muster_client* client, const char* key, const muster_options* options,
-                         muster_result** result) {
-  return entry_point(client, options, {MUSTER_CACHED | MUSTER_KEYS_ONLY}, result, [&](const muster_options& given) {
-    wire::Get request{text_of(key), has(given.flags, MUSTER_CACHED), has(given.flags, MUSTER_KEYS_ONLY)};
-    return send(*client, std::move(request), given, result);
-  });
-}
-
 muster_status muster_put(muster_client* client, const char* key, muster_bytes value, const muster_options* options,
                          muster_result** result) {
   const Takes takes{.flags = MUSTER_EPHEMERAL, .conditions = true};
