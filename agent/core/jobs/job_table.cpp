@@ -41,6 +41,7 @@ wire::JobInfo Job::describe(bool in_full) const {
     info.workers.clear();
   } else if (active()) {
     info.bad_rows = first_bad_rows();
+    info.workers.clear();
     absl::btree_set<std::string_view> seen;
     for (auto task = tasks.begin(); task != tasks.end() && seen.size() < kMaxShownWorkers; ++task) {
       const Author& author = *task->second.record.author();
