@@ -213,7 +213,10 @@ Tasks::Progress Tasks::reset(Task& task, const wire::Error& why) {
 
 void Tasks::end(Task& task, const wire::Error& why) {
   const Progress last = reset(task, why);
-  if (last.claimed) last.claimed(why);
+  if (last.claimed) {
+    task.now.problem.reset();
+    last.claimed(why);
+  }
   if (last.done) last.done(why);
 }
 

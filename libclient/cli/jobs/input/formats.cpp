@@ -46,6 +46,7 @@ const Format& guess_format(Source& source) {
   std::string start(source.peek().substr(0, wire::kKiB));
   std::erase_if(start, [](unsigned char byte) { return std::isspace(byte) != 0; });
   if (start.starts_with('[')) return *find_format("consul");
+  if (!start.starts_with('{') && kind == "json") source.refuse("is not JSON: it starts with neither '[' nor '{'");
   if (!start.starts_with('{')) source.refuse("is in no format that its name or start shows; give --format");
   if (start.starts_with("{\"" + std::string(kExportMark))) return *find_format("jsonl");
   return *find_format(kind == "json" || start.starts_with(R"({"header":)") ? "etcd" : "jsonl");

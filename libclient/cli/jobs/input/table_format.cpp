@@ -120,6 +120,7 @@ struct TableHeader {
   char separator = 0;
   std::int64_t line = 0;
   Cells names;
+  bool spaced = false;  ///< As in "key, value".
 
   std::size_t column(std::string_view name) const { return std::ranges::find(names, name) - names.begin(); }
 };
@@ -132,7 +133,9 @@ TableHeader find_header(Source& source) {
       if (cells == nullptr || (best.line != 0 && line >= best.line)) return;
       TableHeader header{separator, line};
       for (const std::string& cell : *cells) header.names.push_back(lowered(without_padding(cell)));
-      if (std::max(header.column("key"), header.column("value")) < cells->size()) best = std::move(header);
+      if (std::max(header.column("key"), header.column("value")) >= cells->size()) return;
+      header.spaced = (*cells)[header.column("value")].starts_with(' ');
+      best = std::move(header);
     });
     parser.feed(source.peek());
     parser.finish();
@@ -166,6 +169,11 @@ void read_table(Source& source, const RowSink& sink) {
       return sink.bad(line, "it has more cells than the header; put quotes around a value that holds the separator");
     }
     if (!wire::is_utf8(cells[value])) return sink.bad(line, "its value is not UTF-8; save the file as UTF-8");
+    if (header.spaced && cells[value].starts_with(' ')) {
+      return sink.bad(line,
+                      "a space follows the separator, here and in the header; remove both, or if it is part of the "
+                      "value, the header's");
+    }
     if (without_padding(cells[key]) != cells[key]) {
       return sink.bad(line, "the key " + wire::quote(cells[key]) + " starts or ends with a space; remove it");
     }

@@ -1,0 +1,18 @@
+add_executable(jobs_tests
+  commands_test.cpp faults_test.cpp formats_test.cpp guarantees_test.cpp limits_test.cpp load_test.cpp)
+set_target_properties(jobs_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
+target_compile_options(jobs_tests PRIVATE -O0)  # It mostly waits, and this halves the time to compile it.
+target_link_libraries(jobs_tests PRIVATE muster::muster muster_test_support GTest::gmock GTest::gtest_main)
+add_dependencies(jobs_tests example_squares muster_cli muster-agent)
+
+function(add_jobs_test name database filter)
+  add_test(NAME ${name} COMMAND jobs_tests --gtest_filter=${filter})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT MUSTER_TEST_DB=${database} TIMEOUT 400)
+endfunction()
+
+foreach(database sqlite postgres mariadb)
+  add_jobs_test(jobs_${database} ${database} Job.*:JobFault.*:Backup.*)
+endforeach()
+# These do not depend on the store.
+add_jobs_test(jobs_commands sqlite JobCommand.*:Load.*:Format.*)
+add_jobs_test(jobs_limits postgres JobLimit.*)

@@ -1,0 +1,166 @@
+// muster load and export.
+#include <numeric>
+
+#include "tests/jobs/fixture.h"
+
+namespace muster::test {
+namespace {
+
+class Load : public JobTest {
+ protected:
+  /// Starts a load of two tasks that cannot finish, since `held` has one. It submits the job and plans it as `load`
+  /// would, so that it gets there first.
+  Process start_held_load(std::optional<Task>& held) const {
+    directory_.write("a.jsonl", json_lines(10'001, "v"));
+    const std::string type = lines_of(out("muster load a.jsonl --prefix /trial --json | jq -r .type")).at(0);
+    jobs_.submit("j", type, {.spec = bytes("2 slices of 2"), .prefix = "/p"}).or_throw();
+    held.emplace(client_, type).claim().or_throw();
+    held->plan(Lines(2)).or_throw();
+    held->finish().or_throw();
+    held->claim().or_throw();
+    return start(held_command_);
+  }
+
+  [[nodiscard]] bool has_done_a_task() const {
+    return eventually([&] { return show()->job->tasks_done == 1; });
+  }
+
+  const std::string held_command_ = "muster load a.jsonl --label j --prefix /p";
+};
+using Backup = JobTest;
+
+TEST_F(Load, SameLabelWritesNothingAgainAndRefusesChangedFiles) {
+  directory_.write("a.csv", "key,value\na,1\n");
+  EXPECT_EQ(out("muster load a.csv --label j"), "j: FINISHED, 1 written, 0 deleted, 0 bad\n");
+  ASSERT_OK(client_.put("/a", "edited"));
+  EXPECT_THAT(out("muster load a.csv --label j"), HasSubstr("nothing was written"));
+  directory_.write("a.csv", "key,value\na,2\n");
+  expect_failure("muster load a.csv --label j", 1, "different files");
+  EXPECT_EQ(client_.get("/a").value(), "edited");
+  out("muster load a.csv");
+  EXPECT_EQ(client_.get("/a").value(), "2");
+}
+
+TEST_F(Load, DirectoryLoadsInOrderOfNameAndSaysWhatItSkipped) {
+  out("mkdir -p d/sub d/.git");
+  directory_.write("d/1.csv", "key,value\na,first\nb,first\n");
+  directory_.write("d/sub/2.jsonl", R"({"key":"a","value":"second"})");
+  directory_.write("d/.git/x.json", "junk");
+  directory_.write("d/README", "junk");
+  EXPECT_THAT(sh("muster load d").err, HasSubstr("d/README skipped"));
+  EXPECT_EQ(values_of(client_), (Values{{"/a", "second"}, {"/b", "first"}}));
+}
+
+TEST_F(Load, BadRowCancelsTheJobUnlessTheRatioAllowsIt) {
+  directory_.write("a.csv", "key,value\na,\"two\nlines\"\n../b,2\n");
+  expect_failure("muster load a.csv --label j", 1, "a.csv:4: the key '/../b' has a '.' or '..' segment");
+  EXPECT_EQ(state(), "CANCELLED quality");
+  EXPECT_EQ(values_of(client_), Values{});
+  EXPECT_EQ(out("muster load a.csv --max-filter-ratio 0.5 --json | jq -c '[.state, .bad_rows[0].line]'"),
+            "[\"FINISHED\",4]\n");
+}
+
+TEST_F(Load, SourceKeysThatBecomeOneKeyAreBadRowsAcrossTasksAndFiles) {
+  directory_.write("a.jsonl", json_lines(10'001, "v"));
+  directory_.write("b.csv", "key,value\n/k0,other\nk1,same spelling\n");
+  const Finished finished = sh("muster load a.jsonl b.csv --label j");
+  EXPECT_EQ(finished.status, 1);
+  EXPECT_THAT(finished.err,
+              HasSubstr("a.jsonl:1: the key 'k0' and a different one at b.csv:2 would both become '/k0'"));
+  EXPECT_THAT(finished.err, HasSubstr("b.csv:2: the key '/k0' and a different one at a.jsonl:1"));
+  EXPECT_EQ(show()->job->bad, 2);
+  EXPECT_EQ(show()->job->tasks, 2);
+}
+
+TEST_F(Load, DryRunCountsAndWritesNothing) {
+  ASSERT_OK(client_.put("/p/old", "v"));
+  ASSERT_OK(client_.put("/p/k0", "v"));
+  EXPECT_EQ(out("muster load - --prefix /p --replace --dry-run", json_lines(3, "v")),
+            "dry run: 3 good, 0 bad, 1 to delete; nothing was written\n");
+  EXPECT_EQ(sh("muster load - --dry-run", "{}").status, 1);
+  EXPECT_EQ(jobs_.list()->count, 0);
+}
+
+TEST_F(Load, InputThatCannotBeUsedIsRefusedByNameBeforeThereIsAJob) {
+  directory_.write("a.csv", "key,value\na,1\n");
+  expect_failure("muster load a.csv absent.csv", 65, "cannot read absent.csv");
+  expect_failure("muster load - --prefix /p --replace", 65, "standard input is empty");
+  expect_failure("mkdir none; muster load none", 65, "none has no file");
+  expect_failure("muster load -", 65, "give --format", "a=1\n");
+  expect_failure("muster load a.csv --format xml", 64, "--format is");
+  expect_failure("muster load a.csv --replace", 64, "--all");
+  EXPECT_EQ(jobs_.list()->count, 0);
+}
+
+TEST_F(Load, ShowsProgressOnlyOnATerminal) {
+  directory_.write("a.jsonl", json_lines(3, "v"));
+  EXPECT_EQ(sh("muster load a.jsonl").err, "");
+  EXPECT_THAT(out("script -qec 'muster load a.jsonl' /dev/null"), HasSubstr("\r\x1b[Kloading: task"));
+}
+
+TEST_F(Load, RunAgainAfterBeingKilledCarriesTheJobOn) {
+  std::optional<Task> held;
+  Process load = start_held_load(held);
+  ASSERT_TRUE(has_done_a_task());
+  load.kill();
+  held.reset();
+  EXPECT_EQ(out(held_command_), "j: FINISHED, 10001 written, 0 deleted, 0 bad\n");
+  EXPECT_EQ(show()->job->attempts, 4) << "the plan, the held task twice, and the finished one once";
+}
+
+TEST_F(Load, InterruptCancelsTheJob) {
+  std::optional<Task> held;
+  Process load = start_held_load(held);
+  ASSERT_TRUE(has_done_a_task());
+  load.signal(SIGINT);
+  EXPECT_EQ(load.wait(), 128 + SIGINT);
+  EXPECT_EQ(state(), "CANCELLED user");
+  EXPECT_EQ(keys_of(client_, "/p"), Lines{});
+}
+
+TEST_F(Load, ExportCutShortAnywhereIsRefused) {
+  put_many(client_, "/k", 3, "v");
+  out("muster export > all.jsonl");
+  expect_failure("head -n -1 all.jsonl > cut.jsonl; muster load cut.jsonl", 65, "cut.jsonl is cut short");
+  expect_failure("head -c 40 all.jsonl | muster load - --max-filter-ratio 1", 65, "is cut short");
+  expect_failure("cat cut.jsonl all.jsonl | muster load -", 65, "is cut short");
+}
+
+TEST_F(Load, DumpMadeByTheRealEtcdctlComparesEqual) {
+  const std::string url = "http://127.0.0.1:" + std::to_string(free_port());
+  const std::string peer = "http://127.0.0.1:" + std::to_string(free_port());
+  const Process etcd =
+      start("env ETCD_UNSUPPORTED_ARCH=$(dpkg --print-architecture) etcd --data-dir etcd" +
+            (" --listen-client-urls " + url) + " --advertise-client-urls " + url + " --listen-peer-urls " + peer +
+            " --initial-advertise-peer-urls " + peer + " --initial-cluster default=" + peer);
+  const std::string etcdctl = "ETCDCTL_API=3 etcdctl --command-timeout 30s --endpoints " + url;
+  ASSERT_TRUE(soon(etcdctl + " endpoint health")) << etcd.err();
+  const Values values{
+      {"/a/text", "two\nlines"}, {"/a/empty", ""}, {"/größe", "\xff\0\x01"s}, {"/b", std::string(99'999, 'b')}};
+  for (const auto& [key, value] : values) out(etcdctl + " put " + key + (value.empty() ? " ''" : ""), value);
+  out(etcdctl + " put /leased v --lease $(" + etcdctl + " lease grant 600 | cut -d' ' -f2)");
+
+  expect_failure(etcdctl + " get --prefix '' -w json --limit 2 | muster load -", 65, "\"more\": true");
+  const Finished finished = sh(etcdctl + " get --prefix '' -w json > dump.json; muster load dump.json");
+  EXPECT_THAT(finished.err, HasSubstr("keys with a lease skipped: 1"));
+  EXPECT_EQ(values_of(client_), values);
+}
+
+TEST_F(Backup, ExportThenLoadGivesBackTheSameBytes) {
+  std::string every_byte(256, '\0');
+  std::iota(every_byte.begin(), every_byte.end(), '\0');
+  const Values values{{"/binary", every_byte},     {"/empty", ""},
+                      {"/json", R"({"a": 1.50})"}, {"/größe/😀", "\r\n\t\\"},
+                      {"/ spaced \"key\" ", " "},  {"/nuls", std::string(1 << 20, '\0')}};
+  for (const auto& [key, value] : values) ASSERT_OK(client_.put(key, value));
+  ASSERT_OK(client_.register_key("/ephemeral", "v"));
+  const std::string exported = out("muster export");
+
+  const AgentProcess restored(url_, {.flags = {"--namespace", "restored"}});
+  out("muster load - --socket " + restored.socket(), exported);
+  EXPECT_TRUE(values_of(connect(restored)) == values);
+  EXPECT_TRUE(out("muster export --socket " + restored.socket()) == exported);
+}
+
+}  // namespace
+}  // namespace muster::test
