@@ -77,12 +77,7 @@ std::optional<Link::What> Link::choose_work() {
   if (context_.now >= janitor_.tidy_due()) return janitor_.begin_tidy();
   if (pipeline_.has_work() && context_.now >= batch_due_) {
     purpose_ = Purpose::kBatch;
-    Pipeline::Step step = pipeline_.next_step();
-    // A first conflict is mostly a stale replica. The next plan often has nothing to write, and so no commit with which
-    // to give the turn back.
-    if (auto* append = std::get_if<Append>(&step); append != nullptr && !beaten_) append->turn = {};
-    if (std::holds_alternative<Read>(step)) beaten_ = false;
-    return std::visit([](auto&& chosen) { return What(std::forward<decltype(chosen)>(chosen)); }, std::move(step));
+    return std::visit([](auto&& step) { return What(std::forward<decltype(step)>(step)); }, pipeline_.next_step());
   }
   if (context_.now >= poll_due()) return Read{received().revision};
   return std::nullopt;
@@ -230,7 +225,7 @@ void Link::appended(const Append& append, Tail tail) {
   const bool busy = tail.outcome == Outcome::kBusy;
   busy_backoff_ = busy ? std::clamp(2 * busy_backoff_, kFirstBusyBackoff, kMaxBusyBackoff) : Duration{};
   batch_due_ = context_.now + busy_backoff_;
-  if (!busy) beaten_ = tail.outcome == Outcome::kConflict;
+  if (tail.outcome == Outcome::kConflict) pipeline_.beaten();
 
   if (tail.outcome != Outcome::kCommitted) {
     pipeline_.caught_up();

@@ -129,7 +129,6 @@ class Link {
 
   Instant batch_due_;
   Duration busy_backoff_{};
-  bool beaten_ = false;  ///< Whether the last batch met a conflict.
 
   bool hinted_ = false;
   bool hints_arrive_ = false;

@@ -1,6 +1,7 @@
 #include "agent/core/pipeline.h"
 
 #include <algorithm>
+#include <array>
 
 namespace muster::core {
 namespace {
@@ -10,10 +11,13 @@ constexpr Duration kExpiryStep = 10ms;
 /// Bounds how long planning or settling a batch keeps the loop from everything else.
 constexpr std::size_t kMaxBatchOperations = 4096;
 
-/// How long other agents stand back after a conflict: enough to plan and send the batch again.
-std::chrono::milliseconds turn_for(std::size_t bytes) {
+/// How long other agents stand back if the batch conflicts: enough to plan and send it again. The next plan may have
+/// nothing to write, and so no commit with which to give the turn back, so it starts at nothing and grows as needed.
+std::chrono::milliseconds turn_for(std::size_t bytes, int conflicts) {
+  constexpr std::array kForAnyBatch{0ms, 10ms, 50ms, 500ms};
   constexpr std::size_t kBytesPerMs = 20'000;
-  return 500ms + std::chrono::milliseconds(bytes / kBytesPerMs);
+  const std::size_t step = std::min<std::size_t>(conflicts, kForAnyBatch.size() - 1);
+  return kForAnyBatch.at(step) + std::chrono::milliseconds((step + 1) * bytes / kBytesPerMs);
 }
 
 Error no_answer(const Context& context, const std::string& problem) {
@@ -72,7 +76,8 @@ void Pipeline::plan_batch() {
   }
   batch.unspooled_bytes = draft.bytes();
   batch.append = std::move(draft).finish();
-  batch.append.turn = turn_for(batch.unspooled_bytes);
+  if (batch.append.changes.empty()) conflicts_ = 0;
+  batch.append.turn = turn_for(batch.unspooled_bytes, conflicts_);
   if (!batch.append.changes.empty()) batch.append.batch = context_.make_id<BatchId>();
   for (Event& change : batch.append.changes) change.batch = batch.append.batch;
   batch_ = std::move(batch);
@@ -111,6 +116,7 @@ Spool Pipeline::next_spool() {
 
 void Pipeline::settle(Revision first, std::int64_t time_ms) {
   const Batch batch = take_batch();
+  conflicts_ = 0;
   auto change = batch.append.changes.begin();
   for (const Planned& planned : batch.planned) {
     for (std::size_t count = 0; count < planned.changes; ++count, ++change) {

@@ -66,6 +66,9 @@ class Pipeline {
   /// with changes was not found in the log and can no longer land, so it is planned again.
   void caught_up();
 
+  /// The batch met a conflict.
+  void beaten() { ++conflicts_; }
+
   /// The store's connection was lost. A batch that may have committed stays, to be looked for in the log.
   void interrupted();
 
@@ -107,6 +110,7 @@ class Pipeline {
   Context& context_;
   std::deque<std::unique_ptr<Operation>> queue_;
   std::optional<Batch> batch_;
+  int conflicts_ = 0;  ///< In a row.
   Timer expiry_;
   Instant expiry_at_ = kNever;
   std::string problem_;
