@@ -129,9 +129,9 @@ TEST_F(JobFault, CancelTimeoutAndRestartRacingTheCommitGiveNothingOrEverything) 
     if (round == 2) agent_.restart();
     const Result cancel = round % 3 == 1 ? jobs_.show(job) : rival.cancel(job);
 
-    const bool finished = state(MUSTER_JOB_FINISHED, job) == "FINISHED";
-    EXPECT_EQ(keys_of(client_, path).size(), finished ? 2 : 0);
-    EXPECT_THAT(cancel, Is(finished && round % 3 != 1 ? MUSTER_CONDITION : MUSTER_OK));
+    const bool committed = commits(job);
+    EXPECT_EQ(keys_of(client_, path).size(), committed ? 2 : 0);
+    EXPECT_THAT(cancel, Is(committed && round % 3 != 1 ? MUSTER_CONDITION : MUSTER_OK));
   }
 }
 

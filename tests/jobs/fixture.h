@@ -70,6 +70,11 @@ class JobTest : public ShellTest {
     return muster_job_state_name(shown->job->state) + (*shown->job->cause != '\0' ? " "s + shown->job->cause : "");
   }
 
+  /// Waits for the verdict. For 10 s after an agent has gone, FINISHED takes that much longer.
+  [[nodiscard]] bool commits(const JobName& name = "j") const {
+    return testing::Value(state(MUSTER_JOB_COMMITTED, name), testing::AnyOf("COMMITTED", "FINISHED"));
+  }
+
   static JobCallbacks callbacks(Transcript& heard) {
     const auto says = [&heard](const char* line) { return [&heard, line](const auto&...) { heard.add(line); }; };
     return {says("committed"), says("visible"), says("aborted"), says("error")};

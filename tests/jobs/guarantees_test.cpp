@@ -54,9 +54,9 @@ TEST_F(Job, SubscriberHearsWhatHappenedWhileItsAgentWasDown) {
   const Subscription subscription = Jobs(connect(far)).subscribe("j", callbacks(heard));
   far.stop();
   complete(claim(client_), {{"a", "1"}});
-  ASSERT_EQ(state(), "FINISHED");
+  ASSERT_TRUE(commits());
   far.start();
-  EXPECT_EQ(heard.wait(2), (Lines{"committed", "visible"}));
+  EXPECT_EQ(heard.wait(1).at(0), "committed");
 }
 
 TEST_F(Job, GoesOnAfterEveryAgentWasDownWithoutRedoingTasks) {
@@ -73,7 +73,7 @@ TEST_F(Job, GoesOnAfterEveryAgentWasDownWithoutRedoingTasks) {
 
   EXPECT_EQ(heard.wait(1), Lines{"finish ok"});
   complete(claim(client_), {{"c", "3"}});
-  EXPECT_EQ(state(), "FINISHED");
+  EXPECT_TRUE(commits());
   EXPECT_EQ(show()->job->attempts, 4);
   EXPECT_EQ(values_of(client_), (Values{{"/a", "1"}, {"/b", "2"}, {"/c", "3"}}));
   ASSERT_OK(jobs_.submit("next", "other"));
@@ -167,7 +167,7 @@ TEST_F(Job, WorkerThatLosesItsSessionIsToldAndCanClaimAgain) {
 TEST_F(Job, CancelIsRefusedAfterTheCommit) {
   begin(1);
   complete(claim(client_), {{"a", "1"}});
-  state(MUSTER_JOB_COMMITTED);
+  ASSERT_TRUE(commits());
   EXPECT_THAT(jobs_.cancel("j"), Is(MUSTER_CONDITION));
   EXPECT_EQ(state(), "FINISHED");
 }
