@@ -152,7 +152,9 @@ Command Database::server_command() const {
   }
   args.push_back("--port=" + std::to_string(port_));
   for (const std::string& setting : options_.settings) args.push_back("--" + setting);
-  return as_owner(args);
+  Command command = as_owner(args);
+  command.env = options_.env;
+  return command;
 }
 
 void Database::start() {

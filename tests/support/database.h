@@ -1,6 +1,7 @@
 // Throwaway databases.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -27,7 +28,8 @@ struct DatabaseOptions {
   std::vector<std::string> settings;  ///< Each `name=value`, for the server.
   /// Whether commits wait for the disk, as a benchmark needs. Without it they still survive `kill`.
   bool durable = false;
-  const Database* standby_of = nullptr;  ///< Makes a PostgreSQL streaming replica, named `standby`.
+  std::map<std::string, std::string> env;  ///< For the server.
+  const Database* standby_of = nullptr;    ///< Makes a PostgreSQL streaming replica, named `standby`.
 };
 
 /// A server of its own on loopback, or a SQLite file, with an empty database. The user `muster` may do anything, and

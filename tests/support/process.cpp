@@ -140,6 +140,8 @@ Process::Process(const Command& command) : out_(memory_file("")), err_(memory_fi
   require(pid_ > 0, "start " + command.args[0]);
 }
 
+std::vector<pid_t> Process::family() const { return family_of(pid_); }
+
 std::string Process::out() const { return content_of(out_); }
 std::string Process::err() const { return content_of(err_); }
 

@@ -42,7 +42,8 @@ class Process {
   ~Process() { kill(); }
 
   pid_t pid() const { return pid_; }
-  std::string out() const;  ///< So far.
+  std::vector<pid_t> family() const;  ///< The process, and then its descendants.
+  std::string out() const;            ///< So far.
   std::string err() const;
 
   void write(std::string_view input) const { send_all(input_, input); }

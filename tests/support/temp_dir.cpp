@@ -11,8 +11,7 @@
 
 namespace muster::test {
 
-// Not $TMPDIR: that may be too long for a socket's path, or closed to the user that a server runs as.
-TempDir::TempDir() : path_("/tmp/muster-test-XXXXXX") {
+TempDir::TempDir() : path_(std::string(temp_parent) + "/muster-test-XXXXXX") {
   require(mkdtemp(path_.data()) != nullptr && chmod(path_.c_str(), 0755) == 0, "create " + path_);
 }
 

@@ -6,6 +6,10 @@
 
 namespace muster::test {
 
+/// Where each TempDir is made. Not $TMPDIR: that may be too long for a socket's path, or closed to the user that a
+/// server runs as.
+inline const char* temp_parent = "/tmp";
+
 /// A new directory that other users can pass through. It is removed with all that it holds.
 class TempDir {
  public:
