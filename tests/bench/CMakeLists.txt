@@ -1,0 +1,29 @@
+option(MUSTER_BENCH_PEERS "Build the benchmark's clients for ZooKeeper, etcd and Consul" OFF)
+
+find_package(fmt REQUIRED)
+
+add_library(slow_flush MODULE systems/slow_flush.c)
+# It is loaded into servers that have no sanitizer.
+target_compile_options(slow_flush PRIVATE -fno-sanitize=all)
+target_link_options(slow_flush PRIVATE -fno-sanitize=all)
+
+add_executable(muster-bench
+  chart.cpp driver.cpp loop.cpp main.cpp report.cpp system.cpp trial.cpp usage.cpp
+  systems/library_client.cpp systems/muster.cpp systems/protocol_client.cpp
+  workloads/coordination.cpp workloads/jobs_suite.cpp workloads/keys.cpp workloads/main_suite.cpp
+  workloads/wide_suite.cpp)
+target_compile_definitions(muster-bench PRIVATE MUSTER_SLOW_FLUSH="$<TARGET_FILE:slow_flush>")
+target_link_libraries(muster-bench PRIVATE muster muster_test_support fmt::fmt)
+add_dependencies(muster-bench muster-agent muster_cli slow_flush)
+
+if(MUSTER_BENCH_PEERS)
+  add_subdirectory(peers)
+  target_compile_definitions(muster-bench PRIVATE MUSTER_BENCH_PEERS)
+  target_link_libraries(muster-bench PRIVATE muster_bench_peers)
+endif()
+
+# These check the workloads' results, not their speed.
+set(smoke muster-bench --duration 0.01 --scale 0.001 --data /tmp)
+add_test(NAME bench_smoke_sqlite COMMAND ${smoke} sqlite main jobs wide)
+add_test(NAME bench_smoke_postgres COMMAND ${smoke} postgres agents-idle distant-1 steady)
+set_tests_properties(bench_smoke_sqlite bench_smoke_postgres PROPERTIES TIMEOUT 300)

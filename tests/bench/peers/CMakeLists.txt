@@ -1,0 +1,15 @@
+pkg_check_modules(GRPC REQUIRED IMPORTED_TARGET grpc++ protobuf-lite)
+find_program(PROTOC protoc REQUIRED)
+find_library(ZOOKEEPER_LIBRARY zookeeper_mt REQUIRED)
+find_library(HTTP_PARSER_LIBRARY http_parser REQUIRED)
+
+add_custom_command(OUTPUT etcd.pb.cc etcd.pb.h DEPENDS etcd.proto
+  COMMAND ${PROTOC} --proto_path=${CMAKE_CURRENT_SOURCE_DIR} --cpp_out=${CMAKE_CURRENT_BINARY_DIR} etcd.proto)
+
+add_library(muster_bench_peers OBJECT consul_client.cpp etcd_client.cpp peers.cpp zookeeper_client.cpp etcd.pb.cc)
+set_target_properties(muster_bench_peers PROPERTIES UNITY_BUILD OFF)
+target_include_directories(muster_bench_peers SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_compile_definitions(muster_bench_peers PRIVATE
+  THREADED MUSTER_GRAPHILE_SCRIPT="${CMAKE_CURRENT_SOURCE_DIR}/graphile.cjs")
+target_link_libraries(muster_bench_peers PRIVATE
+  muster_test_support fmt::fmt PkgConfig::GRPC ${ZOOKEEPER_LIBRARY} ${HTTP_PARSER_LIBRARY})

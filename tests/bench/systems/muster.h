@@ -1,0 +1,54 @@
+// Muster's agents and their database, and the two ways to be their client.
+#pragma once
+
+#include <deque>
+#include <optional>
+
+#include "tests/bench/system.h"
+#include "tests/support/agent_process.h"
+#include "tests/support/database.h"
+#include "tests/support/tcp_proxy.h"
+
+namespace muster::bench {
+
+/// Agents on a new, empty database, which is dropped with them.
+class MusterServer final : public Server {
+ public:
+  MusterServer(std::shared_ptr<test::Database> database, const Setup& setup);
+  ~MusterServer() override;
+
+  Driver::Addresses addresses() const override;
+  std::vector<pid_t> pids() override;
+  std::vector<pid_t> database_pids() override;
+  void stop() override;
+  void start() override;
+  std::vector<std::string> command(const std::string& key, const std::string* value) const override;
+
+  test::Database& database() const { return *database_; }
+
+ private:
+  std::shared_ptr<test::Database> database_;
+  std::optional<test::TcpProxy> proxy_;
+  std::deque<test::AgentProcess> agents_;
+};
+
+class MusterSystem : public System {
+ public:
+  MusterSystem(Traits traits, test::Engine engine) : System(std::move(traits)), engine_(engine) {}
+
+  test::Engine engine() const { return engine_; }
+
+  std::string version() override;
+  std::shared_ptr<Server> serve(const Setup& setup) override;
+  std::unique_ptr<Driver> driver(Driver::Addresses addresses) const override;
+
+ private:
+  test::Engine engine_;
+  std::shared_ptr<test::Database> database_;
+};
+
+std::unique_ptr<Driver> library_driver(Driver::Addresses sockets);
+/// It has no watches or locks, and takes one descriptor for each client.
+std::unique_ptr<Driver> protocol_driver(Driver::Addresses sockets);
+
+}  // namespace muster::bench

@@ -1,0 +1,56 @@
+// A workload, the figures that it gives, and their targets.
+#pragma once
+
+#include "tests/bench/trial.h"
+
+namespace muster::bench {
+
+/// A rate or a gain is better high, and the rest low.
+enum class Unit { kRate, kGain, kSeconds, kMib, kGrowth, kLoad };
+
+/// For Muster on PostgreSQL. With neither `times` nor `bound` there is none.
+struct Target {
+  double times = 0;       ///< How many times better than the peer it is to be.
+  std::string_view peer;  ///< Which, if not the best.
+  double bound = 0;       ///< The worst figure allowed.
+};
+
+struct Row {
+  std::string title;
+  Unit unit = Unit::kRate;
+  Target target;
+};
+
+using Figures = std::vector<double>;
+
+struct Workload {
+  std::string name;
+  std::vector<Kind> kinds;  ///< Of the systems that it runs on.
+  std::vector<Row> rows;
+  /// Throws if a result is wrong.
+  std::function<Figures(Trial&)> run;
+  /// A workload that is the same to a peer, which has no agents. Its outcome stands for this one's, if it was run.
+  std::string same_for_peers;
+};
+
+struct Suite {
+  std::string name;
+  std::string title;
+  bool by_default = false;
+  std::vector<Workload> workloads;
+};
+
+Suite main_suite();
+Suite jobs_suite();
+Suite wide_suite();
+Suite steady_suite();
+
+/// Has a runtime compile the paths of puts and gets before anything is timed.
+void rehearse(Trial& trial);
+
+/// The other process of the workload that kills a holder: takes the lock, says so, and waits.
+[[noreturn]] void hold_lock(const System& system, const std::string& address);
+/// Likewise for a task.
+[[noreturn]] void hold_task(const std::string& address);
+
+}  // namespace muster::bench

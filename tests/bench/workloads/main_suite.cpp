@@ -1,0 +1,192 @@
+// The comparison with the peers.
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <thread>
+
+#include "tests/bench/workload.h"
+#include "tests/bench/workloads/coordination.h"
+#include "tests/bench/workloads/keys.h"
+#include "tests/support/temp_dir.h"
+
+namespace muster::bench {
+namespace {
+
+Timing time_op(Trial& trial, const Keys& keys, Shape shape, Op op) {
+  return op == Op::kPut ? time_puts(trial, keys, shape) : time_gets(trial, keys, shape, op);
+}
+
+double best_rate_of_256(Trial& trial, const Keys& keys, Op op) {
+  double best = 0;
+  for (const Shape shape : trial.system().traits().shapes_of_256) {
+    best = std::max(best, time_op(trial, keys, shape, op).rate());
+  }
+  return best;
+}
+
+auto one_at_a_time(Op op) {
+  return [=](Trial& trial) -> Figures {
+    trial.serve();
+    return {time_op(trial, preload(trial), {1, 1}, op).median.count()};
+  };
+}
+
+auto from_64_clients(Op op, std::size_t agents = 1) {
+  return [=](Trial& trial) -> Figures {
+    trial.serve({.agents = agents});
+    return {time_op(trial, preload(trial), {64, 1}, op).rate()};
+  };
+}
+
+auto with_256_in_flight(Op op) {
+  return [=](Trial& trial) -> Figures {
+    trial.serve();
+    return {best_rate_of_256(trial, preload(trial), op)};
+  };
+}
+
+Figures batching_gain(Trial& trial) {
+  trial.serve();
+  const Keys keys = preload(trial);
+  const double alone = time_puts(trial, keys, {1, 1}).rate();
+  return {time_puts(trial, keys, {1, 256}).rate() / alone};
+}
+
+auto put_to_watcher(std::size_t agents) {
+  return [=](Trial& trial) -> Figures {
+    trial.serve({.agents = agents});
+    return {time_put_to_watcher(trial).count()};
+  };
+}
+
+/// For a measurement that needs no more than a server.
+auto served(double (*measure)(Trial&)) {
+  return [=](Trial& trial) -> Figures {
+    trial.serve();
+    return {measure(trial)};
+  };
+}
+
+Figures memory_and_restart(Trial& trial) {
+  Server& server = trial.serve({.cold = true});
+  const auto settled_mib = [&] {
+    std::this_thread::sleep_for(trial.warm_up());
+    return std::pair(memory_mib(server.pids()), memory_mib(server.database_pids()));
+  };
+  const auto [idle, database_idle] = settled_mib();
+  const Keys keys = preload(trial, make_keys(trial.scaled(100'000)));
+  const auto [full, database_full] = settled_mib();
+
+  const Seconds restart = sample(trial, [&] {
+    server.stop();
+    const auto start = Clock::now();
+    server.start();
+    await_first_write(trial.system(), server);
+    return Clock::now() - start;
+  });
+  const auto driver = trial.driver();
+  check(stamp_of(driver->call(driver->connect(), Op::kGet, keys.back())) == keys.size() - 1, "a restart lost a key");
+  const double none = std::numeric_limits<double>::quiet_NaN();
+  const bool has_database = database_idle > 0;
+  return {idle, full, has_database ? database_idle : none, has_database ? database_full : none, restart.count()};
+}
+
+/// test::Process would add a fork of this whole program, and up to a millisecond of polling, to the time.
+std::pair<Seconds, std::string> time_process(std::vector<std::string> args) {
+  std::vector<char*> argv(args.size() + 1);
+  std::ranges::transform(args, argv.begin(), [](std::string& arg) { return arg.data(); });
+  std::array<char*, 1> no_environment{};
+  const test::Fd output(memfd_create("output", MFD_CLOEXEC));
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, output.get(), STDOUT_FILENO);
+  pid_t pid = 0;
+  int status = -1;
+  const auto start = Clock::now();
+  if (posix_spawnp(&pid, argv[0], &actions, nullptr, argv.data(), no_environment.data()) == 0) waitpid(pid, &status, 0);
+  const Seconds elapsed = Clock::now() - start;
+  posix_spawn_file_actions_destroy(&actions);
+  check(status == 0, args[0] + " failed");
+  return {elapsed, test::read_file("/proc/self/fd/" + std::to_string(output.get()))};
+}
+
+Figures command_line(Trial& trial) {
+  const Server& server = trial.serve();
+  const std::string key = make_keys(1)[0];
+  const std::string value = make_value();
+  if (server.command(key, nullptr).empty()) return {};
+  const Seconds put = sample(trial, [&] { return time_process(server.command(key, &value)).first; });
+  const Seconds get = sample(trial, [&] {
+    const auto [elapsed, output] = time_process(server.command(key, nullptr));
+    check(output.starts_with(value), "the command printed the wrong value");
+    return elapsed;
+  });
+  return {get.count(), put.count()};
+}
+
+}  // namespace
+
+void rehearse(Trial& trial) {
+  trial.serve();
+  const Keys keys = preload(trial);
+  for (const Op op : {Op::kGet, Op::kPut}) best_rate_of_256(trial, keys, op);
+}
+
+Suite main_suite() {
+  using enum Unit;
+  const std::vector<Kind> all{Kind::kMuster, Kind::kPeer};
+  const std::vector<Kind> raw_too{Kind::kMuster, Kind::kRawMuster, Kind::kPeer};
+  std::vector<Workload> workloads{
+      {"put-1", raw_too, {{"durable put, one at a time, median", kSeconds, {1}}}, one_at_a_time(Op::kPut)},
+      {"put-64", raw_too, {{"durable put, 64 clients", kRate, {2}}}, from_64_clients(Op::kPut)},
+      {"put-256", raw_too, {{"durable put, 256 in flight", kRate, {2}}}, with_256_in_flight(Op::kPut)},
+      {"put-3-agents",
+       all,
+       {{"durable put, 64 clients over 3 agents", kRate, {1}}},
+       from_64_clients(Op::kPut, 3),
+       "put-64"},
+      {"batching", {Kind::kMuster}, {{"256 puts in flight against one", kGain, {.bound = 10}}}, batching_gain},
+      {"get-1", raw_too, {{"linearizable get, one at a time, median", kSeconds, {1, "etcd"}}}, one_at_a_time(Op::kGet)},
+      {"get-64", raw_too, {{"linearizable get, 64 clients", kRate, {2}}}, from_64_clients(Op::kGet)},
+      {"get-256", raw_too, {{"linearizable get, 256 in flight", kRate, {10}}}, with_256_in_flight(Op::kGet)},
+      {"cached-1", raw_too, {{"cached get, one at a time, median", kSeconds, {2}}}, one_at_a_time(Op::kCachedGet)},
+      {"cached-256", raw_too, {{"cached get, 256 in flight", kRate, {10}}}, with_256_in_flight(Op::kCachedGet)},
+      {"watch-1", all, {{"put to watcher, median", kSeconds, {1}}}, put_to_watcher(1)},
+      {"watch-2-agents",
+       all,
+       {{"put to watcher across 2 agents, median", kSeconds, {0.5}}},
+       put_to_watcher(2),
+       "watch-1"},
+      {"watch-200", all, {{"one writer, 200 watchers, events", kRate, {2}}}, served([](Trial& trial) {
+         return time_fan_out(trial, trial.scaled(200, 4));
+       })},
+      {"lock-1", all, {{"lock and unlock, uncontended", kRate, {1.3}}}, served([](Trial& trial) {
+         return time_lock_and_unlock(trial).rate();
+       })},
+      {"lock-8", all, {{"lock hand-overs, 8 contenders", kRate, {2.5}}}, served([](Trial& trial) {
+         return time_hand_overs(trial, 8);
+       })},
+      {"lock-kill", all, {{"kill -9 of a holder to the next grant", kSeconds, {200}}}, served([](Trial& trial) {
+         return time_killed_holder(trial).count();
+       })},
+      {"cli",
+       all,
+       {{"get by command, whole process", kSeconds, {3, "etcd"}}, {"put by command, whole process", kSeconds}},
+       command_line},
+      {"restart",
+       all,
+       {{"server memory, idle", kMib, {2}},
+        {"server memory, 100,000 keys", kMib, {2}},
+        {"database memory, idle", kMib},
+        {"database memory, 100,000 keys", kMib},
+        {"restart with 100,000 keys, to the first write", kSeconds, {3}}},
+       memory_and_restart},
+  };
+  return {"main", "Against the peers", true, std::move(workloads)};
+}
+
+}  // namespace muster::bench
