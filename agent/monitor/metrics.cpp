@@ -66,6 +66,8 @@ std::string Metrics::text(const core::Stats& stats) const {
   gauge("muster_sessions", "Sessions in the namespace that own something.", stats.sessions);
   gauge("muster_locks_held", "Locks held in the namespace.", stats.locks_held);
   gauge("muster_lock_waiters", "Waiters for locks in the namespace.", stats.lock_waiters);
+  gauge("muster_jobs_active", "Jobs in the namespace that have not ended.", stats.jobs_active);
+  gauge("muster_tasks_running", "Tasks of those jobs that a worker has.", stats.tasks_running);
 
   const prometheus::TextSerializer text;
   const prometheus::Serializer& serializer = text;
