@@ -1,0 +1,8 @@
+# Your own image goes here. Muster's stands in for it, since it has the muster command.
+image: muster:0.1.0
+
+muster:
+  database:
+    url: postgres://muster@db.example.com/muster
+    passwordSecret:
+      name: muster-database

@@ -1,0 +1,73 @@
+# sidecar: an agent in each pod that asks for one. node: one agent on each node, shared through a host directory.
+mode: sidecar
+
+image:
+  # Where you pushed the image that packaging/Dockerfile builds.
+  repository: muster
+  # The chart's appVersion if empty.
+  tag: ""
+  pullPolicy: IfNotPresent
+  # Names of Secrets.
+  pullSecrets: []
+
+database:
+  # Required, as in postgres://muster@db.example.com/muster or mysql://muster@db.example.com/muster. No password.
+  url: ""
+  # The agent reads it as a file for each connection, so a new password needs no restart.
+  passwordSecret:
+    name: ""
+    key: password
+  tls:
+    # verify-full, require or disable.
+    mode: verify-full
+    # The authority that signed the server's certificate. With none, the public authorities are trusted.
+    caSecret:
+      name: ""
+      key: ca.crt
+    # A Secret of type kubernetes.io/tls, to log in with a certificate. Pods with no fsGroup are given one.
+    clientSecret:
+      name: ""
+
+agent:
+  # Muster's namespace, not Kubernetes's.
+  namespace: default
+  logFormat: json
+  logLevel: info
+  # For metrics and probes. A sidecar shares its pod's ports.
+  port: 9477
+  # More flags, as in [--event-retention=6h].
+  extraArgs: []
+  # The text of a configuration file, for access rules. An agent reads it when it starts.
+  config: ""
+
+# Each agent holds the whole namespace in memory. A CPU limit would delay heartbeats.
+resources:
+  requests:
+    cpu: 10m
+    memory: 32Mi
+  limits:
+    memory: 512Mi
+
+sidecar:
+  # Adds the agent to each pod of this Kubernetes namespace that has the label muster/inject: RELEASE. The cluster must
+  # serve MutatingAdmissionPolicy.
+  injectByLabel: false
+
+node:
+  # The socket's directory on the node.
+  hostPath: /run/muster-node
+  # The socket's group. A pod needs it in supplementalGroups.
+  socketGroup: 65532
+  priorityClassName: ""
+  nodeSelector: {}
+  tolerations:
+    - operator: Exists
+
+# These two need the Prometheus Operator.
+podMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}
