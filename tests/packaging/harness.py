@@ -1,7 +1,9 @@
 """Processes, ports and a PostgreSQL server for the tests in this folder."""
 
 import contextlib
+import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -13,7 +15,9 @@ import urllib.error
 import urllib.request
 from pathlib import Path
 
-SOURCE = Path(__file__).resolve().parents[2]
+HERE = Path(__file__).resolve().parent
+SOURCE = HERE.parents[1]
+VERSION = re.search(r"project\(muster VERSION (\S+)", (SOURCE / "CMakeLists.txt").read_text())[1]
 PATIENCE_S = 60
 CLEAN_ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith("MUSTER_")}
 
@@ -27,8 +31,8 @@ def run(*command, status=0, env=None, timeout=900, **options):
     return done.stdout if status == 0 else done.stdout + done.stderr
 
 
-def eventually(condition, what):
-    deadline = time.monotonic() + PATIENCE_S
+def eventually(condition, what, patience_s=PATIENCE_S):
+    deadline = time.monotonic() + patience_s
     while not (result := condition()):
         if time.monotonic() > deadline:
             raise AssertionError(f"gave up waiting for {what}")
@@ -65,8 +69,8 @@ class Process(subprocess.Popen):
     def output(self):
         return os.pread(self.log.fileno(), 1 << 24, 0).decode(errors="surrogateescape")
 
-    def wait_for(self, text):
-        eventually(lambda: text in self.output() or self.poll() is not None, repr(text))
+    def wait_for(self, text, patience_s=PATIENCE_S):
+        eventually(lambda: text in self.output() or self.poll() is not None, repr(text), patience_s)
         assert text in self.output(), f"{self.args} ended without saying {text!r}:\n{self.output()}"
 
     def stop(self, number=signal.SIGTERM):
@@ -133,3 +137,9 @@ class Postgres:
             self.server.stop(signal.SIGINT)
             self.server.close()
         self.server = None
+
+
+def check_journey(case, output):
+    """Checks what the script `journey` printed."""
+    value, event, lock = output.splitlines()
+    case.assertEqual((value, json.loads(event)["key"], lock), ("hello", "/journey/greeting", "locked"))

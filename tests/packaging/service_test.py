@@ -63,6 +63,13 @@ class Monitoring(AgentCase):
         self.assertEqual(len(agent.output().splitlines()), 1, "the log is quiet when all is well")
         self.assertEqual(agent.stop(), 0)
 
+    def test_the_manual_lists_every_metric_and_the_alerts_use_no_other(self):
+        self.serving("--metrics", self.port)
+        served = set(re.findall(r"^# TYPE (\w+)", fetch(self.port, "/metrics")[1], re.M))
+        self.assertEqual(set(re.findall(r"^\| `(muster_\w+)`", (SOURCE / "docs/deploying.md").read_text(), re.M)), served)
+        used = set(re.findall(r"muster_\w+", (SOURCE / "helm/muster/alerts.yaml").read_text()))
+        self.assertLessEqual(used, set(self.metrics()))
+
     def test_an_outage_ends_readiness_but_not_liveness_and_floods_no_log(self):
         database = Postgres(self)
         agent = self.start(*self.command("--metrics", self.port, db=database.url))

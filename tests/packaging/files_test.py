@@ -1,0 +1,63 @@
+"""The files that packages are made of, and `cmake --install` of the build in $MUSTER_BUILD_DIR."""
+
+import os
+import re
+import shutil
+import unittest
+from pathlib import Path
+
+import yaml
+from harness import HERE, SOURCE, VERSION, Case, check_journey, run
+
+BUILD = Path(os.environ["MUSTER_BUILD_DIR"])
+PACKAGING = SOURCE / "packaging"
+AGENT = BUILD / "bin/muster-agent"
+
+
+class Files(Case):
+    def test_the_installed_files_serve_and_build_programs(self):
+        prefix = self.scratch / "prefix"
+        run("cmake", "--install", BUILD, "--prefix", prefix)
+        libraries = next(prefix.rglob("libmuster.so.0")).parent
+        sanitizers = os.environ.get("MUSTER_SANITIZE")
+        env = {"PATH": f"{prefix}/bin:{os.environ['PATH']}", "MUSTER_SOCKET": f"{self.scratch}/agent.sock",
+               "CMAKE_PREFIX_PATH": prefix, "PKG_CONFIG_PATH": libraries / "pkgconfig", "LD_LIBRARY_PATH": libraries,
+               "CFLAGS": f"-fsanitize={sanitizers}" if sanitizers else ""}
+        self.start(prefix / "bin/muster-agent", "--db", f"sqlite:{self.scratch}/db", env=env).wait_for("serving")
+        check_journey(self, run(HERE / "journey", env=env))
+        self.assertEqual(run(HERE / "consumer/build", self.scratch / "consumer", env=env), "done\n" * 3)
+
+    def test_systemd_accepts_the_units_and_finds_the_service_confined(self):
+        units = shutil.copytree(PACKAGING / "systemd", self.scratch / "units")
+        service = units / "muster-agent.service"
+        service.write_text(service.read_text().replace("/usr/bin/muster-agent", f'"{AGENT}"'))
+        run("systemd-analyze", "verify", "--man=no", "--recursive-errors=no", *units.iterdir())
+        run("systemd-analyze", "security", "--offline=true", "--threshold=20", service)
+
+    def test_the_shipped_configuration_names_no_database(self):
+        self.assertIn("no database", run(AGENT, "--config", PACKAGING / "agent.toml", status=64))
+
+    def test_each_commented_setting_is_one_that_the_agent_takes(self):
+        text = (PACKAGING / "agent.toml").read_text().replace('gid = "muster"', 'gid = "root"')
+        lines = re.findall(r"^#(\S.*)", text, re.M)
+        databases = [line for line in lines if line.startswith("db =")]
+        self.assertEqual(len(databases), 3)
+        for database in databases:
+            others = [line for line in lines if line not in databases and not ("sqlite" in database and "password" in line)]
+            (self.scratch / "agent.toml").write_text("\n".join([database, *others]))
+            self.assertIn("may write /services", run(AGENT, "check-config", "--config", self.scratch / "agent.toml"))
+
+    def test_every_package_has_the_projects_version(self):
+        chart = yaml.safe_load((SOURCE / "helm/muster/Chart.yaml").read_text())
+        spec = re.search(r"^Version: *(\S+)", (PACKAGING / "rpm/muster.spec").read_text(), re.M)[1]
+        self.assertEqual({chart["version"], chart["appVersion"], spec}, {VERSION})
+
+    def test_the_debs_depend_on_every_library_that_dev_installs(self):
+        wanted = re.search(r"build_packages=\((.*?)\)", (SOURCE / "dev").read_text(), re.S)[1].split()
+        listed = re.split(r"[,\s]+", (PACKAGING / "debian/control").read_text().split("\n\n")[0])
+        self.assertEqual([name for name in wanted if name.endswith("-dev") and name not in listed], [],
+                         "add these to packaging/debian/control, and their like to packaging/rpm/muster.spec")
+
+
+if __name__ == "__main__":
+    unittest.main()
