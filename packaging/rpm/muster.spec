@@ -130,8 +130,7 @@ getent passwd muster >/dev/null ||
 %{_libdir}/libmuster.so.0*
 
 %files -n libmuster-devel
-%{_includedir}/muster.h
-%{_includedir}/muster.hpp
+%{_includedir}/muster*
 %{_libdir}/cmake/muster
 %{_libdir}/libmuster.a
 %{_libdir}/libmuster.so
