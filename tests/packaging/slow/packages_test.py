@@ -18,8 +18,8 @@ class Linters(Case):
 
     def test_rpmlint_has_no_warning(self):
         self.assertEqual(len(list(OUT.glob("*.rpm"))), 4)
-        spec = SOURCE / "packaging/rpm"
-        self.assertIn("0 errors, 0 warnings", run("rpmlint", "--config", spec / "rpmlint.toml", *OUT.glob("*.rpm")))
+        settings = SOURCE / "packaging/rpm/rpmlint.toml"
+        self.assertIn("0 errors, 0 warnings", run("rpmlint", "--config", settings, *OUT.glob("*.rpm")))
 
 
 class Installed(Case):
