@@ -20,7 +20,14 @@ void Database::call(Line& line, const core::Call& call) {
   } else {
     listeners_.erase(call.caller.agent);
   }
-  scheduler_.after(delay(), [this, &line, sent = std::make_shared<const core::Call>(call)] { arrive(line, sent); });
+  Duration transit = delay();
+  // Chance alone would seldom put a heartbeat between a reaper's look and its commit.
+  const auto* append = std::get_if<core::Append>(&call.what);
+  if (append != nullptr && !append->silences.empty() && scenario_.slow_reaps) {
+    transit = scheduler_.random.between(transit, kCallTimeout);
+    slow_until_ = std::max(slow_until_, scheduler_.now() + transit);
+  }
+  scheduler_.after(transit, [this, &line, sent = std::make_shared<const core::Call>(call)] { arrive(line, sent); });
 }
 
 void Database::arrive(Line& line, const CallPtr& call) {

@@ -40,6 +40,8 @@ class Database {
   const MemoryStore& store() const { return store_; }
   /// The highest revision that was ever pruned, in any history.
   core::Revision pruned() const { return pruned_; }
+  /// When the last reap that was held up arrives.
+  Instant slow_until() const { return slow_until_; }
   /// When a heartbeat or a join of the agent last committed.
   Instant last_beat(core::AgentId agent) const { return beats_.at(agent); }
 
@@ -69,6 +71,7 @@ class Database {
   std::map<core::AgentId, Instant> beats_;
   std::map<std::size_t, Cut> cuts_;
   Instant flaky_until_;
+  Instant slow_until_;
   Duration skew_ = 24h * 365 * 50;
   int restores_ = 0;
   core::Revision pruned_ = 0;

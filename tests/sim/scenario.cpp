@@ -9,6 +9,8 @@ Scenario::Scenario(Random& random) {
     for (int fault = 0; fault <= static_cast<int>(Fault::kRewind); ++fault) {
       if (random.one_in(rarity)) faults.push_back(static_cast<Fault>(fault));
     }
+    if (random.one_in(8)) faults = {random.pick({Fault::kHostLoss, Fault::kClientFreeze, Fault::kCutLink})};
+    slow_reaps = random.one_in(3);
     session_timeouts = {random.pick({1s, 2s, 3s}), random.pick({2s, 3s, 6s})};
     length = random.between(2s, 8s);
     if (random.one_in(3)) settings.event_retention = random.pick({100ms, 1000ms, 3000ms});

@@ -54,6 +54,7 @@ struct Scenario {
   std::size_t page_rows = 0;
   Duration latency{};
   bool hints = false;
+  bool slow_reaps = false;
 };
 
 }  // namespace muster::sim

@@ -110,6 +110,8 @@ class Process {
   bool alive() const { return alive_; }
   bool running() const { return alive_ && scheduler_.now() >= thaws_at_; }
 
+  Instant ran_at() const { return ran_at_; }
+
   /// Wakes it after the kernel's usual delay.
   void poke() { wake_at(scheduler_.now() + scheduler_.random.between(10us, 300us)); }
   void freeze(Duration length) { thaws_at_ = std::max(thaws_at_, scheduler_.now() + length); }

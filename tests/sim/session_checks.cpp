@@ -48,7 +48,12 @@ void SessionChecks::registered(const std::string& key, const std::string& value,
 void SessionChecks::committed(const Moment& before, const Moment& after) {
   for (const Moment* moment : between(before, after)) {
     const core::Record& record = moment->event.record;
-    if (record.kind() != core::Kind::kSession || moment->event.action != core::Action::kDelete) continue;
+    if (record.kind() != core::Kind::kSession) continue;
+    if (moment->event.action != core::Action::kDelete) {
+      homes_[record.owner()] = {core::session_detail(record).agent, world_.scheduler.now()};
+      continue;
+    }
+    homes_.erase(record.owner());
     const core::Record session = moment->previous->find(core::Kind::kSession, record.key());
     // Where the database has lost a heartbeat or a resume, a lease means nothing.
     if (world_.ledger.rewinds() == 0) check_end(session, record);
@@ -76,9 +81,24 @@ void SessionChecks::check_end(const core::Record& session, const core::Record& e
 }
 
 void SessionChecks::stepped() {
-  if (world_.scenario.severity != Severity::kBrief) return;
+  if (world_.ledger.rewinds() > 0) return;
   for (const ClientProcess& client : world_.clients) {
-    if (client.disconnections > 0) throw Violation("S5", "{} was disconnected by a brief fault", client.name);
+    if (client.ran_at() != world_.scheduler.now()) continue;
+    check_lease(client);
+    if (world_.scenario.severity == Severity::kBrief && client.disconnections > 0) {
+      throw Violation("S5", "{} was disconnected by a brief fault", client.name);
+    }
+  }
+}
+
+/// A lease that is too long does harm only if the agent fails just then, so this asks what would happen if it did.
+void SessionChecks::check_lease(const ClientProcess& client) const {
+  const auto home = homes_.find(client.session().id());
+  if (home == homes_.end()) return;
+  const auto [agent, since] = home->second;
+  const Instant reapable = std::max(world_.database.last_beat(agent), since) + client.timeout;
+  if (client.session().lease().end() > std::max(reapable, world_.scheduler.now())) {
+    throw Violation("L4 lease", "the lease of {} runs past the time when it could be reaped", client.name);
   }
 }
 

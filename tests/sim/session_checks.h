@@ -32,12 +32,15 @@ class SessionChecks final : public Check {
     bool confirmed = false;
   };
 
+  void check_lease(const ClientProcess& client) const;
   void check_end(const core::Record& session, const core::Record& end) const;
   /// Fails if the session lasts for `allowed` of undisturbed service, all of it before `until`.
   void expect_end(wire::SessionId session, Duration allowed, Instant until);
 
   World& world_;
   std::map<std::string, Registration> registrations_;
+  /// The sessions that have records: whose each is, and since when.
+  std::map<wire::SessionId, std::pair<core::AgentId, Instant>> homes_;
 };
 
 }  // namespace muster::sim

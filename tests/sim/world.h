@@ -55,7 +55,7 @@ class World {
 
   /// Notes that service may be poor for this long.
   void disturb(Duration length) { calm_from_ = std::max(calm_from_, scheduler.now() + length); }
-  Instant calm_from() const { return calm_from_; }
+  Instant calm_from() const { return std::max(calm_from_, database.slow_until()); }
   /// Whether a rewind may have gone unnoticed, since the entries that would have shown it were pruned.
   bool rewind_may_be_hidden() const { return ledger.rewinds() > 0 && database.pruned() > 0; }
 
