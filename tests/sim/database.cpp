@@ -3,6 +3,17 @@
 #include "tests/sim/transcript.h"
 
 namespace muster::sim {
+namespace {
+
+bool is_reap(const core::Call& call) {
+  const auto* append = std::get_if<core::Append>(&call.what);
+  if (append == nullptr) return false;
+  return !append->silences.empty() || std::ranges::any_of(append->changes, [](const core::Event& change) {
+    return change.action == core::Action::kDelete && change.record.author()->name == "muster-agent";
+  });
+}
+
+}  // namespace
 
 Database::Database(Scheduler& scheduler, const Scenario& scenario, Ledger& ledger,
                    std::function<void(const Moment&, const Moment&)> committed)
@@ -22,8 +33,7 @@ void Database::call(Line& line, const core::Call& call) {
   }
   Duration transit = delay();
   // Chance alone would seldom put a heartbeat between a reaper's look and its commit.
-  const auto* append = std::get_if<core::Append>(&call.what);
-  if (append != nullptr && !append->silences.empty() && scenario_.slow_reaps) {
+  if (scenario_.slow_reaps && is_reap(call)) {
     transit = scheduler_.random.between(transit, kCallTimeout);
     slow_until_ = std::max(slow_until_, scheduler_.now() + transit);
   }
