@@ -117,7 +117,7 @@ TEST_F(JobFault, CancelTimeoutAndRestartRacingTheCommitGiveNothingOrEverything) 
   const Jobs rival(connect(far));
   for (int round = 0; round < 9; ++round) {
     const std::string path = "/r" + std::to_string(round);
-    const std::int64_t timeout_ms = round % 3 == 1 ? 5 + random_() % 60 : 0;
+    const std::int64_t timeout_ms = round % 3 == 1 ? std::uniform_int_distribution(5, 65)(random_) : 0;
     const std::int64_t job =
         jobs_.submit(path, "t", {.prefix = path.c_str(), .job_timeout_ms = timeout_ms}).or_throw()->job->id;
     const Task task(client_, "t", {.job = job});
@@ -150,7 +150,7 @@ TEST_F(JobFault, HundredThousandKeysAppearAtOnceWhileWorkersAndAgentsAreKilled) 
   };
 
   std::atomic<int> empty_reads = 0;
-  std::vector<std::jthread> readers;
+  std::deque<std::jthread> readers;
   for (const AgentProcess* agent : agents) {
     readers.emplace_back([&, reader = connect(*agent)](const std::stop_token& stop) {
       for (std::size_t seen = 0; seen == 0 && !stop.stop_requested(); std::this_thread::sleep_for(10ms)) {

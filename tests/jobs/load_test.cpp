@@ -137,7 +137,8 @@ TEST_F(Load, DumpMadeByTheRealEtcdctlComparesEqual) {
   ASSERT_TRUE(soon(etcdctl + " endpoint health")) << etcd.err();
   const Values values{
       {"/a/text", "two\nlines"}, {"/a/empty", ""}, {"/größe", "\xff\0\x01"s}, {"/b", std::string(99'999, 'b')}};
-  for (const auto& [key, value] : values) out(etcdctl + " put " + key + (value.empty() ? " ''" : ""), value);
+  const std::string put = etcdctl + " put ";
+  for (const auto& [key, value] : values) out(put + key + (value.empty() ? " ''" : ""), value);
   out(etcdctl + " put /leased v --lease $(" + etcdctl + " lease grant 600 | cut -d' ' -f2)");
 
   expect_failure(etcdctl + " get --prefix '' -w json --limit 2 | muster load -", 65, "\"more\": true");

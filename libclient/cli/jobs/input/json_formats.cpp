@@ -22,7 +22,7 @@ class JsonStream {
   bool at_end() const { return block_.empty(); }
   void begin_row() { row_start_ = Tell(); }
 
-  // NOLINTBEGIN(readability-identifier-naming): RapidJSON chooses these names.
+  // RapidJSON chooses these names.
   char Peek() const { return at_end() ? '\0' : block_[at_]; }
   std::size_t Tell() const { return before_ + at_; }
   char Take() {
@@ -35,7 +35,6 @@ class JsonStream {
   static char* PutBegin() { return nullptr; }
   static void Put(char /*byte*/) {}
   static std::size_t PutEnd(char* /*begin*/) { return 0; }
-  // NOLINTEND(readability-identifier-naming)
 
  private:
   void next_block() {

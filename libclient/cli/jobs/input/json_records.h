@@ -67,7 +67,7 @@ class JsonRecords : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonR
 
   JsonRecord& outermost() { return outer_.record; }
 
-  // NOLINTBEGIN(readability-identifier-naming): RapidJSON chooses these names.
+  // RapidJSON chooses these names.
   bool Null() { return scalar(Type::kNull); }
   bool Bool(bool value) { return scalar(value ? Type::kTrue : Type::kFalse); }
   bool RawNumber(const char* text, unsigned size, bool /*copy*/) { return scalar(Type::kNumber, {text, size}); }
@@ -85,7 +85,6 @@ class JsonRecords : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonR
     level->field->begin = stream_.Tell();
     return true;
   }
-  // NOLINTEND(readability-identifier-naming)
 
  private:
   struct Level {

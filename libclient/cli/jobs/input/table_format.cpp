@@ -33,7 +33,8 @@ class CsvParser {
       const std::string_view piece = text.substr(0, end - text.begin() + 1);
       text.remove_prefix(piece.size());
       if (!skipping_) parse(piece);
-      if (piece.back() == '\r' || (piece.back() == '\n' && !(after_return_ && piece.size() == 1))) ++line_;
+      const bool completes_crlf = after_return_ && piece == "\n";
+      if (piece.back() == '\r' || (piece.back() == '\n' && !completes_crlf)) ++line_;
       after_return_ = piece.back() == '\r';
       if (after_return_ || piece.back() == '\n') skipping_ = false;
       if (row_ended_) deliver();
