@@ -172,7 +172,8 @@ bool run_system(System& system, const Settings& settings, Results& results) {
     for (const Workload& workload : suite.workloads) {
       if (std::ranges::count(workload.kinds, system.traits().kind) == 0) continue;
       if (!std::exchange(ran, true)) {
-        if ((results.versions[&system] = system.version()).empty()) {
+        results.versions[&system] = system.version();
+        if (results.versions[&system].empty()) {
           results.conditions += fmt::format(" {} is not installed, and was left out.", system.traits().title);
           return false;
         }
