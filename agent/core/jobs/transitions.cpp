@@ -115,7 +115,9 @@ void cancel_job(Draft& draft, const Job& job, wire::Cause cause, std::string err
 void commit_job(Draft& draft, const Job& job, const Settings& settings) {
   StoredJob next = *read_job(draft, job);
   wire::JobInfo& info = next.info;
-  if (static_cast<double>(info.bad) > static_cast<double>(info.good + info.bad) * info.max_filter_ratio) {
+  // The quotient rounds as the ratio did when it was typed. A product would not: 100 times 0.29 is less than 29.
+  if (info.bad > 0 &&
+      static_cast<double>(info.bad) / static_cast<double>(info.good + info.bad) > info.max_filter_ratio) {
     return cancel_job(draft, job, wire::Cause::kQuality,
                       fmt::format("{} of {} rows are bad, and the max filter ratio is {}", info.bad,
                                   info.good + info.bad, info.max_filter_ratio));
