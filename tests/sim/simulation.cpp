@@ -1,6 +1,7 @@
 #include "tests/sim/simulation.h"
 
 #include "tests/sim/faults.h"
+#include "tests/sim/job_workload.h"
 #include "tests/sim/lock_workload.h"
 #include "tests/sim/session_workload.h"
 #include "tests/sim/watch_workload.h"
@@ -23,6 +24,8 @@ void run(Scheduler& scheduler) {
   LockWorkload locks(world, lock_checks, keys);
   WatchChecks watch_checks(world);
   WatchWorkload watches(world, watch_checks);
+  JobChecks job_checks(world);
+  JobWorkload jobs(world, job_checks);
   Faults faults(world, session_checks);
 
   for (std::size_t host = 0; host < world.scenario.hosts; ++host) world.start_agent(host);

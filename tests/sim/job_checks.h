@@ -1,0 +1,72 @@
+// J1 to J7: every move of a job in the log is held against what its submitters and workers really did.
+#pragma once
+
+#include <deque>
+#include <map>
+
+#include "agent/core/jobs/job_layout.h"
+#include "tests/sim/world.h"
+
+namespace muster::sim {
+
+inline constexpr std::string_view kJobRoot = "/j";
+/// The value of every key there that no job wrote.
+inline constexpr std::string_view kPlainValue = "plain";
+
+class JobChecks final : public Check {
+ public:
+  /// One claim that reached its worker, and what the worker did with it.
+  struct Attempt {
+    wire::Attempt of;
+    core::Record claim;
+    wire::Stage staged;
+    std::optional<wire::FinishTask> report;
+    bool failed_fatally = false;
+    core::Record done;  ///< The task's record, if this attempt finished it.
+  };
+
+  explicit JobChecks(World& world) : world_(world) { world.add(*this); }
+
+  Attempt& claimed(const wire::ClaimReply& reply);
+  void finished(const Attempt& attempt) const;
+  void cancelling(const std::string& label) { cancelled_labels_.push_back(label); }
+  /// The spec that the job was created with.
+  const std::string& spec_of(wire::JobId job) const { return origins_.at(job).spec; }
+
+  void committed(const Moment& before, const Moment& after) override;
+  std::string outstanding() const override;
+
+ private:
+  struct Origin {
+    std::string spec;
+    Instant submitted;
+  };
+  /// What committing would do.
+  struct Outcome {
+    std::map<std::string, std::optional<std::string>> changes;  ///< A delete has no value.
+    std::int64_t good = 0;
+    std::int64_t bad = 0;
+    bool poor = false;
+    bool breaks_ownership = false;
+  };
+
+  void check_claim(const core::Record& claim, const Moment& before, const Moment& after) const;
+  void check_task(const core::Record& task, const Moment& before, const Moment& after);
+  void check_submission(const wire::JobInfo& job, const Moment& before, const Moment& after);
+  void check_move(const wire::JobInfo& job, wire::JobState from, const Moment& before, const Moment& after);
+  void check_commit(const wire::JobInfo& job, const Moment& before, const Moment& after) const;
+  bool has_cause(const wire::JobInfo& job, const Moment& before) const;
+  /// Empty unless every task is done.
+  std::optional<Outcome> outcome_of(const wire::JobInfo& job, const Moment& moment) const;
+  void expect_visible(core::Revision commit);
+
+  World& world_;
+  std::deque<Attempt> attempts_;
+  std::map<wire::JobId, Origin> origins_;
+  std::vector<std::string> cancelled_labels_;
+};
+
+/// Empty if the moment has no such job.
+std::optional<wire::JobInfo> job_at(const Moment& moment, wire::JobId job);
+
+}  // namespace muster::sim
