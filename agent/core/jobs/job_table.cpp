@@ -108,8 +108,7 @@ void JobTable::take(const Record& record, const Record& previous, bool present) 
     task.record = record;
     task.stored = stored_task(record);
     const std::int64_t backoff_ms = task.stored.backoff_ms;
-    task.retry_at =
-        backoff_ms > 0 ? std::min(when(record.time_ms() + backoff_ms), context_.after_ms(backoff_ms)) : Instant{};
+    task.retry_at = backoff_ms > 0 ? when(record.time_ms(), backoff_ms) : Instant{};
   } else {
     job.tasks.erase(entry);
     return;
@@ -132,13 +131,16 @@ void JobTable::take_job(const Record& record, const Record& previous, bool prese
   job.stored = std::move(stored);
   if (job.active()) active_.insert(rank_of(job));
   if (job.ended()) {
-    job.deadline = when(record.time_ms() + to_ms(kEndedJobLifetime));
+    job.deadline = when(record.time_ms(), to_ms(kEndedJobLifetime));
   } else if (added) {
-    job.deadline = when(submitted_ms(job) + job.stored.info.job_timeout_ms);
+    job.deadline = when(submitted_ms(job), job.stored.info.job_timeout_ms);
   }
 }
 
-Instant JobTable::when(std::int64_t database_ms) const { return context_.after_ms(database_ms - database_ms_()); }
+/// When a wait is over that began at `since_ms` on the database's clock, which may have gone back since.
+Instant JobTable::when(std::int64_t since_ms, std::int64_t wait_ms) const {
+  return context_.after_ms(wait_ms - std::max<std::int64_t>(database_ms_() - since_ms, 0));
+}
 
 /// Adds the task to its job's totals, or takes it out.
 void JobTable::tally(Job& job, std::int64_t index, const Task& task, std::int64_t sign) const {

@@ -84,7 +84,7 @@ class JobTable final : public Observer {
   void take_job(const Record& record, const Record& previous, bool present);
   void tally(Job& job, std::int64_t index, const Task& task, std::int64_t sign) const;
   void await_retry(Job& job);
-  Instant when(std::int64_t database_ms) const;
+  Instant when(std::int64_t since_ms, std::int64_t wait_ms) const;
 
   Context& context_;
   std::function<std::int64_t()> database_ms_;
