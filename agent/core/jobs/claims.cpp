@@ -23,6 +23,8 @@ class Claims::ClaimOperation final : public Operation {
         waiter_(std::move(waiter)) {}
 
   void plan(Draft& draft) override {
+    // Where the log was pruned, the last plan may have committed unseen.
+    if (taken_ && stands(draft, *taken_)) return;
     // Another agent took the last choice, so this one moves its workers to another part of the job.
     const bool beaten = std::exchange(taken_, std::nullopt).has_value();
     refusal_.reset();
@@ -73,6 +75,11 @@ class Claims::ClaimOperation final : public Operation {
 
  private:
   void stop_trying() { --claims_.lines_.at(waiter_->asked.type).trying; }
+
+  bool stands(Draft& draft, const wire::Attempt& of) const {
+    const Record claim = draft.get(Kind::kClaim, claim_key(of.job, of.task, waiter_->asked.handle));
+    return claim && claim.owner() == waiter_->session->id;
+  }
 
   void take(Draft& draft, const Job& job, std::int64_t index) {
     const Session& session = *waiter_->session;
