@@ -52,6 +52,7 @@ bool Admin::admit(Request& request) const {
 
 void Admin::sessions(Request request, wire::Sessions message) {
   if (!admit(request)) return;
+  request.count_as(ScanLoad::kRecords);
   read(pipeline_, std::move(request), false, context_.deadline(message.timeout_ms), [this](Request& asked) {
     asked.reply_with([this] {
       const Records& records = context_.replica.records();

@@ -43,7 +43,7 @@ struct Agent::Parts {
 
   Context context;
   Router router;
-  Gateway gateway{context, router};
+  Gateway gateway{context, router, pipeline};
   Snapshots snapshots{context.replica};
   SessionTable session_table{context.replica};
   LockTable lock_table{context.replica};

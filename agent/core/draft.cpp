@@ -60,6 +60,7 @@ std::vector<Record> Draft::owned_by(SessionId owner) {
   depend({.on = Dependency::On::kOwner, .owner = owner});
   std::vector<Record> found = records_.owned_by(owner);
   std::erase_if(found, [&](const Record& record) { return latest_.contains(RecordName{record.kind(), record.key()}); });
+  if (!owners_.contains(owner)) return found;
   for (const auto& [name, change] : latest_) {
     const Event& event = append_.changes[change];
     if (event.action != Action::kDelete && event.record.owner() == owner) found.push_back(event.record);
@@ -68,6 +69,7 @@ std::vector<Record> Draft::owned_by(SessionId owner) {
 }
 
 void Draft::put(Record record, const Record& previous) {
+  if (record.owner() != SessionId{}) owners_.insert(record.owner());
   change(std::move(record), previous ? Action::kUpdate : Action::kAdd, previous);
 }
 
@@ -105,6 +107,7 @@ void Draft::roll_back() {
       latest_[name] = shadowed_.back();
     }
     bytes_ -= bytes_of(undone);
+    undone_bytes_ += bytes_of(undone);
   }
   usage_ = usage_at_begin_;
 }

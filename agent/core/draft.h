@@ -2,6 +2,7 @@
 #pragma once
 
 #include <absl/container/btree_map.h>
+#include <absl/container/btree_set.h>
 
 #include <vector>
 
@@ -52,6 +53,8 @@ class Draft {
 
   /// About how much there is to send.
   std::size_t bytes() const { return bytes_; }
+  /// The same with what was taken back, which took as long to plan.
+  std::size_t planned_bytes() const { return bytes_ + undone_bytes_; }
   static std::size_t bytes_of(const Event& change);
 
   Append finish() && { return std::move(append_); }
@@ -66,9 +69,12 @@ class Draft {
   absl::btree_map<RecordName, std::size_t> latest_;
   /// For each change of the open transaction, the earlier change of the same record, or else itself.
   std::vector<std::size_t> shadowed_;
+  /// The owners of the records that were put. Thousands of other sessions can end without a search of `latest_` each.
+  absl::btree_set<SessionId> owners_;
   Usage usage_;
   Usage usage_at_begin_;
   std::size_t bytes_ = 0;
+  std::size_t undone_bytes_ = 0;
   bool postponed_ = false;
 };
 

@@ -13,9 +13,15 @@ constexpr std::size_t kAgentRequestBytes = 256 * wire::kMiB;
 constexpr std::size_t kAgentInputBytes = 128 * wire::kMiB;
 /// What a request takes beyond its own bytes.
 constexpr std::size_t kRequestOverheadBytes = 400;
+constexpr std::size_t kValueOverheadBytes = 32;
 /// A client that holds less than this is not the one to refuse when the agent as a whole holds too much.
 constexpr std::size_t kModestBytes = 8 * wire::kKiB;
 constexpr Duration kDismissalPatience = 10s;
+/// While replies wait for room, a client that leaves a large one unread for this long is dropped.
+constexpr Duration kUnreadPatience = 2s;
+constexpr Duration kRoomRetry = 20ms;
+
+bool takes_input(const Connection& connection) { return !connection.backlogged() && !connection.has_full_scan_load(); }
 
 }  // namespace
 
@@ -44,25 +50,37 @@ void Gateway::take_input(Line& line, std::string_view bytes) {
   Connection& connection = *line.connection;
   const bool buffered = !line.input.empty();
   if (buffered) bytes = line.input.append(bytes);
-  while (!connection.left && !connection.backlogged()) {
+  if (!buffered) line.input_since = context_.now;
+  while (!connection.left && takes_input(connection)) {
     wire::Parser::Parsed parsed = parser_.parse(bytes);
     if (parsed.state == wire::Parser::State::kMalformed) dismiss(connection, std::move(parsed.problem));
     if (parsed.state != wire::Parser::State::kComplete) break;
     dispatch(line, *parsed.value, parsed.size);
     bytes.remove_prefix(parsed.size);
-  }
-  if (bytes.size() > kModestBytes && input_bytes_ > kAgentInputBytes) {
-    dismiss(connection, "the agent holds its limit of 128 MiB in unfinished messages");
+    line.input_since = context_.now;
   }
 
   if (connection.left || bytes.empty()) {
     std::string().swap(line.input);
-  } else if (buffered) {
-    line.input.erase(0, line.input.size() - bytes.size());
-  } else {
-    line.input = bytes;
+  } else if (bytes.size() != line.input.size()) {
+    // A new string, or the first byte of the next message would keep the whole buffer of a large one.
+    std::string(bytes).swap(line.input);
   }
-  line.input_share = Share(input_bytes_, line.input.size());
+  line.input_share = line.input.size() > kModestBytes ? Share(input_bytes_, line.input.size()) : Share();
+  while (input_bytes_ > kAgentInputBytes) shed_input();
+}
+
+/// Drops the oldest unfinished message, so that clients which never finish theirs cannot shut out those that do.
+void Gateway::shed_input() {
+  Line* oldest = nullptr;
+  for (const auto& [id, line] : lines_) {
+    if (line->input.size() > kModestBytes && (oldest == nullptr || line->input_since < oldest->input_since)) {
+      oldest = line.get();
+    }
+  }
+  dismiss(*oldest->connection, "the agent holds its limit of 128 MiB in unfinished messages");
+  std::string().swap(oldest->input);
+  oldest->input_share = {};
 }
 
 void Gateway::dispatch(Line& line, const wire::Value& message, std::size_t bytes) {
@@ -72,9 +90,9 @@ void Gateway::dispatch(Line& line, const wire::Value& message, std::size_t bytes
   }
   if (envelope->kind == wire::Envelope::Kind::kNotification) return;
 
-  const std::optional<Error> refused = refusal(*line.connection, envelope->method);
-  bytes += kRequestOverheadBytes;
-  Request request(line.connection, envelope->id, Share(request_bytes_, bytes), bytes);
+  bytes += kRequestOverheadBytes + kValueOverheadBytes * message.descendants;
+  const std::optional<Error> refused = refusal(*line.connection, envelope->method, bytes);
+  Request request(line.connection, envelope->id, Share(context_.request_bytes, bytes), bytes);
   if (refused) return request.fail(*refused);
   const Router::Handler* handler = router_.find(envelope->method);
   if (handler == nullptr) {
@@ -83,17 +101,21 @@ void Gateway::dispatch(Line& line, const wire::Value& message, std::size_t bytes
   (*handler)(std::move(request), *envelope->body);
 }
 
-std::optional<Error> Gateway::refusal(const Connection& connection, std::string_view method) const {
+std::optional<Error> Gateway::refusal(const Connection& connection, std::string_view method, std::size_t bytes) const {
   if (!connection.author && method != wire::Hello::kMethod && method != "status") {
     return Error{Code::kInvalid, "the first request must be 'hello'"};
   }
   const bool too_many = connection.requests >= context_.settings.max_requests;
-  const bool too_large = connection.request_bytes >= kClientRequestBytes ||
-                         (request_bytes_ >= kAgentRequestBytes && connection.request_bytes > kModestBytes);
+  // Work outlives its connection, so even modest clients must meet a limit in the end.
+  const bool exhausted = context_.request_bytes >= 2 * kAgentRequestBytes;
+  const bool too_large =
+      exhausted || connection.request_bytes >= kClientRequestBytes ||
+      (context_.request_bytes >= kAgentRequestBytes && connection.request_bytes + bytes > kModestBytes);
   if (!too_many && !too_large) return std::nullopt;
   // A client at its limit must still be able to keep its session, and to give things up.
   if (method == "ping" || method == "unwatch") return std::nullopt;
-  const bool lets_go = method == "unlock" || method == "unclaim" || method == "hello" || method == "end";
+  const bool lets_go =
+      method == "unlock" || method == "unclaim" || method == "end" || (method == "hello" && !exhausted);
   if (lets_go && connection.requests < 2 * context_.settings.max_requests + 2) return std::nullopt;
   if (too_many) {
     return Error{Code::kLimit, fmt::format("a client is limited to {} requests in flight (max-requests)",
@@ -116,7 +138,7 @@ void Gateway::sent(ConnectionId id, std::size_t bytes) {
 
 void Gateway::closed(ConnectionId id, bool by_client) {
   const std::unique_ptr<Line> line = std::move(lines_.extract(id).mapped());
-  line->connection->closed = true;
+  line->connection->close();
   line->connection->closed_by_client = by_client && !line->connection->left;
   leave(*line->connection);
 }
@@ -142,12 +164,45 @@ void Gateway::dismiss_all(const std::string& reason) {
   for (const auto& [id, line] : lines_) dismiss(*line->connection, reason);
 }
 
+void Gateway::renew_scans(Line& line) {
+  Connection& connection = *line.connection;
+  // Scans that a stuck queue holds must not keep the pings behind them from being read.
+  if (connection.scans > 0 && !pipeline_.stuck()) return;
+  if (!connection.has_full_scan_load()) {
+    connection.scan_load = 0;
+    return;
+  }
+  // In the next turn of the loop, when the others have had theirs.
+  line.next_scans.set(context_.now + Duration(1), [this, &line] {
+    line.connection->scan_load = 0;
+    line.connection->touch();
+    take_input(line, {});
+  });
+}
+
+void Gateway::make_room_for_replies() {
+  short_of_room_ = false;
+  for (const auto& [id, line] : lines_) {
+    Connection& connection = *line->connection;
+    if (connection.waits_for_room()) {
+      sent(id, 0);
+      connection.touch();
+    } else if (connection.holds_large_reply() && context_.now >= connection.unread_since() + kUnreadPatience) {
+      leave(connection);
+      line->abandoned = true;
+      connection.touch();
+    }
+  }
+}
+
 std::vector<ConnectionId> Gateway::take_touched() {
   std::vector<ConnectionId> touched = std::exchange(touched_, {});
   std::erase_if(touched, [&](ConnectionId id) {
     const auto line = lines_.find(id);
-    if (line != lines_.end()) line->second->connection->untouch();
-    return line == lines_.end();
+    if (line == lines_.end()) return true;
+    line->second->connection->untouch();
+    renew_scans(*line->second);
+    return false;
   });
   return touched;
 }
@@ -160,10 +215,13 @@ Traffic Gateway::traffic(ConnectionId id) {
       wire::write_notification(out, wire::Goodbye{reason});
     });
   }
+  if (connection.short_of_room() && !std::exchange(short_of_room_, true)) {
+    room_.set(context_.now + kRoomRetry, [this] { make_room_for_replies(); });
+  }
   const std::string_view output = connection.output();
   return {.output = output,
-          .wants_input = connection.left || !connection.backlogged(),
-          .close = line.abandoned || (connection.left && !line.farewell && output.empty())};
+          .wants_input = connection.left || takes_input(connection),
+          .close = line.abandoned || (connection.left && !line.farewell && output.empty() && !connection.congested())};
 }
 
 }  // namespace muster::core

@@ -1,5 +1,6 @@
 #include "agent/core/keys.h"
 
+#include <absl/container/btree_map.h>
 #include <absl/container/inlined_vector.h>
 #include <fmt/core.h>
 
@@ -33,6 +34,28 @@ std::string describe_failure(const wire::Condition& condition) {
 }
 
 bool is_ephemeral_put(const wire::Step& step) { return step.op == Verb::kPut && step.ephemeral; }
+bool is_recursive_delete(const wire::Step& step) { return step.op == Verb::kDelete && step.recursive; }
+
+/// Each goes through all of its subtree, even what an earlier one has deleted, so this bounds a transaction's work.
+std::optional<Error> check_overlap(const std::vector<wire::Step>& steps) {
+  constexpr std::size_t kMaxOverlap = 4;
+  absl::btree_map<std::string_view, std::size_t> roots;
+  for (const wire::Step& step : steps) {
+    if (is_recursive_delete(step)) ++roots[step.key];
+  }
+  for (const auto& [root, count] : roots) {
+    std::size_t covering = count;
+    for (std::string_view path = root; path != "/";) {
+      const auto above = roots.find(path = wire::parent(path));
+      if (above != roots.end()) covering += above->second;
+    }
+    if (covering > kMaxOverlap) {
+      return Error{Code::kLimit, fmt::format("{} recursive deletes in the transaction cover {}; the limit is {}",
+                                             covering, wire::quote(root), kMaxOverlap)};
+    }
+  }
+  return std::nullopt;
+}
 
 }  // namespace
 
@@ -65,21 +88,29 @@ class Keys::Transaction final : public RequestOperation {
     const Position at = keys_.context_.replica.position();
     if (form_ == Form::kPut) return request_.reply(at);
     if (form_ == Form::kDelete) return request_.reply(wire::DeleteReply{results_.front().deleted, at});
-    request_.reply_with([results = std::move(results_), succeeded = succeeded_, at] {
-      wire::TxnReply reply{.succeeded = succeeded, .at = at};
-      for (const auto& [op, record, deleted] : results) {
-        reply.results.push_back({.entry = op == Verb::kGet && record ? std::optional(record.entry()) : std::nullopt,
-                                 .revision = op == Verb::kPut ? record.revision() : 0,
-                                 .deleted = deleted});
-      }
-      return reply;
-    });
+    // The reply may wait long, and must not keep the values that were put.
+    for (StepResult& result : results_) {
+      if (result.op == Verb::kPut) result.revision = std::exchange(result.record, {}).revision();
+    }
+    const std::size_t bytes = fetched_bytes_ + kEntryOverheadBytes * results_.size();
+    request_.reply_with(
+        [results = std::move(results_), succeeded = succeeded_, at] {
+          wire::TxnReply reply{.succeeded = succeeded, .at = at};
+          for (const auto& [op, record, revision, deleted] : results) {
+            reply.results.push_back({.entry = record ? std::optional(record.entry()) : std::nullopt,
+                                     .revision = revision,
+                                     .deleted = deleted});
+          }
+          return reply;
+        },
+        bytes);
   }
 
  private:
   struct StepResult {
     Verb op;
     Record record;
+    Revision revision = 0;
     std::int64_t deleted = 0;
   };
 
@@ -168,12 +199,16 @@ void Keys::get(Request request, wire::Get message) {
   if (auto error = context_.access.admit(request.peer(), Right::kRead, message.key)) return request.fail(*error);
   read(pipeline_, std::move(request), message.cached, context_.deadline(message.timeout_ms),
        [&replica = context_.replica, key = std::move(message.key), keys_only = message.keys_only](Request& asked) {
-         asked.reply_with([record = replica.records().find(Kind::kData, key), at = replica.position(), keys_only] {
-           wire::GetReply reply{.at = at};
-           if (record) reply.entry = record.entry();
-           if (record && keys_only) reply.entry->value = {};
-           return reply;
-         });
+         Record found = replica.records().find(Kind::kData, key);
+         const std::size_t bytes = found ? found.bytes() : 0;
+         asked.reply_with(
+             [record = std::move(found), at = replica.position(), keys_only] {
+               wire::GetReply reply{.at = at};
+               if (record) reply.entry = record.entry();
+               if (record && keys_only) reply.entry->value = {};
+               return reply;
+             },
+             bytes);
        });
 }
 
@@ -194,6 +229,12 @@ void Keys::txn(Request request, wire::Txn message) { submit(std::move(request), 
 
 void Keys::submit(Request request, wire::Txn message, Form form) {
   if (auto error = check(request.peer(), message)) return request.fail(*error);
+  const auto deletes_many = [&](const wire::Step& step) {
+    return is_recursive_delete(step) && context_.replica.records().has_more_below(step.key, kFewRecords);
+  };
+  if (std::ranges::any_of(message.then_steps, deletes_many) || std::ranges::any_of(message.else_steps, deletes_many)) {
+    request.count_as(ScanLoad::kRecords);
+  }
   std::shared_ptr<Session> session = request.connection().session;
   if (std::ranges::any_of(message.then_steps, is_ephemeral_put) ||
       std::ranges::any_of(message.else_steps, is_ephemeral_put)) {
@@ -219,6 +260,7 @@ std::optional<Error> Keys::check(const Peer& peer, wire::Txn& message) const {
     for (wire::Step& step : *branch) {
       if (auto error = check(peer, step)) return error;
     }
+    if (auto error = check_overlap(*branch)) return error;
   }
   return std::nullopt;
 }

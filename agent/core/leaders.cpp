@@ -43,7 +43,8 @@ void Leaders::leader(Request request, wire::Leader message) {
          if (const auto follower = followers_.find(name); follower != followers_.end()) {
            follower->second.told = found ? found->record.revision() : 0;
          }
-         asked.reply_with([found, at = context_.replica.position()] { return leader_reply(found, at); });
+         asked.reply_with([found, at = context_.replica.position()] { return leader_reply(found, at); },
+                          found ? found->record.bytes() : 0);
        });
 }
 

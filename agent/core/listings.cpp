@@ -5,6 +5,8 @@ namespace {
 
 constexpr std::size_t kListingPageRecords = 2000;
 constexpr std::size_t kListingPageBytes = 256 * wire::kKiB;
+/// For each client, since each keeps old versions of records alive.
+constexpr std::ptrdiff_t kMaxOpenListings = 256;
 
 }  // namespace
 
@@ -16,6 +18,7 @@ Listings::Listings(Context& context, Router& router, Pipeline& pipeline, Snapsho
 
 void Listings::list(Request request, wire::List message) {
   if (auto error = context_.access.admit(request.peer(), Right::kRead, message.path)) return request.fail(*error);
+  if (context_.replica.records().has_more_below(message.path, kFewRecords)) request.count_as(ScanLoad::kRecords);
   read(pipeline_, std::move(request), message.cached, context_.deadline(message.timeout_ms),
        [this, message](Request& asked) {
          auto cursor = std::make_unique<Cursor>(context_.timers);
@@ -44,11 +47,15 @@ void Listings::send_page(Request& request, wire::CursorId id, std::unique_ptr<Cu
   const bool with_values = !cursor->asked.children && !cursor->asked.keys_only;
   const std::size_t begin = cursor->next;
   std::size_t end = begin;
-  for (std::size_t bytes = 0; end < records.size() && end - begin < kListingPageRecords && bytes < kListingPageBytes;
-       ++end) {
+  std::size_t bytes = 0;
+  for (; end < records.size() && end - begin < kListingPageRecords && bytes < kListingPageBytes; ++end) {
     bytes += with_values ? records[end].bytes() : records[end].key().size();
   }
   const bool last = end == records.size();
+  if (const auto [first, beyond] = cursors_of(request.connection());
+      !last && std::distance(first, beyond) >= kMaxOpenListings) {
+    return request.fail({Code::kLimit, "a client is limited to 256 unfinished listings; finish or close some first"});
+  }
 
   request.reply_with(
       [snapshot = cursor->snapshot, asked = cursor->asked, begin, end, next = last ? wire::CursorId{} : id] {
@@ -63,7 +70,8 @@ void Listings::send_page(Request& request, wire::CursorId id, std::unique_ptr<Cu
           }
         }
         return page;
-      });
+      },
+      bytes + kEntryOverheadBytes * (end - begin));
 
   if (last || request.connection().left) return;
   const Name name{request.connection().id, id};
@@ -72,9 +80,14 @@ void Listings::send_page(Request& request, wire::CursorId id, std::unique_ptr<Cu
   cursors_[name] = std::move(cursor);
 }
 
+std::pair<Listings::Cursors::iterator, Listings::Cursors::iterator> Listings::cursors_of(const Connection& connection) {
+  return {cursors_.lower_bound({connection.id, {}}),
+          cursors_.upper_bound({connection.id, wire::CursorId{last_cursor_}})};
+}
+
 void Listings::leaving(Connection& connection) {
-  cursors_.erase(cursors_.lower_bound({connection.id, {}}),
-                 cursors_.upper_bound({connection.id, wire::CursorId{last_cursor_}}));
+  const auto [first, beyond] = cursors_of(connection);
+  cursors_.erase(first, beyond);
 }
 
 }  // namespace muster::core

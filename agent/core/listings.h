@@ -25,16 +25,18 @@ class Listings final : public ConnectionObserver {
     Timer expiry;
   };
   using Name = std::pair<ConnectionId, wire::CursorId>;
+  using Cursors = absl::btree_map<Name, std::unique_ptr<Cursor>>;
 
   void list(Request request, wire::List message);
   void more(Request request, wire::More message);
   /// Keeps the cursor only if there is more to come.
   void send_page(Request& request, wire::CursorId id, std::unique_ptr<Cursor> cursor);
+  std::pair<Cursors::iterator, Cursors::iterator> cursors_of(const Connection& connection);
 
   Context& context_;
   Pipeline& pipeline_;
   Snapshots& snapshots_;
-  absl::btree_map<Name, std::unique_ptr<Cursor>> cursors_;
+  Cursors cursors_;
   std::int64_t last_cursor_ = 0;
 };
 

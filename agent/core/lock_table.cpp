@@ -33,6 +33,8 @@ std::vector<Contender> LockTable::under(std::string_view path) const {
 }
 
 void LockTable::add(const Record& record) {
+  ++contenders_;
+  bytes_ += record.bytes();
   locks_[std::string(lock_of(record))].queue[record.revision()] = {record, limit_of(record), false, record.time_ms()};
 }
 
@@ -42,6 +44,8 @@ void LockTable::applied(const Event& event, const Record& previous) {
     Lock& lock = locks_.find(lock_of(previous))->second;
     if (lock.queue.at(previous.revision()).held) --lock.holders;
     lock.queue.erase(previous.revision());
+    --contenders_;
+    bytes_ -= previous.bytes();
   }
   if (event.action != Action::kDelete) add(event.record);
   changed_.push_back(event.record);
@@ -72,6 +76,7 @@ void LockTable::promote(Lock& lock, std::int64_t time_ms) const {
 
 void LockTable::reloaded() {
   locks_.clear();
+  contenders_ = bytes_ = 0;
   for (const Record& record : replica_.records().with_prefix(Kind::kLock)) add(record);
   for (auto& [key, lock] : locks_) promote(lock, 0);
 }

@@ -40,6 +40,8 @@ class LockTable final : public Observer {
   const Contender* find(std::string_view lock, Revision token) const;
   /// The contenders of `path` and the locks below it, in order.
   std::vector<Contender> under(std::string_view path) const;
+  std::size_t contenders() const { return contenders_; }
+  std::size_t bytes() const { return bytes_; }
 
   void applied(const Event& event, const Record& previous) override;
   void settled() override;
@@ -59,6 +61,8 @@ class LockTable final : public Observer {
   Listener listener_;
   absl::btree_map<std::string, Lock, std::less<>> locks_;
   std::vector<Record> changed_;
+  std::size_t contenders_ = 0;
+  std::size_t bytes_ = 0;
 };
 
 }  // namespace muster::core

@@ -24,7 +24,7 @@ Error limits_differ(std::string_view lock, std::int64_t theirs, std::int64_t ask
 /// Adds the handle's record. That reads no other contender's, so contenders never conflict, unless it is only a try.
 class Locks::JoinOperation final : public Operation {
  public:
-  JoinOperation(Locks& locks, PlacePtr place, const wire::Lock& message, Instant its_deadline)
+  JoinOperation(Locks& locks, PlacePtr place, const wire::Lock& message, Instant its_deadline, Cost cost)
       : Operation(Mode::kWrite, its_deadline),
         locks_(locks),
         place_(std::move(place)),
@@ -36,7 +36,8 @@ class Locks::JoinOperation final : public Operation {
                  .author = place_->session->author}),
         limit_(message.limit),
         only_try_(message.wait_ms && *message.wait_ms <= 0),
-        give_up_(message.wait_ms ? locks.context_.after_ms(*message.wait_ms) : kNever) {}
+        give_up_(message.wait_ms ? locks.context_.after_ms(*message.wait_ms) : kNever),
+        cost_(std::move(cost)) {}
 
   void plan(Draft& draft) override {
     refusal_.reset();
@@ -59,7 +60,7 @@ class Locks::JoinOperation final : public Operation {
   void fail(const Error& error) override {
     // Whatever became of the record, it is removed, so the outcome is known.
     if (!locks_.is_current(place_)) return;
-    locks_.leave(place_, known_failure(error, locks_.context_));
+    locks_.leave(place_, known_failure(error, locks_.context_), [cost = std::make_shared<Cost>(std::move(cost_))] {});
   }
 
  private:
@@ -79,6 +80,7 @@ class Locks::JoinOperation final : public Operation {
   std::int64_t limit_;
   bool only_try_;
   Instant give_up_;
+  Cost cost_;  ///< Kept until the queue is rid of this and of what it leaves there.
   std::optional<Error> refusal_;
 };
 
@@ -96,6 +98,17 @@ std::optional<Error> Locks::check(const Peer& peer, wire::Lock& message) const {
   return check_value(message.key, message.value);
 }
 
+/// Locks have as much room as keys, and their own, so that a namespace full of keys can still elect a leader.
+std::optional<Error> Locks::check_room(const wire::Lock& message) const {
+  const Settings& settings = context_.settings;
+  if (table_.contenders() < settings.max_keys && table_.bytes() + message.value.size() <= settings.max_bytes)
+    return std::nullopt;
+  return Error{
+      Code::kLimit,
+      fmt::format("the namespace's locks are limited to {} holders and waiters (max-keys) and {} bytes (max-bytes)",
+                  settings.max_keys, settings.max_bytes)};
+}
+
 void Locks::lock(Request request, wire::Lock message) {
   if (auto error = check(request.peer(), message)) return request.fail(*error);
   const auto session = Sessions::owner(request.connection());
@@ -106,12 +119,14 @@ void Locks::lock(Request request, wire::Lock message) {
       return request.fail({Code::kInvalid, "the handle has a place at the lock " + wire::quote(old->second->lock)});
     }
     stop_waiting(*old->second, Error{Code::kCancelled, "a later request took over the handle"});
+  } else if (auto error = check_room(message)) {
+    return request.fail(*error);
   }
   const PlacePtr place = add_place(*session, message.handle, message.key);
   place->waiting.emplace(std::move(request));
   const Instant deadline =
       message.wait_ms ? std::max(context_.after_ms(*message.wait_ms), context_.deadline(message.timeout_ms)) : kNever;
-  pipeline_.submit(std::make_unique<JoinOperation>(*this, place, message, deadline));
+  pipeline_.submit(std::make_unique<JoinOperation>(*this, place, message, deadline, place->waiting->take_cost()));
 }
 
 void Locks::unlock(Request request, wire::Unlock message) {
@@ -125,17 +140,22 @@ void Locks::unlock(Request request, wire::Unlock message) {
 
 void Locks::list(Request request, wire::Locks message) {
   if (auto error = context_.access.admit(request.peer(), Right::kRead, message.path)) return request.fail(*error);
+  if (table_.contenders() > kFewRecords) request.count_as(ScanLoad::kRecords);
   read(pipeline_, std::move(request), false, context_.deadline(message.timeout_ms),
        [this, path = std::move(message.path)](Request& asked) {
          std::vector<Contender> contenders = table_.under(path);
          if (contenders.size() > kMaxListedContenders) {
            return asked.fail({Code::kLimit, "more than 100,000 holders and waiters; ask for a narrower path"});
          }
-         asked.reply_with([contenders = std::move(contenders)] {
-           wire::LocksReply reply;
-           for (const Contender& contender : contenders) reply.locks.emplace_back(contender.view()).entry.value = {};
-           return reply;
-         });
+         const std::size_t bytes = kEntryOverheadBytes * contenders.size();
+         asked.reply_with(
+             [contenders = std::move(contenders)] {
+               wire::LocksReply reply;
+               for (const Contender& contender : contenders)
+                 reply.locks.emplace_back(contender.view()).entry.value = {};
+               return reply;
+             },
+             bytes);
        });
 }
 

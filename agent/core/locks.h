@@ -44,6 +44,7 @@ class Locks final : public SessionObserver {
   void list(Request request, wire::Locks message);
 
   std::optional<Error> check(const Peer& peer, wire::Lock& message) const;
+  std::optional<Error> check_room(const wire::Lock& message) const;
   PlacePtr add_place(std::shared_ptr<Session> session, wire::LockHandle handle, std::string lock);
   std::vector<PlacePtr> places_of(SessionId session) const;
   bool is_current(const PlacePtr& place) const;

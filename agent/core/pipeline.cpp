@@ -65,7 +65,7 @@ void Pipeline::plan_batch() {
   Batch batch;
   batch.planned.reserve(std::min(queue_.size(), kMaxBatchOperations));
   while (!queue_.empty() && batch.planned.size() < kMaxBatchOperations &&
-         draft.bytes() < context_.settings.batch_bytes) {
+         draft.planned_bytes() < context_.settings.batch_bytes) {
     queue_.front()->plan(draft);
     if (draft.postponed()) {
       draft.roll_back();

@@ -27,6 +27,15 @@ std::vector<Record> Records::with_prefix(Kind kind, std::string_view prefix) con
   return found;
 }
 
+bool Records::has_more_below(std::string_view path, std::size_t count) const {
+  const std::string prefix = path == "/" ? "/" : std::string(path) + '/';
+  for (auto slot = all_.lower_bound(RecordName{Kind::kData, prefix});
+       slot != all_.end() && slot->record.kind() == Kind::kData && slot->record.key().starts_with(prefix); ++slot) {
+    if (count-- == 0) return true;
+  }
+  return false;
+}
+
 std::vector<Record> Records::owned_by(SessionId owner) const {
   std::vector<Record> found;
   if (const auto owned = owned_.find(owner); owned != owned_.end()) {

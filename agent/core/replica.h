@@ -25,6 +25,8 @@ class Records {
   /// Appends the records whose keys start with these bytes, in order.
   void collect(Kind kind, std::string_view prefix, std::vector<Record>& out) const;
   std::vector<Record> with_prefix(Kind kind, std::string_view prefix = {}) const;
+  /// Whether more than `count` keys lie below `path`. It looks at no more than that.
+  bool has_more_below(std::string_view path, std::size_t count) const;
   std::vector<Record> owned_by(SessionId owner) const;
 
   /// Whatever was there before, which makes replaying events harmless. Returns the version that it displaced.

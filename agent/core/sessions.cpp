@@ -9,6 +9,7 @@ constexpr Duration kSlowestHeartbeat = 1s;
 constexpr int kHeartbeatsPerTimeout = 6;
 /// If it was the agent that stood still, the client's pings are waiting in the socket. This is time to read them.
 constexpr Duration kExpiryGrace = 200ms;
+constexpr std::size_t kSessionBytes = wire::kKiB;
 
 Error session_over(const Session& session) {
   return {Code::kSessionEnded, fmt::format("the session {} has ended", session_key(session.id))};
@@ -65,6 +66,7 @@ Duration Sessions::heartbeat_interval() const {
 std::shared_ptr<Session> Sessions::add(SessionId id, SessionDetail detail, AuthorPtr author) {
   auto session = std::make_shared<Session>(context_.timers);
   session->id = id;
+  session->memory = Share(context_.request_bytes, kSessionBytes);
   session->detail = std::move(detail);
   session->author = std::move(author);
   session->heard_at = context_.now;

@@ -22,6 +22,7 @@ struct Session {
   Connection* connection = nullptr;  ///< Null while the session waits for its client to come back.
   Instant heard_at;
   Timer expiry;
+  Share memory;  ///< It can outlive its connection, so it counts as a request does.
 
   bool open = true;       ///< Whether it is still renewed, and may come to own more.
   bool may_own = false;   ///< Whether anything was submitted that could give it a record.

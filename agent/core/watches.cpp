@@ -12,6 +12,8 @@ using wire::EventType;
 /// An event of this size is shared among its watchers' connections. A smaller one is cheaper to copy.
 constexpr std::size_t kSharedEventBytes = 8 * wire::kKiB;
 constexpr Duration kSnapshotRetry = 100ms;
+/// A watch that starts this near the head, as after an agent's restart, costs little to start.
+constexpr Revision kShortReplay = 1000;
 
 EventType type_of(const Event& event) {
   if (event.action == Action::kDelete) return EventType::kDelete;
@@ -75,6 +77,7 @@ void Watches::watch(Request request, wire::Watch message) {
         {Code::kLimit, fmt::format("a client is limited to {} watches (max-watches)", context_.settings.max_watches)});
   }
 
+  count_scan(request, message);
   const auto added = std::make_shared<Watch>(context_.timers);
   added->id = message.watch;
   added->connection = &connection;
@@ -86,6 +89,16 @@ void Watches::watch(Request request, wire::Watch message) {
   client.lagging.insert(added->id);
   by_path_[added->path][{connection.id, added->id}] = added.get();
   pipeline_.submit(std::make_unique<StartOperation>(*this, std::move(request), std::move(message), added));
+}
+
+void Watches::count_scan(Request& request, const wire::Watch& message) const {
+  const Replica& replica = context_.replica;
+  if ((message.snapshot || message.reset) && !message.exact &&
+      replica.records().has_more_below(message.path, kFewRecords)) {
+    request.count_as(ScanLoad::kRecords);
+  } else if (message.history || (message.from && *message.from < replica.revision() - kShortReplay)) {
+    request.count_as(ScanLoad::kReplay);
+  }
 }
 
 std::optional<Error> Watches::start(Watch& watch, const wire::Watch& message) {

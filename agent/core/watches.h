@@ -73,6 +73,7 @@ class Watches final : public Observer, public ConnectionObserver {
 
   void watch(Request request, wire::Watch message);
   void unwatch(Request request, wire::Unwatch message);
+  void count_scan(Request& request, const wire::Watch& message) const;
   std::optional<Error> start(Watch& watch, const wire::Watch& message);
   WatchPtr find(const Name& name) const;
   void remove(Watch& watch);

@@ -184,6 +184,7 @@ void Jobs::cancel(Request request, wire::CancelJob message) {
 }
 
 void Jobs::list(Request request, wire::ListJobs message) {
+  request.count_as(ScanLoad::kRecords);
   read(pipeline_, std::move(request), false, context_.deadline(message.timeout_ms), [this](Request& asked) {
     asked.reply_with([this, peer = asked.peer()] {
       wire::JobsReply reply;
