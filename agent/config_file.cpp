@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <filesystem>
 #include <fstream>
 
 #include "agent/accounts.h"
@@ -14,6 +13,8 @@
 
 namespace muster::agent {
 namespace {
+
+constexpr std::size_t kMaxFileBytes = wire::kMiB;
 
 wire::Error error_at(const toml::source_region& where, std::string_view message) {
   return {wire::Code::kInvalid, fmt::format("{}:{}: {}", *where.path, where.begin.line, message)};
@@ -104,17 +105,22 @@ wire::Result<ConfigFile> read_table(const toml::table& table) {
 }  // namespace
 
 wire::Result<ConfigFile> read_config_file(const std::string& path) {
+  // Given a stream, toml++ seeks in it, and takes a pipe for an empty file: one with no access rules.
   std::ifstream stream(path, std::ios::binary);
-  if (!stream || std::filesystem::is_directory(path)) {
-    return wire::Error{wire::Code::kInvalid,
-                       fmt::format("cannot read {}: {}", wire::quote(path), std::strerror(stream ? EISDIR : errno))};
+  std::string text(kMaxFileBytes + 1, '\0');
+  text.resize(stream.read(text.data(), std::ssize(text)).gcount());
+  if (!stream.eof()) {
+    const char* reason = stream ? "it is over the limit of 1 MiB" : std::strerror(errno);
+    return wire::Error{wire::Code::kInvalid, fmt::format("cannot read {}: {}", wire::quote(path), reason)};
   }
   try {
-    return read_table(toml::parse(stream, path));
+    return read_table(toml::parse(text, path));
   } catch (const toml::parse_error& error) {
     // What the parser "saw" is a piece of the file, and so may be a piece of a password.
     const std::string_view reason = error.description().substr(0, error.description().find(", saw"));
-    return error_at(error.source(), fmt::format("{}; the file must be TOML in UTF-8, with text in quotes", reason));
+    return error_at(
+        error.source(),
+        fmt::format("{}; the file must be TOML in UTF-8, with plain spaces, and with text in quotes", reason));
   }
 }
 
