@@ -11,10 +11,22 @@ add_subdirectory(monitor)
 add_subdirectory(store)
 
 add_executable(muster-agent
-  accounts.cpp commands.cpp config_file.cpp engine.cpp logging.cpp main.cpp options.cpp serve.cpp systemd.cpp)
+  accounts.cpp commands.cpp config_file.cpp engine.cpp logging.cpp main.cpp manual.cpp options.cpp serve.cpp
+  systemd.cpp)
 # These have the heavy headers, and seldom change.
 set_source_files_properties(config_file.cpp logging.cpp main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(muster-agent PRIVATE
   muster_core muster_ipc muster_monitor muster_store
   absl::strings CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::SYSTEMD spdlog::spdlog tomlplusplus::tomlplusplus)
+
+add_custom_command(TARGET muster-agent POST_BUILD
+  COMMAND muster-agent manual man > muster-agent.8
+  COMMAND muster-agent manual bash > muster-agent.bash
+  COMMAND muster-agent manual zsh > _muster-agent
+  BYPRODUCTS muster-agent.8 muster-agent.bash _muster-agent)
+
 install(TARGETS muster-agent)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/muster-agent.8 DESTINATION ${CMAKE_INSTALL_MANDIR}/man8)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/muster-agent.bash
+  DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME muster-agent)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/_muster-agent DESTINATION ${MUSTER_ZSH_COMPLETION_DIR})

@@ -4,6 +4,8 @@
 #include <spdlog/spdlog.h>
 #include <sysexits.h>
 
+#include <cstring>
+
 #include "agent/engine.h"
 
 namespace muster::agent {
@@ -37,6 +39,11 @@ int report(const wire::Error& error) {
   return error.code == wire::Code::kUnavailable ? EX_UNAVAILABLE : EX_USAGE;
 }
 
+int print(const std::string& text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0) return EX_OK;
+  return report({wire::Code::kUnavailable, fmt::format("cannot write the output: {}", std::strerror(errno))});
+}
+
 int migrate(Options options) {
   options.store.migrate = true;
   return run_errand(options, [](Engine& engine, std::function<void()> done) {
@@ -63,21 +70,19 @@ int check_config(const Options& options) {
   Loop loop;
   const auto engine = Engine::open(loop.get(), options);
   if (!engine) return report(engine.error());
-  fmt::print("database: {}\nnamespace: {}\nsocket: {}\n", (*engine)->core().status().database, options.core.space,
-             options.socket.path);
-  if (options.rules.empty()) fmt::print("access: everything, for whoever can open the socket\n");
+  std::string text = fmt::format("database: {}\nnamespace: {}\nsocket: {}\n", (*engine)->core().status().database,
+                                 options.core.space, options.socket.path);
+  if (options.rules.empty()) text += "access: everything, for whoever can open the socket\n";
   for (const core::Rule& rule : options.rules) {
-    fmt::print("access: {} {} may {} {}\n", rule.uid ? "uid" : "gid", rule.uid ? *rule.uid : *rule.gid,
-               rule.right == core::Right::kAdmin ? "administer" : wire::name_of(rule.right), rule.path);
+    text += fmt::format("access: {} {} may {} {}\n", rule.uid ? "uid" : "gid", rule.uid ? *rule.uid : *rule.gid,
+                        rule.right == core::Right::kAdmin ? "administer" : wire::name_of(rule.right), rule.path);
   }
-  return EX_OK;
+  return print(text);
 }
 
 int print_schema(const std::string& dialect) {
   const wire::Result<std::string> text = store::schema_text(dialect);
-  if (!text) return report(text.error());
-  fmt::print("{}", *text);
-  return EX_OK;
+  return text ? print(*text) : report(text.error());
 }
 
 }  // namespace muster::agent

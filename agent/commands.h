@@ -17,5 +17,7 @@ int print_schema(const std::string& dialect);
 
 /// Says why on standard error, and gives the status for it.
 int report(const wire::Error& error);
+/// To standard output. Fails unless all of it was written.
+int print(const std::string& text);
 
 }  // namespace muster::agent

@@ -8,6 +8,7 @@
 
 #include "agent/commands.h"
 #include "agent/logging.h"
+#include "agent/manual.h"
 #include "libclient/wire/path.h"
 
 namespace muster::agent {
@@ -26,8 +27,8 @@ void add_options(CLI::App& app, OptionTexts& flags) {
     const std::string name(spec.name);
     const std::string help(spec.help);
     if (spec.argument.empty()) {
-      app.add_flag_function(
-          "--" + name, [&flags, name](std::int64_t count) { flags[name] = count > 0 ? "true" : "false"; }, help);
+      // As text, so that `--dev=yes` is judged as the variable would be.
+      app.add_flag("--" + name, help)->each([&flags, name](const std::string& text) { flags[name] = text; });
     } else {
       app.add_option_function<std::string>(
              "--" + name, [&flags, name](const std::string& text) { flags[name] = text; }, help)
@@ -50,8 +51,19 @@ void make_dev_directory(const std::string& path) {
   ::mkdir(path.c_str(), S_IRWXU);
 }
 
+int print_manual(const CLI::App& app, const std::string& form) {
+  std::vector<CommandHelp> commands;
+  for (const CLI::App* command : app.get_subcommands([](const CLI::App* any) { return !any->get_group().empty(); })) {
+    commands.push_back({command->get_name(), command->get_description()});
+  }
+  if (form == "man") return print(man_page(app.get_description(), commands));
+  return print(form == "bash" ? bash_completion(commands) : zsh_completion(commands));
+}
+
 int run(int argc, char** argv) {
+  // Either would kill the agent, where a failed write only pauses it.
   std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
   log_as_command();
 
   CLI::App app("Serves locks, elections, registrations and watches to the processes on this host, from a database.",
@@ -70,6 +82,10 @@ int run(int argc, char** argv) {
       app.add_subcommand("check-config", "Check the options and rules without connecting, and show them");
   const CLI::App* restoring =
       app.add_subcommand("restored", "After restoring a backup, void all sessions and watches from before it");
+  // For the build, so it is in no group and does not show in the help.
+  std::string form;
+  CLI::App* documenting = app.add_subcommand("manual")->group("");
+  documenting->add_option("form", form)->required()->check(CLI::IsMember({"man", "bash", "zsh"}));
   app.footer(kFooter);
   try {
     app.parse(argc, argv);
@@ -80,6 +96,7 @@ int run(int argc, char** argv) {
   }
   if (const std::vector<std::string> extra = app.remaining(true); !extra.empty())
     return report(unexpected(extra.front()));
+  if (*documenting) return print_manual(app, form);
   if (*printing) return print_schema(dialect);
 
   const wire::Result<Options> options = resolve_options(flags);

@@ -29,7 +29,7 @@ Problem set_text(std::string& into, const std::string& text) {
 }
 
 Problem set_switch(bool& into, const std::string& text) {
-  return absl::SimpleAtob(text, &into) ? std::nullopt : not_a(text, "true or false");
+  return absl::SimpleAtob(text, &into) ? std::nullopt : Problem("it must be true or false");
 }
 
 Problem set_count(std::size_t& into, const std::string& text) {

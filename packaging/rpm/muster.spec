@@ -81,8 +81,7 @@ pkg-config and CMake.
 install -D -m 0644 -t %{buildroot}%{_unitdir} packaging/systemd/*
 install -D -m 0600 -t %{buildroot}%{_sysconfdir}/muster packaging/agent.toml
 install -D -m 0644 -t %{buildroot}%{_datadir}/muster helm/muster/alerts.yaml
-install -d %{buildroot}%{_localstatedir}/lib/muster %{buildroot}%{_mandir}/man8
-packaging/agent-manual %{buildroot}%{_bindir}/muster-agent > %{buildroot}%{_mandir}/man8/muster-agent.8
+install -d %{buildroot}%{_localstatedir}/lib/muster
 
 %check
 %{buildroot}%{_bindir}/muster-agent check-config --config packaging/agent.toml --db sqlite:unused.db
@@ -118,6 +117,8 @@ getent passwd muster >/dev/null ||
 %license LICENSE
 %{_bindir}/muster-agent
 %{_mandir}/man8/muster-agent.8*
+%{_datadir}/bash-completion/completions/muster-agent
+%{_datadir}/zsh/site-functions/_muster-agent
 %{_datadir}/muster
 %{_unitdir}/muster-agent.service
 %{_unitdir}/muster-agent.socket
