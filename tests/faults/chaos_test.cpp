@@ -242,7 +242,8 @@ TEST_F(Chaos, TheHistoryIsLinearizableAndLocksWatchesAndSessionsKeepTheirPromise
 
   expect_progress();
   expect_sound_history();
-  for (int host = 1; host < kHosts && soaking(); ++host) expect_flat_usage(hosts_[host]);
+  // In a shorter soak the buffers are still filling.
+  for (int host = 1; host < kHosts && soak_ >= 10min; ++host) expect_flat_usage(hosts_[host]);
 }
 
 }  // namespace

@@ -139,6 +139,8 @@ Command Database::server_command() const {
   if (engine() == Engine::kPostgres) {
     args = {"postgres", "-D", data_directory(), "-k", directory_.path(), "-h", "127.0.0.1", "--max_connections=200"};
     if (!options_.durable) args.emplace_back("--fsync=off");
+    // In the data directory, so that a server that is killed leaves nothing in /dev/shm.
+    args.emplace_back("--dynamic_shared_memory_type=mmap");
   } else {
     args = {has_mariadb() ? "mariadbd" : "mysqld",
             "--no-defaults",

@@ -11,6 +11,7 @@
 #include <list>
 #include <mutex>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "tests/support/socket.h"
@@ -40,7 +41,9 @@ struct TcpProxy::State {
   };
   struct Faults {
     bool cut = false;
-    bool blackhole = false;
+    std::array<bool, 2> held{};  ///< Whether what each side sends is held up.
+    std::string blackhole_at;
+    std::size_t withheld = 0;
     bool drop_replies = false;
     std::string drop_reply_to;
     std::chrono::microseconds delay{0};
@@ -58,20 +61,20 @@ struct TcpProxy::State {
       eventfd_t ignored = 0;
       if (watched[0].revents != 0) eventfd_read(wake.get(), &ignored);
       if (watched[1].revents != 0) admit();
-      if (!faults.blackhole) connections.remove_if([&](Connection& connection) { return !relay(connection); });
+      connections.remove_if([&](Connection& connection) { return !relay(connection); });
     }
   }
 
   /// Gives how long until the next chunk is due.
   Clock::duration watch_connections(std::vector<pollfd>& watched) const {
     Clock::duration pause = std::chrono::milliseconds(500);
-    if (faults.blackhole) return pause;
     const auto now = Clock::now();
     for (const Connection& connection : connections) {
       for (const std::size_t index : {0, 1}) {
         const Side& side = connection.sides[index];
-        if (!side.ended && connection.sides[1 - index].accepts()) watched.push_back({side.socket.get(), POLLIN, 0});
-        if (side.unsent.empty()) continue;
+        if (!side.ended && !faults.held[index] && connection.sides[1 - index].accepts())
+          watched.push_back({side.socket.get(), POLLIN, 0});
+        if (side.unsent.empty() || faults.held[1 - index]) continue;
         if (side.unsent.front().due <= now) {
           watched.push_back({side.socket.get(), POLLOUT, 0});
         } else {
@@ -92,8 +95,21 @@ struct TcpProxy::State {
   }
 
   /// Gives whether the connection stays open.
-  bool relay(Connection& connection) {
-    return take(connection, 0) && flush(connection.sides[1]) && take(connection, 1) && flush(connection.sides[0]);
+  bool relay(Connection& connection) { return pass_on(connection, 0) && pass_on(connection, 1); }
+
+  bool pass_on(Connection& connection, std::size_t from) {
+    if (faults.held[from]) return true;
+    return take(connection, from) && (faults.held[from] || flush(connection.sides[1 - from]));
+  }
+
+  /// Sends what is to get through, and leaves the rest in `bytes`.
+  void begin_blackhole(Side& server, std::string& bytes) {
+    const std::size_t passed = bytes.size() - std::min(bytes.size(), faults.withheld);
+    for (const Chunk& chunk : std::exchange(server.unsent, {})) send_all(server.socket, chunk.bytes);
+    send_all(server.socket, std::string_view(bytes).substr(0, passed));
+    bytes.erase(0, passed);
+    faults.blackhole_at.clear();
+    faults.held = {true, true};
   }
 
   bool take(Connection& connection, std::size_t index) {
@@ -111,12 +127,14 @@ struct TcpProxy::State {
         connection.doomed = true;
         faults.drop_reply_to.clear();
       }
+      if (!faults.blackhole_at.empty() && bytes.find(faults.blackhole_at) != std::string::npos)
+        begin_blackhole(to, bytes);
     } else if (faults.drop_replies || connection.doomed) {
       ++dropped_replies;
       return false;
     }
     connection.asking = index == kClient;
-    to.unsent.push_back({Clock::now() + faults.delay, std::move(bytes)});
+    if (from.ended || !bytes.empty()) to.unsent.push_back({Clock::now() + faults.delay, std::move(bytes)});
     return true;
   }
 
@@ -172,7 +190,22 @@ void TcpProxy::cut() {
 }
 
 void TcpProxy::blackhole() {
-  state_->with([](State& state) { state.faults.blackhole = true; });
+  state_->with([](State& state) { state.faults.held = {true, true}; });
+}
+
+void TcpProxy::blackhole_at(std::string text, std::size_t withheld) {
+  state_->with([&](State& state) {
+    state.faults.blackhole_at = std::move(text);
+    state.faults.withheld = withheld;
+  });
+}
+
+void TcpProxy::pass_requests() {
+  state_->with([](State& state) { state.faults.held[State::kClient] = false; });
+}
+
+bool TcpProxy::blackholed() const {
+  return state_->with([](const State& state) { return state.faults.held[1 - State::kClient]; });
 }
 
 void TcpProxy::delay(std::chrono::microseconds one_way) {

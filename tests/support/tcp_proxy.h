@@ -20,6 +20,11 @@ class TcpProxy {
   void cut();
   /// Passes nothing on, not even a close, until `restore`; then what was held up arrives, as with TCP.
   void blackhole();
+  /// Does that from within the next request that has `text` in it. Of the bytes that came along with the text, the last
+  /// `withheld` do not reach the server.
+  void blackhole_at(std::string text, std::size_t withheld);
+  /// Lets requests out of a blackhole, while replies stay unread.
+  void pass_requests();
   /// Holds bytes back for this long, in each direction.
   void delay(std::chrono::microseconds one_way);
   /// Lets requests through, but closes a connection in place of passing on a reply, until `restore`.
@@ -29,6 +34,7 @@ class TcpProxy {
   /// Ends all of the above.
   void restore();
 
+  bool blackholed() const;
   std::size_t connections() const;  ///< Open now.
   std::size_t dropped_replies() const;
   std::size_t requests() const;  ///< How many times a client has begun to speak.
