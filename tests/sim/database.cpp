@@ -5,6 +5,12 @@
 namespace muster::sim {
 namespace {
 
+std::int64_t beat_of(const core::Call& call) {
+  if (const auto* join = std::get_if<core::Join>(&call.what)) return join->beat;
+  const auto* heartbeat = std::get_if<core::Heartbeat>(&call.what);
+  return heartbeat != nullptr ? heartbeat->beat : 0;
+}
+
 bool is_reap(const core::Call& call) {
   const auto* append = std::get_if<core::Append>(&call.what);
   if (append == nullptr) return false;
@@ -74,9 +80,10 @@ core::Tail Database::apply(Line& line, const core::Call& call) {
   core::Tail effect = store_.apply(call);
   if (scheduler_.tracing()) scheduler_.trace("database: {} of {}: {}", render(call), line.name, render(effect));
 
-  const bool beats =
-      std::holds_alternative<core::Join>(call.what) || std::holds_alternative<core::Heartbeat>(call.what);
-  if (beats && effect.outcome != core::Outcome::kFenced) beats_[call.caller.agent] = scheduler_.now();
+  // A call that lands after a later one renews nothing.
+  if (Beat& last = beats_[call.caller.agent]; beat_of(call) > last.count && effect.outcome != core::Outcome::kFenced) {
+    last = {beat_of(call), scheduler_.now()};
+  }
   if (std::holds_alternative<core::Spool>(call.what)) scheduler_.count("spools");
   if (effect.outcome == core::Outcome::kConflict) scheduler_.count("conflicts");
   if (effect.outcome == core::Outcome::kCommitted) record(line, known);

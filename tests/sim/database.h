@@ -43,10 +43,14 @@ class Database {
   /// When the last reap that was held up arrives.
   Instant slow_until() const { return slow_until_; }
   /// When a heartbeat or a join of the agent last committed.
-  Instant last_beat(core::AgentId agent) const { return beats_.at(agent); }
+  Instant last_beat(core::AgentId agent) const { return beats_.at(agent).at; }
 
  private:
   using CallPtr = std::shared_ptr<const core::Call>;
+  struct Beat {
+    std::int64_t count = 0;
+    Instant at;
+  };
   struct Cut {
     Trouble trouble = Trouble::kRefuses;
     Instant until;
@@ -68,7 +72,7 @@ class Database {
 
   MemoryStore store_;
   std::map<core::AgentId, Line*> listeners_;
-  std::map<core::AgentId, Instant> beats_;
+  std::map<core::AgentId, Beat> beats_;
   std::map<std::size_t, Cut> cuts_;
   Instant flaky_until_;
   Instant slow_until_;

@@ -79,12 +79,12 @@ void KeyChecks::committed(const Moment& before, const Moment& after) {
     changes.emplace_back(event.record.key(), event.record.value());
     if (event.action == core::Action::kDelete) changes.back().second.reset();
   }
-  for (auto write = operations_.rbegin(); write != operations_.rend(); ++write) {
-    const bool open = write->may_land && (write->after == nullptr || write->after->lost);
-    if (!open || write->client->name != last.author()->name || effect_of(write->write, before).changes != changes)
+  for (Operation& write : operations_) {
+    const bool open = write.may_land && (write.after == nullptr || write.after->lost);
+    if (!open || write.client->name != last.author()->name || effect_of(write.write, before).changes != changes)
       continue;
-    write->before = &before;
-    write->after = &after;
+    write.before = &before;
+    write.after = &after;
     return;
   }
   throw Violation("K2 and K4 writes", "no open request explains {}: it is stale, repeated, or was said not to happen",

@@ -32,9 +32,10 @@ void KeyWorkload::wind_down(ClientProcess& client) {
 
 void KeyWorkload::get(ClientProcess& client, const std::string& key, bool cached) {
   KeyChecks::Operation& read = checks_.begin_read(client, some_deadline(), cached);
-  client.session().submit(wire::Get{key, cached}, read.deadline, [this, &read, key](const auto& reply) {
-    reply ? checks_.got(read, key, *reply) : checks_.failed(read, reply.error());
-  });
+  client.session().submit(wire::Get{key, cached}, read.deadline,
+                          [this, &read, key](const wire::Result<wire::GetReply>& reply) {
+                            reply ? checks_.got(read, key, *reply) : checks_.failed(read, reply.error());
+                          });
 }
 
 void KeyWorkload::list(ClientProcess& client) {

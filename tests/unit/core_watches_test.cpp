@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include "tests/unit/core_fixture.h"
 
 namespace muster::core {
@@ -16,9 +18,7 @@ class CoreWatches : public CoreTest {
     Lines events;
     for (int step = 0; step < count; ++step) {
       writer_.ask(Put{"/k", "v"});
-      const std::string revision = std::to_string(store_.head());
-      events.push_back((store_.head() == 1 ? "event: add /k=v@" : "event: update /k=v@") + revision + " at " +
-                       revision);
+      events.push_back(fmt::format("event: {0} /k=v@{1} at {1}", store_.head() == 1 ? "add" : "update", store_.head()));
     }
     return events;
   }
