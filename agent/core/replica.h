@@ -43,7 +43,7 @@ class Records {
   struct ByName {
     using is_transparent = void;
     static RecordName name(const Slot& slot) { return {slot.record.kind(), slot.record.key()}; }
-    static const RecordName& name(const RecordName& name) { return name; }
+    static RecordName name(RecordName name) { return name; }
     absl::weak_ordering operator()(const auto& left, const auto& right) const {
       const auto order = name(left) <=> name(right);
       if (order == 0) return absl::weak_ordering::equivalent;
