@@ -124,13 +124,15 @@ void Agent::shut_down() {
   Parts& parts = *parts_;
   if (std::exchange(parts.shutting_down, true)) return;
   parts.gateway.dismiss_all("the agent is shutting down");
+  parts.link.retire();
   parts.patience.set(parts.context.now + (parts.link.in_touch() ? kShutdownPatience : Duration{}), [&parts] {
     parts.out_of_patience = true;
     parts.pipeline.stop();
   });
 }
 
-bool Agent::finished() const { return parts_->shutting_down && (parts_->out_of_patience || parts_->pipeline.idle()); }
+bool Agent::finished() const { return parts_->out_of_patience || (parts_->link.retired() && parts_->pipeline.idle()); }
+
 bool Agent::failed() const { return parts_->link.fatal(); }
 
 wire::StatusReply Agent::status() const { return parts_->admin.status(); }

@@ -1,7 +1,6 @@
 #include "agent/core/link.h"
 
 #include <algorithm>
-#include <limits>
 
 #include "agent/core/rewind.h"
 
@@ -105,8 +104,13 @@ Heartbeat Link::begin_heartbeat() {
   beat_sent_ = context_.now;
   return {.after = load_ ? kPastAnyHead : received().revision,
           .beat = ++beat_,
-          .applied = context_.replica.revision(),
+          .applied = retiring_ ? kRetired : context_.replica.revision(),
           .only = std::exchange(roster_wanted_, false) ? AgentId{} : janitor_.senior()};
+}
+
+void Link::retire() {
+  retiring_ = true;
+  beat_now();
 }
 
 Position Link::received() const {
@@ -201,6 +205,7 @@ void Link::replay(const Tail& tail) {
 }
 
 void Link::heard(const Heartbeat& heartbeat, Tail tail) {
+  retired_ = heartbeat.applied == kRetired;
   if (tail.outcome == Outcome::kFenced) return rejoin();
   // An earlier one that is still unconfirmed is nearer to being so, and a replica that stays behind needs that.
   if (!unconfirmed_) unconfirmed_ = Beat{call_sent_, tail.head};

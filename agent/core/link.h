@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <limits>
 #include <optional>
 
 #include "agent/core/history.h"
@@ -9,6 +10,9 @@
 #include "agent/core/pipeline.h"
 
 namespace muster::core {
+
+/// What a stopping agent reports as applied, so that no job waits for it.
+inline constexpr Revision kRetired = std::numeric_limits<Revision>::max();
 
 /// Keeps the replica following the log, the heartbeat going and the pipeline moving, in that order of priority.
 class Link {
@@ -50,6 +54,10 @@ class Link {
     Instant asked;
   };
   const Roster& roster() const { return roster_; }
+
+  /// The agent serves nobody any more, and says so with a heartbeat.
+  void retire();
+  bool retired() const { return retired_; }
 
   /// Voids history, and evicts every session, unless that has been done since `seen`. Revisions go on above `seen`.
   void mark_rewind(Revision seen, std::function<void()> done);
@@ -122,6 +130,8 @@ class Link {
   std::optional<Beat> unconfirmed_;
   std::optional<Instant> renewed_;
   Timer staleness_{context_.timers};
+  bool retiring_ = false;
+  bool retired_ = false;
   bool roster_wanted_ = false;
   Roster roster_;
   std::int64_t database_ms_ = 0;
