@@ -20,12 +20,20 @@ void SessionChecks::fell_silent(const ClientProcess& client, Duration length) {
   expect_end(client.session().id(), client.timeout + 3s, world_.scheduler.now() + length);
 }
 
+Instant SessionChecks::counting_from() const {
+  // An agent that comes back from some other fault may still trust a dead one to be on duty. The change of reaper then
+  // takes a heartbeat to look, two to doubt, and one to read the other rows.
+  constexpr Duration kChangeOfReaper = 4s;
+  const bool may_change = world_.scenario.faults.size() > 1 && !std::ranges::all_of(world_.agents, &Process::alive);
+  return world_.calm_from() + (may_change ? kChangeOfReaper : 0s);
+}
+
 void SessionChecks::expect_end(wire::SessionId session, Duration allowed, Instant until) {
-  const Instant due = std::max(world_.scheduler.now(), world_.calm_from()) + allowed;
+  const Instant due = std::max(world_.scheduler.now(), counting_from()) + allowed;
   if (due >= until) return;
   world_.scheduler.after(due - world_.scheduler.now(), [=, this] {
     if (!world_.ledger.head().find(core::Kind::kSession, core::session_key(session))) return;
-    if (world_.calm_from() + allowed > due) return expect_end(session, allowed, until);
+    if (counting_from() + allowed > due) return expect_end(session, allowed, until);
     throw Violation("S4 upper bound", "the session {} is still there after {} ms", core::session_key(session),
                     core::to_ms(allowed));
   });

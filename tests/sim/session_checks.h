@@ -34,6 +34,8 @@ class SessionChecks final : public Check {
 
   void check_lease(const ClientProcess& client) const;
   void check_end(const core::Record& session, const core::Record& end) const;
+  /// From when some reaper is sure to be counting silence.
+  Instant counting_from() const;
   /// Fails if the session lasts for `allowed` of undisturbed service, all of it before `until`.
   void expect_end(wire::SessionId session, Duration allowed, Instant until);
 
