@@ -56,7 +56,7 @@ TEST_F(AgentManual, TheManPageAndCompletionsHaveEveryOption) {
     const std::string flag = spelling.substr(0, spelling.find(' '));
     EXPECT_THAT(man, HasSubstr(flag + "fR"));
     EXPECT_THAT(offered, HasSubstr(flag + " "));
-    EXPECT_THAT(zsh, HasSubstr(flag + "[" + help + "]"));
+    EXPECT_THAT(zsh, HasSubstr(std::string(flag).append("[").append(help).append("]")));
   }
   EXPECT_EQ(complete("ch", "muster-agent"), "check-config \n");
   EXPECT_EQ(complete("p", "print-schema"), "postgres \n");

@@ -107,17 +107,17 @@ TEST_F(Configuration, AFileReadsTheSameFromWindowsOrThroughAPipe) {
 TEST_F(Configuration, NoErrorLogOrStatusShowsThePassword) {
   const std::string server = "://user:s3cret@127.0.0.1:" + std::to_string(free_port()) + "/muster";
   const std::string url = "postgres" + server;
-  for (const Words& args :
-       std::vector<Words>{{url},
-                          {"--dbb=" + url},
-                          {"--dbb", url},
-                          {"--dev=" + url},
-                          {"--db", url, "--db", url},
-                          {"print-schema", url},
-                          {"--db", "oracle" + server},
-                          {"--config", directory_.write("bare", "db = s3cret" + url)},
-                          {"--config", directory_.write("open", "db = \"" + url)},
-                          {"--config", directory_.write("twice", "db = '" + url + "'\ndb = '" + url + "'")}}) {
+  const std::string line = "db = '" + url + "'\n";
+  for (const Words& args : std::vector<Words>{{url},
+                                              {"--dbb=" + url},
+                                              {"--dbb", url},
+                                              {"--dev=" + url},
+                                              {"--db", url, "--db", url},
+                                              {"print-schema", url},
+                                              {"--db", "oracle" + server},
+                                              {"--config", directory_.write("bare", "db = s3cret" + url)},
+                                              {"--config", directory_.write("open", "db = \"" + url)},
+                                              {"--config", directory_.write("twice", line + line)}}) {
     EXPECT_THAT(refusal(args), Not(HasSubstr("s3cret")));
   }
   for (const std::string& unreachable : {url, "mysql" + server}) {

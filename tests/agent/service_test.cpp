@@ -83,6 +83,7 @@ TEST_F(Service, SigtermCommitsWhatIsPendingSaysGoodbyeAndLeavesSessions) {
   RawClient client(agent.socket());
   client.send(wire::Hello{});
   std::vector<wire::RequestId> puts;
+  puts.reserve(200);
   for (int index = 0; index < 200; ++index) {
     puts.push_back(client.send(wire::Put{.key = "/" + std::to_string(index), .ephemeral = true}));
   }

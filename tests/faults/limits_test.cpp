@@ -120,6 +120,7 @@ TEST(Limits, OnUnfinishedListingsButNotOnPipelinedOnes) {
 
   fill(client, "/many", 1);
   std::vector<wire::RequestId> ids;
+  ids.reserve(40);
   for (int count = 0; count < 40; ++count)
     ids.push_back(client.send(wire::List{.path = "/many", .cached = count >= 20}));
   for (const wire::RequestId id : ids) ASSERT_TRUE(client.reply<wire::Page>(id));
