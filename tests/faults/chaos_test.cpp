@@ -8,6 +8,7 @@
 #include <muster.hpp>
 #include <random>
 #include <set>
+#include <span>
 
 #include "tests/faults/checker.h"
 #include "tests/faults/usage.h"
@@ -126,10 +127,22 @@ class Chaos : public testing::Test {
     if (const auto busy = std::ranges::find_if(active_, on_target); busy != active_.end()) pass_time_until(busy->first);
     const auto length = pick(2) == 0 ? (100 + pick(500)) * 1ms : kWorkerSessionTimeout + pick(1500) * 1ms;
     recorded_faults_ << now_us() << ' ' << fault.name << " for " << length.count() << " ms\n";
+    submit_a_job();
     fault.begin();
     active_.emplace(Clock::now() + length, std::move(fault));
     ++faults_;
     pass_time_until(Clock::now() + (500 + pick(1200)) * 1ms);
+  }
+
+  /// Whether it arrives is left to chance, and so is whether a cancellation is in time.
+  void submit_a_job() {
+    // Agents keep ended jobs for days, which a soak would take for a leak.
+    constexpr int kMaxJobs = 50;
+    if (faults_ >= kMaxJobs) return;
+    const Jobs jobs(*hosts_[pick(kHosts)].client);
+    const Options hurry{.timeout = 100ms};
+    std::ignore = jobs.submit("job" + std::to_string(faults_), kJobType, {.prefix = kJobPrefix}, hurry);
+    if (pick(4) == 0) std::ignore = jobs.cancel("job" + std::to_string(faults_ - 1), hurry);
   }
 
   void pass_time_until(Clock::time_point until) {
@@ -151,6 +164,11 @@ class Chaos : public testing::Test {
   }
 
   void expect_progress() {
+    const auto is_decided = [](const muster_job& job) { return job.state >= MUSTER_JOB_COMMITTED; };
+    EXPECT_TRUE(eventually([&] {
+      const Result listed = Jobs(*hosts_[0].client).list();
+      return listed && std::ranges::all_of(std::span(listed->jobs, listed->count), is_decided);
+    })) << "a job neither committed nor was cancelled";
     for (auto& worker : workers_) worker->close_input();
     for (auto& worker : workers_) EXPECT_EQ(worker->wait(2 * kPatience), 0) << worker->err();
     const Client& client = *hosts_[0].client;
@@ -186,6 +204,27 @@ class Chaos : public testing::Test {
               << count(kRead) + count(kCachedRead) << " reads; " << tokens.size() - 1 << " grants; "
               << count(kDeleteEvent) / kHosts << " sessions ended\n";
     for (const Fact::Kind kind : {kDone, kRefused, kRead, kCachedRead, kHold}) EXPECT_GT(count(kind), 10);
+  }
+
+  /// A job that committed wrote each of its keys once, with no other write between them, and any other job wrote none.
+  void expect_whole_jobs() {
+    std::map<std::string, std::set<std::int64_t>> revisions;
+    for (const Fact& fact : read_history(history_)) {
+      if (fact.key.starts_with(kJobPrefix)) revisions[fact.value].insert(fact.revision);
+    }
+    const Result listed = Jobs(*hosts_[0].client).list().or_throw();
+    int committed = 0;
+    for (const muster_job& job : std::span(listed->jobs, listed->count)) {
+      const std::set<std::int64_t>& written = revisions[job.label];
+      const bool commits = job.state == MUSTER_JOB_COMMITTED || job.state == MUSTER_JOB_FINISHED;
+      ASSERT_EQ(std::ssize(written), commits ? kTasksInAJob : 0) << job.label;
+      if (!commits) continue;
+      EXPECT_EQ(*written.rbegin() - *written.begin(), kTasksInAJob - 1) << job.label;
+      ++committed;
+    }
+    EXPECT_EQ(revisions.size(), listed->count) << "a write came from no job";
+    std::cout << committed << " of " << listed->count << " jobs committed\n";
+    EXPECT_GT(committed, 0);
   }
 
   /// Buffers fill during the first quarter, so this sets the second against the last.
@@ -240,8 +279,10 @@ TEST_F(Chaos, TheHistoryIsLinearizableAndLocksWatchesAndSessionsKeepTheirPromise
     calm();
   } while (Clock::now() < end);
 
+  Jobs(*hosts_[0].client).submit("last", kJobType, {.prefix = kJobPrefix, .max_attempts = 100}).or_throw();
   expect_progress();
   expect_sound_history();
+  expect_whole_jobs();
   // In a shorter soak the buffers are still filling.
   for (int host = 1; host < kHosts && soak_ >= 10min; ++host) expect_flat_usage(hosts_[host]);
 }

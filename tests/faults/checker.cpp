@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <sstream>
 
+#include "tests/faults/worker.h"
+
 namespace muster::test {
 namespace {
 
@@ -92,7 +94,7 @@ class Checker {
         continue;
       }
       verdict_.state[event->key] = event->value;
-      if (event->session != 0) continue;
+      if (event->session != 0 || event->key.starts_with(kJobPrefix)) continue;
 
       const auto found = writes_.find(event->value);
       if (found == writes_.end() || found->second->key != event->key) {

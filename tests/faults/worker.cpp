@@ -1,4 +1,5 @@
 // A client that the fault tests kill and freeze. It registers, reads, writes and takes locks, and records all of it.
+// It also works on jobs.
 //
 // usage: fault_worker SOCKET NAME HISTORY
 //
@@ -48,6 +49,7 @@ class Worker {
       const std::jthread leader = repeat([this] { hold("/leader", 1, pick(1500) * 1ms); });
       const std::jthread mutex = repeat([this] { hold("/mutex", 1, pick(100) * 1ms); });
       const std::jthread semaphore = repeat([this] { hold("/semaphore", 2, pick(300) * 1ms); });
+      const std::jthread tasks = repeat([this] { do_a_task(); });
       std::cin.get();
       stopping_ = true;
     }
@@ -131,6 +133,20 @@ class Worker {
                                            {{.test = MUSTER_IF_LOCK, .key = key.c_str(), .token = token}});
     lock.release();
     return wrote;
+  }
+
+  void do_a_task() {
+    const Task task(client_, kJobType);
+    const Result claimed = task.claim(500ms);
+    if (!claimed) return;
+    const std::string key(view(claimed->task->text));
+    const std::string value = padded(claimed->task->label);
+    std::vector<std::string> plan;
+    for (int index = 0; index < kTasksInAJob; ++index) plan.push_back(std::to_string(index));
+    if (!(claimed->task->number == 0 ? task.plan(plan) : task.stage({{key.c_str(), bytes(value)}}))) return;
+    // Long enough that faults often meet it at work.
+    std::this_thread::sleep_for(pick(800) * 1ms);
+    std::ignore = task.finish({.good = 1});
   }
 
   std::string name_;

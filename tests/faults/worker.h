@@ -9,6 +9,11 @@ namespace muster::test {
 
 inline constexpr std::chrono::milliseconds kWorkerSessionTimeout = std::chrono::seconds(2);
 
+/// Each job writes its label to the same keys, one for each task.
+inline constexpr const char* kJobType = "chaos";
+inline constexpr const char* kJobPrefix = "/loaded";
+inline constexpr int kTasksInAJob = 4;
+
 /// Values are stored with padding, so that an agent's buffer of recent events fills early in a soak.
 inline std::string padded(const std::string& value) { return value + std::string(400, ' '); }
 inline std::string unpadded(std::string_view stored) { return std::string(stored.substr(0, stored.find(' '))); }
