@@ -84,12 +84,23 @@ void JobWorkers::conclude(Worker& worker) {
     if (reply) checks_.finished(attempt);
     move_on(worker);
   });
+  if (attempt.of.task > 0 && misbehaves(2)) race_the_commit(attempt.of.job);
   // Its parts are then left for the next attempt to clear away.
   if (misbehaves(10)) {
-    worker.client.later(world_.random.up_to(world_.scenario.latency), [this, &worker, &tasks, &attempt] {
+    worker.client.later(world_.random.up_to(world_.scenario.latency), [&worker, &tasks, &attempt] {
       if (worker.attempt == &attempt) tasks.release(worker.handle);
     });
   }
+}
+
+/// Has some client write one of the job's keys at about the time when the job may commit.
+void JobWorkers::race_the_commit(wire::JobId id) {
+  const std::optional<wire::JobInfo> job = job_at(world_.ledger.head(), id);
+  if (!job) return;
+  ClientProcess& rival = *world_.random.pick(world_.active_clients());
+  const wire::Put put{job->prefix + world_.random.pick({"/a", "/b"}), std::string(kPlainValue)};
+  rival.later(world_.random.up_to(4 * world_.scenario.latency),
+              [&rival, put] { rival.session().submit(put, rival.session().now() + 1s, client::kIgnore); });
 }
 
 void JobWorkers::move_on(Worker& worker) {

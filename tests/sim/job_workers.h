@@ -27,6 +27,7 @@ class JobWorkers {
   void proceed(Worker& worker, void (JobWorkers::*step)(Worker&));
   void stage(Worker& worker);
   void conclude(Worker& worker);
+  void race_the_commit(wire::JobId id);
   void move_on(Worker& worker);
   void report_late(ClientProcess& client, const JobChecks::Attempt& attempt);
   wire::Stage make_batch(const JobChecks::Attempt& attempt);

@@ -3,7 +3,7 @@
 namespace muster::sim {
 
 JobWorkload::JobWorkload(World& world, JobChecks& checks) : world_(world), checks_(checks) {
-  // A run with jobs costs about two without, since publishing waits ten seconds for a dead agent.
+  // A run with jobs is longer, since publishing waits ten seconds for a dead agent.
   if (!world.random.one_in(4)) return;
   world.add(static_cast<Workload&>(*this));
   world.add(static_cast<Check&>(*this));
