@@ -63,11 +63,12 @@ wire::Result<core::Rule> read_rule(const toml::table& table) {
   if (texts.contains("uid") == texts.contains("gid")) return refuse("give either uid or gid");
 
   core::Rule rule{.path = texts["path"]};
-  if (texts.contains("uid") && !(rule.uid = find_user(texts["uid"]))) {
-    return refuse("there is no user " + wire::quote(texts["uid"]));
-  }
-  if (texts.contains("gid") && !(rule.gid = find_group(texts["gid"]))) {
-    return refuse("there is no group " + wire::quote(texts["gid"]));
+  if (texts.contains("uid")) {
+    rule.uid = find_user(texts["uid"]);
+    if (!rule.uid) return refuse("there is no user " + wire::quote(texts["uid"]));
+  } else {
+    rule.gid = find_group(texts["gid"]);
+    if (!rule.gid) return refuse("there is no group " + wire::quote(texts["gid"]));
   }
   if (rule.path.empty()) return refuse("path is missing; \"/\" covers everything");
   if (const auto error = wire::normalize(rule.path)) return refuse(error->message);
