@@ -8,10 +8,12 @@ BUILD_PATIENCE_S = 3600
 
 
 class Clone(Case):
+    def test_the_readme_gives_dev_run(self):
+        self.assertIn("./dev run", (SOURCE / "README.md").read_text())
+
     def test_dev_run_gives_an_agent_and_the_lines_to_reach_it(self):
         clone = self.scratch / "a clone"
         run("git", "-c", "safe.directory=*", "clone", SOURCE, clone)
-        self.assertIn("./dev run", (clone / "README.md").read_text())
         dev = self.start("./dev", "run", cwd=clone, env={"XDG_STATE_HOME": self.scratch / "state"})
         dev.wait_for("serving", BUILD_PATIENCE_S)
         exports = [line for line in dev.output().splitlines() if line.startswith("export ")]
