@@ -50,7 +50,10 @@ class Image(Case):
     def test_the_command_runs_in_an_empty_root(self):
         shutil.copy(PORTABLE / "bin/muster", self.volume)
         muster = ["/muster", "--socket", "/agent.sock"]
-        run("chroot", "--userspec=1000:1000", self.volume, *muster, "lock", "/l", "--", *muster, "put", "/a", "1")
+        # Every container has /proc, and supervising a command needs it.
+        (self.volume / "proc").mkdir()
+        run("unshare", "--mount-proc", f"--root={self.volume}", "--setuid=1000", "--setgid=1000",
+            *muster, "lock", "/l", "--", *muster, "put", "/a", "1")
         self.assertEqual(run("chroot", self.volume, *muster, "get", "/a"), "1")
 
     def check_library(self, *compiler, loader=()):
