@@ -1,5 +1,6 @@
 """The files that packages are made of, and `cmake --install` of the build in $MUSTER_BUILD_DIR."""
 
+import fnmatch
 import os
 import re
 import shutil
@@ -26,6 +27,15 @@ class Files(Case):
         self.start(prefix / "bin/muster-agent", "--db", f"sqlite:{self.scratch}/db", env=env).wait_for("serving")
         check_journey(self, run(HERE / "journey", env=env))
         self.assertEqual(run(HERE / "consumer/build", self.scratch / "consumer", env=env), "done\n" * 3)
+
+    def test_every_installed_file_is_in_a_deb(self):
+        run("cmake", "--install", BUILD, "--prefix", self.scratch)
+        patterns = [Path(line).name for each in PACKAGING.glob("debian/*.install") for line in each.read_text().splitlines()
+                    if line.startswith("usr/")]
+        installed = [file.relative_to(self.scratch) for file in self.scratch.rglob("*") if file.is_file()]
+        self.assertTrue(installed)
+        self.assertEqual([file for file in installed if not any(fnmatch.filter(file.parts, each) for each in patterns)], [],
+                         "add these to packaging/debian/*.install and packaging/rpm/muster.spec")
 
     def test_systemd_accepts_the_units_and_finds_the_service_confined(self):
         units = shutil.copytree(PACKAGING / "systemd", self.scratch / "units")
