@@ -14,3 +14,5 @@ add_subdirectory(unit)
 add_subdirectory(integration)
 add_subdirectory(packaging)
 add_subdirectory(jobs)
+
+add_test(NAME docs COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/docs_test.sh)

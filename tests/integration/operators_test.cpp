@@ -33,6 +33,13 @@ TEST_F(Operators, SeeAgentsSessionsAndLockQueues) {
   EXPECT_EQ(status->agent->registry, far.status()->agent->registry);
 }
 
+TEST_F(Operators, SeeAtOnceThatAnAgentHasStopped) {
+  far_agent().stop();
+  const Result agents = client_.agents();
+  ASSERT_EQ(agents->count, 2U);
+  EXPECT_NE(agents->agents[0].alive, agents->agents[1].alive);
+}
+
 TEST_F(Operators, SeeTheStateWithPlainSql) {
   const Lock lock(client_, "/l");
   const std::string token = std::to_string(lock.acquire().or_throw()->token);
