@@ -126,6 +126,23 @@ TEST_F(CoreSessions, AnAgentThatComesBackAfterTheReapGivesNoLease) {
   EXPECT_EQ(client.lease_ms, 0);
 }
 
+TEST_F(CoreSessions, AHeartbeatGivesNoLeaseUntilTheLogBeforeItIsRead) {
+  Client& client = registered(b_);
+  b_.reach = Reach::kSlow;
+  Client& writer = connect(a_);
+  for (int count = 0; count < 5; ++count) writer.ask(Put{"/before-the-reap"});
+  pass(12s);
+  ASSERT_FALSE(has(a_, "/k"));
+
+  // The heartbeat that was stuck is too old to give a lease. The next is not, and its page ends before the reap.
+  store_.page_rows = [] { return 1; };
+  while (has(b_, "/k")) {
+    serve(b_);
+    client.ask(wire::Ping{});
+    ASSERT_EQ(client.lease_ms, 0);
+  }
+}
+
 TEST_F(CoreSessions, ALongOutageDoesNotEmptyTheRegistry) {
   registered(b_);
   pass(3s);
