@@ -6,7 +6,10 @@ add_executable(integration_tests
 target_compile_definitions(integration_tests PRIVATE
   MUSTER_PYTHON="${MUSTER_PYTHON}" MUSTER_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(integration_tests PRIVATE muster::muster muster_test_support GTest::gmock GTest::gtest_main)
-add_dependencies(integration_tests examples muster-agent)
+# ThreadSanitizer is for the library, and its tests take the programs from another build, through $MUSTER_TEST_BIN.
+if(NOT MUSTER_SANITIZE STREQUAL thread)
+  add_dependencies(integration_tests examples muster-agent)
+endif()
 
 function(add_integration_test name database filter)
   add_test(NAME ${name} COMMAND integration_tests --gtest_filter=${filter})

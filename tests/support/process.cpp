@@ -191,4 +191,9 @@ std::string run_checked(const Command& command, std::chrono::milliseconds deadli
   return finished.out;
 }
 
+std::string built(std::string_view program) {
+  const char* other = std::getenv("MUSTER_TEST_BIN");
+  return std::string(other != nullptr ? other : MUSTER_BIN_DIR) + "/" + std::string(program);
+}
+
 }  // namespace muster::test

@@ -80,7 +80,7 @@ Finished run(const Command& command, std::chrono::milliseconds deadline = kPatie
 /// The same, but it also throws unless the status is 0. Gives standard output.
 std::string run_checked(const Command& command, std::chrono::milliseconds deadline = kPatience);
 
-/// The path of a program that this build made.
-inline std::string built(std::string_view program) { return MUSTER_BIN_DIR "/" + std::string(program); }
+/// The path of a program that this build made, or that is in $MUSTER_TEST_BIN.
+std::string built(std::string_view program);
 
 }  // namespace muster::test
