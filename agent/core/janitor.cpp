@@ -32,12 +32,15 @@ void Janitor::heard(const Tail& tail, AgentId only, Duration interval) {
   }
 }
 
-void Janitor::interrupted() { counts_.clear(); }
+void Janitor::interrupted() {
+  counts_.clear();
+  senior_ = {};
+}
 
 void Janitor::advance_clocks(std::int64_t database_ms, Duration interval) {
   const Duration gap = context_.now - last_heard_.value_or(context_.now);
   last_heard_ = context_.now;
-  if (gap > kBrokenService) counts_.clear();
+  if (gap > kBrokenService) interrupted();
   service_ += std::min(gap, interval + kOnTimeSlack);
 
   // The extra hundredth lets it catch up with a clock that is merely a little fast.
@@ -62,7 +65,7 @@ void Janitor::recount(const std::vector<AgentRow>& rows, AgentId only) {
     if (known != counts_.end() && known->second.beat == beat) {
       counts[agent] = known->second;
     } else {
-      counts[agent] = {beat, service_, known != counts_.end() && beat != 0};
+      counts[agent] = {beat, service_, known != counts_.end() && known->second.beat != kUnseen && beat != 0};
     }
   }
   counts_ = std::move(counts);

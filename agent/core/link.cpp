@@ -14,8 +14,6 @@ constexpr Duration kFastestPoll = 2ms;
 constexpr Duration kSlowestPoll = 50ms;
 /// Listening goes on this long after the last watcher or waiter, since another is likely.
 constexpr Duration kListenLinger = 10s;
-/// Publishing a job stops waiting for a silent agent, which must by then have stopped saying that it is in touch.
-constexpr Duration kStaleAfter = 5s;
 /// For a heartbeat that wants no events.
 constexpr Revision kPastAnyHead = std::numeric_limits<Revision>::max() - 1;
 
@@ -66,7 +64,7 @@ std::optional<Link::What> Link::choose() {
   // A heartbeat that took longer than its interval must not leave room for nothing else.
   const bool just_beat = beat_sent_ == call_sent_ && context_.now > call_sent_;
   const bool other_work = load_ || behind_ || pipeline_.has_work();
-  if (context_.now >= beat_due() && !(just_beat && other_work && !roster_wanted_)) return begin_heartbeat();
+  if (context_.now >= beat_due() && (!just_beat || !other_work || roster_wanted_)) return begin_heartbeat();
   if (load_ && load_->scan) return *load_->scan;
   if (load_ || behind_) return Read{received().revision};
   return std::nullopt;
@@ -211,6 +209,8 @@ void Link::heard(const Heartbeat& heartbeat, Tail tail) {
   if (!unconfirmed_) unconfirmed_ = Beat{call_sent_, tail.head};
   if (load_) return;
   janitor_.heard(tail, heartbeat.only, listener_.interval());
+  // Taking over from the agent on duty starts with a look at all the others.
+  if (heartbeat.only != AgentId{} && janitor_.senior() == AgentId{}) refresh_roster();
   if (heartbeat.only == AgentId{}) roster_ = {tail.agents, tail.head, tail.now_ms, call_sent_};
   follow(asked_after_, std::move(tail));
 }

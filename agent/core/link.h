@@ -11,6 +11,8 @@
 
 namespace muster::core {
 
+/// With no heartbeat for this long, an agent stops saying that it is in touch, so a job need not wait for it.
+inline constexpr Duration kStaleAfter = 5s;
 /// What a stopping agent reports as applied, so that no job waits for it.
 inline constexpr Revision kRetired = std::numeric_limits<Revision>::max();
 

@@ -101,8 +101,8 @@ TEST_F(Watches, PrunedHistoryResetsAnOldWatchAndRefusesANewOne) {
 }
 
 TEST_F(Watches, AStuckWatcherCostsBoundedMemoryAndThenCatchesUp) {
-  constexpr int kWrites = 40'000;
-  constexpr std::size_t kBoundBytes = 12 << 20;  // A third of what the events would take.
+  constexpr int kWrites = 100'000;
+  constexpr std::size_t kBoundBytes = 12 << 20;  // A seventh of what the events would take.
   std::latch stuck(1);
   std::atomic<int> in_order = 0;
   const Client watcher = connect(agent_);

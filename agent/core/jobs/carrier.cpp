@@ -15,8 +15,8 @@ constexpr Duration kFirstVisibilityPoll = 5ms;
 constexpr Duration kSlowestVisibilityPoll = 100ms;
 /// An agent that has been silent for this long is not waited for. It reports itself out of touch well before.
 constexpr Duration kSilentAgent = 10s;
-/// The database's clock can jump, so its word for a silence counts only once a heartbeat has been seen to be missed.
-constexpr Duration kMissedHeartbeat = 1500ms;
+/// The database's clock can jump, so its word for a silence counts only once the agent is sure to be out of touch.
+constexpr Duration kSurelyOutOfTouch = kStaleAfter + 500ms;
 
 std::string last_error(const Job& job, std::int64_t index) {
   const StoredTask& task = job.tasks.at(index).stored;
@@ -116,7 +116,7 @@ bool Carrier::is_visible(Revision revision) {
     const Sighting& sighting = sightings[row.agent] = unmoved ? seen->second : Sighting{row.beat, context_.now};
     const Duration watched = roster.asked - sighting.since;
     const bool silent =
-        watched >= kSilentAgent || (watched >= kMissedHeartbeat && roster.now_ms - row.beat_ms >= to_ms(kSilentAgent));
+        watched >= kSilentAgent || (watched >= kSurelyOutOfTouch && roster.now_ms - row.beat_ms >= to_ms(kSilentAgent));
     visible = visible && (row.agent == context_.settings.agent || row.applied >= revision || silent);
   }
   sightings_ = std::move(sightings);

@@ -83,7 +83,8 @@ class Claims::ClaimOperation final : public Operation {
 
   void take(Draft& draft, const Job& job, std::int64_t index) {
     const Session& session = *waiter_->session;
-    if ((refusal_ = claims_.sessions_.enrol(draft, session))) return;
+    refusal_ = claims_.sessions_.enrol(draft, session);
+    if (refusal_) return;
     const Task& task = job.tasks.at(index);
     const StoredTask next{.text = task.stored.text,
                           .attempts = task.stored.attempts + 1,
