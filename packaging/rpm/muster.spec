@@ -119,8 +119,6 @@ getent passwd muster >/dev/null ||
 %{_mandir}/man8/muster-agent.8*
 %{_datadir}/bash-completion/completions/muster-agent
 %{_datadir}/zsh/site-functions/_muster-agent
-%{_datadir}/bash-completion/completions/muster-agent
-%{_datadir}/zsh/site-functions/_muster-agent
 %{_datadir}/muster
 %{_unitdir}/muster-agent.service
 %{_unitdir}/muster-agent.socket
