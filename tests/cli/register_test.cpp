@@ -57,11 +57,12 @@ TEST_F(Register, ALostSessionOrADeletePutsTheKeyBackAndSparesTheCommand) {
 }
 
 TEST_F(Register, RiseAndFallCountChecksInARow) {
-  // Each check waits to be told its status, so the test knows how many have been counted.
+  // Each check waits to be told its status, so the test knows how many have been counted. It opens the pipe for
+  // writing too, or it could take the last verdict's writer closing for the end of its own.
   out("mkfifo verdict");
   const Process service = start(
       "muster register /s v --rise 2 --fall 3 --check-interval 1ms --check-timeout 1m "
-      "--check 'echo >> started; read status < verdict; exit $status'");
+      "--check 'echo >> started; read status <> verdict; exit $status'");
   std::size_t checks = 0;
   const auto answer = [&](std::string_view statuses) {
     for (const char status : statuses) {
