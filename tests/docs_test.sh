@@ -4,7 +4,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 status=0
-named=$(grep -ohP '(?<=`)[A-Z]\w+\.[A-Z]\w+(?=`)' docs/guarantees.md | sort -u)
+named=$(grep -ohP '(?<=\x60)[A-Z]\w+\.[A-Z]\w+(?=\x60)' docs/guarantees.md | sort -u)
 for name in $named; do
   grep -rqzP "TEST(_F|_P)?\(${name%.*},\s+${name#*.}\)" tests || { echo "there is no test $name"; status=1; }
 done

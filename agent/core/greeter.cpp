@@ -25,7 +25,7 @@ std::optional<Error> check_hello(const wire::Hello& hello) {
                  fmt::format("the session timeout is {} ms; it must be from 1 s to 1 h", hello.session_timeout_ms)};
   }
   if (const auto& resume = hello.resume;
-      resume && (resume->session <= SessionId{} || resume->secret.size() > kMaxSecretBytes ||
+      resume && (resume->session < SessionId{} || resume->secret.size() > kMaxSecretBytes ||
                  !wire::is_printable(resume->secret) || resume->seen.revision > kMaxClaimedRevision)) {
     return Error{Code::kInvalid, "'resume' does not hold what an agent gave"};
   }
@@ -103,14 +103,16 @@ void Greeter::found_rewind(const ResumptionPtr& resumption) {
 void Greeter::move(const ResumptionPtr& resumption) {
   pipeline_.submit(
       [this, resumption](Draft& draft) {
-        resumption->resumed = plan_move(draft, *resumption->hello.resume) && !resumption->rewound;
+        const wire::Resume& resume = *resumption->hello.resume;
+        const std::optional<SessionDetail> detail = table_.read(draft, resume.session);
+        resumption->overtaken = detail && detail->attempt > resume.attempt;
+        resumption->resumed = !resumption->overtaken && plan_move(draft, resume, detail) && !resumption->rewound;
       },
       [this, resumption] { finish(*resumption); });
 }
 
-bool Greeter::plan_move(Draft& draft, const wire::Resume& resume) const {
-  std::optional<SessionDetail> detail = table_.read(draft, resume.session);
-  if (!detail) return !resume.owns;
+bool Greeter::plan_move(Draft& draft, const wire::Resume& resume, std::optional<SessionDetail> detail) const {
+  if (!detail) return !resume.owns && resume.session != SessionId{};
   if (!same_secret(detail->secret, resume.secret)) return false;
   const AuthorPtr author = draft.peek(Kind::kSession, session_key(resume.session)).author();
   if (detail->evicted) {
@@ -118,7 +120,9 @@ bool Greeter::plan_move(Draft& draft, const wire::Resume& resume) const {
     if (resume.locks.empty()) end_session(draft, resume.session, author);
     return false;
   }
-  if (std::exchange(detail->agent, context_.settings.agent) != context_.settings.agent) {
+  if (detail->agent != context_.settings.agent || detail->attempt != resume.attempt) {
+    detail->agent = context_.settings.agent;
+    detail->attempt = resume.attempt;
     update_session(draft, resume.session, *detail);
   }
   for (const Record& record : draft.owned_by(resume.session)) {
@@ -136,7 +140,7 @@ void Greeter::finish(Resumption& resumption) {
 
   std::shared_ptr<Session> session = sessions_.find(resume.session);
   const bool ended_here = connection.session && connection.session->id == resume.session && !connection.session->open;
-  if (session && !same_secret(session->detail.secret, resume.secret)) {
+  if (session && (resumption.overtaken || !same_secret(session->detail.secret, resume.secret))) {
     session.reset();
   } else if (!session && resumption.resumed && !ended_here && table_.find(resume.session) == nullptr) {
     const std::chrono::milliseconds timeout(resumption.hello.session_timeout_ms);
@@ -149,6 +153,7 @@ void Greeter::finish(Resumption& resumption) {
     return;
   }
   if (resumed) {
+    session->detail.attempt = resume.attempt;
     sessions_.attach(connection, session);
     sessions_.announce_resumed(session);
   } else {

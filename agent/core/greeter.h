@@ -21,6 +21,7 @@ class Greeter {
     wire::Hello hello;
     bool rewound = false;
     bool resumed = false;
+    bool overtaken = false;  ///< The client has given up on this attempt, and a later one has succeeded.
   };
   using ResumptionPtr = std::shared_ptr<Resumption>;
 
@@ -28,7 +29,7 @@ class Greeter {
   void verify(const ResumptionPtr& resumption);
   void found_rewind(const ResumptionPtr& resumption);
   void move(const ResumptionPtr& resumption);
-  bool plan_move(Draft& draft, const wire::Resume& resume) const;
+  bool plan_move(Draft& draft, const wire::Resume& resume, std::optional<SessionDetail> detail) const;
   void finish(Resumption& resumption);
   void open_fresh(Connection& connection, const wire::Hello& hello);
   void welcome(Request& request, bool resumed, bool rewound);

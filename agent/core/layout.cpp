@@ -18,7 +18,8 @@ Record make_session_record(SessionId session, const SessionDetail& detail, Autho
   const nlohmann::json json{{"agent", detail.agent},
                             {"timeout_ms", detail.timeout.count()},
                             {"secret", detail.secret},
-                            {"evicted", detail.evicted}};
+                            {"evicted", detail.evicted},
+                            {"attempt", detail.attempt}};
   return Record({.kind = Kind::kSession,
                  .key = session_key(session),
                  .detail = json.dump(),
@@ -29,7 +30,7 @@ Record make_session_record(SessionId session, const SessionDetail& detail, Autho
 SessionDetail session_detail(const Record& record) {
   const auto json = nlohmann::json::parse(record.detail());
   return {json.at("agent").get<AgentId>(), std::chrono::milliseconds(json.at("timeout_ms").get<std::int64_t>()),
-          json.at("secret").get<std::string>(), json.at("evicted").get<bool>()};
+          json.at("secret").get<std::string>(), json.at("evicted").get<bool>(), json.at("attempt").get<std::int64_t>()};
 }
 
 std::string lock_prefix(std::string_view lock) { return std::string(lock) + ' '; }

@@ -16,6 +16,7 @@ struct SessionDetail {
   std::chrono::milliseconds timeout{};
   std::string secret;
   bool evicted = false;
+  std::int64_t attempt = 0;  ///< Of the latest resumption. An earlier one that comes late must not take the session.
 };
 
 std::string session_key(SessionId session);

@@ -23,7 +23,7 @@ using wire::SessionId;
 /// What a record is. The numbers are stored. An agent keeps records of a kind that it does not know, and acts on none.
 enum class Kind : std::uint8_t {
   kData = 0,
-  /// Key: the id in 16 hex digits. Detail: {"agent", "timeout_ms", "secret", "evicted"}. Its owner is itself.
+  /// Key: the id in 16 hex digits. Detail: {"agent", "timeout_ms", "secret", "evicted", "attempt"}. It owns itself.
   kSession = 1,
   /// Key: the lock's key, a space, the owner in 16 hex digits and the handle in 16 more. Detail: {"limit"}.
   kLock = 2,

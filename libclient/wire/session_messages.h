@@ -18,6 +18,7 @@ struct Resume {
   std::vector<LockHandle> locks;
   RegistryId registry{};
   Position seen;
+  std::int64_t attempt = 0;
 
   static void fields(auto& self, auto&& field) {
     field("session", self.session);
@@ -26,6 +27,7 @@ struct Resume {
     field("locks", self.locks);
     field("registry", self.registry);
     field("seen", self.seen);
+    field("attempt", self.attempt);
   }
 };
 

@@ -200,6 +200,30 @@ TEST_F(CoreSessions, ResumingFencesTheOldAgentsWrites) {
   EXPECT_TRUE(has(b_, "/k"));
 }
 
+TEST_F(CoreSessions, AResumptionThatWasGivenUpOnCannotTakeTheSessionBack) {
+  wire::Hello hello = registered(a_).resumption();
+  a_.reach = Reach::kStopped;
+  b_.reach = Reach::kSlow;
+  Client& abandoned = dial(b_);
+  hello.resume->attempt = 1;
+  abandoned.ask(hello);
+  abandoned.close();
+
+  Node& successor = start();
+  Client& client = dial(successor);
+  hello.resume->attempt = 2;
+  EXPECT_EQ(client.ask(hello), "hello: in_touch resumed at 3");
+  b_.reach = Reach::kFine;
+  pass(2s);
+  EXPECT_EQ(client.line(), "");
+  EXPECT_TRUE(has(successor, "/k"));
+}
+
+TEST_F(CoreSessions, AClientWithNoSessionLeftCanStillReportARewind) {
+  const wire::Hello hello{.resume = wire::Resume{.seen = {7, BatchId{1}}}};
+  EXPECT_THAT(dial(a_).ask(hello), testing::HasSubstr("rewound"));
+}
+
 TEST_F(CoreSessions, AWrongSecretResumesNothingAndHarmsNothing) {
   wire::Hello hello = registered(a_).resumption();
   hello.resume->secret = "guess";

@@ -43,6 +43,7 @@ Time Session::wake_at() const {
 
 void Session::connected() {
   connected_ = true;
+  new_connection_ = true;
   hold_requests();
   greet();
   schedule_ping(context_.now());
@@ -132,11 +133,14 @@ void Session::hold_requests() {
 void Session::greet() {
   // A hello gives up the locks that it does not list, so it waits until their holders have stopped.
   if (!needs_hello_ || !connected_ || greeting_ || said_goodbye_ || garbled_ || locks_.yielding() || stopped_) return;
-  const bool resuming = context_.session != wire::SessionId{};
+  // With no session to resume, another agent must still check what the watches go on from.
+  const bool new_agent = std::exchange(new_connection_, false);
+  const bool resuming = context_.session != wire::SessionId{} || (new_agent && context_.calls.seen().revision > 0);
   wire::Hello hello{.name = settings_.name, .session_timeout_ms = settings_.session_timeout.count()};
   if (resuming) {
-    hello.resume = {context_.session,     secret_, context_.owns, tasks_.with_handles(locks_.handles()), registry_,
-                    context_.calls.seen()};
+    hello.resume = {
+        context_.session,      secret_,       context_.owns, tasks_.with_handles(locks_.handles()), registry_,
+        context_.calls.seen(), ++resumptions_};
   }
   needs_hello_ = false;
   greeting_ = true;

@@ -145,6 +145,8 @@ class Session {
   // These are about the present connection.
   bool connected_ = false;
   bool needs_hello_ = true;
+  bool new_connection_ = false;  ///< Whether no hello has been sent on it.
+  std::int64_t resumptions_ = 0;
   bool greeting_ = false;  ///< A `hello` awaits its answer.
   bool pinging_ = false;   ///< A `ping` does.
   bool ping_again_ = false;
