@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "agent/core/agent.h"
-#include "agent/descriptor.h"
 #include "agent/loop.h"
+#include "libclient/wire/descriptor.h"
 
 namespace muster::ipc {
 

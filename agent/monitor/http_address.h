@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "agent/descriptor.h"
+#include "libclient/wire/descriptor.h"
 #include "libclient/wire/error.h"
 
 namespace muster::monitor {

@@ -6,8 +6,8 @@
 #include <string>
 #include <string_view>
 
-#include "agent/descriptor.h"
 #include "agent/loop.h"
+#include "libclient/wire/descriptor.h"
 
 struct MHD_Daemon;
 

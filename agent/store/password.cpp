@@ -12,8 +12,8 @@
 #include <system_error>
 #include <thread>
 
-#include "agent/descriptor.h"
 #include "agent/store/trouble.h"
+#include "libclient/wire/descriptor.h"
 
 namespace muster::store {
 namespace {

@@ -11,7 +11,7 @@
 #include <string_view>
 #include <type_traits>
 
-#include "agent/descriptor.h"
+#include "libclient/wire/descriptor.h"
 
 namespace muster::store {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "libclient/cli/process/descriptor.h"
+#include "libclient/wire/descriptor.h"
 
 namespace muster::cli {
 

@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "libclient/cli/clock.h"
-#include "libclient/cli/process/descriptor.h"
 #include "libclient/cli/process/signals.h"
+#include "libclient/wire/descriptor.h"
 
 namespace muster::cli {
 

@@ -11,8 +11,8 @@
 #include <vector>
 
 #include "libclient/cli/failure.h"
-#include "libclient/cli/process/descriptor.h"
 #include "libclient/cli/process/signals.h"
+#include "libclient/wire/descriptor.h"
 
 namespace muster::cli {
 namespace {

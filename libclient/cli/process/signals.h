@@ -5,7 +5,7 @@
 #include <initializer_list>
 #include <optional>
 
-#include "libclient/cli/process/descriptor.h"
+#include "libclient/wire/descriptor.h"
 
 namespace muster::cli {
 

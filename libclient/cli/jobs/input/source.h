@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "libclient/cli/process/descriptor.h"
+#include "libclient/wire/descriptor.h"
 #include "libclient/wire/limits.h"
 
 namespace muster::cli {
