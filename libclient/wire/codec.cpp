@@ -102,7 +102,8 @@ Parser::Parsed Parser::parse(std::string_view input) {
   values_.clear();
   Flattener flattener(values_, max_values_);
   std::size_t size = 0;
-  if (msgpack::parse(input.data(), std::min(input.size(), max_bytes_), size, flattener)) {
+  const std::string_view allowed = input.substr(0, max_bytes_);
+  if (msgpack::parse(allowed.data(), allowed.size(), size, flattener)) {
     return {State::kComplete, size, values_.data()};
   }
   if (flattener.problem.empty() && input.size() >= max_bytes_) {

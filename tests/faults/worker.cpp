@@ -142,6 +142,7 @@ class Worker {
     const std::string key(view(claimed->task->text));
     const std::string value = padded(claimed->task->label);
     std::vector<std::string> plan;
+    plan.reserve(kTasksInAJob);
     for (int index = 0; index < kTasksInAJob; ++index) plan.push_back(std::to_string(index));
     if (!(claimed->task->number == 0 ? task.plan(plan) : task.stage({{key.c_str(), bytes(value)}}))) return;
     // Long enough that faults often meet it at work.

@@ -216,7 +216,9 @@ void Claims::changed(JobId id) {
   for (const WaiterPtr& waiter : hopeless) end_wait(waiter, no_more_tasks());
 }
 
-void Claims::end_wait(WaiterPtr waiter, const std::optional<Error>& error) {
+void Claims::end_wait(const WaiterPtr& waiting, const std::optional<Error>& error) {
+  // The reference may be to the entry that this erases.
+  const WaiterPtr waiter = waiting;  // NOLINT(performance-unnecessary-copy-initialization)
   if (error) waiter->request->fail(*error);
   waiter->request.reset();
   waiter->patience.cancel();

@@ -56,7 +56,7 @@ class Claims final : public Observer, public SessionObserver {
   /// The running jobs whose tasks the waiter may take, oldest first.
   std::vector<const Job*> jobs_for(const Waiter& waiter) const;
   bool is_hopeless(const Waiter& waiter) const;
-  void end_wait(WaiterPtr waiter, const std::optional<Error>& error);
+  void end_wait(const WaiterPtr& waiting, const std::optional<Error>& error);
   void drop_waiters(const Session& session, const std::optional<Error>& error);
   void revoke(const Name& name);
   void give_back(std::shared_ptr<Session> session, wire::LockHandle handle, std::function<void()> done = {});

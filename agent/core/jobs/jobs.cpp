@@ -122,7 +122,8 @@ void Jobs::reply(Request& request, JobId id, bool created) const {
 }
 
 void Jobs::show(Request request, wire::ShowJob message) {
-  read(pipeline_, std::move(request), false, context_.deadline(message.timeout_ms), [this, message](Request& asked) {
+  const Instant deadline = context_.deadline(message.timeout_ms);
+  read(pipeline_, std::move(request), false, deadline, [this, message = std::move(message)](Request& asked) {
     const auto job = find(asked.peer(), Right::kRead, message.job, message.label);
     if (!job) return asked.fail(job.error());
     const JobId id = (*job)->id();
@@ -159,7 +160,7 @@ void Jobs::leaving(Connection& connection) {
 
 void Jobs::cancel(Request request, wire::CancelJob message) {
   const Instant deadline = context_.deadline(message.timeout_ms);
-  const auto plan = [this, message, peer = request.peer(),
+  const auto plan = [this, message = std::move(message), peer = request.peer(),
                      author = request.connection().author](Draft& draft) -> wire::Result<JobId> {
     // The table lacks a job that is submitted in this same batch.
     const std::string prefix = message.job == JobId{} ? label_prefix(message.label) : "";
