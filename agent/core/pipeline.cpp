@@ -156,9 +156,9 @@ void Pipeline::abandon() {
   interrupted();
   if (!batch_) return;
   std::vector<Planned> planned = take_batch().planned;
-  // One with no changes is not tried again either, or it could take effect after a later one that did commit.
+  // A write with no changes is not tried again either, or it could take effect after a later one that did commit.
   for (auto& [operation, changes] : planned) {
-    if (!operation || operation->deadline == kNever) continue;
+    if (!operation || operation->mode != Operation::Mode::kWrite || operation->deadline == kNever) continue;
     std::exchange(operation, nullptr)->fail(changes > 0 ? unknown_outcome() : no_answer(context_, problem_));
   }
   requeue(std::move(planned));
