@@ -5,12 +5,18 @@
 
 #include <array>
 #include <ctime>
+#include <thread>
 
 namespace muster::agent {
 namespace {
 
 /// Flushing can make work, which can need flushing. After this many rounds, sockets get their turn.
 constexpr int kRoundsPerTurn = 4;
+
+/// Waking a sleeping core takes longer than a cached read does. So while a client answers each reply with a request
+/// within kPromptClient, the loop stays awake for this long after replying. Otherwise it never spins.
+constexpr std::chrono::microseconds kStayAwake{60};
+constexpr std::chrono::microseconds kPromptClient{100};
 
 /// A lease must run down while the machine is suspended, which CLOCK_MONOTONIC does not count.
 core::Instant boot_time() {
@@ -74,8 +80,14 @@ void Engine::wake() {
   core_->advance(now_);
 }
 
+void Engine::wake_for_client() {
+  wake();
+  prompt_client_ = now_ < replied_at_ + kPromptClient;
+}
+
 void Engine::answered(core::Answer answer) {
   wake();
+  calling_ = false;
   if (observe_) observe_(*call_, answer, now_ - call_started_);
   core_->answered(std::move(answer));
 }
@@ -84,6 +96,7 @@ void Engine::start_call() {
   const core::Call* call = core_->next_call();
   if (call == nullptr) return;
   call_ = call;
+  calling_ = true;
   call_started_ = now_;
   store_->start(*call);
 }
@@ -95,6 +108,12 @@ void Engine::turn() {
   for (int round = 0; busy && round < kRoundsPerTurn; ++round) {
     start_call();
     busy = flush_ && flush_();
+    if (busy) replied_at_ = boot_time();
+  }
+  if (prompt_client_ && !calling_ && now_ < replied_at_ + kStayAwake) {
+    // The client may be waiting for this very core.
+    std::this_thread::yield();
+    busy = true;
   }
   // An alarm that rings early costs only a turn, so one that is set is moved only forward.
   const core::Instant next = busy ? now_ : core_->next_wake();

@@ -22,6 +22,9 @@ class Engine {
   /// Brings the core to the present. Call it before giving the core anything.
   void wake();
 
+  /// The same, for a client's socket.
+  void wake_for_client();
+
   /// `flush` runs before each wait, and says whether it did something that can have made more work.
   void before_wait(std::function<bool()> flush) { flush_ = std::move(flush); }
 
@@ -41,6 +44,9 @@ class Engine {
   const core::Call* call_ = nullptr;
   core::Instant call_started_;
   core::Instant now_;
+  bool calling_ = false;
+  core::Instant replied_at_;
+  bool prompt_client_ = false;  ///< Whether the last request came on the heels of a reply.
   std::function<bool()> flush_;
   CallObserver observe_;
   Alarm alarm_;

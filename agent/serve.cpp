@@ -43,7 +43,7 @@ class Service {
         engine_(engine),
         options_(options),
         flags_(flags),
-        server_(loop, engine.core(), listener.fd(), [&engine] { engine.wake(); }),
+        server_(loop, engine.core(), listener.fd(), [&engine] { engine.wake_for_client(); }),
         terminate_(loop, SIGTERM, [this] { shut_down(); }),
         interrupt_(loop, SIGINT, [this] { shut_down(); }),
         hang_up_(loop, SIGHUP, [this] { reload_rules(); }),
