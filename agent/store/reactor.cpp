@@ -48,7 +48,8 @@ Reactor::Reactor(uv_loop_t& loop, std::function<void()> stepped, std::function<v
       alarm_(loop, [this] { on_alarm(); }),
       job_done_(
           [this] {
-            if (waiter_ && wanted_ == 0) resume(0);
+            if (!waiter_) return stepped_();
+            if (wanted_ == 0) resume(0);
           },
           [&](uv_async_t* uv) { return uv_async_init(&loop, uv, Handle<uv_async_t>::call); }),
       mailbox_(std::make_shared<Mailbox>()) {
@@ -71,8 +72,8 @@ void Reactor::allow(std::chrono::milliseconds time) {
   deadline_ = std::chrono::steady_clock::now() + time;
 }
 
-// Not 0: libuv would run a timer that keeps starting itself without ever polling.
-void Reactor::step_soon() { alarm_.set(std::chrono::milliseconds(1)); }
+// Not with a timer: that takes a millisecond, or else libuv runs one that keeps starting itself without ever polling.
+void Reactor::step_soon() { uv_async_send(job_done_.get()); }
 
 void Reactor::watch(int socket) {
   poll_.emplace(loop_, socket, [this](int events) { on_socket(events); });
@@ -114,7 +115,7 @@ void Reactor::resume(int ready) {
 void Reactor::on_socket(int events) {
   if (waiter_) return resume(events);
   poll_->want(UV_READABLE);
-  idle_input_();
+  if ((events & UV_READABLE) != 0) idle_input_();
 }
 
 void Reactor::on_alarm() {
