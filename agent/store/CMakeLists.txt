@@ -15,7 +15,7 @@ file(CONFIGURE OUTPUT sql_files.inc CONTENT "@sql_entries@" @ONLY)
 
 add_library(muster_store STATIC
   address.cpp page.cpp password.cpp reactor.cpp store.cpp
-  mysql_connection.cpp mysql_driver.cpp mysql_text.cpp mysql_url.cpp
+  mysql_chunk.cpp mysql_connection.cpp mysql_driver.cpp mysql_url.cpp
   postgres_connection.cpp postgres_driver.cpp postgres_url.cpp
   sqlite_connection.cpp sqlite_driver.cpp sqlite_file.cpp
   schema.cpp)

@@ -7,8 +7,6 @@
 #include <spdlog/spdlog.h>
 #include <sys/socket.h>
 
-#include <charconv>
-
 #include "agent/store/driver.h"
 #include "libclient/wire/limits.h"
 
@@ -24,23 +22,51 @@ std::string without_delimiters(const std::string& script) {
   return absl::StrReplaceAll(script, {{"DELIMITER //\n", ""}, {"DELIMITER ;\n", ""}, {"//\n", ";\n"}});
 }
 
+void check_statement(MYSQL_STMT* statement, int failed) {
+  if (failed != 0) throw mysql_trouble(mysql_stmt_errno(statement), mysql_stmt_error(statement));
+}
+
 }  // namespace
 
-void MysqlRows::next() {
-  row_ = mysql_fetch_row(result_.get());
-  sizes_ = mysql_fetch_lengths(result_.get());
+MysqlRows::MysqlRows(MYSQL_STMT* statement) : columns_(mysql_stmt_field_count(statement)) {
+  const std::unique_ptr<MYSQL_RES, void (*)(MYSQL_RES*)> about(mysql_stmt_result_metadata(statement),
+                                                               mysql_free_result);
+  if (!about) throw Trouble(kMysqlMalformed);
+  // A fetch gives the integers, and the sizes of the rest, for which there is then room to be made.
+  std::vector<Cell> row(columns_);
+  std::vector<MYSQL_BIND> binds(columns_);
+  for (unsigned column = 0; column < columns_; ++column) {
+    const bool numeric = IS_NUM(mysql_fetch_field_direct(about.get(), column)->type);
+    binds[column].buffer_type = numeric ? MYSQL_TYPE_LONGLONG : MYSQL_TYPE_BLOB;
+    if (numeric) {
+      binds[column].buffer = &row[column].integer;
+    } else {
+      binds[column].length = &row[column].size;
+    }
+  }
+  check_statement(statement, mysql_stmt_bind_result(statement, binds.data()));
+  cells_.reserve(mysql_stmt_num_rows(statement) * columns_);
+  for (int status = 0; (status = mysql_stmt_fetch(statement)) != MYSQL_NO_DATA;) {
+    if (status != MYSQL_DATA_TRUNCATED) check_statement(statement, status);
+    for (unsigned column = 0; column < columns_; ++column) {
+      Cell& cell = cells_.emplace_back(std::exchange(row[column], {}));
+      if (cell.size == 0) continue;
+      cell.offset = bytes_.size();
+      bytes_.resize(cell.offset + cell.size);
+      MYSQL_BIND into{.buffer = &bytes_[cell.offset], .buffer_length = cell.size, .buffer_type = MYSQL_TYPE_BLOB};
+      check_statement(statement, mysql_stmt_fetch_column(statement, &into, column, 0));
+    }
+  }
+}
+
+const MysqlRows::Cell& MysqlRows::cell(unsigned column) const {
+  if (!*this || column >= columns_) throw Trouble(kMysqlMalformed);
+  return cells_[row_ + column];
 }
 
 std::string_view MysqlRows::bytes(unsigned column) const {
-  if (row_ == nullptr || column >= mysql_num_fields(result_.get())) throw Trouble(kMysqlMalformed);
-  return {row_[column], sizes_[column]};
-}
-
-std::int64_t MysqlRows::integer(unsigned column) const {
-  const std::string_view text = bytes(column);
-  std::int64_t value = 0;
-  std::from_chars(text.data(), text.data() + text.size(), value);
-  return value;
+  const Cell& found = cell(column);
+  return {bytes_.data() + found.offset, found.size};
 }
 
 MysqlRows& MysqlReply::operator[](std::size_t index) {
@@ -60,8 +86,24 @@ MysqlConnection::~MysqlConnection() {
   if (busy_) shutdown(mysql_get_socket(handle_.get()), SHUT_RDWR);
 }
 
+template <class Result, class Handle, class... Arguments>
+Task<Result> MysqlConnection::drive(int (*start)(Result*, Handle*, Arguments...), int (*resume)(Result*, Handle*, int),
+                                    Handle* handle, std::type_identity_t<Arguments>... arguments) {
+  Result result{};
+  busy_ = true;
+  for (int asked = start(&result, handle, arguments...); asked != 0;) {
+    const int ready = co_await reactor_.socket((asked & MYSQL_WAIT_WRITE) != 0);
+    asked = resume(
+        &result, handle,
+        ((ready & UV_READABLE) != 0 ? MYSQL_WAIT_READ : 0) | ((ready & UV_WRITABLE) != 0 ? MYSQL_WAIT_WRITE : 0));
+  }
+  busy_ = false;
+  co_return result;
+}
+
 Task<> MysqlConnection::configure() {
-  MysqlReply reply = co_await query(mysql_statement("configure"));
+  co_await script(mysql_statement("configure"));
+  MysqlReply reply = co_await call("inspect");
   const MysqlRows& server = reply[0];
   if (server.integer(0) != 0) throw Trouble("the server is read-only");
   const auto packet_bytes = static_cast<std::size_t>(server.integer(1));
@@ -69,73 +111,103 @@ Task<> MysqlConnection::configure() {
     throw Trouble(fmt::format("the server's max_allowed_packet is {} bytes; Muster needs 1M or more", packet_bytes),
                   Trouble::Cause::kSettings);
   }
-  max_query_bytes_ = std::min(packet_bytes, 8 * wire::kMiB) - wire::kKiB;
+  max_packet_bytes_ = packet_bytes - wire::kKiB;
   if (server.integer(2) == 0 || server.integer(3) == 0) {
     spdlog::warn("the database does not have {}=1: a crash can lose acknowledged writes and break locks",
                  server.integer(2) == 0 ? "innodb_flush_log_at_trx_commit" : "sync_binlog");
   }
-  co_await query(mysql_statement("allow_concurrent_updates"), ER_UNKNOWN_SYSTEM_VARIABLE, ER_UNKNOWN_SYSTEM_VARIABLE);
+  co_await script(mysql_statement("allow_concurrent_updates"), ER_UNKNOWN_SYSTEM_VARIABLE);
 }
 
 Task<SchemaVersion> MysqlConnection::schema_version() {
-  MysqlReply reply = co_await query(mysql_statement("version"), ER_NO_SUCH_TABLE, ER_NO_SUCH_TABLE);
-  if (reply.error != 0 || !reply[0]) co_return SchemaVersion();
+  co_await script(mysql_statement("find_version"), ER_NO_SUCH_TABLE);
+  MysqlReply reply = co_await call("version");
   co_return SchemaVersion{reply[0].integer(0), reply[0].integer(1)};
 }
 
 Task<> MysqlConnection::prepare_schema(bool may_migrate) {
   SchemaVersion found = co_await schema_version();
-  if (needs_migration(found, may_migrate)) {
-    reactor_.allow(kMigrationTime);
-    MysqlReply locked = co_await query(mysql_statement("begin_migration"));
-    if (locked[0].integer(0) != 1) throw Trouble("another agent is still creating the tables");
-    // Another agent may have done it meanwhile.
-    found = co_await schema_version();
-    std::string steps;
-    if (needs_migration(found, may_migrate))
-      steps = without_delimiters(migration_after(Dialect::kMysql, found.version));
-    steps += mysql_statement("end_migration");
-    co_await query(steps);
-  }
-  co_await query("SET NAMES binary");
+  if (!needs_migration(found, may_migrate)) co_return;
+  reactor_.allow(kMigrationTime);
+  co_await script(mysql_statement("begin_migration"));
+  MysqlReply locked = co_await call("lock_migration");
+  if (locked[0].integer(0) != 1) throw Trouble("another agent is still creating the tables");
+  // Another agent may have done it meanwhile.
+  found = co_await schema_version();
+  std::string steps;
+  if (needs_migration(found, may_migrate)) steps = without_delimiters(migration_after(Dialect::kMysql, found.version));
+  steps += mysql_statement("end_migration");
+  co_await script(steps);
 }
 
-Task<int> MysqlConnection::wait(int asked) {
-  const int ready = co_await reactor_.socket((asked & MYSQL_WAIT_WRITE) != 0);
-  co_return ((ready & UV_READABLE) != 0 ? MYSQL_WAIT_READ : 0) | ((ready & UV_WRITABLE) != 0 ? MYSQL_WAIT_WRITE : 0);
-}
-
-Task<MysqlReply> MysqlConnection::query(std::string_view sql, unsigned first_expected, unsigned last_expected) {
+Task<> MysqlConnection::script(std::string_view sql, unsigned ignored) {
   MYSQL* connection = handle_.get();
+  int failed = co_await drive(mysql_real_query_start, mysql_real_query_cont, connection, sql.data(), sql.size());
+  while (failed == 0 && mysql_more_results(connection) != 0) {
+    failed = co_await drive(mysql_next_result_start, mysql_next_result_cont, connection);
+  }
+  if (failed != 0 && (ignored == 0 || mysql_errno(connection) != ignored)) {
+    throw mysql_trouble(mysql_errno(connection), mysql_error(connection));
+  }
+}
+
+Task<MYSQL_STMT*> MysqlConnection::prepared(std::string_view name) {
+  if (const auto known = statements_.find(name); known != statements_.end()) co_return known->second.get();
+  MYSQL_STMT* statement = mysql_stmt_init(handle_.get());
+  if (statement == nullptr) throw std::bad_alloc();
+  statements_.try_emplace(name, statement, mysql_stmt_close);
+  const std::string_view sql = mysql_statement(name);
+  const int failed =
+      co_await drive(mysql_stmt_prepare_start, mysql_stmt_prepare_cont, statement, sql.data(), sql.size());
+  check_statement(statement, failed);
+  co_return statement;
+}
+
+Task<> MysqlConnection::bind(MYSQL_STMT* statement, std::vector<Parameter>& parameters) {
+  std::vector<MYSQL_BIND> binds;
+  binds.reserve(parameters.size());
+  std::size_t total_bytes = 0;
+  for (Parameter& parameter : parameters) {
+    if (const auto* bytes = std::get_if<std::string_view>(&parameter)) {
+      char* data = const_cast<char*>(bytes->empty() ? "" : bytes->data());  // It only reads, and takes none for NULL.
+      binds.push_back({.buffer = data, .buffer_length = bytes->size(), .buffer_type = MYSQL_TYPE_BLOB});
+      total_bytes += bytes->size();
+    } else {
+      binds.push_back({.buffer = &std::get<std::int64_t>(parameter), .buffer_type = MYSQL_TYPE_LONGLONG});
+    }
+  }
+  if (binds.size() != mysql_stmt_param_count(statement)) throw std::logic_error("a statement has other parameters");
+  check_statement(statement, mysql_stmt_bind_param(statement, binds.data()));
+  if (total_bytes <= max_packet_bytes_) co_return;
+
+  // What one packet cannot hold goes ahead in parts, to which the server does not reply.
+  for (unsigned index = 0; index < binds.size(); ++index) {
+    const MYSQL_BIND& whole = binds[index];
+    for (std::size_t sent = 0; sent < whole.buffer_length; sent += max_packet_bytes_) {
+      const my_bool failed = co_await drive(mysql_stmt_send_long_data_start, mysql_stmt_send_long_data_cont, statement,
+                                            index, static_cast<const char*>(whole.buffer) + sent,
+                                            std::min(whole.buffer_length - sent, max_packet_bytes_));
+      check_statement(statement, failed);
+    }
+  }
+}
+
+Task<MysqlReply> MysqlConnection::execute(std::string_view name, std::vector<Parameter> parameters) {
+  MYSQL_STMT* statement = co_await prepared(name);
+  co_await bind(statement, parameters);
   MysqlReply reply;
-  int failed = 0;
-  busy_ = true;
-  for (int asked = mysql_real_query_start(&failed, connection, sql.data(), sql.size()); asked != 0;) {
-    const int ready = co_await wait(asked);
-    asked = mysql_real_query_cont(&failed, connection, ready);
-  }
+  int failed = co_await drive(mysql_stmt_execute_start, mysql_stmt_execute_cont, statement);
   while (failed == 0) {
-    if (mysql_field_count(connection) > 0) {
-      MYSQL_RES* result = nullptr;
-      for (int asked = mysql_store_result_start(&result, connection); asked != 0;) {
-        const int ready = co_await wait(asked);
-        asked = mysql_store_result_cont(&result, connection, ready);
-      }
-      if (result == nullptr) throw mysql_trouble(connection);
-      reply.sets.emplace_back(result);
+    if (mysql_stmt_field_count(statement) > 0) {
+      failed = co_await drive(mysql_stmt_store_result_start, mysql_stmt_store_result_cont, statement);
+      if (failed != 0) break;
+      reply.sets.emplace_back(statement);
+      mysql_stmt_free_result(statement);
     }
-    if (mysql_more_results(connection) == 0) break;
-    for (int asked = mysql_next_result_start(&failed, connection); asked != 0;) {
-      const int ready = co_await wait(asked);
-      asked = mysql_next_result_cont(&failed, connection, ready);
-    }
+    if (mysql_stmt_more_results(statement) == 0) break;
+    failed = co_await drive(mysql_stmt_next_result_start, mysql_stmt_next_result_cont, statement);
   }
-  busy_ = false;
-  if (failed != 0) {
-    reply.error = mysql_errno(connection);
-    if (reply.error == 0 || reply.error < first_expected || reply.error > last_expected)
-      throw mysql_trouble(connection);
-  }
+  check_statement(statement, failed);
   co_return reply;
 }
 

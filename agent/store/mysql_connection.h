@@ -4,8 +4,12 @@
 #include <mysql.h>
 
 #include <cstdint>
+#include <map>
 #include <memory>
+#include <string>
 #include <string_view>
+#include <type_traits>
+#include <variant>
 #include <vector>
 
 #include "agent/store/mysql_url.h"
@@ -17,18 +21,28 @@ namespace muster::store {
 /// A result set, at its first row.
 class MysqlRows {
  public:
-  explicit MysqlRows(MYSQL_RES* result) : result_(result, mysql_free_result) { next(); }
+  /// Copies the rows that the statement has stored.
+  explicit MysqlRows(MYSQL_STMT* statement);
 
-  explicit operator bool() const { return row_ != nullptr; }
-  void next();
+  explicit operator bool() const { return row_ < cells_.size(); }
+  void next() { row_ += columns_; }
   // NULL is empty, or 0.
   std::string_view bytes(unsigned column) const;
-  std::int64_t integer(unsigned column) const;
+  std::int64_t integer(unsigned column) const { return cell(column).integer; }
 
  private:
-  std::unique_ptr<MYSQL_RES, void (*)(MYSQL_RES*)> result_;
-  MYSQL_ROW row_ = nullptr;
-  const unsigned long* sizes_ = nullptr;
+  struct Cell {
+    std::int64_t integer = 0;
+    std::size_t offset = 0;  ///< In `bytes_`.
+    unsigned long size = 0;
+  };
+
+  const Cell& cell(unsigned column) const;
+
+  unsigned columns_;
+  std::vector<Cell> cells_;
+  std::string bytes_;
+  std::size_t row_ = 0;  ///< Its first cell.
 };
 
 struct MysqlReply {
@@ -36,7 +50,6 @@ struct MysqlReply {
   MysqlRows& operator[](std::size_t index);
 
   std::vector<MysqlRows> sets;
-  unsigned error = 0;  ///< The one that cut it short, of those that the caller expected.
 };
 
 /// Its functions throw Trouble, after which it is of no more use.
@@ -48,23 +61,49 @@ class MysqlConnection {
 
   /// Sets up the session, and refuses a server that is read-only.
   Task<> configure();
-  /// Finds or makes the schema. After it, literals are plain bytes.
+  /// Finds or makes the schema.
   Task<> prepare_schema(bool may_migrate);
 
-  /// How long a query may be.
-  std::size_t max_query_bytes() const { return max_query_bytes_; }
+  /// A size that the server takes as a parameter, with a little to spare.
+  std::size_t max_parameter_bytes() const { return max_packet_bytes_; }
 
-  /// Runs statements in one message. `sql` outlives the task. Errors within the given range are not thrown.
-  Task<MysqlReply> query(std::string_view sql, unsigned first_expected = 0, unsigned last_expected = 0);
+  /// Runs a statement of sql/mysql/statements.sql, which is prepared at its first use. Its name is a literal. The
+  /// values are bytes, which outlive the task, or integers or enums.
+  template <class... Values>
+  Task<MysqlReply> call(std::string_view name, const Values&... values) {
+    return execute(name, {parameter(values)...});
+  }
 
  private:
-  /// Waits for what one of the library's non-blocking calls asked for, and gives what to tell it.
-  Task<int> wait(int asked);
+  using Parameter = std::variant<std::int64_t, std::string_view>;
+  using Statement = std::unique_ptr<MYSQL_STMT, my_bool (*)(MYSQL_STMT*)>;
+
+  template <class Value>
+  static Parameter parameter(const Value& value) {
+    if constexpr (std::is_convertible_v<Value, std::string_view>) {
+      return std::string_view(value);
+    } else {
+      return static_cast<std::int64_t>(value);
+    }
+  }
+
+  /// Takes one of the library's non-blocking calls from its start to its result.
+  template <class Result, class Handle, class... Arguments>
+  Task<Result> drive(int (*start)(Result*, Handle*, Arguments...), int (*resume)(Result*, Handle*, int), Handle* handle,
+                     std::type_identity_t<Arguments>... arguments);
+
+  /// Runs statements that give no rows, in one message. The error `ignored` only cuts them short.
+  Task<> script(std::string_view sql, unsigned ignored = 0);
+  Task<MYSQL_STMT*> prepared(std::string_view name);
+  Task<> bind(MYSQL_STMT* statement, std::vector<Parameter>& parameters);
+  Task<MysqlReply> execute(std::string_view name, std::vector<Parameter> parameters);
   Task<SchemaVersion> schema_version();
 
   Reactor& reactor_;
+  /// They go after the handle, when closing them has nothing to send.
+  std::map<std::string_view, Statement> statements_;
   MysqlHandle handle_;
-  std::size_t max_query_bytes_ = 0;
+  std::size_t max_packet_bytes_ = 0;
   bool busy_ = false;
 };
 

@@ -133,7 +133,7 @@ MysqlHandle MysqlUrl::connect(std::size_t index, const std::optional<std::string
   if (mysql_real_connect(connection, socket != nullptr ? "localhost" : host.name.c_str(), user_.c_str(),
                          password.value_or(password_).c_str(), database_.c_str(), host.port, socket,
                          CLIENT_MULTI_STATEMENTS | CLIENT_FOUND_ROWS) == nullptr) {
-    throw mysql_trouble(connection);
+    throw mysql_trouble(mysql_errno(connection), mysql_error(connection));
   }
   // Unless it verifies, the library falls back to plain text by itself.
   if (encrypt && mysql_get_ssl_cipher(connection) == nullptr) {
@@ -143,11 +143,10 @@ MysqlHandle MysqlUrl::connect(std::size_t index, const std::optional<std::string
   return handle;
 }
 
-Trouble mysql_trouble(MYSQL* connection) {
+Trouble mysql_trouble(unsigned error, const std::string& message) {
   constexpr unsigned kSecureTransportRequired = 3159;
-  const std::string message = mysql_error(connection);
   const auto has = [&](std::string_view phrase) { return message.find(phrase) != std::string::npos; };
-  switch (mysql_errno(connection)) {
+  switch (error) {
     case CR_SSL_CONNECTION_ERROR:
       // The same code stands for a connection that broke.
       if (!has("ertificate") && !has("does not support") && !has("No such file")) return Trouble(message);

@@ -50,7 +50,7 @@ class MysqlUrl {
   std::map<std::string, std::string> parameters_;
 };
 
-/// The connection's last error, and whether the settings are to blame.
-Trouble mysql_trouble(MYSQL* connection);
+/// One of the library's errors, and whether the settings are to blame.
+Trouble mysql_trouble(unsigned error, const std::string& message);
 
 }  // namespace muster::store

@@ -124,6 +124,38 @@ TEST(MysqlSettings, ThoseThatCannotWorkAreNamed) {
   EXPECT_THAT(refusal(database.url()), HasSubstr("max_allowed_packet"));
 }
 
+TEST(MysqlSettings, BatchesOfAnySizeFitTheSmallestPacket) {
+  const Database database({.engine = Engine::kMariadb, .settings = {"max-allowed-packet=1M"}});
+  BlockingStore store({.url = database.url()});
+  store.join();
+  // Alone and then several to a batch, from just under a packet to just over.
+  std::vector<core::Event> changes;
+  for (std::size_t spare = 0; spare <= 1'400; spare += 100) {
+    changes.push_back(add(fmt::format("/{:04}", spare), std::string(wire::kMaxValueBytes - spare, '\'')));
+    store.commit({changes.back()});
+  }
+  const std::vector<core::Event> thirds = many_adds(7, 0, std::string(wire::kMaxValueBytes / 3 - 500, '\0'));
+  store.commit(thirds);
+  changes.insert(changes.end(), thirds.begin(), thirds.end());
+
+  const std::vector<core::Event> logged = store.log_after(0);
+  ASSERT_EQ(logged.size(), changes.size());
+  for (std::size_t index = 0; index < changes.size(); ++index) {
+    EXPECT_TRUE(logged[index].record.value() == changes[index].record.value()) << index;
+  }
+  store.tidy();
+  EXPECT_EQ(database.value("SELECT count(*) FROM muster_record"), std::to_string(changes.size()));
+}
+
+TEST(MysqlSettings, ADamagedChunkIsNamed) {
+  const Database database({.engine = Engine::kMariadb});
+  BlockingStore store({.url = database.url()});
+  store.join();
+  store.commit({add("/a", "value")});
+  database.sql("UPDATE muster_log SET vals = 'val'");
+  EXPECT_THAT([&] { store.log_after(0); }, testing::ThrowsMessage<std::runtime_error>(HasSubstr("damaged")));
+}
+
 TEST(MysqlSettings, DependenciesTooLongToSendStillConflict) {
   const Database database({.engine = Engine::kMariadb, .settings = {"max-allowed-packet=1M"}});
   BlockingStore store({.url = database.url()});

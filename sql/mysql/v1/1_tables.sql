@@ -38,46 +38,50 @@ CREATE TABLE IF NOT EXISTS muster_agent (
   version VARBINARY(255) NOT NULL,
   started_ms BIGINT NOT NULL,
   beat_ms BIGINT NOT NULL,
-  flushes BIGINT NOT NULL DEFAULT 0,  -- see muster_read
+  flushes BIGINT NOT NULL DEFAULT 0,  -- see muster_page
   PRIMARY KEY (registry, agent)
 ) ENGINE = InnoDB;
 
--- `bytes` is the size of the key, value and detail, so that a page can be measured without reading them.
+-- A row is a chunk of events from one commit, which takes a fraction of the work of a row for each event. The view
+-- muster_event takes it apart. The first chunk may begin before the checkpoint's `oldest`.
 CREATE TABLE IF NOT EXISTS muster_log (
   registry BIGINT NOT NULL,
-  revision BIGINT NOT NULL,
+  last_revision BIGINT NOT NULL,
+  events INT NOT NULL,
   batch BIGINT NOT NULL,
   time_ms BIGINT NOT NULL,
-  action TINYINT NOT NULL,  -- 0 add, 1 update, 2 delete
-  ends TINYINT NOT NULL,    -- whether the event ends its transaction
-  owner BIGINT NOT NULL,
-  bytes INT NOT NULL,
-  kind TINYINT UNSIGNED NOT NULL,
-  record_key VARBINARY(1100) NOT NULL,
-  author BLOB NOT NULL,
-  detail MEDIUMBLOB NOT NULL,
-  value MEDIUMBLOB NOT NULL,
-  PRIMARY KEY (registry, revision)
+  marks BIGINT NOT NULL,        -- bit 16 * action + kind % 16 for each event, so that most chunks need not be searched
+  bytes INT NOT NULL,           -- of the next two, so that a page can be measured without reading them
+  entries MEDIUMBLOB NOT NULL,  -- 68 digits for each event, and then the keys, details and authors
+  vals MEDIUMBLOB NOT NULL,
+  PRIMARY KEY (registry, last_revision)
 ) ENGINE = InnoDB ROW_FORMAT = DYNAMIC;
 
--- The changes of a batch that is still being uploaded.
+-- The places in a chunk, from 0 to 8,191, and how far into `entries` each one's digits are.
+CREATE TABLE IF NOT EXISTS muster_place (
+  place INT PRIMARY KEY,
+  entry INT NOT NULL
+) ENGINE = InnoDB;
+
+INSERT IGNORE INTO muster_place
+WITH RECURSIVE counted (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM counted WHERE n < 127)
+SELECT 128 * high.n + low.n, 68 * (128 * high.n + low.n) FROM counted high, counted low WHERE high.n < 64 ORDER BY 1;
+
+-- Chunks of a batch that is still being uploaded. `place` is how many of its changes come before the chunk.
 CREATE TABLE IF NOT EXISTS muster_spool (
   registry BIGINT NOT NULL,
-  place BIGINT NOT NULL,
-  batch BIGINT NOT NULL,
   agent BIGINT NOT NULL,
-  action TINYINT NOT NULL,
-  ends TINYINT NOT NULL,
-  owner BIGINT NOT NULL,
+  batch BIGINT NOT NULL,
+  place BIGINT NOT NULL,
+  events INT NOT NULL,
+  marks BIGINT NOT NULL,
   bytes INT NOT NULL,
-  kind TINYINT UNSIGNED NOT NULL,
-  record_key VARBINARY(1100) NOT NULL,
-  author BLOB NOT NULL,
-  detail MEDIUMBLOB NOT NULL,
-  value MEDIUMBLOB NOT NULL,
+  entries MEDIUMBLOB NOT NULL,
+  vals MEDIUMBLOB NOT NULL,
   PRIMARY KEY (registry, agent, batch, place)
 ) ENGINE = InnoDB ROW_FORMAT = DYNAMIC;
 
+-- `bytes` is the size of the key, value and detail.
 CREATE TABLE IF NOT EXISTS muster_record (
   registry BIGINT NOT NULL,
   revision BIGINT NOT NULL,

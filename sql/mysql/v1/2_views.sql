@@ -1,3 +1,20 @@
+-- The log, a row for each event. agent/store/mysql_chunk.cpp writes the digits that this reads.
+CREATE OR REPLACE VIEW muster_event AS
+SELECT registry, last_revision AS chunk, events, marks, place, last_revision - events + 1 + place AS revision, time_ms,
+       CAST(SUBSTRING(entries, entry + 1, 1) AS SIGNED) AS action,  -- 0 add, 1 update, 2 delete
+       CAST(SUBSTRING(entries, entry + 3, 3) AS SIGNED) AS kind,
+       SUBSTRING(entries, CAST(SUBSTRING(entries, entry + 6, 7) AS SIGNED),
+                 CAST(SUBSTRING(entries, entry + 13, 4) AS SIGNED)) AS record_key,
+       SUBSTRING(entries, CAST(SUBSTRING(entries, entry + 6, 7) AS SIGNED)
+                          + CAST(SUBSTRING(entries, entry + 13, 4) AS SIGNED),
+                 CAST(SUBSTRING(entries, entry + 17, 7) AS SIGNED)) AS detail,
+       SUBSTRING(entries, CAST(SUBSTRING(entries, entry + 24, 7) AS SIGNED),
+                 CAST(SUBSTRING(entries, entry + 31, 5) AS SIGNED)) AS author,
+       SUBSTRING(vals, CAST(SUBSTRING(entries, entry + 36, 7) AS SIGNED),
+                 CAST(SUBSTRING(entries, entry + 43, 7) AS SIGNED)) AS value,
+       CAST(SUBSTRING(entries, entry + 50, 19) AS SIGNED) AS owner
+FROM muster_log FORCE INDEX (PRIMARY) STRAIGHT_JOIN muster_place FORCE INDEX (PRIMARY) ON place < events;
+
 -- Every record as it is now: the checkpoint, overlaid with the log after it. BETWEEN keeps the optimizer from reading
 -- the whole log, and the hash is for keys longer than max_sort_length.
 CREATE OR REPLACE VIEW muster_present AS
@@ -10,9 +27,9 @@ FROM (
   FROM (
     SELECT registry, kind, record_key, value, detail, author, owner, revision, time_ms, 0 AS action FROM muster_record
     UNION ALL
-    SELECT l.registry, kind, record_key, value, detail, author, owner, l.revision, time_ms, action
-    FROM muster_checkpoint c STRAIGHT_JOIN muster_log l
-      ON l.registry BETWEEN c.registry AND c.registry + 0 AND l.revision > c.revision
+    SELECT e.registry, kind, record_key, value, detail, author, owner, e.revision, time_ms, action
+    FROM muster_checkpoint c STRAIGHT_JOIN muster_event e
+      ON e.registry BETWEEN c.registry AND c.registry + 0 AND e.chunk > c.revision
   ) versions
 ) latest JOIN muster_counter USING (registry)
 WHERE age = 1 AND action <> 2;
@@ -59,5 +76,7 @@ SELECT CONVERT(namespace USING utf8mb4) COLLATE utf8mb4_bin AS namespace, revisi
        FROM_UNIXTIME(time_ms * 0.001) AS written_at,
        JSON_VALUE(writer, '$.name') AS client_name, JSON_VALUE(writer, '$.host') AS host,
        CAST(JSON_VALUE(writer, '$.uid') AS SIGNED) AS uid, CAST(JSON_VALUE(writer, '$.pid') AS SIGNED) AS pid
-FROM (SELECT l.*, CONVERT(author USING utf8mb4) AS writer FROM muster_log l WHERE kind = 0) e
-JOIN muster_counter USING (registry);
+FROM (SELECT namespace, e.*, CONVERT(author USING utf8mb4) AS writer
+      FROM muster_counter n STRAIGHT_JOIN muster_checkpoint c ON c.registry = n.registry
+      STRAIGHT_JOIN muster_event e ON e.registry = n.registry
+      WHERE kind = 0 AND e.revision >= c.oldest) kept;

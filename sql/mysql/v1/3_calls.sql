@@ -2,6 +2,9 @@
 --
 -- A procedure that opens a transaction rolls it back on any error, so that no lock waits on the agent. Tables are read
 -- with SELECT ... INTO, since a subquery in SET or IF would lock the rows.
+--
+-- MariaDB spells out each local variable in the text of a statement that uses it, which is slow for a large one. So a
+-- chunk goes into user variables, by way of a declaration, which has no such text.
 DELIMITER //
 
 -- A privileged account can write to a read-only server, and any can read from it, so each call asks.
@@ -24,57 +27,68 @@ BEGIN
   END IF;
 END//
 
--- The first events after p_after and up to p_goal that are within p_rows and p_max_bytes: how many, and the last.
+-- Lowers p_goal, which ends a chunk, to the end of the one that takes what follows p_after to p_events or p_max_bytes.
 DROP PROCEDURE IF EXISTS muster_measure//
-CREATE PROCEDURE muster_measure(p_registry BIGINT, p_after BIGINT, INOUT p_goal BIGINT, INOUT p_rows BIGINT,
+CREATE PROCEDURE muster_measure(p_registry BIGINT, p_after BIGINT, INOUT p_goal BIGINT, p_events BIGINT,
                                 p_max_bytes BIGINT) SQL SECURITY INVOKER
 BEGIN
   DECLARE v_bytes BIGINT;
   DECLARE v_fits BOOL;
+  SET p_events = LEAST(p_events, p_goal - p_after);
   REPEAT
-    SELECT COUNT(*), COALESCE(SUM(bytes), 0), COALESCE(MAX(revision), p_after) INTO p_rows, v_bytes, p_goal
-    FROM (SELECT revision, bytes FROM muster_log FORCE INDEX (PRIMARY)
-          WHERE registry = p_registry AND revision > p_after AND revision <= p_goal
-          ORDER BY revision LIMIT p_rows) page;
-    CALL muster_shrink(p_rows, v_bytes, p_max_bytes, v_fits);
+    SELECT COALESCE(SUM(bytes), 0) INTO v_bytes FROM muster_log FORCE INDEX (PRIMARY)
+    WHERE registry = p_registry AND last_revision > p_after AND last_revision < p_after + p_events;
+    CALL muster_shrink(p_events, v_bytes, p_max_bytes, v_fits);
   UNTIL v_fits END REPEAT;
+  IF p_after + p_events < p_goal THEN
+    SELECT MIN(last_revision) INTO p_goal FROM muster_log
+    WHERE registry = p_registry AND last_revision >= p_after + p_events;
+  END IF;
 END//
 
--- Gives the head, the oldest revision, the anchor, the time and the goal, which is p_goal or else the head. Then, if
--- there may be any, it gives a page of the events after p_after and up to the goal.
-DROP PROCEDURE IF EXISTS muster_read//
-CREATE PROCEDURE muster_read(p_registry BIGINT, p_agent BIGINT, p_after BIGINT, p_goal BIGINT) SQL SECURITY INVOKER
+-- From one snapshot, gives the head, the oldest revision, the anchor, the time and the goal, which is p_goal or else
+-- the head. Then it gives a page of the chunks with events after p_after and up to the goal. The log is known to be on
+-- disk up to p_flushed.
+DROP PROCEDURE IF EXISTS muster_page//
+CREATE PROCEDURE muster_page(p_registry BIGINT, p_agent BIGINT, p_after BIGINT, p_goal BIGINT, p_flushed BIGINT)
+SQL SECURITY INVOKER
 BEGIN
   DECLARE v_head, v_oldest, v_anchor BIGINT;
-  DECLARE v_rows BIGINT DEFAULT 10000;
-  DECLARE v_durable BOOL DEFAULT p_goal IS NOT NULL;  -- The caller has committed since the goal.
-  SELECT head, oldest, head_batch INTO v_head, v_oldest, v_anchor
+  SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
+  START TRANSACTION READ ONLY;
+  SELECT head, oldest, COALESCE(p_goal, head), (
+    SELECT IF(p_after > last_revision - events AND p_after >= oldest, batch, 0) FROM muster_log FORCE INDEX (PRIMARY)
+    WHERE registry = p_registry AND last_revision >= p_after ORDER BY last_revision LIMIT 1)
+  INTO v_head, v_oldest, p_goal, v_anchor
   FROM muster_counter JOIN muster_checkpoint USING (registry) WHERE registry = p_registry;
-  CALL muster_require_writable();
+  SELECT v_head, v_oldest, v_anchor, FLOOR(UNIX_TIMESTAMP(NOW(3)) * 1000), p_goal;
+  IF p_goal - p_after > 4 THEN
+    CALL muster_measure(p_registry, p_after, p_goal, 10000, 4194304);
+  END IF;
+  SELECT last_revision - events + 1, last_revision, batch, time_ms, entries, vals FROM muster_log FORCE INDEX (PRIMARY)
+  WHERE registry = p_registry AND last_revision > p_after AND last_revision <= p_goal ORDER BY last_revision;
+  COMMIT;
+  -- With no binary log, InnoDB shows a commit just before it is on disk, and a crash could take back what was read.
+  -- Any later commit flushes it.
+  IF p_goal > p_flushed AND NOT @@global.log_bin THEN
+    UPDATE muster_agent SET flushes = flushes + 1 WHERE registry = p_registry AND agent = p_agent;
+  END IF;
+END//
+
+-- Gives what muster_page gives, or just the first of that if nothing is new.
+DROP PROCEDURE IF EXISTS muster_read//
+CREATE PROCEDURE muster_read(p_registry BIGINT, p_agent BIGINT, p_after BIGINT) SQL SECURITY INVOKER
+BEGIN
+  DECLARE v_head, v_oldest, v_anchor BIGINT;
+  SELECT head, oldest, head_batch INTO v_head, v_oldest, v_anchor
+  FROM muster_counter JOIN muster_checkpoint USING (registry)
+  WHERE registry = p_registry AND CONCAT(@@global.read_only) IN ('0', 'OFF');
   IF v_head = p_after THEN
-    SELECT v_head, v_oldest, v_anchor, FLOOR(UNIX_TIMESTAMP(NOW(3)) * 1000), v_head;
+    SELECT v_head, v_oldest, v_anchor, FLOOR(UNIX_TIMESTAMP(NOW(3)) * 1000);
   ELSEIF v_head IS NULL THEN
-    SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = 'the server has lost the namespace';
+    SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = 'the server has turned read-only, or has lost the namespace';
   ELSE
-    SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
-    START TRANSACTION READ ONLY;
-    SELECT head, oldest, COALESCE(p_goal, head),
-           (SELECT batch FROM muster_log WHERE registry = p_registry AND revision = p_after)
-    INTO v_head, v_oldest, p_goal, v_anchor
-    FROM muster_counter JOIN muster_checkpoint USING (registry) WHERE registry = p_registry;
-    SELECT v_head, v_oldest, v_anchor, FLOOR(UNIX_TIMESTAMP(NOW(3)) * 1000), p_goal;
-    IF p_goal - p_after > 4 THEN
-      CALL muster_measure(p_registry, p_after, p_goal, v_rows, 4194304);
-    END IF;
-    SELECT kind, record_key, value, detail, owner, author, revision, time_ms, batch, action, ends
-    FROM muster_log FORCE INDEX (PRIMARY)
-    WHERE registry = p_registry AND revision > p_after AND revision <= p_goal ORDER BY revision;
-    COMMIT;
-    -- With no binary log, InnoDB shows a commit just before it is on disk, and a crash could take back what was read.
-    -- Any later commit flushes it.
-    IF v_head > p_after AND NOT v_durable AND NOT @@global.log_bin THEN
-      UPDATE muster_agent SET flushes = flushes + 1 WHERE registry = p_registry AND agent = p_agent;
-    END IF;
+    CALL muster_page(p_registry, p_agent, p_after, NULL, p_after);
   END IF;
 END//
 
@@ -141,101 +155,116 @@ BEGIN
   SELECT ROW_COUNT() = 0;
   SELECT agent, beat, applied, host, pid, version, started_ms, beat_ms FROM muster_agent
   WHERE registry = p_registry AND p_only IN (0, agent) ORDER BY agent;
-  CALL muster_read(p_registry, p_agent, p_after, NULL);
+  CALL muster_read(p_registry, p_agent, p_after);
 END//
 
--- Whether the log lacks the base, or has an event after it for which the condition p_breaks holds.
-DROP PROCEDURE IF EXISTS muster_conflicts//
-CREATE PROCEDURE muster_conflicts(p_registry BIGINT, p_base BIGINT, p_base_batch BIGINT, p_breaks LONGBLOB,
-                                  OUT p_conflict BOOL) SQL SECURITY INVOKER
+-- Puts a chunk in an agent's spool. Only the batch's own chunks from there on are in the way, but at place 0 those of
+-- older batches go too.
+DROP PROCEDURE IF EXISTS muster_spool//
+CREATE PROCEDURE muster_spool(p_registry BIGINT, p_agent BIGINT, p_batch BIGINT, p_place BIGINT, p_events INT,
+                              p_marks BIGINT, p_entries MEDIUMBLOB, p_vals MEDIUMBLOB) SQL SECURITY INVOKER
 BEGIN
-  SET @muster_query = CONCAT('SELECT EXISTS (SELECT 1 FROM muster_log FORCE INDEX (PRIMARY) WHERE registry = ',
-                             p_registry, ' AND revision > ', p_base, ' AND (', p_breaks, ')) INTO @muster_broken');
-  PREPARE muster_query FROM @muster_query;
-  EXECUTE muster_query;
-  -- Pruning starts at the old end, so if the base is still there, the scan missed nothing.
-  SELECT @muster_broken OR NOT IF(p_base = 0, oldest = 0, EXISTS (
-    SELECT 1 FROM muster_log WHERE registry = p_registry AND revision = p_base AND batch = p_base_batch))
+  DECLARE v_bytes INT DEFAULT LENGTH(@muster_entries := p_entries) + LENGTH(@muster_vals := p_vals);
+  DELETE FROM muster_spool
+  WHERE registry = p_registry AND agent = p_agent AND (p_place = 0 OR (batch = p_batch AND place >= p_place));
+  INSERT INTO muster_spool
+  VALUES (p_registry, p_agent, p_batch, p_place, p_events, p_marks, v_bytes, @muster_entries, @muster_vals);
+END//
+
+-- Whether the log lacks the base, or has an event after it for which the condition p_breaks holds. Only chunks with one
+-- of p_marks can have one.
+DROP PROCEDURE IF EXISTS muster_conflicts//
+CREATE PROCEDURE muster_conflicts(p_registry BIGINT, p_base BIGINT, p_base_batch BIGINT, p_marks BIGINT,
+                                  p_breaks LONGBLOB, OUT p_conflict BOOL) SQL SECURITY INVOKER
+BEGIN
+  SELECT EXISTS (SELECT 1 FROM muster_log FORCE INDEX (PRIMARY)
+                 WHERE registry = p_registry AND last_revision > p_base AND marks & p_marks) INTO p_conflict;
+  IF p_conflict THEN
+    SET @muster_query = CONCAT('SELECT EXISTS (SELECT 1 FROM muster_event WHERE registry = ', p_registry,
+                               ' AND chunk > ', p_base, ' AND marks & ', p_marks, ' AND revision > ', p_base,
+                               ' AND (', p_breaks, ')) INTO @muster_broken');
+    PREPARE muster_query FROM @muster_query;
+    EXECUTE muster_query;
+    SET p_conflict = @muster_broken;
+  END IF;
+  -- Pruning starts at the old end, so if the base is still there, the search missed nothing.
+  SELECT p_conflict OR oldest > p_base OR (p_base > 0 AND (
+    SELECT p_base > last_revision - events AND batch = p_base_batch FROM muster_log FORCE INDEX (PRIMARY)
+    WHERE registry = p_registry AND last_revision >= p_base ORDER BY last_revision LIMIT 1) IS NOT TRUE)
   INTO p_conflict FROM muster_checkpoint WHERE registry = p_registry;
 END//
 
--- An append is one query: this call, an INSERT of the changes from revision @muster_next on, and muster_end_append.
--- If it may not go ahead, this ends the transaction and skips the rest with error 30002 (conflict), 30003 (busy) or
--- 30004 (fenced). p_silences reads "agent:beat,agent:beat,".
-DROP PROCEDURE IF EXISTS muster_begin_append//
-CREATE PROCEDURE muster_begin_append(p_registry BIGINT, p_agent BIGINT, p_epoch BIGINT, p_base BIGINT,
-                                     p_base_batch BIGINT, p_batch BIGINT, p_spooled BIGINT, p_changes BIGINT,
-                                     p_floor BIGINT, p_turn_ms BIGINT, p_silences BLOB, p_breaks LONGBLOB)
-SQL SECURITY INVOKER
+-- Gives the new head, the oldest revision, the base's batch, the time and the outcome: 1 for committed, 2 for conflict,
+-- 3 for busy and 4 for fenced. Unless it committed right after the base, what muster_read gives follows. p_silences
+-- reads "agent:beat,agent:beat,".
+DROP PROCEDURE IF EXISTS muster_append//
+CREATE PROCEDURE muster_append(p_registry BIGINT, p_agent BIGINT, p_epoch BIGINT, p_base BIGINT, p_base_batch BIGINT,
+                               p_batch BIGINT, p_spooled BIGINT, p_floor BIGINT, p_turn_ms BIGINT, p_silences BLOB,
+                               p_breaking_marks BIGINT, p_breaks LONGBLOB, p_events INT, p_marks BIGINT,
+                               p_entries MEDIUMBLOB, p_vals MEDIUMBLOB) SQL SECURITY INVOKER
 BEGIN
-  DECLARE v_head, v_head_batch, v_turn_agent, v_turn_from_ms, v_turn_until_ms, v_epoch, v_count, v_beat BIGINT;
-  DECLARE v_conflict BOOL DEFAULT FALSE;
-  DECLARE EXIT HANDLER FOR 1205, 1213 BEGIN ROLLBACK; SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 30003; END;
+  DECLARE v_bytes INT DEFAULT LENGTH(@muster_entries := p_entries) + LENGTH(@muster_vals := p_vals);
+  DECLARE v_outcome, v_head, v_head_batch, v_new_head, v_turn_from_ms, v_turn_until_ms, v_oldest, v_now BIGINT;
+  DECLARE v_current, v_conflict BOOL DEFAULT FALSE;
   DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK; RESIGNAL; END;
-  CALL muster_require_writable();
   START TRANSACTION;
-  SELECT head, head_batch, turn_agent, turn_from_ms, turn_until_ms
-  INTO v_head, v_head_batch, v_turn_agent, v_turn_from_ms, v_turn_until_ms
-  FROM muster_counter WHERE registry = p_registry FOR UPDATE;
-  SELECT MAX(epoch), FLOOR(UNIX_TIMESTAMP(NOW(3)) * 1000), GREATEST(v_head, p_floor) + 1 + p_spooled, v_head
-  INTO v_epoch, @muster_now, @muster_next, @muster_head
-  FROM muster_agent WHERE registry = p_registry AND agent = p_agent;
-  IF v_turn_agent <> p_agent AND @muster_now >= v_turn_from_ms AND @muster_now < v_turn_until_ms THEN
-    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 30003;
-  END IF;
-  IF p_spooled > 0 THEN
-    SELECT COUNT(*) INTO v_count FROM muster_spool
-    WHERE registry = p_registry AND agent = p_agent AND batch = p_batch AND place < p_spooled;
-  END IF;
-  IF NOT v_epoch <=> p_epoch OR v_count <> p_spooled THEN
-    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 30004;
-  END IF;
-
-  IF v_head <> p_base OR v_head_batch <> p_base_batch THEN
-    CALL muster_conflicts(p_registry, p_base, p_base_batch, p_breaks, v_conflict);
-  END IF;
-  WHILE LENGTH(p_silences) > 0 AND NOT v_conflict DO
-    SELECT COALESCE(MAX(beat), 0) INTO v_beat FROM muster_agent
-    WHERE registry = p_registry AND agent = CAST(SUBSTRING_INDEX(p_silences, ':', 1) AS SIGNED) FOR UPDATE;
-    SET v_conflict = v_beat <> CAST(SUBSTRING_INDEX(SUBSTRING_INDEX(p_silences, ',', 1), ':', -1) AS SIGNED),
-        p_silences = SUBSTRING(p_silences, LOCATE(',', p_silences) + 1);
-  END WHILE;
-  IF v_conflict IS NOT FALSE THEN
-    UPDATE muster_counter SET turn_agent = p_agent, turn_from_ms = @muster_now, turn_until_ms = @muster_now + p_turn_ms
-    WHERE registry = p_registry;
-    COMMIT;
-    SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 30002;
-  END IF;
-
-  IF p_spooled > 0 THEN
-    INSERT INTO muster_log
-    SELECT registry, @muster_next - p_spooled + place, batch, @muster_now, action, ends, owner, bytes, kind, record_key,
-           author, detail, value
-    FROM muster_spool WHERE registry = p_registry AND agent = p_agent AND batch = p_batch AND place < p_spooled;
-    IF ROW_COUNT() <> p_spooled THEN
-      SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 30004;
+  attempt: BEGIN
+    DECLARE EXIT HANDLER FOR 1205, 1213 BEGIN ROLLBACK; SET v_outcome = 3; END;
+    SELECT head, head_batch, GREATEST(head, p_floor) + p_spooled + p_events, turn_from_ms,
+           IF(turn_agent = p_agent, 0, turn_until_ms)
+    INTO v_head, v_head_batch, v_new_head, v_turn_from_ms, v_turn_until_ms
+    FROM muster_counter WHERE registry = p_registry FOR UPDATE;
+    -- On a server that has turned read-only this finds nothing, and muster_read then says why.
+    SELECT epoch = p_epoch, oldest, FLOOR(UNIX_TIMESTAMP(NOW(3)) * 1000) INTO v_current, v_oldest, v_now
+    FROM muster_checkpoint c LEFT JOIN muster_agent a ON a.registry = p_registry AND agent = p_agent
+    WHERE c.registry = p_registry AND CONCAT(@@global.read_only) IN ('0', 'OFF');
+    IF v_current AND p_spooled > 0 THEN
+      SELECT SUM(events) = p_spooled AND MAX(place + events) = p_spooled INTO v_current FROM muster_spool
+      WHERE registry = p_registry AND agent = p_agent AND batch = p_batch AND place < p_spooled FOR UPDATE;
     END IF;
-  END IF;
-  UPDATE muster_counter SET head = @muster_next + p_changes - 1, head_batch = p_batch, turn_until_ms = 0
-  WHERE registry = p_registry;
-  -- If the INSERT fails while the agent is frozen, this frees the row.
-  SET SESSION wait_timeout = 2;
-END//
+    SET v_outcome = IF(v_now >= v_turn_from_ms AND v_now < v_turn_until_ms, 3, IF(v_current, 1, 4));
+    IF v_outcome <> 1 THEN
+      LEAVE attempt;
+    END IF;
 
--- Gives the revision after the spooled changes and the commit's time, with the oldest revision and the old head. If
--- that head is not the base, what muster_read gives follows.
-DROP PROCEDURE IF EXISTS muster_end_append//
-CREATE PROCEDURE muster_end_append(p_registry BIGINT, p_agent BIGINT, p_base BIGINT, p_spooled BIGINT)
-SQL SECURITY INVOKER
-BEGIN
+    IF v_head <> p_base OR v_head_batch <> p_base_batch THEN
+      CALL muster_conflicts(p_registry, p_base, p_base_batch, p_breaking_marks, p_breaks, v_conflict);
+    END IF;
+    WHILE LENGTH(p_silences) > 0 AND NOT v_conflict DO
+      SELECT COALESCE(MAX(beat), 0) <> CAST(SUBSTRING_INDEX(SUBSTRING_INDEX(p_silences, ',', 1), ':', -1) AS SIGNED)
+      INTO v_conflict FROM muster_agent
+      WHERE registry = p_registry AND agent = CAST(SUBSTRING_INDEX(p_silences, ':', 1) AS SIGNED) FOR UPDATE;
+      SET p_silences = SUBSTRING(p_silences, LOCATE(',', p_silences) + 1);
+    END WHILE;
+    IF v_conflict IS NOT FALSE THEN
+      UPDATE muster_counter SET turn_agent = p_agent, turn_from_ms = v_now, turn_until_ms = v_now + p_turn_ms
+      WHERE registry = p_registry;
+      SET v_outcome = 2;
+      LEAVE attempt;
+    END IF;
+
+    IF p_spooled > 0 THEN
+      INSERT INTO muster_log
+      SELECT registry, v_new_head - p_events - p_spooled + place + events, events, batch, v_now, marks, bytes,
+             entries, vals
+      FROM muster_spool WHERE registry = p_registry AND agent = p_agent AND batch = p_batch AND place < p_spooled;
+    END IF;
+    IF p_events > 0 THEN
+      INSERT INTO muster_log
+      VALUES (p_registry, v_new_head, p_events, p_batch, v_now, p_marks, v_bytes, @muster_entries, @muster_vals);
+    END IF;
+    UPDATE muster_counter SET head = v_new_head, head_batch = p_batch, turn_until_ms = 0 WHERE registry = p_registry;
+  END;
   COMMIT;
-  SET SESSION wait_timeout = 28800;
-  IF p_spooled > 0 THEN
-    DELETE FROM muster_spool WHERE registry = p_registry AND agent = p_agent;
+
+  SELECT v_new_head, v_oldest, p_base_batch, v_now, v_outcome;
+  IF v_outcome > 2 THEN
+    CALL muster_read(p_registry, p_agent, p_base);
+  ELSEIF v_outcome = 2 OR v_head <> p_base THEN
+    CALL muster_page(p_registry, p_agent, p_base, IF(v_outcome = 1, v_head, NULL), v_head);
   END IF;
-  SELECT @muster_next, @muster_now, oldest, @muster_head FROM muster_checkpoint WHERE registry = p_registry;
-  IF @muster_head <> p_base THEN
-    CALL muster_read(p_registry, p_agent, p_base, @muster_head);
+  IF v_outcome = 1 AND p_spooled > 0 THEN
+    DELETE FROM muster_spool WHERE registry = p_registry AND agent = p_agent;
   END IF;
 END//
 

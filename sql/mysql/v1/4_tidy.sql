@@ -1,4 +1,4 @@
--- Housekeeping. A share ends after p_stride events or 32 MiB.
+-- Housekeeping. A share ends after about p_stride events or 32 MiB.
 DELIMITER //
 
 -- Applies to muster_record the last event of each key in a stretch of the log, and counts the rows written.
@@ -6,21 +6,26 @@ DROP PROCEDURE IF EXISTS muster_fold//
 CREATE PROCEDURE muster_fold(p_registry BIGINT, p_after BIGINT, p_goal BIGINT, OUT p_records BIGINT)
 SQL SECURITY INVOKER
 BEGIN
-  DELETE muster_record FROM muster_log l FORCE INDEX (PRIMARY) STRAIGHT_JOIN muster_record
-    ON muster_record.registry = l.registry AND muster_record.kind = l.kind AND muster_record.record_key = l.record_key
-  WHERE l.registry = p_registry AND l.revision > p_after AND l.revision <= p_goal AND l.action = 2;
+  -- The marks of deletes start at bit 32.
+  DELETE muster_record FROM muster_event e STRAIGHT_JOIN muster_record
+    ON muster_record.registry = p_registry AND muster_record.kind = e.kind AND muster_record.record_key = e.record_key
+  WHERE e.registry = p_registry AND chunk > p_after AND chunk <= p_goal AND marks >> 32 AND action = 2;
   SET p_records = ROW_COUNT();
-  -- Grouping by a hash keeps the temporary table's rows, which have a fixed size, small enough for memory.
+  -- Grouping by a hash keeps the temporary table's rows, which have a fixed size, small enough for memory. In order,
+  -- each chunk is read once, and without the LIMIT the order would be dropped.
   INSERT INTO muster_record
-  SELECT l.registry, l.revision, l.time_ms, l.owner, l.bytes, l.kind, l.record_key, l.author, l.detail, l.value
-  FROM (SELECT MAX(revision) AS latest FROM muster_log FORCE INDEX (PRIMARY)
-        WHERE registry = p_registry AND revision > p_after AND revision <= p_goal
+  SELECT p_registry, e.revision, e.time_ms, e.owner, LENGTH(e.record_key) + LENGTH(e.detail) + LENGTH(e.value), e.kind,
+         e.record_key, e.author, e.detail, e.value
+  FROM (SELECT MAX(chunk) AS chunk, MAX(revision) AS latest FROM muster_event
+        WHERE registry = p_registry AND chunk > p_after AND chunk <= p_goal
         GROUP BY kind, LENGTH(record_key),
-                 CAST(IF(LENGTH(record_key) <= 64, record_key, SHA2(record_key, 256)) AS BINARY(64))) winners
-  STRAIGHT_JOIN muster_log l ON l.registry = p_registry AND l.revision = latest
-  WHERE l.action <> 2
-  ON DUPLICATE KEY UPDATE revision = l.revision, time_ms = l.time_ms, owner = l.owner, bytes = l.bytes,
-                          author = l.author, detail = l.detail, value = l.value;
+                 CAST(IF(LENGTH(record_key) <= 64, record_key, SHA2(record_key, 256)) AS BINARY(64))
+        ORDER BY latest LIMIT 1000000000) winners
+  STRAIGHT_JOIN muster_event e
+    ON e.registry = p_registry AND e.chunk = winners.chunk AND e.place = latest - winners.chunk + e.events - 1
+  WHERE e.action <> 2
+  ON DUPLICATE KEY UPDATE revision = VALUES(revision), time_ms = VALUES(time_ms), owner = VALUES(owner),
+    bytes = VALUES(bytes), author = VALUES(author), detail = VALUES(detail), value = VALUES(value);
   -- An update counts as two.
   SET p_records = p_records + ROW_COUNT() DIV 2;
 END//
@@ -31,7 +36,6 @@ DROP PROCEDURE IF EXISTS muster_tidy//
 CREATE PROCEDURE muster_tidy(p_registry BIGINT, p_cutoff_ms BIGINT, p_stride BIGINT) SQL SECURITY INVOKER
 BEGIN
   DECLARE v_head, v_checkpoint, v_oldest, v_folded, v_reach, v_young, v_first_ms BIGINT;
-  DECLARE v_events, v_rows BIGINT DEFAULT p_stride;
   DECLARE v_records BIGINT DEFAULT 0;
   DECLARE v_more BOOL DEFAULT FALSE;
   DECLARE EXIT HANDLER FOR 1205, 1213 BEGIN ROLLBACK; SELECT FALSE, 0, 0; END;
@@ -42,32 +46,32 @@ BEGIN
   FOR UPDATE SKIP LOCKED;
   IF v_checkpoint IS NOT NULL THEN
     SELECT head, head INTO v_head, v_folded FROM muster_counter WHERE registry = p_registry;
-    CALL muster_measure(p_registry, v_checkpoint, v_folded, v_events, 33554432);
-    IF v_events > 0 THEN
+    IF v_head > v_checkpoint THEN
+      CALL muster_measure(p_registry, v_checkpoint, v_folded, p_stride, 33554432);
       CALL muster_fold(p_registry, v_checkpoint, v_folded, v_records);
     END IF;
     SET v_more = v_folded < v_head;
 
     SELECT time_ms INTO v_first_ms FROM muster_log FORCE INDEX (PRIMARY)
-    WHERE registry = p_registry AND revision > v_oldest ORDER BY revision LIMIT 1;
+    WHERE registry = p_registry AND last_revision > v_oldest ORDER BY last_revision LIMIT 1;
     IF v_first_ms < p_cutoff_ms THEN
       SET v_reach = v_folded;
-      CALL muster_measure(p_registry, v_oldest, v_reach, v_rows, 33554432);
-      SELECT revision INTO v_young FROM muster_log FORCE INDEX (PRIMARY)
-      WHERE registry = p_registry AND revision > v_oldest AND revision <= v_reach AND time_ms >= p_cutoff_ms
-      ORDER BY revision LIMIT 1;
+      CALL muster_measure(p_registry, v_oldest, v_reach, p_stride, 33554432);
+      SELECT last_revision INTO v_young FROM muster_log FORCE INDEX (PRIMARY)
+      WHERE registry = p_registry AND last_revision > v_oldest AND last_revision <= v_reach AND time_ms >= p_cutoff_ms
+      ORDER BY last_revision LIMIT 1;
       IF v_young IS NULL THEN
         SET v_more = v_more OR v_reach < v_folded;
       ELSE
-        SELECT MAX(revision) INTO v_reach FROM muster_log WHERE registry = p_registry AND revision < v_young;
+        SELECT MAX(last_revision) INTO v_reach FROM muster_log WHERE registry = p_registry AND last_revision < v_young;
       END IF;
-      DELETE FROM muster_log WHERE registry = p_registry AND revision >= v_oldest AND revision < v_reach;
+      DELETE FROM muster_log WHERE registry = p_registry AND last_revision >= v_oldest AND last_revision < v_reach;
       SET v_oldest = v_reach;
     END IF;
     UPDATE muster_checkpoint SET revision = v_folded, oldest = v_oldest WHERE registry = p_registry;
   END IF;
   COMMIT;
-  SELECT v_more, v_events, v_records;
+  SELECT v_more, LEAST(v_folded - v_checkpoint, p_stride), v_records;
 END//
 
 DROP PROCEDURE IF EXISTS muster_forget//
