@@ -5,23 +5,14 @@
 #include "agent/store/driver.h"
 #include "agent/store/page.h"
 #include "agent/store/password.h"
+#include "agent/store/postgres_chunk.h"
 #include "agent/store/postgres_connection.h"
 
 namespace muster::store {
 namespace {
 
-void add_changes(PostgresParameters& parameters, const std::vector<core::Event>& changes) {
-  using core::Event;
-  parameters.arrays(
-      changes,  //
-      [](const Event& event) { return static_cast<std::int16_t>(event.record.kind()); },
-      [](const Event& event) { return static_cast<std::int16_t>(event.action); },  //
-      &Event::last,                                                                //
-      [](const Event& event) { return event.record.owner(); },                     //
-      [](const Event& event) { return event.record.key(); },                       //
-      [](const Event& event) { return event.record.value(); },                     //
-      [](const Event& event) { return event.record.detail(); },
-      [](const Event& event) { return std::string_view(event.record.author()->json); });
+void add_silences(PostgresParameters& parameters, const std::vector<core::Silence>& silences) {
+  parameters.array(silences, &core::Silence::agent).array(silences, &core::Silence::beat);
 }
 
 /// Each call is one procedure or function of sql/postgres, in one round trip.
@@ -31,7 +22,7 @@ class PostgresDriver final : public Driver {
 
   Task<core::Answer> perform(const core::Call& call) override {
     caller_ = call.caller;
-    if (db_) co_await adjust_listening(call);
+    if (db_ && db_->direct() && call.listen != listening_) co_await set_listening(call.listen);
     core::Answer answer = co_await std::visit([this](const auto& what) { return run(what); }, call.what);
     co_return answer;
   }
@@ -47,15 +38,6 @@ class PostgresDriver final : public Driver {
   bool take_hint() override { return db_ && db_->take_hint(); }
 
  private:
-  /// Stopping waits for some heartbeats, since a lock that is taken again and again would turn it on and off each time.
-  Task<> adjust_listening(const core::Call& call) {
-    constexpr int kLingeringHeartbeats = 5;
-    if (call.listen) unwanted_heartbeats_ = 0;
-    if (!call.listen && listening_ && std::holds_alternative<core::Heartbeat>(call.what)) ++unwanted_heartbeats_;
-    const bool wanted = call.listen || (listening_ && unwanted_heartbeats_ < kLingeringHeartbeats);
-    if (wanted != listening_ && db_->direct()) co_await set_listening(wanted);
-  }
-
   Task<> set_listening(bool wanted) {
     // Hearing its own notification proves that they arrive.
     const std::string start = fmt::format("LISTEN muster_{0}; NOTIFY muster_{0}", number(registry_));
@@ -87,7 +69,7 @@ class PostgresDriver final : public Driver {
   }
 
   Task<core::Answer> run(const core::Read& read) {
-    const PostgresResult result = co_await db_->call("read", parameters_.reset(registry_, read.after));
+    const PostgresResult result = co_await db_->call("read", parameters_.reset(registry_, caller_.agent, read.after));
     co_return tail_from(result.reply(), read.after);
   }
 
@@ -105,30 +87,23 @@ class PostgresDriver final : public Driver {
   }
 
   Task<core::Answer> run(const core::Spool& spool) {
-    add_changes(parameters_.reset(registry_, caller_.agent, caller_.epoch, spool.batch, spool.offset), spool.changes);
+    add_chunk(parameters_.reset(registry_, caller_.agent, caller_.epoch, spool.batch, spool.offset), spool.changes);
     co_await db_->call("spool", parameters_);
     co_return core::Tail();
   }
 
   Task<core::Answer> run(const core::Append& append) {
-    using core::Dependency;
-    parameters_
-        .reset(registry_, caller_.agent, caller_.epoch, append.base.revision, append.base.batch, append.batch,
-               append.spooled, append.floor, append.turn.count())
-        .arrays(append.silences, &core::Silence::agent, &core::Silence::beat)
-        .arrays(
-            append.dependencies, [](const Dependency& dependency) { return static_cast<std::int16_t>(dependency.on); },
-            [](const Dependency& dependency) { return static_cast<std::int16_t>(dependency.kind); }, &Dependency::key,
-            &Dependency::owner);
-    add_changes(parameters_, append.changes);
+    parameters_.reset(registry_, caller_.agent, caller_.epoch, append.base.revision, append.base.batch, append.batch,
+                      append.spooled, append.floor, append.turn.count());
+    add_silences(parameters_, append.silences);
+    add_dependencies(parameters_, append.dependencies);
+    add_chunk(parameters_, append.changes);
     const PostgresResult result = co_await db_->call("append", parameters_);
     const PostgresFields reply = result.reply();
     core::Tail tail = tail_from(PostgresFields::of_record(reply.bytes(3)), append.base.revision);
     tail.outcome = static_cast<core::Outcome>(reply.integer(0));
-    if (tail.outcome == core::Outcome::kCommitted) {
-      tail.first = reply.integer(1);
-      tail.commit_ms = reply.integer(2);
-    }
+    tail.first = reply.integer(1);
+    tail.commit_ms = reply.integer(2);
     co_return tail;
   }
 
@@ -142,8 +117,7 @@ class PostgresDriver final : public Driver {
   }
 
   Task<core::Answer> run(const core::Tidy& tidy) {
-    parameters_.reset(registry_, tidy.cutoff_ms, stride_.events())
-        .arrays(tidy.forget, &core::Silence::agent, &core::Silence::beat);
+    add_silences(parameters_.reset(registry_, tidy.cutoff_ms, stride_.events()), tidy.forget);
     const PostgresResult result = co_await db_->call("tidy", parameters_);
     const PostgresFields reply = result.reply();
     stride_.folded(reply.integer(1), reply.integer(2));
@@ -151,23 +125,16 @@ class PostgresDriver final : public Driver {
     co_return tail;
   }
 
-  /// Takes apart what muster_read gives.
+  /// Takes apart what muster_tail gives.
   core::Tail tail_from(const PostgresFields& reply, core::Revision after) {
     core::Tail tail = empty_tail(reply);
     tail.hints = hints_arrive_;
     PageBuilder page(authors_);
     const auto chunks = PostgresFields::of_array(reply.bytes(5));
     for (const std::string_view bytes : chunks.all()) {
-      const auto chunk = PostgresFields::of_record(bytes);
-      const auto column = [&](std::size_t index) { return PostgresFields::of_array(chunk.bytes(index)); };
-      const auto kinds = column(3), actions = column(4), ends = column(5), owners = column(6), keys = column(7),
-                 values = column(8), details = column(9), authors = column(10);
-      const core::Revision first = chunk.integer(0);
-      for (std::int64_t at = std::max({after + 1, tail.oldest, first}) - first; at < std::ssize(kinds.all()); ++at) {
-        const StoredRow row{kinds.integer(at),  keys.bytes(at),      values.bytes(at),     details.bytes(at),
-                            owners.integer(at), authors.bytes(at),   first + at,           chunk.integer(2),
-                            chunk.integer(1),   actions.integer(at), ends.integer(at) != 0};
-        if (!page.add(tail, row, reply.integer(4))) return tail;
+      const PostgresChunk chunk(bytes);
+      for (core::Revision at = std::max({after + 1, tail.oldest, chunk.first()}); at <= chunk.last(); ++at) {
+        if (!page.add(tail, chunk.event(at), reply.integer(4))) return tail;
       }
     }
     return tail;
@@ -184,7 +151,6 @@ class PostgresDriver final : public Driver {
   FoldStride stride_;
   bool listening_ = false;
   bool hints_arrive_ = false;
-  int unwanted_heartbeats_ = 0;
 };
 
 }  // namespace

@@ -5,7 +5,7 @@ SELECT pg_backend_pid(), current_setting('fsync')
 -- name: configure
 -- Only with no pooler, where it cannot leak to other clients.
 SET statement_timeout = 0; SET client_min_messages = warning; SET tcp_user_timeout = '30s';
-SET default_transaction_isolation = 'read committed'
+SET default_transaction_isolation = 'read committed'; SET lock_timeout = '2s'; SET plan_cache_mode = force_generic_plan
 
 -- name: find_schema
 -- The schemas that hold Muster's tables, those on the search path first. A path that the URL sets limits the search.
@@ -37,7 +37,7 @@ SET LOCAL search_path = @schema@, pg_temp;
 CALL @schema@.muster_join($1, $2, $3, $4, $5, $6, $7, $8)
 
 -- name: read
-SELECT @schema@.muster_read($1, $2, NULL)
+CALL @schema@.muster_read($1, $2, $3)
 
 -- name: heartbeat
 CALL @schema@.muster_heartbeat($1, $2, $3, $4, $5, $6, $7)
@@ -46,11 +46,10 @@ CALL @schema@.muster_heartbeat($1, $2, $3, $4, $5, $6, $7)
 CALL @schema@.muster_listen($1, $2, $3)
 
 -- name: spool
-CALL @schema@.muster_spool($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)
+CALL @schema@.muster_spool($1, $2, $3, $4, $5, $6, $7)
 
 -- name: append
-CALL @schema@.muster_append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20,
-                            $21, $22, $23)
+CALL @schema@.muster_append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17)
 
 -- name: scan
 SELECT * FROM @schema@.muster_scan($1, $2, $3)

@@ -7,12 +7,14 @@ CREATE TABLE muster_schema (
   compatible_from integer NOT NULL
 );
 
--- One row for each namespace. Whoever holds it may append.
+-- One row for each namespace. Whoever holds it may append. `lazy` says that the last append let go of it before
+-- reaching the disk: see muster_flush.
 CREATE TABLE muster_counter (
   registry bigint PRIMARY KEY,
   namespace bytea NOT NULL UNIQUE,
   head bigint NOT NULL DEFAULT 0,
   head_batch bigint NOT NULL DEFAULT 0,
+  lazy boolean NOT NULL DEFAULT false,
   turn_agent bigint NOT NULL DEFAULT 0,
   turn_from_ms bigint NOT NULL DEFAULT 0,
   turn_until_ms bigint NOT NULL DEFAULT 0
@@ -40,22 +42,21 @@ CREATE TABLE muster_agent (
   PRIMARY KEY (registry, agent)
 ) WITH (fillfactor = 50);
 
--- A row is a chunk of up to 1,000 events from one commit, with an element of each array for each. That takes a
--- fraction of the work of a row for each event.
+-- A row is a chunk: the events that one call brought, which takes a fraction of the work of a row for each. An event
+-- has an element of `heads`, whose numbers are big-endian and whose places count from 0 in `bodies`:
+--
+--   byte 0   action: 0 add, 1 update, 2 delete      byte 18  the size of the detail, which follows the value
+--        1   1 if it ends its transaction                22  the place and size of the author
+--        2   owner                                       30  kind
+--        10  the place and size of the value             31  key, to the end
 CREATE TABLE muster_log (
   registry bigint NOT NULL,
   first_revision bigint NOT NULL,
   last_revision bigint NOT NULL,
   batch bigint NOT NULL,
   time_ms bigint NOT NULL,
-  kinds smallint[] NOT NULL,
-  actions smallint[] NOT NULL,  -- 0 add, 1 update, 2 delete
-  ends boolean[] NOT NULL,      -- whether the event ends its transaction
-  owners bigint[] NOT NULL,
-  keys bytea[] NOT NULL,
-  vals bytea[] NOT NULL,
-  details bytea[] NOT NULL,
-  authors bytea[] NOT NULL,
+  heads bytea[] NOT NULL,
+  bodies bytea NOT NULL,
   PRIMARY KEY (registry, last_revision)
 ) WITH (toast_tuple_target = 8160, autovacuum_vacuum_scale_factor = 0.05, toast.autovacuum_vacuum_scale_factor = 0.05);
 
@@ -66,14 +67,8 @@ CREATE UNLOGGED TABLE muster_spool (
   place bigint NOT NULL,
   batch bigint NOT NULL,
   changes integer NOT NULL,
-  kinds smallint[] NOT NULL,
-  actions smallint[] NOT NULL,
-  ends boolean[] NOT NULL,
-  owners bigint[] NOT NULL,
-  keys bytea[] NOT NULL,
-  vals bytea[] NOT NULL,
-  details bytea[] NOT NULL,
-  authors bytea[] NOT NULL,
+  heads bytea[] NOT NULL,
+  bodies bytea NOT NULL,
   PRIMARY KEY (registry, agent, place)
 );
 
@@ -92,12 +87,6 @@ CREATE TABLE muster_record (
 ) WITH (fillfactor = 50);
 
 -- Compression would take longer than the rest of a commit, with the counter row held.
-ALTER TABLE muster_log
-  ALTER kinds SET STORAGE EXTERNAL, ALTER actions SET STORAGE EXTERNAL, ALTER ends SET STORAGE EXTERNAL,
-  ALTER owners SET STORAGE EXTERNAL, ALTER keys SET STORAGE EXTERNAL, ALTER vals SET STORAGE EXTERNAL,
-  ALTER details SET STORAGE EXTERNAL, ALTER authors SET STORAGE EXTERNAL;
-ALTER TABLE muster_spool
-  ALTER kinds SET STORAGE EXTERNAL, ALTER actions SET STORAGE EXTERNAL, ALTER ends SET STORAGE EXTERNAL,
-  ALTER owners SET STORAGE EXTERNAL, ALTER keys SET STORAGE EXTERNAL, ALTER vals SET STORAGE EXTERNAL,
-  ALTER details SET STORAGE EXTERNAL, ALTER authors SET STORAGE EXTERNAL;
+ALTER TABLE muster_log ALTER heads SET STORAGE EXTERNAL, ALTER bodies SET STORAGE EXTERNAL;
+ALTER TABLE muster_spool ALTER heads SET STORAGE EXTERNAL, ALTER bodies SET STORAGE EXTERNAL;
 ALTER TABLE muster_record ALTER value SET STORAGE EXTERNAL;

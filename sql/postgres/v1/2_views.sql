@@ -1,9 +1,20 @@
--- The log, a row for each event. The first chunk may begin before the checkpoint's `oldest`.
+-- The four bytes from `at` on.
+CREATE FUNCTION muster_number(bytes bytea, at integer) RETURNS integer LANGUAGE sql IMMUTABLE AS $$
+  SELECT ((get_byte(bytes, at) << 8 | get_byte(bytes, at + 1)) << 8 | get_byte(bytes, at + 2)) << 8
+         | get_byte(bytes, at + 3)
+$$;
+
+-- The log, a row for each event. The first chunk may begin before the checkpoint's `oldest`. Joining nothing to
+-- `bodies` fetches it once for the chunk, and not for each event.
 CREATE VIEW muster_event AS
-SELECT registry, last_revision AS chunk, generate_series(first_revision, last_revision) AS revision, time_ms,
-       unnest(actions) AS action, unnest(owners) AS owner, unnest(kinds) AS kind, unnest(keys) AS key,
-       unnest(vals) AS value, unnest(details) AS detail, unnest(authors) AS author
-FROM muster_log;
+SELECT registry, last_revision AS chunk, revision, time_ms, get_byte(head, 0) AS action,
+       muster_number(head, 2)::bigint << 32 | (muster_number(head, 6) & 4294967295) AS owner,
+       get_byte(head, 30)::smallint AS kind, substr(head, 32) AS key,
+       substr(fetched, 1 + muster_number(head, 10), muster_number(head, 14)) AS value,
+       substr(fetched, 1 + muster_number(head, 10) + muster_number(head, 14), muster_number(head, 18)) AS detail,
+       substr(fetched, 1 + muster_number(head, 22), muster_number(head, 26)) AS author
+FROM muster_log, LATERAL (SELECT generate_series(first_revision, last_revision) AS revision, unnest(heads) AS head,
+                                 bodies || ''::bytea AS fetched) events;
 
 -- Bytes as text: with escapes if they are not UTF-8, or if the database's encoding cannot hold them.
 CREATE FUNCTION muster_text(bytes bytea) RETURNS text LANGUAGE plpgsql STABLE STRICT AS $$

@@ -11,7 +11,7 @@ BEGIN
   goal := p_after;
   events := 0;
   more := false;
-  FOR chunk IN SELECT first_revision, last_revision, time_ms, pg_column_size(keys) + pg_column_size(vals) AS size
+  FOR chunk IN SELECT first_revision, last_revision, time_ms, pg_column_size(heads) + length(bodies) AS size
                FROM muster_log WHERE registry = p_registry AND last_revision > p_after ORDER BY last_revision LOOP
     EXIT WHEN chunk.last_revision > p_limit OR chunk.time_ms >= p_cutoff_ms;
     more := events >= p_stride OR bytes >= 33554432;
@@ -32,9 +32,9 @@ BEGIN
   SELECT array_agg(revision), array_agg(DISTINCT chunk) INTO revisions, chunks
   FROM (SELECT max(revision) AS revision, max(chunk) AS chunk
         FROM (SELECT last_revision AS chunk, generate_series(first_revision, last_revision) AS revision,
-                     unnest(kinds) AS kind, unnest(keys) AS key
+                     unnest(heads) AS head
               FROM muster_log WHERE registry = p_registry AND last_revision > p_after AND last_revision <= p_goal) e
-        GROUP BY kind, key) latest;
+        GROUP BY substr(head, 31)) latest;
 
   -- Subqueries in place of joins leave the planner no quadratic choice.
   WITH latest AS MATERIALIZED (
@@ -78,7 +78,7 @@ BEGIN
     events := fold.events;
   END IF;
 
-  FOR i IN 1 .. cardinality(p_agents) LOOP
+  FOR i IN 1 .. coalesce(cardinality(p_agents), 0) LOOP
     PERFORM FROM muster_agent WHERE registry = p_registry AND agent = p_agents[i] AND beat = p_beats[i]
     FOR UPDATE SKIP LOCKED;
     CONTINUE WHEN NOT FOUND;
@@ -92,7 +92,7 @@ CREATE PROCEDURE muster_tidy(p_registry bigint, p_cutoff_ms bigint, p_stride big
                              p_beats bigint[], INOUT reply bytea DEFAULT NULL)
 LANGUAGE plpgsql AS $$
 BEGIN
-  CALL @schema@.muster_begin(false, '2s');
+  CALL @schema@.muster_begin(false);
   reply := record_send(@schema@.muster_try_tidy(p_registry, p_cutoff_ms, p_stride, p_agents, p_beats));
   COMMIT;
 END $$;
