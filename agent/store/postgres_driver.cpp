@@ -100,7 +100,12 @@ class PostgresDriver final : public Driver {
     add_chunk(parameters_, append.changes);
     const PostgresResult result = co_await db_->call("append", parameters_);
     const PostgresFields reply = result.reply();
-    core::Tail tail = tail_from(PostgresFields::of_record(reply.bytes(3)), append.base.revision);
+    core::Tail tail{.head = reply.integer(1) + number(append.spooled + append.changes.size()) - 1,
+                    .oldest = reply.integer(3),
+                    .anchor = append.base.batch,
+                    .now_ms = reply.integer(2),
+                    .hints = hints_arrive_};
+    if (!reply.bytes(4).empty()) tail = tail_from(PostgresFields::of_record(reply.bytes(4)), append.base.revision);
     tail.outcome = static_cast<core::Outcome>(reply.integer(0));
     tail.first = reply.integer(1);
     tail.commit_ms = reply.integer(2);

@@ -5,7 +5,7 @@ SELECT pg_backend_pid(), current_setting('fsync')
 -- name: configure
 -- Only with no pooler, where it cannot leak to other clients.
 SET statement_timeout = 0; SET client_min_messages = warning; SET tcp_user_timeout = '30s';
-SET default_transaction_isolation = 'read committed'; SET lock_timeout = '2s'; SET plan_cache_mode = force_generic_plan
+SET default_transaction_isolation = 'read committed'; SET plan_cache_mode = force_generic_plan
 
 -- name: find_schema
 -- The schemas that hold Muster's tables, those on the search path first. A path that the URL sets limits the search.

@@ -95,6 +95,46 @@ TEST_F(PostgresPromotion, ACommitThatStopsWaitingForTheStandbyIsNotAcknowledged)
   EXPECT_TRUE(cancelled.get());
 }
 
+TEST_F(PostgresPromotion, ContendersShareTheWaitForTheStandbyAndNobodyLearnsOfThemBeforeIt) {
+  const store::Options options{.url = primary.url()};
+  BlockingStore first(options, 1);
+  BlockingStore second(options, 2);
+  BlockingStore reader(options, 3);
+  BlockingStore loser(options, 4);
+  for (BlockingStore* store : {&first, &second, &reader, &loser}) store->join();
+  const core::Append one = first.batch({add("/1")});
+  const core::Append two = second.batch({add("/2")});
+  core::Append beaten = loser.batch({add("/1")});
+  beaten.dependencies = {{core::Dependency::On::kExistence, core::Kind::kData, "/1"}};
+  reader.commit({add("/0")});
+
+  standby.freeze();
+  const auto ask = [](BlockingStore& store, const What& what) {
+    return std::async(std::launch::async, [&store, what] { return store.ask(what); });
+  };
+  std::vector<std::future<core::Answer>> answers;
+  answers.push_back(ask(first, one));
+  answers.push_back(ask(second, two));
+  EXPECT_TRUE(eventually([&] { return primary.value("SELECT head FROM muster_counter") == "3"; }));
+  answers.push_back(ask(reader, core::Read{1}));
+  answers.push_back(ask(loser, beaten));
+  for (auto& answer : answers) EXPECT_TRUE(std::holds_alternative<core::Failure>(answer.get()));
+}
+
+TEST(PostgresCrash, ItTakesBackNoCommitThatContended) {
+  Database database({.engine = Engine::kPostgres, .settings = {"wal_writer_delay=10s"}});
+  BlockingStore slow({.url = database.url()}, 1);
+  BlockingStore quick({.url = database.url()}, 2);
+  slow.join();
+  quick.join();
+  const core::Append behind = slow.batch({add("/b")});
+  quick.commit({add("/a")});
+  EXPECT_EQ(slow.call(behind).first, 2);
+  database.kill();
+  database.start();
+  EXPECT_EQ(quick.join().head, 2);
+}
+
 class Hosts : public OnServer {
  protected:
   Hosts() { start(); }

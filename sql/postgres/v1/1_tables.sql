@@ -7,14 +7,15 @@ CREATE TABLE muster_schema (
   compatible_from integer NOT NULL
 );
 
--- One row for each namespace. Whoever holds it may append. `lazy` says that the last append let go of it before
--- reaching the disk: see muster_flush.
+-- One row for each namespace. Whoever holds it may append.
 CREATE TABLE muster_counter (
   registry bigint PRIMARY KEY,
   namespace bytea NOT NULL UNIQUE,
   head bigint NOT NULL DEFAULT 0,
   head_batch bigint NOT NULL DEFAULT 0,
-  lazy boolean NOT NULL DEFAULT false,
+  lazy boolean NOT NULL DEFAULT false,    -- whether the last append let go of the row early: see muster_flush
+  sole_agent bigint NOT NULL DEFAULT 0,   -- who made it, unless an agent has joined or been given the turn since
+  sole_epoch bigint NOT NULL DEFAULT 0,
   turn_agent bigint NOT NULL DEFAULT 0,
   turn_from_ms bigint NOT NULL DEFAULT 0,
   turn_until_ms bigint NOT NULL DEFAULT 0

@@ -114,8 +114,8 @@ BEGIN
   WITH created AS (INSERT INTO @schema@.muster_counter (registry, namespace) VALUES (p_new_registry, p_namespace)
                    ON CONFLICT DO NOTHING RETURNING registry)
   INSERT INTO @schema@.muster_checkpoint (registry) SELECT registry FROM created;
-  PERFORM pg_advisory_xact_lock(registry) FROM @schema@.muster_counter WHERE namespace = p_namespace;
-  SELECT registry, head INTO STRICT counter FROM @schema@.muster_counter WHERE namespace = p_namespace FOR UPDATE;
+  UPDATE @schema@.muster_counter SET sole_agent = 0 WHERE namespace = p_namespace
+  RETURNING registry, head INTO STRICT counter;
 
   now_ms := @schema@.muster_now_ms();
   INSERT INTO @schema@.muster_agent AS a (registry, agent, epoch, beat, host, pid, version, started_ms, beat_ms)

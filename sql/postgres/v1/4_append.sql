@@ -1,20 +1,10 @@
 -- Appending: what a commit must check, and the commit itself.
 
--- Waits in line for the counter row. Waiting on the row itself would wake every waiter at each commit.
-CREATE FUNCTION muster_queue(p_registry bigint) RETURNS boolean LANGUAGE plpgsql SET lock_timeout = '500ms' AS $$
-BEGIN
-  RETURN pg_advisory_xact_lock(p_registry) IS NOT NULL;
-EXCEPTION WHEN lock_not_available THEN
-  RETURN false;
-END $$;
-
 -- Whether the log lacks the base, or has an event after it that breaks a dependency. Those are written as in a head: a
 -- kind and a key, or an owner.
 CREATE FUNCTION muster_conflicts(p_registry bigint, p_base bigint, p_base_batch bigint, p_oldest bigint,
                                  p_existences bytea[], p_records bytea[], p_prefixes bytea[], p_owners bytea[])
-RETURNS boolean
-LANGUAGE plpgsql STABLE SET search_path FROM CURRENT SET plan_cache_mode = force_generic_plan
-SET enable_seqscan = off SET enable_bitmapscan = off SET enable_indexscan = on SET jit = off AS $$
+RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN
   IF p_base < p_oldest OR p_base > 0 AND (
     SELECT first_revision <= p_base AND batch = p_base_batch FROM muster_log
@@ -37,33 +27,76 @@ BEGIN
     WHERE (substr(head, 31, size) IN (SELECT unnest(p_prefixes))) IS TRUE);
 END $$;
 
--- The outcome that a spool or the silences of a reap call for, if any. It locks the agents' rows that it goes by.
-CREATE FUNCTION muster_refusal(p_registry bigint, p_agent bigint, p_batch bigint, p_spooled bigint,
-                               p_silent_agents bigint[], p_silent_beats bigint[]) RETURNS integer
-LANGUAGE plpgsql SET search_path FROM CURRENT SET lock_timeout = '500ms' AS $$
+-- The transaction of any append. `outcome` is 1 for committed, 2 for conflict, 3 for busy and 4 for fenced.
+CREATE FUNCTION muster_try_append(
+  p_registry bigint, p_agent bigint, p_epoch bigint, p_base bigint, p_base_batch bigint, p_batch bigint,
+  p_spooled bigint, p_floor bigint, p_turn_ms bigint, p_silent_agents bigint[], p_silent_beats bigint[],
+  p_existences bytea[], p_records bytea[], p_prefixes bytea[], p_owners bytea[], p_heads bytea[], p_bodies bytea,
+  OUT outcome integer, OUT first bigint, OUT now_ms bigint, OUT oldest bigint, OUT old_head bigint)
+LANGUAGE plpgsql SET search_path FROM CURRENT SET plan_cache_mode = force_generic_plan SET lock_timeout = '500ms'
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_indexscan = on SET jit = off AS $$
+DECLARE
+  counter record;
+  conflict boolean;
+  last bigint;
+  ignored text;
 BEGIN
-  IF p_spooled > 0 THEN
+  -- This only makes a line. Waiters for the row itself would all be woken by each commit.
+  ignored := pg_advisory_xact_lock(p_registry);
+  SELECT * INTO STRICT counter FROM muster_counter WHERE registry = p_registry FOR NO KEY UPDATE;
+  now_ms := muster_now_ms();
+  IF counter.turn_agent <> p_agent AND now_ms >= counter.turn_from_ms AND now_ms < counter.turn_until_ms THEN
+    outcome := 3;
+    RETURN;
+  END IF;
+
+  SELECT c.oldest INTO oldest FROM muster_agent a, muster_checkpoint c
+  WHERE a.registry = p_registry AND a.agent = p_agent AND a.epoch = p_epoch AND c.registry = p_registry;
+  IF FOUND AND p_spooled > 0 THEN
     -- With the agent's row locked, nobody can drop its spool between the count and the copy.
     PERFORM FROM muster_agent WHERE registry = p_registry AND agent = p_agent FOR UPDATE;
     PERFORM FROM muster_spool WHERE registry = p_registry AND agent = p_agent AND batch = p_batch AND place < p_spooled
     HAVING sum(changes) = p_spooled AND max(place + changes) = p_spooled;
-    IF NOT FOUND THEN
-      RETURN 4;
-    END IF;
   END IF;
+  IF NOT FOUND THEN
+    outcome := 4;
+    RETURN;
+  END IF;
+
+  conflict := (counter.head <> p_base OR counter.head_batch <> p_base_batch)
+    AND muster_conflicts(p_registry, p_base, p_base_batch, oldest, p_existences, p_records, p_prefixes, p_owners);
   FOR i IN 1 .. coalesce(cardinality(p_silent_agents), 0) LOOP
-    IF p_silent_beats[i] <> coalesce(
-      (SELECT beat FROM muster_agent WHERE registry = p_registry AND agent = p_silent_agents[i] FOR UPDATE), 0) THEN
-      RETURN 2;
-    END IF;
+    conflict := conflict OR p_silent_beats[i] <> coalesce(
+      (SELECT beat FROM muster_agent WHERE registry = p_registry AND agent = p_silent_agents[i] FOR UPDATE), 0);
   END LOOP;
-  RETURN NULL;
+  IF conflict THEN
+    UPDATE muster_counter
+    SET sole_agent = 0, turn_agent = p_agent, turn_from_ms = now_ms, turn_until_ms = now_ms + p_turn_ms
+    WHERE registry = p_registry;
+    outcome := 2;
+    RETURN;
+  END IF;
+
+  first := greatest(counter.head, p_floor) + 1;
+  last := first + p_spooled + coalesce(cardinality(p_heads), 0) - 1;
+  IF p_spooled > 0 THEN
+    INSERT INTO muster_log
+    SELECT registry, first + place, first + place + changes - 1, batch, now_ms, heads, bodies
+    FROM muster_spool WHERE registry = p_registry AND agent = p_agent AND batch = p_batch AND place < p_spooled;
+  END IF;
+  INSERT INTO muster_log
+  SELECT p_registry, first + p_spooled, last, p_batch, now_ms, p_heads, p_bodies WHERE p_heads IS NOT NULL;
+  UPDATE muster_counter
+  SET head = last, head_batch = p_batch, lazy = head <> p_base, sole_agent = p_agent, sole_epoch = p_epoch,
+      turn_until_ms = 0
+  WHERE registry = p_registry;
+  outcome := 1;
+  old_head := counter.head;
 EXCEPTION WHEN lock_not_available THEN
-  RETURN 3;
+  outcome := 3;
 END $$;
 
--- `outcome` is 1 for committed, 2 for conflict, 3 for busy and 4 for fenced. Each statement and each call takes a good
--- part of a small commit's time, so one that meets no other agent makes as few as it can.
+-- Gives the outcome, the first revision, the time, the oldest revision, and the tail unless it is empty.
 CREATE PROCEDURE muster_append(
   p_registry bigint, p_agent bigint, p_epoch bigint, p_base bigint, p_base_batch bigint, p_batch bigint,
   p_spooled bigint, p_floor bigint, p_turn_ms bigint, p_silent_agents bigint[], p_silent_beats bigint[],
@@ -71,73 +104,54 @@ CREATE PROCEDURE muster_append(
   INOUT reply bytea DEFAULT NULL)
 LANGUAGE plpgsql AS $$
 DECLARE
-  seen record;
-  outcome integer;
-  first bigint;
-  last bigint;
+  now_ms bigint;
+  oldest bigint;
+  tried record;
   ignored text;
 BEGIN
-  IF current_setting('transaction_isolation') <> 'read committed' OR current_setting('lock_timeout') <> '2s'
+  IF current_setting('transaction_isolation') <> 'read committed'
      OR current_setting('synchronous_commit') IN ('off', 'local') THEN
     CALL @schema@.muster_begin(true);
   END IF;
-  -- muster_join queues too, so the epoch cannot change between this statement's snapshot and its lock.
-  IF pg_try_advisory_xact_lock(p_registry) OR @schema@.muster_queue(p_registry) THEN
-    SELECT n.*, @schema@.muster_now_ms() AS now_ms, head <> p_base OR head_batch <> p_base_batch AS behind,
-           (SELECT oldest FROM @schema@.muster_checkpoint WHERE registry = p_registry),
-           (SELECT epoch FROM @schema@.muster_agent WHERE registry = p_registry AND agent = p_agent)
-    INTO seen FROM @schema@.muster_counter n WHERE registry = p_registry FOR NO KEY UPDATE SKIP LOCKED;
+
+  -- If nothing has happened since the agent's own last append, there is nothing to check. Each statement and each call
+  -- that this spares is a twentieth of a small commit's time.
+  IF p_spooled = 0 AND p_floor = 0 AND p_silent_agents IS NULL AND pg_try_advisory_xact_lock(p_registry)
+     AND set_config('lock_timeout', '250ms', true) IS NOT NULL THEN
+    BEGIN
+      UPDATE @schema@.muster_counter SET head = head + cardinality(p_heads), head_batch = p_batch, lazy = false
+      WHERE registry = p_registry AND head = p_base AND head_batch = p_base_batch
+        AND sole_agent = p_agent AND sole_epoch = p_epoch
+      RETURNING @schema@.muster_now_ms(), (SELECT c.oldest FROM @schema@.muster_checkpoint c WHERE registry = p_registry)
+      INTO now_ms, oldest;
+    EXCEPTION WHEN lock_not_available THEN
+      NULL;
+    END;
   END IF;
 
-  IF NOT FOUND THEN
-    outcome := 3;
-  ELSIF seen.turn_agent <> p_agent AND seen.now_ms >= seen.turn_from_ms AND seen.now_ms < seen.turn_until_ms THEN
-    outcome := 3;
-  ELSIF seen.epoch IS DISTINCT FROM p_epoch THEN
-    outcome := 4;
-  ELSIF seen.behind OR p_spooled > 0 OR p_silent_agents IS NOT NULL THEN
-    IF p_spooled > 0 OR p_silent_agents IS NOT NULL THEN
-      outcome := @schema@.muster_refusal(p_registry, p_agent, p_batch, p_spooled, p_silent_agents, p_silent_beats);
-    END IF;
-    IF outcome IS NULL AND seen.behind AND @schema@.muster_conflicts(
-      p_registry, p_base, p_base_batch, seen.oldest, p_existences, p_records, p_prefixes, p_owners) THEN
-      outcome := 2;
-    END IF;
-  END IF;
-  IF outcome IS NOT NULL THEN
-    IF outcome = 2 THEN
-      UPDATE @schema@.muster_counter
-      SET turn_agent = p_agent, turn_from_ms = seen.now_ms, turn_until_ms = seen.now_ms + p_turn_ms
-      WHERE registry = p_registry;
-    END IF;
-    ignored := set_config('synchronous_commit', 'off', true);
-    COMMIT;
-    CALL @schema@.muster_read(p_registry, p_agent, p_base, reply);
-    reply := record_send(ROW(outcome, 0, 0, reply));
-    RETURN;
-  END IF;
-
-  first := greatest(seen.head, p_floor) + 1;
-  last := first + p_spooled + coalesce(cardinality(p_heads), 0) - 1;
-  IF p_spooled > 0 THEN
+  IF now_ms IS NOT NULL THEN
     INSERT INTO @schema@.muster_log
-    SELECT registry, first + place, first + place + changes - 1, batch, seen.now_ms, heads, bodies
-    FROM @schema@.muster_spool WHERE registry = p_registry AND agent = p_agent AND batch = p_batch AND place < p_spooled;
-  END IF;
-  INSERT INTO @schema@.muster_log
-  SELECT p_registry, first + p_spooled, last, p_batch, seen.now_ms, p_heads, p_bodies WHERE p_heads IS NOT NULL;
-  UPDATE @schema@.muster_counter SET head = last, head_batch = p_batch, lazy = seen.behind, turn_until_ms = 0
-  WHERE registry = p_registry;
-  IF seen.behind THEN
-    ignored := set_config('synchronous_commit', 'off', true);
+    VALUES (p_registry, p_base + 1, p_base + cardinality(p_heads), p_batch, now_ms, p_heads, p_bodies);
     COMMIT;
-    reply := record_send(@schema@.muster_tail(p_registry, p_base, seen.head));
-    CALL @schema@.muster_flush(p_registry, p_agent);
+    reply := record_send(ROW(1, p_base + 1, now_ms, oldest, NULL::bytea));
   ELSE
+    tried := @schema@.muster_try_append(
+      p_registry, p_agent, p_epoch, p_base, p_base_batch, p_batch, p_spooled, p_floor, p_turn_ms, p_silent_agents,
+      p_silent_beats, p_existences, p_records, p_prefixes, p_owners, p_heads, p_bodies);
+    IF tried.old_head IS DISTINCT FROM p_base THEN
+      ignored := set_config('synchronous_commit', 'off', true);
+    END IF;
     COMMIT;
-    reply := record_send(ROW(last, seen.oldest, p_base_batch, seen.now_ms, p_base, NULL::bytea[]));
+    IF tried.outcome <> 1 THEN
+      CALL @schema@.muster_read(p_registry, p_agent, p_base, reply);
+      reply := record_send(ROW(tried.outcome, 0, 0, 0, reply));
+      RETURN;
+    ELSIF tried.old_head <> p_base THEN
+      reply := record_send(@schema@.muster_tail(p_registry, p_base, tried.old_head));
+      CALL @schema@.muster_flush(p_registry, p_agent);
+    END IF;
+    reply := record_send(ROW(1, tried.first, tried.now_ms, tried.oldest, reply));
   END IF;
-  reply := record_send(ROW(1, first, seen.now_ms, reply));
 
   -- Looking only now finds every agent that began to listen too early to see the commit.
   PERFORM FROM @schema@.muster_agent WHERE registry = p_registry AND listens AND agent <> p_agent LIMIT 1;
