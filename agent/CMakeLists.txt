@@ -11,8 +11,8 @@ add_subdirectory(monitor)
 add_subdirectory(store)
 
 add_executable(muster-agent
-  accounts.cpp commands.cpp config_file.cpp engine.cpp logging.cpp main.cpp manual.cpp options.cpp serve.cpp
-  systemd.cpp)
+  accounts.cpp commands.cpp config_file.cpp engine.cpp logging.cpp main.cpp manual.cpp options.cpp pacer.cpp
+  serve.cpp systemd.cpp)
 # These have the heavy headers, and seldom change.
 set_source_files_properties(config_file.cpp logging.cpp main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(muster-agent PRIVATE

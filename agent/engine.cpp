@@ -7,23 +7,13 @@
 #include <ctime>
 #include <thread>
 
+#include "libclient/wire/clock.h"
+
 namespace muster::agent {
 namespace {
 
 /// Flushing can make work, which can need flushing. After this many rounds, sockets get their turn.
 constexpr int kRoundsPerTurn = 4;
-
-/// Waking a sleeping core takes longer than a cached read does. So while a client answers each reply with a request
-/// within kPromptClient, the loop stays awake for this long after replying. Otherwise it never spins.
-constexpr std::chrono::microseconds kStayAwake{60};
-constexpr std::chrono::microseconds kPromptClient{100};
-
-/// A lease must run down while the machine is suspended, which CLOCK_MONOTONIC does not count.
-core::Instant boot_time() {
-  timespec time{};
-  ::clock_gettime(CLOCK_BOOTTIME, &time);
-  return core::Instant(std::chrono::seconds(time.tv_sec) + std::chrono::microseconds(time.tv_nsec / 1000));
-}
 
 std::uint64_t secure_random() {
   std::uint64_t number = 0;
@@ -52,7 +42,9 @@ void log_notice(core::Severity severity, const std::string& message) {
 }  // namespace
 
 Engine::Engine(uv_loop_t& loop)
-    : now_(boot_time()), alarm_(loop, [this] { alarm_at_ = core::kNever; }), before_wait_(loop, [this] { turn(); }) {}
+    : now_(boot_time<core::Instant>()),
+      alarm_(loop, [this] { alarm_at_ = core::kNever; }),
+      before_wait_(loop, [this] { turn(); }) {}
 
 wire::Result<std::unique_ptr<Engine>> Engine::open(uv_loop_t& loop, const Options& options) {
   auto engine = std::make_unique<Engine>(loop);
@@ -76,23 +68,27 @@ wire::Result<std::unique_ptr<Engine>> Engine::open(uv_loop_t& loop, const Option
 }
 
 void Engine::wake() {
-  now_ = boot_time();
+  now_ = boot_time<core::Instant>();
   core_->advance(now_);
 }
 
 void Engine::wake_for_client() {
   wake();
-  prompt_client_ = now_ < replied_at_ + kPromptClient;
+  pacer_.heard(now_);
 }
 
 void Engine::answered(core::Answer answer) {
   wake();
   calling_ = false;
   if (observe_) observe_(*call_, answer, now_ - call_started_);
+  if (std::holds_alternative<core::Append>(call_->what)) {
+    pacer_.committed(now_, now_ - call_started_, core_->requests());
+  }
   core_->answered(std::move(answer));
 }
 
 void Engine::start_call() {
+  if (calling_ || (core_->has_work() && pacer_.holds(now_, core_->requests()))) return;
   const core::Call* call = core_->next_call();
   if (call == nullptr) return;
   call_ = call;
@@ -108,9 +104,9 @@ void Engine::turn() {
   for (int round = 0; busy && round < kRoundsPerTurn; ++round) {
     start_call();
     busy = flush_ && flush_();
-    if (busy) replied_at_ = boot_time();
+    if (busy) pacer_.replied(boot_time<core::Instant>());
   }
-  if (prompt_client_ && !calling_ && now_ < replied_at_ + kStayAwake) {
+  if (!calling_ && pacer_.stays_awake(now_)) {
     // The client may be waiting for this very core.
     std::this_thread::yield();
     busy = true;

@@ -8,6 +8,7 @@
 #include "agent/core/agent.h"
 #include "agent/loop.h"
 #include "agent/options.h"
+#include "agent/pacer.h"
 #include "agent/store/store.h"
 
 namespace muster::agent {
@@ -45,8 +46,7 @@ class Engine {
   core::Instant call_started_;
   core::Instant now_;
   bool calling_ = false;
-  core::Instant replied_at_;
-  bool prompt_client_ = false;  ///< Whether the last request came on the heels of a reply.
+  Pacer pacer_;
   std::function<bool()> flush_;
   CallObserver observe_;
   Alarm alarm_;

@@ -107,6 +107,8 @@ void Agent::answered(Answer answer) {
 }
 
 void Agent::hinted() { parts_->link.hinted(); }
+std::size_t Agent::requests() const { return parts_->context.requests; }
+bool Agent::has_work() const { return parts_->pipeline.has_work(); }
 
 void Agent::set_rules(std::vector<Rule> rules) {
   parts_->context.access = Access(std::move(rules));
@@ -115,8 +117,7 @@ void Agent::set_rules(std::vector<Rule> rules) {
 }
 
 void Agent::declare_restored(std::function<void()> done) {
-  parts_->pipeline.submit(
-      [](Draft& /*draft*/) {},
+  parts_->pipeline.after_sync(
       [this, done = std::move(done)] { parts_->link.mark_rewind(replica().revision() + kRestoreJump, done); });
 }
 

@@ -55,6 +55,9 @@ class Agent {
   const Call* next_call();
   void answered(Answer answer);
   void hinted();
+  /// Whether anything waits to go in a batch, and how many requests are not yet answered.
+  bool has_work() const;
+  std::size_t requests() const;
 
   void set_rules(std::vector<Rule> rules);
 

@@ -79,11 +79,12 @@ void Connection::touch() {
   if (!std::exchange(touched_now_, true)) touched_.push_back(id);
 }
 
-Request::Request(std::shared_ptr<Connection> connection, wire::RequestId id, Share agent_bytes, std::size_t bytes)
+Request::Request(std::shared_ptr<Connection> connection, wire::RequestId id, Context& context, std::size_t bytes)
     : connection_(std::move(connection)),
       id_(id),
-      agent_bytes_(std::move(agent_bytes)),
+      agent_bytes_(context.request_bytes, bytes),
       client_bytes_(connection_->request_bytes, bytes),
+      agent_requests_(context.requests),
       client_requests_(connection_->requests) {}
 
 Request::~Request() {

@@ -134,7 +134,7 @@ struct Cost {
 /// The duty to answer one request. It counts against its client's limits until it is answered or destroyed.
 class Request {
  public:
-  Request(std::shared_ptr<Connection> connection, wire::RequestId id, Share agent_bytes, std::size_t bytes);
+  Request(std::shared_ptr<Connection> connection, wire::RequestId id, Context& context, std::size_t bytes);
   Request(Request&&) = default;
   Request& operator=(Request&&) = delete;
   ~Request();
@@ -166,6 +166,7 @@ class Request {
   wire::RequestId id_;
   Share agent_bytes_;
   Share client_bytes_;
+  Share agent_requests_;
   Share client_requests_;
   Share scan_;
 };

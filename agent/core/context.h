@@ -55,6 +55,8 @@ struct Context {
   AuthorPtr self;  ///< The author of what the agent does of its own accord.
   /// How many watchers and waiters want to hear promptly of other agents' commits.
   std::size_t interest = 0;
+  /// How many requests are not yet answered.
+  std::size_t requests = 0;
   /// What clients make the agent hold: in requests, with the work and sessions that they leave, and in large replies.
   std::size_t request_bytes = 0;
   std::size_t reply_bytes = 0;

@@ -92,7 +92,7 @@ void Gateway::dispatch(Line& line, const wire::Value& message, std::size_t bytes
 
   bytes += kRequestOverheadBytes + kValueOverheadBytes * message.descendants;
   const std::optional<Error> refused = refusal(*line.connection, envelope->method, bytes);
-  Request request(line.connection, envelope->id, Share(context_.request_bytes, bytes), bytes);
+  Request request(line.connection, envelope->id, context_, bytes);
   if (refused) return request.fail(*refused);
   const Router::Handler* handler = router_.find(envelope->method);
   if (handler == nullptr) {

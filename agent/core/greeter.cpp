@@ -71,7 +71,7 @@ void Greeter::hello(Request request, wire::Hello message) {
     sessions_.attach(connection, local);
     move(resumption);
   } else {
-    pipeline_.submit([](Draft& /*draft*/) {}, [this, resumption] { verify(resumption); });
+    pipeline_.after_sync([this, resumption] { verify(resumption); });
   }
 }
 

@@ -134,7 +134,7 @@ void Locks::unlock(Request request, wire::Unlock message) {
   auto done = [this, asked = std::make_shared<Request>(std::move(request))] {
     asked->reply(context_.replica.position());
   };
-  if (found == places_.end()) return pipeline_.submit([](Draft& /*draft*/) {}, std::move(done));
+  if (found == places_.end()) return pipeline_.after_sync(std::move(done));
   leave(found->second, {Code::kCancelled, "the wait was cancelled"}, std::move(done));
 }
 

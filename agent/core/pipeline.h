@@ -47,6 +47,10 @@ class Pipeline {
 
   /// Has the agent plan something of its own accord, with no deadline.
   void submit(std::function<void(Draft&)> plan, std::function<void()> finish = {});
+  /// Calls `done` once all that is queued is over, and the replica is as fresh as the database is now.
+  void after_sync(std::function<void()> done) {
+    submit([](Draft& /*draft*/) {}, std::move(done));
+  }
 
   bool idle() const { return queue_.empty() && !batch_; }
   bool has_work() const { return batch_ ? !batch_->sent : !queue_.empty(); }

@@ -288,10 +288,9 @@ void Watches::reloaded() {
   }
   live_at_ = context_.replica.revision();
   // The replica is usable again by the time that this is finished.
-  pipeline_.submit([](Draft& /*draft*/) {},
-                   [this] {
-                     for (const WatchPtr& watch : all()) pump(watch);
-                   });
+  pipeline_.after_sync([this] {
+    for (const WatchPtr& watch : all()) pump(watch);
+  });
 }
 
 void Watches::drained(Connection& connection) {

@@ -12,12 +12,6 @@
 
 namespace muster::client {
 
-Time boot_time() {
-  timespec now{};
-  clock_gettime(CLOCK_BOOTTIME, &now);
-  return Time(std::chrono::seconds(now.tv_sec) + Duration(now.tv_nsec));
-}
-
 Transport::Transport() {
   epoll_event event{.events = EPOLLIN};
   if (!epoll_.open([] { return epoll_create1(EPOLL_CLOEXEC); }) ||

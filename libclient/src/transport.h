@@ -9,11 +9,11 @@
 
 #include "libclient/src/descriptor.h"
 #include "libclient/src/logic/timers.h"
+#include "libclient/wire/clock.h"
 
 namespace muster::client {
 
-/// CLOCK_BOOTTIME: a lease runs on while the machine sleeps.
-Time boot_time();
+inline Time boot_time() { return muster::boot_time<Time>(); }
 
 /// Nothing here blocks but the two waits, which touch no state and so need no lock.
 class Transport {

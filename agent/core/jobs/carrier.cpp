@@ -81,8 +81,7 @@ void Carrier::step(JobId id) {
 
   errand.poll = std::clamp(2 * errand.poll, kFirstVisibilityPoll, kSlowestVisibilityPoll);
   link_.refresh_roster();
-  pipeline_.submit([](Draft& /*draft*/) {},
-                   [this, advance, revision = job.record.revision()] { advance(is_visible(revision)); });
+  pipeline_.after_sync([this, advance, revision = job.record.revision()] { advance(is_visible(revision)); });
 }
 
 void Carrier::plan(Draft& draft, JobId id, bool visible) const {
