@@ -11,8 +11,8 @@ void check(bool holds, std::string_view otherwise) {
   if (!holds) throw std::runtime_error(std::string(otherwise));
 }
 
-test::Fd Driver::new_epoll() {
-  test::Fd epoll(epoll_create1(EPOLL_CLOEXEC));
+Descriptor Driver::new_epoll() {
+  Descriptor epoll(epoll_create1(EPOLL_CLOEXEC));
   test::require(static_cast<bool>(epoll), "make an epoll descriptor");
   return epoll;
 }

@@ -79,7 +79,7 @@ class Driver {
 
  private:
   Addresses addresses_;
-  test::Fd epoll_ = new_epoll();
+  Descriptor epoll_ = new_epoll();
   std::deque<std::function<void()>> readers_;
   std::vector<std::function<void()>> deferred_;
   std::atomic<bool> stopped_ = false;
@@ -87,7 +87,7 @@ class Driver {
   std::string failure_;
   std::vector<std::unique_ptr<Client>> clients_;
 
-  static test::Fd new_epoll();
+  static Descriptor new_epoll();
 };
 
 template <class ClientType>

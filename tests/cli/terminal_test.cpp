@@ -42,7 +42,7 @@ class Terminal : public AgentTest {
     return testing::AssertionSuccess();
   }
 
-  Fd keyboard_{posix_openpt(O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC)};
+  Descriptor keyboard_{posix_openpt(O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC)};
   std::optional<Process> login_;
   std::string screen_;
 };

@@ -54,7 +54,7 @@ class Recorder {
   void record(const Fact& fact) const;
 
  private:
-  Fd file_;
+  Descriptor file_;
 };
 
 /// Each client's facts are in the order that it recorded them.

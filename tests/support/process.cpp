@@ -20,14 +20,14 @@
 namespace muster::test {
 namespace {
 
-Fd memory_file(std::string_view content) {
-  Fd file(memfd_create("muster-test", MFD_CLOEXEC));
+Descriptor memory_file(std::string_view content) {
+  Descriptor file(memfd_create("muster-test", MFD_CLOEXEC));
   require(file && pwrite(file.get(), content.data(), content.size(), 0) == std::ssize(content), "make a memory file");
   fcntl(file.get(), F_SETFL, O_APPEND);
   return file;
 }
 
-std::string content_of(const Fd& file) {
+std::string content_of(const Descriptor& file) {
   struct stat status{};
   fstat(file.get(), &status);
   std::string content(status.st_size, '\0');
@@ -57,7 +57,7 @@ pid_t spawn(const Command& command, int input, int out, int err) {
   const std::vector<char*> argv = pointers_to(command.args);
   const std::string complaint = "cannot run " + command.args.at(0) + "\n";
   // Opened beforehand, since the other user may have no way into the build directory.
-  const Fd program(command.user ? open(argv[0], O_PATH | O_CLOEXEC) : -1);
+  const Descriptor program(command.user ? open(argv[0], O_PATH | O_CLOEXEC) : -1);
   const pid_t parent = getpid();
   const pid_t child = fork();
   if (child != 0) return child;
@@ -129,12 +129,12 @@ std::optional<User> unprivileged_user() {
 }
 
 Process::Process(const Command& command) : out_(memory_file("")), err_(memory_file("")) {
-  Fd input = memory_file(command.input);
+  Descriptor input = memory_file(command.input);
   if (command.interactive) {
     int ends[2];
     require(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0, "make a socket pair");
-    input = Fd(ends[0]);
-    input_ = Fd(ends[1]);
+    input = Descriptor(ends[0]);
+    input_ = Descriptor(ends[1]);
   }
   pid_ = spawn_from_lasting_thread(command, input.get(), out_.get(), err_.get());
   require(pid_ > 0, "start " + command.args[0]);

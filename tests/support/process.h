@@ -63,9 +63,9 @@ class Process {
  private:
   pid_t pid_ = 0;
   std::optional<int> status_;
-  Fd input_;
-  Fd out_;
-  Fd err_;
+  Descriptor input_;
+  Descriptor out_;
+  Descriptor err_;
 };
 
 struct Finished {

@@ -84,7 +84,7 @@ class RawClient {
   std::optional<wire::Envelope> receive(const Label& wanted, Deadline deadline);
   bool read_frames(std::chrono::steady_clock::time_point end);
 
-  Fd socket_;
+  Descriptor socket_;
   wire::RequestId last_id_ = 0;
   wire::Parser parser_{wire::kMaxReplyBytes, wire::kMaxReplyValues};
   std::string input_;

@@ -17,8 +17,8 @@ sockaddr_in loopback(int port) {
 }
 
 template <class Address>
-Fd connect_to(int family, const Address& address) {
-  Fd fd(socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+Descriptor connect_to(int family, const Address& address) {
+  Descriptor fd(socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0));
   if (connect(fd.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) return {};
   return fd;
 }
@@ -29,20 +29,16 @@ void require(bool done, const std::string& what) {
   if (!done) throw std::system_error(errno, std::generic_category(), "cannot " + what);
 }
 
-Fd::~Fd() {
-  if (fd_ >= 0) close(fd_);
-}
-
-Fd connect_unix(const std::string& path) {
+Descriptor connect_unix(const std::string& path) {
   sockaddr_un address{.sun_family = AF_UNIX};
   path.copy(address.sun_path, sizeof address.sun_path - 1);
   return connect_to(AF_UNIX, address);
 }
 
-Fd connect_loopback(int port) { return connect_to(AF_INET, loopback(port)); }
+Descriptor connect_loopback(int port) { return connect_to(AF_INET, loopback(port)); }
 
-Fd listen_loopback(int port) {
-  Fd fd(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+Descriptor listen_loopback(int port) {
+  Descriptor fd(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
   const sockaddr_in address = loopback(port);
   if (bind(fd.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) return {};
   if (listen(fd.get(), SOMAXCONN) != 0) return {};
@@ -58,7 +54,7 @@ int free_port() {
   throw std::runtime_error("no loopback port is free");
 }
 
-bool send_all(const Fd& socket, std::string_view bytes) {
+bool send_all(const Descriptor& socket, std::string_view bytes) {
   while (!bytes.empty()) {
     const ssize_t sent = send(socket.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
     if (sent < 0 && errno != EINTR) return false;

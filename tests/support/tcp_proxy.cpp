@@ -28,7 +28,7 @@ struct TcpProxy::State {
     std::string bytes;  ///< Empty for the end of the stream.
   };
   struct Side {
-    Fd socket;
+    Descriptor socket;
     std::deque<Chunk> unsent;  ///< On its way to this side.
     bool ended = false;
 
@@ -86,8 +86,8 @@ struct TcpProxy::State {
   }
 
   void admit() {
-    Fd client(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC));
-    Fd server = faults.cut ? Fd() : connect_loopback(server_port);
+    Descriptor client(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC));
+    Descriptor server = faults.cut ? Descriptor() : connect_loopback(server_port);
     if (!client || !server) return;
     const int on = 1;
     for (const int fd : {client.get(), server.get()}) setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
@@ -158,8 +158,8 @@ struct TcpProxy::State {
 
   int server_port = 0;
   int port = free_port();
-  Fd listener = listen_loopback(port);
-  Fd wake{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+  Descriptor listener = listen_loopback(port);
+  Descriptor wake{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
   std::mutex mutex;
   Faults faults;
   std::list<Connection> connections;

@@ -83,7 +83,7 @@ class HttpConnection {
   }
 
   Driver& driver_;
-  test::Fd socket_;
+  Descriptor socket_;
   http_parser parser_{};
   bool in_index_ = false;
   Response response_;

@@ -22,7 +22,7 @@ struct Recipe {
   std::function<Args(const std::string& port, const std::string& key, const std::string* value)> client;
   std::unique_ptr<Driver> (*driver)(Driver::Addresses);
   /// Whether a server that has accepted this connection can take clients.
-  bool (*serves)(const test::Fd& connection) = [](const test::Fd&) { return true; };
+  bool (*serves)(const Descriptor& connection) = [](const Descriptor&) { return true; };
 };
 
 class PeerServer final : public Server {
@@ -40,7 +40,7 @@ class PeerServer final : public Server {
   void start() override {
     process_.emplace(test::Command{.args = args_, .directory = directory_.path()});
     const auto serves = [&] {
-      const test::Fd connection = test::connect_loopback(std::stoi(port_));
+      const Descriptor connection = test::connect_loopback(std::stoi(port_));
       return connection && recipe_.serves(connection);
     };
     await([&] { return serves() || !process_->running(); }, "the server's port");
@@ -82,7 +82,7 @@ class Peer final : public System {
 };
 
 /// A client that connects any earlier may be left waiting for most of its session timeout.
-bool zookeeper_serves(const test::Fd& connection) {
+bool zookeeper_serves(const Descriptor& connection) {
   constexpr int kWaitMs = 100;
   pollfd answer{.fd = connection.get(), .events = POLLIN};
   std::string text(64, ' ');

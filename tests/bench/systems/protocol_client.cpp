@@ -81,7 +81,7 @@ class ProtocolClient final : public Client {
   }
 
   Driver& driver_;
-  test::Fd socket_;
+  Descriptor socket_;
   wire::RequestId last_id_ = 0;
   std::unordered_map<wire::RequestId, const Done*> waiting_;
   wire::Parser parser_{wire::kMaxReplyBytes, wire::kMaxReplyValues};

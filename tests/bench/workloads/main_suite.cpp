@@ -100,7 +100,7 @@ std::pair<Seconds, std::string> time_process(std::vector<std::string> args) {
   std::vector<char*> argv(args.size() + 1);
   std::ranges::transform(args, argv.begin(), [](std::string& arg) { return arg.data(); });
   std::array<char*, 1> no_environment{};
-  const test::Fd output(memfd_create("output", MFD_CLOEXEC));
+  const Descriptor output(memfd_create("output", MFD_CLOEXEC));
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, output.get(), STDOUT_FILENO);
