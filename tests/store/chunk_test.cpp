@@ -6,7 +6,7 @@ namespace {
 
 class Chunks : public StoreTest {
  protected:
-  static constexpr core::Revision kLargest = 8'192;  ///< The most events that any store has in a chunk.
+  static constexpr core::Revision kLargest = 8'192;  ///< The most events that MySQL has in a chunk.
 
   static std::string key_of(core::Revision revision) { return fmt::format("/k/{:06}", revision - 1); }
 
@@ -32,7 +32,10 @@ TEST_F(Chunks, AReadOrABaseMayBeAnywhereInALargeBatch) {
 }
 
 TEST_F(Chunks, PruningMayStopInsideABatch) {
-  const core::Position end = one.commit(many_adds(2 * kLargest + 1));
+  core::Append append = one.batch(many_adds(1, 2 * kLargest));
+  one.call(core::Spool{append.batch, 0, many_adds(2 * kLargest)});
+  append.spooled = 2 * kLargest;
+  const core::Position end{one.call(append).head, append.batch};
   ASSERT_TRUE(one.call(core::Tidy{.cutoff_ms = kEndOfTime}).more);
   const core::Revision oldest = one.call(core::Read{}).oldest;
   ASSERT_THAT(oldest, testing::AllOf(testing::Gt(1), testing::Lt(end.revision)));
