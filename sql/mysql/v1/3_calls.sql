@@ -53,16 +53,17 @@ DROP PROCEDURE IF EXISTS muster_page//
 CREATE PROCEDURE muster_page(p_registry BIGINT, p_agent BIGINT, p_after BIGINT, p_goal BIGINT, p_flushed BIGINT)
 SQL SECURITY INVOKER
 BEGIN
-  DECLARE v_head, v_oldest, v_anchor BIGINT;
+  DECLARE v_head, v_oldest, v_anchor, v_bytes BIGINT;
   SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
   START TRANSACTION READ ONLY;
-  SELECT head, oldest, COALESCE(p_goal, head), (
-    SELECT IF(p_after > last_revision - events AND p_after >= oldest, batch, 0) FROM muster_log FORCE INDEX (PRIMARY)
-    WHERE registry = p_registry AND last_revision >= p_after ORDER BY last_revision LIMIT 1)
-  INTO v_head, v_oldest, p_goal, v_anchor
-  FROM muster_counter JOIN muster_checkpoint USING (registry) WHERE registry = p_registry;
+  SELECT MAX(head), MAX(oldest), COALESCE(p_goal, MAX(head)), SUM(bytes),
+         MAX(IF(p_after > last_revision - events AND p_after >= oldest, batch, 0))
+  INTO v_head, v_oldest, p_goal, v_bytes, v_anchor
+  FROM muster_counter JOIN muster_checkpoint USING (registry) LEFT JOIN muster_log l FORCE INDEX (PRIMARY)
+    ON l.registry = p_registry AND last_revision BETWEEN p_after AND CAST(p_after AS UNSIGNED) + 10000
+  WHERE muster_counter.registry = p_registry;
   SELECT v_head, v_oldest, v_anchor, FLOOR(UNIX_TIMESTAMP(NOW(3)) * 1000), p_goal;
-  IF p_goal - p_after > 4 THEN
+  IF p_goal - p_after > 10000 OR (p_goal > p_after AND v_bytes > 4194304) THEN
     CALL muster_measure(p_registry, p_after, p_goal, 10000, 4194304);
   END IF;
   SELECT last_revision - events + 1, last_revision, batch, time_ms, entries, vals FROM muster_log FORCE INDEX (PRIMARY)
@@ -177,21 +178,22 @@ DROP PROCEDURE IF EXISTS muster_conflicts//
 CREATE PROCEDURE muster_conflicts(p_registry BIGINT, p_base BIGINT, p_base_batch BIGINT, p_marks BIGINT,
                                   p_breaks LONGBLOB, OUT p_conflict BOOL) SQL SECURITY INVOKER
 BEGIN
-  SELECT EXISTS (SELECT 1 FROM muster_log FORCE INDEX (PRIMARY)
-                 WHERE registry = p_registry AND last_revision > p_base AND marks & p_marks) INTO p_conflict;
-  IF p_conflict THEN
-    SET @muster_query = CONCAT('SELECT EXISTS (SELECT 1 FROM muster_event WHERE registry = ', p_registry,
-                               ' AND chunk > ', p_base, ' AND marks & ', p_marks, ' AND revision > ', p_base,
-                               ' AND (', p_breaks, ')) INTO @muster_broken');
+  DECLARE v_marked BOOL;
+  SELECT MAX(oldest <= p_base AND (p_base = 0 OR (p_base > last_revision - events AND batch = p_base_batch)))
+         IS NOT TRUE, MAX(last_revision > p_base AND marks & p_marks)
+  INTO p_conflict, v_marked FROM muster_checkpoint c LEFT JOIN muster_log l FORCE INDEX (PRIMARY)
+    ON l.registry = p_registry AND last_revision >= p_base
+  WHERE c.registry = p_registry;
+  IF v_marked AND NOT p_conflict THEN
+    -- Pruning may have gone on meanwhile.
+    SET @muster_query = CONCAT(
+      'SELECT oldest > ', p_base, ' OR EXISTS (SELECT 1 FROM muster_event WHERE registry = ', p_registry,
+      ' AND chunk > ', p_base, ' AND marks & ', p_marks, ' AND revision > ', p_base, ' AND (', p_breaks,
+      ')) INTO @muster_broken FROM muster_checkpoint WHERE registry = ', p_registry);
     PREPARE muster_query FROM @muster_query;
     EXECUTE muster_query;
     SET p_conflict = @muster_broken;
   END IF;
-  -- Pruning starts at the old end, so if the base is still there, the search missed nothing.
-  SELECT p_conflict OR oldest > p_base OR (p_base > 0 AND (
-    SELECT p_base > last_revision - events AND batch = p_base_batch FROM muster_log FORCE INDEX (PRIMARY)
-    WHERE registry = p_registry AND last_revision >= p_base ORDER BY last_revision LIMIT 1) IS NOT TRUE)
-  INTO p_conflict FROM muster_checkpoint WHERE registry = p_registry;
 END//
 
 -- Gives the new head, the oldest revision, the base's batch, the time and the outcome: 1 for committed, 2 for conflict,
