@@ -13,8 +13,9 @@ SELECT registry, last_revision AS chunk, revision, time_ms, get_byte(head, 0) AS
        substr(fetched, 1 + muster_number(head, 10), muster_number(head, 14)) AS value,
        substr(fetched, 1 + muster_number(head, 10) + muster_number(head, 14), muster_number(head, 18)) AS detail,
        substr(fetched, 1 + muster_number(head, 22), muster_number(head, 26)) AS author
-FROM muster_log, LATERAL (SELECT generate_series(first_revision, last_revision) AS revision, unnest(heads) AS head,
-                                 bodies || ''::bytea AS fetched) events;
+FROM muster_log, LATERAL (
+  SELECT generate_series(first_revision, last_revision) AS revision, unnest(heads) AS head, fetched
+  FROM (SELECT bodies || ''::bytea AS fetched OFFSET 0) whole) events;
 
 -- Bytes as text: with escapes if they are not UTF-8, or if the database's encoding cannot hold them.
 CREATE FUNCTION muster_text(bytes bytea) RETURNS text LANGUAGE plpgsql STABLE STRICT AS $$
