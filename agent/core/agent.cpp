@@ -60,13 +60,13 @@ struct Agent::Parts {
   Sessions sessions{
       context, router,        pipeline,
       link,    session_table, [this](Connection& to, std::string reason) { gateway.dismiss(to, std::move(reason)); }};
-  Greeter greeter{context, router, pipeline, link, history, sessions, session_table};
+  JobTable job_table{context, [this] { return link.database_ms(); }};
+  Greeter greeter{context, router, pipeline, link, history, sessions, session_table, job_table};
   Keys keys{context, router, pipeline, sessions, lock_table};
   Listings listings{context, router, pipeline, snapshots};
   Locks locks{context, router, pipeline, sessions, lock_table};
   Leaders leaders{context, router, pipeline, lock_table};
   Watches watches{context, router, pipeline, history, snapshots, leaders};
-  JobTable job_table{context, [this] { return link.database_ms(); }};
   Carrier carrier{context, pipeline, link, job_table};
   Jobs jobs{context, router, pipeline, job_table};
   Claims claims{context, router, pipeline, sessions, job_table};
@@ -146,7 +146,7 @@ Stats Agent::stats() const {
     ++(contender.held ? stats.locks_held : stats.lock_waiters);
   for (const auto& [type, submitted_ms, job] : parts_->job_table.active()) {
     ++stats.jobs_active;
-    stats.tasks_running += parts_->job_table.find(job)->running.size();
+    stats.tasks_running += parts_->job_table.find(job)->running;
   }
   return stats;
 }

@@ -1,11 +1,15 @@
 #include "agent/core/draft.h"
 
 #include <algorithm>
+#include <span>
 
 namespace muster::core {
 namespace {
 
 constexpr std::size_t kRowOverheadBytes = 48;
+constexpr std::size_t kMaxSeriesBytes = std::size_t{64} << 10U;
+/// One client's operations tend to read the same few records, so a read is compared with this many before it.
+constexpr std::size_t kRecentReads = 4;
 
 }  // namespace
 
@@ -25,24 +29,33 @@ Record Draft::peek(Kind kind, std::string_view key) const {
   return changed == latest_.end() ? records_.find(kind, key) : version(changed->second);
 }
 
-void Draft::depend(Dependency dependency) {
-  bytes_ += dependency.key.size() + kRowOverheadBytes;
-  append_.dependencies.push_back(std::move(dependency));
+void Draft::depend(Dependency::On on, Kind kind, std::string_view key, SessionId owner) {
+  const std::span noted(append_.dependencies);
+  for (const Dependency& read : noted.last(std::min(noted.size(), kRecentReads))) {
+    if (read.on == on && read.kind == kind && read.owner == owner && read.key == key) return;
+  }
+  bytes_ += key.size() + kRowOverheadBytes;
+  append_.dependencies.push_back({on, kind, std::string(key), owner});
 }
 
 Record Draft::get(Kind kind, std::string_view key, Dependency::On on) {
-  depend({on, kind, std::string(key)});
+  depend(on, kind, key);
   return peek(kind, key);
 }
 
 std::vector<Record> Draft::with_prefix(Kind kind, std::string_view prefix) {
-  depend({Dependency::On::kPrefix, kind, std::string(prefix)});
+  depend(Dependency::On::kPrefix, kind, prefix);
+  return peek_prefix(kind, prefix);
+}
+
+std::vector<Record> Draft::peek_prefix(Kind kind, std::string_view prefix) const {
   std::vector<Record> found = records_.with_prefix(kind, prefix);
   std::erase_if(found, [&](const Record& record) { return latest_.contains(RecordName{kind, record.key()}); });
   const std::ptrdiff_t unchanged = std::ssize(found);
   for (auto changed = latest_.lower_bound(RecordName{kind, prefix});
        changed != latest_.end() && changed->first.first == kind && changed->first.second.starts_with(prefix);
        ++changed) {
+    if (changed->second < joined_.size() && joined_[changed->second]) continue;
     if (Record record = version(changed->second)) found.push_back(std::move(record));
   }
   std::ranges::inplace_merge(found, found.begin() + unchanged, {}, &Record::key);
@@ -57,7 +70,7 @@ std::vector<Record> Draft::subtree(std::string_view root) {
 }
 
 std::vector<Record> Draft::owned_by(SessionId owner) {
-  depend({.on = Dependency::On::kOwner, .owner = owner});
+  depend(Dependency::On::kOwner, {}, {}, owner);
   std::vector<Record> found = records_.owned_by(owner);
   std::erase_if(found, [&](const Record& record) { return latest_.contains(RecordName{record.kind(), record.key()}); });
   if (!owners_.contains(owner)) return found;
@@ -81,7 +94,13 @@ void Draft::erase(const Record& previous, AuthorPtr author) {
   change(Record(std::move(last)), Action::kDelete, previous);
 }
 
+void Draft::add_to_series(Record record, std::size_t name_bytes) {
+  put(std::move(record), {});
+  series_ = append_.changes.back().record.key().substr(0, name_bytes);
+}
+
 void Draft::change(Record record, Action action, const Record& previous) {
+  series_ = {};
   if (record.kind() == Kind::kData) {
     if (previous) usage_ = {usage_.keys - 1, usage_.bytes - previous.bytes()};
     if (action != Action::kDelete) usage_ = {usage_.keys + 1, usage_.bytes + record.bytes()};
@@ -110,14 +129,46 @@ void Draft::roll_back() {
     undone_bytes_ += bytes_of(undone);
   }
   usage_ = usage_at_begin_;
+  series_ = {};
 }
 
-std::size_t Draft::end_transaction() {
+bool Draft::continues_series() const {
+  if (shadowed_.size() != 1 || series_.empty() || series_ != last_series_) return false;
+  const Record& record = append_.changes.back().record;
+  const Record& before = append_.changes[append_.changes.size() - 2].record;
+  return record.kind() == before.kind() && record.author() == before.author() && series_bytes_ < kMaxSeriesBytes;
+}
+
+Draft::Transaction Draft::end_transaction() {
   const std::size_t count = shadowed_.size();
-  if (count > 0) append_.changes.back().last = true;
+  const bool joins = continues_series();
+  if (count > 0) {
+    append_.changes.back().last = true;
+    series_bytes_ = (joins ? series_bytes_ : 0) + append_.changes.back().record.value().size();
+  }
+  joined_.resize(append_.changes.size(), joins);
+  last_series_ = std::exchange(series_, {});
   shadowed_.clear();
   usage_at_begin_ = usage_;
-  return count;
+  return {.writes = count > 0, .changes = joins ? 0 : count};
+}
+
+Append Draft::finish() && {
+  std::vector<Event>& changes = append_.changes;
+  std::size_t kept = 0;
+  for (std::size_t next = 0; next < changes.size(); ++kept) {
+    Event change = std::move(changes[next++]);
+    if (next < changes.size() && joined_[next]) {
+      std::string value(change.record.value());
+      while (next < changes.size() && joined_[next]) value += changes[next++].record.value();
+      RecordFields fields = change.record.fields();
+      fields.value = value;
+      change.record = Record(std::move(fields));
+    }
+    changes[kept] = std::move(change);
+  }
+  changes.resize(kept);
+  return std::move(append_);
 }
 
 }  // namespace muster::core

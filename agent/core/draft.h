@@ -24,13 +24,19 @@ class Draft {
   std::vector<Record> subtree(std::string_view root);
   std::vector<Record> owned_by(SessionId owner);
 
-  /// A read that is not noted, for a caller that has noted something wider.
+  /// Reads that are not noted, for a caller that has noted something wider.
   Record peek(Kind kind, std::string_view key) const;
-  void depend(Dependency dependency);
+  std::vector<Record> peek_prefix(Kind kind, std::string_view prefix) const;
+  void depend(Dependency::On on, Kind kind, std::string_view key, SessionId owner = {});
 
   /// `previous` is what a read of this draft gave for the same key.
   void put(Record record, const Record& previous);
   void erase(const Record& previous, AuthorPtr author);
+
+  /// Adds a record whose value is a list, and whose key starts with the name of its series. If that is all that the
+  /// transaction changes, and the one before ended with the same series and author, the two become one transaction, and
+  /// one record under the earlier key. Until then `peek` finds both, and no other read does.
+  void add_to_series(Record record, std::size_t name_bytes);
 
   void require_silence(Silence silence) { append_.silences.push_back(silence); }
   void raise_floor(Revision floor) { append_.floor = std::max(append_.floor, floor); }
@@ -41,8 +47,11 @@ class Draft {
 
   /// Takes back the open transaction's changes. Its reads stay noted, since its refusal rests on them.
   void roll_back();
-  /// Closes the open transaction, and returns how many changes it has.
-  std::size_t end_transaction();
+  struct Transaction {
+    bool writes = false;
+    std::size_t changes = 0;  ///< None if it was joined to the one before.
+  };
+  Transaction end_transaction();
 
   /// The namespace's size with the changes so far.
   struct Usage {
@@ -57,11 +66,12 @@ class Draft {
   std::size_t planned_bytes() const { return bytes_ + undone_bytes_; }
   static std::size_t bytes_of(const Event& change);
 
-  Append finish() && { return std::move(append_); }
+  Append finish() &&;
 
  private:
   void change(Record record, Action action, const Record& previous);
   Record version(std::size_t change) const;
+  bool continues_series() const;
 
   const Records& records_;
   Append append_;
@@ -71,6 +81,12 @@ class Draft {
   std::vector<std::size_t> shadowed_;
   /// The owners of the records that were put. Thousands of other sessions can end without a search of `latest_` each.
   absl::btree_set<SessionId> owners_;
+  /// Whether each change of a closed transaction is joined to the one before.
+  std::vector<bool> joined_;
+  /// The series of the open transaction's last change, and of the last closed transaction's, with its size so far.
+  std::string_view series_;
+  std::string_view last_series_;
+  std::size_t series_bytes_ = 0;
   Usage usage_;
   Usage usage_at_begin_;
   std::size_t bytes_ = 0;

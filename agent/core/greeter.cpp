@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "agent/core/jobs/attempts.h"
 #include "libclient/wire/path.h"
 
 namespace muster::core {
@@ -42,8 +43,14 @@ bool same_secret(std::string_view left, std::string_view right) {
 }  // namespace
 
 Greeter::Greeter(Context& context, Router& router, Pipeline& pipeline, Link& link, History& history, Sessions& sessions,
-                 const SessionTable& table)
-    : context_(context), pipeline_(pipeline), link_(link), history_(history), sessions_(sessions), table_(table) {
+                 const SessionTable& table, const JobTable& jobs)
+    : context_(context),
+      pipeline_(pipeline),
+      link_(link),
+      history_(history),
+      sessions_(sessions),
+      table_(table),
+      jobs_(jobs) {
   router.on(*this, &Greeter::hello);
 }
 
@@ -126,10 +133,11 @@ bool Greeter::plan_move(Draft& draft, const wire::Resume& resume, std::optional<
     update_session(draft, resume.session, *detail);
   }
   for (const Record& record : draft.owned_by(resume.session)) {
-    if (has_handle(record) && !std::ranges::binary_search(resume.locks, handle_of(record))) {
+    if (record.kind() == Kind::kLock && !std::ranges::binary_search(resume.locks, handle_of(record))) {
       draft.erase(record, author);
     }
   }
+  drop_claims(draft, jobs_, resume.session, resume.locks, author);
   return true;
 }
 
@@ -183,8 +191,9 @@ void Greeter::welcome(Request& request, bool resumed, bool rewound) {
   // The heartbeat has yet to quicken for a new session with a short timeout. No lease is better than one about to end.
   if (!resumed && reply.lease_ms < reply.session_timeout_ms / 2) reply.lease_ms = 0;
   for (const Record& record : context_.replica.records().owned_by(session.id)) {
-    if (has_handle(record)) reply.locks.push_back(handle_of(record));
+    if (record.kind() == Kind::kLock) reply.locks.push_back(handle_of(record));
   }
+  for (const auto& [name, of] : jobs_.claims_of(session.id)) reply.locks.push_back(name.second);
   request.reply_with([reply = std::move(reply), secret = session.detail.secret] {
     wire::HelloReply with_secret = reply;
     with_secret.secret = secret;

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "agent/core/history.h"
+#include "agent/core/jobs/job_table.h"
 #include "agent/core/sessions.h"
 
 namespace muster::core {
@@ -13,7 +14,7 @@ namespace muster::core {
 class Greeter {
  public:
   Greeter(Context& context, Router& router, Pipeline& pipeline, Link& link, History& history, Sessions& sessions,
-          const SessionTable& table);
+          const SessionTable& table, const JobTable& jobs);
 
  private:
   struct Resumption {
@@ -40,6 +41,7 @@ class Greeter {
   History& history_;
   Sessions& sessions_;
   const SessionTable& table_;
+  const JobTable& jobs_;
 };
 
 }  // namespace muster::core

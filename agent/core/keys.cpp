@@ -132,7 +132,7 @@ class Keys::Transaction final : public RequestOperation {
     if (contender != nullptr && contender->held) {
       return draft.get(Kind::kLock, contender->record.key()) == contender->record;
     }
-    draft.depend({Dependency::On::kPrefix, Kind::kLock, lock_prefix(condition.key)});
+    draft.depend(Dependency::On::kPrefix, Kind::kLock, lock_prefix(condition.key));
     return false;
   }
 

@@ -1,6 +1,6 @@
 #include "agent/core/layout.h"
 
-#include <fmt/core.h>
+#include <fmt/compile.h>
 
 #include <charconv>
 #include <nlohmann/json.hpp>
@@ -12,7 +12,9 @@ constexpr std::size_t kIdDigits = 16;
 
 }  // namespace
 
-std::string session_key(SessionId session) { return fmt::format("{:016x}", static_cast<std::uint64_t>(session)); }
+std::string session_key(SessionId session) {
+  return fmt::format(FMT_COMPILE("{:016x}"), static_cast<std::uint64_t>(session));
+}
 
 Record make_session_record(SessionId session, const SessionDetail& detail, AuthorPtr author) {
   const nlohmann::json json{{"agent", detail.agent},
@@ -36,7 +38,8 @@ SessionDetail session_detail(const Record& record) {
 std::string lock_prefix(std::string_view lock) { return std::string(lock) + ' '; }
 
 std::string lock_record_key(std::string_view lock, SessionId session, wire::LockHandle handle) {
-  return fmt::format("{}{}{:016x}", lock_prefix(lock), session_key(session), static_cast<std::uint64_t>(handle));
+  return fmt::format(FMT_COMPILE("{}{}{:016x}"), lock_prefix(lock), session_key(session),
+                     static_cast<std::uint64_t>(handle));
 }
 
 std::string lock_detail(std::int64_t limit) { return fmt::format(R"({{"limit":{}}})", limit); }

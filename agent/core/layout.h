@@ -28,8 +28,6 @@ std::string lock_prefix(std::string_view lock);
 std::string lock_record_key(std::string_view lock, SessionId session, wire::LockHandle handle);
 std::string lock_detail(std::int64_t limit);
 std::string_view lock_of(const Record& record);
-/// A lock's record and a task's claim both end with the handle that their client knows them by.
-inline bool has_handle(const Record& record) { return record.kind() == Kind::kLock || record.kind() == Kind::kClaim; }
 wire::LockHandle handle_of(const Record& record);
 std::int64_t limit_of(const Record& record);
 

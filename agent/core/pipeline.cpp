@@ -119,7 +119,7 @@ void Pipeline::settle(Revision first, std::int64_t time_ms) {
   conflicts_ = 0;
   auto change = batch.append.changes.begin();
   for (const Planned& planned : batch.planned) {
-    for (std::size_t count = 0; count < planned.changes; ++count, ++change) {
+    for (std::size_t count = 0; count < planned.transaction.changes; ++count, ++change) {
       change->record.stamp(first++, time_ms);
       context_.replica.apply(*change);
     }
@@ -138,7 +138,7 @@ void Pipeline::caught_up() {
       if (stale && planned.operation->mode == Operation::Mode::kWrite) {
         Draft draft(context_.replica);
         planned.operation->plan(draft);
-        if (draft.end_transaction() > 0) break;
+        if (draft.end_transaction().writes) break;
       }
       std::exchange(planned.operation, nullptr)->finish();
     }
@@ -157,9 +157,9 @@ void Pipeline::abandon() {
   if (!batch_) return;
   std::vector<Planned> planned = take_batch().planned;
   // A write with no changes is not tried again either, or it could take effect after a later one that did commit.
-  for (auto& [operation, changes] : planned) {
+  for (auto& [operation, transaction] : planned) {
     if (!operation || operation->mode != Operation::Mode::kWrite || operation->deadline == kNever) continue;
-    std::exchange(operation, nullptr)->fail(changes > 0 ? unknown_outcome() : no_answer(context_, problem_));
+    std::exchange(operation, nullptr)->fail(transaction.writes ? unknown_outcome() : no_answer(context_, problem_));
   }
   requeue(std::move(planned));
 }
@@ -189,8 +189,8 @@ void Pipeline::watch_deadline(Instant deadline) {
 void Pipeline::expire() {
   expiry_at_ = kNever;
   if (batch_) {
-    for (auto& [operation, changes] : batch_->planned) {
-      if (operation && expire(*operation, changes > 0)) operation.reset();
+    for (auto& [operation, transaction] : batch_->planned) {
+      if (operation && expire(*operation, transaction.writes)) operation.reset();
     }
   }
   // Failing an operation can submit another, which must stay behind these.

@@ -26,7 +26,7 @@ class Operation {
 
   /// Works out the changes. It runs again after each conflict, so it must affect nothing but the draft and its result.
   virtual void plan(Draft& /*draft*/) {}
-  /// The last plan is committed and was current, and the replica stands exactly after it.
+  /// The last plan is committed and was current, and the replica stands exactly after its transaction.
   virtual void finish() {}
   virtual void fail(const Error& /*error*/) {}
 
@@ -93,7 +93,7 @@ class Pipeline {
  private:
   struct Planned {
     std::unique_ptr<Operation> operation;  ///< Null once it has been answered.
-    std::size_t changes = 0;
+    Draft::Transaction transaction;
   };
   struct Batch {
     std::vector<Planned> planned;

@@ -29,10 +29,10 @@ enum class Kind : std::uint8_t {
   kLock = 2,
   /// Key: "rewound". History before its revision is void.
   kMarker = 3,
-  // Jobs, their tasks, workers' claims on those, and the parts that they stage: see jobs/job_layout.h.
+  // Jobs, notes of their tasks' states, the sessions that work on them, and staged parts: see jobs/job_layout.h.
   kJob = 4,
-  kTask = 5,
-  kClaim = 6,
+  kNote = 5,
+  kWorker = 6,
   kPart = 7,
 };
 

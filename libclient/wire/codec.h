@@ -167,7 +167,8 @@ bool decode_fields(const Value& in, T& value, Mismatch& mismatch) {
     if (key->type != Value::Type::kBytes) continue;
     bool fits = true;
     T::fields(value, [&](std::string_view name, auto&& field) {
-      if (name != key->text()) return;
+      // The first byte tells most names apart, and spares a call.
+      if (name.size() != key->size || name[0] != key->bytes[0] || name != key->text()) return;
       fits = decode(*key->next(), field, mismatch);
       if (!fits && mismatch.field.empty()) mismatch.field = name;
     });

@@ -28,10 +28,50 @@ bool is_loaded_key(const core::Record& record) {
   return record.kind() == Kind::kData && wire::within(record.key(), kJobRoot);
 }
 
-bool is_exhausted(const core::Record& task, const wire::JobInfo& job, const Moment& moment) {
-  const core::StoredTask stored = core::stored_task(task);
-  return !stored.done && stored.attempts - stored.forgiven >= job.max_attempts &&
-         records_of(moment, Kind::kClaim, task.key()).empty();
+/// A task as the records have it.
+struct TaskState {
+  std::string_view text;
+  core::StoredTask stored;
+  core::Record note;
+  bool running = false;
+
+  bool exhausted(const wire::JobInfo& job) const {
+    return !stored.done && !running && stored.attempts - stored.forgiven >= job.max_attempts;
+  }
+};
+
+/// Empty once the job has ended. It goes by attempts, where the agent goes by revisions.
+std::vector<TaskState> tasks_at(const Moment& moment, wire::JobId job) {
+  std::vector<TaskState> tasks;
+  for (const core::Record& record : records_of(moment, Kind::kJob)) {
+    const core::StoredJob stored = core::stored_job(record);
+    if (stored.info.job != job || stored.info.state >= JobState::kFinished) continue;
+    tasks.push_back({stored.spec});
+    if (stored.info.state == JobState::kPending) continue;
+    for (const core::Record& part : records_of(moment, Kind::kPart, core::task_prefix(job, 0))) {
+      for (const core::StoredRow& row : core::stored_rows(part)) tasks.push_back({row.value});
+    }
+  }
+  const auto rank = [](const core::StoredTask& task) { return std::pair(task.attempts, !task.claimed()); };
+  for (const core::Record& note : records_of(moment, Kind::kNote, core::job_prefix(job))) {
+    for (const core::StoredTask& stored : core::stored_tasks(note)) {
+      if (tasks.empty() || rank(stored) <= rank(tasks.at(stored.index).stored)) continue;
+      const core::Record worker = moment.find(Kind::kWorker, core::worker_key(job, stored.session));
+      tasks[stored.index] = {tasks[stored.index].text, stored, note, worker && worker.revision() < note.revision()};
+    }
+  }
+  return tasks;
+}
+
+std::string name_of(const wire::Attempt& of) { return core::task_prefix(of.job, of.task); }
+
+/// Finds the attempt at a task whose claim, or whose successful end, is in a note.
+auto find_attempt(auto& attempts, std::size_t task, const core::Record& note,
+                  core::Record JobChecks::Attempt::* which) {
+  const auto found = std::ranges::find_if(attempts, [&](const JobChecks::Attempt& attempt) {
+    return note && attempt.*which == note && std::cmp_equal(attempt.of.task, task);
+  });
+  return found == attempts.end() ? nullptr : &*found;
 }
 
 }  // namespace
@@ -44,24 +84,27 @@ std::optional<wire::JobInfo> job_at(const Moment& moment, wire::JobId job) {
 }
 
 JobChecks::Attempt& JobChecks::claimed(const wire::ClaimReply& reply) {
-  const Moment& moment = world_.ledger.at(reply.at);
-  const std::string key = core::task_key(reply.of.job, reply.of.task);
-  const std::vector<core::Record> claims = records_of(moment, Kind::kClaim, key);
-  if (claims.empty() || std::ranges::count(attempts_, claims.front(), &Attempt::claim) > 0) {
-    throw Violation("J3 claims", "the task {} was handed out with no claim of its own", key);
+  const std::vector<TaskState> tasks = tasks_at(world_.ledger.at(reply.at), reply.of.job);
+  const TaskState task = reply.of.task < std::ssize(tasks) ? tasks[reply.of.task] : TaskState{};
+  if (!task.running || find_attempt(attempts_, reply.of.task, task.note, &Attempt::claim) != nullptr) {
+    throw Violation("J3 claims", "the task {} was handed out with no claim of its own", name_of(reply.of));
   }
-  const core::StoredTask task = core::stored_task(moment.find(Kind::kTask, key));
-  if (task.attempts != reply.of.attempt || task.text != reply.text) {
-    throw Violation("J3 claims", "the task {} is not as its worker was told", key);
+  if (task.stored.attempts != reply.of.attempt || task.text != reply.text) {
+    throw Violation("J3 claims", "the task {} is not as its worker was told", name_of(reply.of));
   }
   if (reply.of.attempt > 1) world_.scheduler.count("retried tasks");
-  return attempts_.emplace_back(Attempt{reply.of, claims.front()});
+  return attempts_.emplace_back(Attempt{reply.of, task.note});
 }
 
 void JobChecks::finished(const Attempt& attempt) const {
   if (!attempt.done && world_.ledger.rewinds() == 0) {
-    throw Violation("J3 truth", "the worker of {} was told that it had finished", attempt.claim.key());
+    throw Violation("J3 truth", "the worker of {} was told that it had finished", name_of(attempt.of));
   }
+}
+
+bool JobChecks::stands(const Attempt& attempt) const {
+  const std::vector<TaskState> tasks = tasks_at(world_.ledger.head(), attempt.of.job);
+  return !tasks.empty() && tasks.at(attempt.of.task).running && tasks[attempt.of.task].note == attempt.claim;
 }
 
 void JobChecks::committed(const Moment& before, const Moment& after) {
@@ -72,6 +115,7 @@ void JobChecks::committed(const Moment& before, const Moment& after) {
     const core::Record& record = event.record;
     if (event.action == core::Action::kDelete) {
       if (is_loaded_key(record) && record.owner() == core::SessionId{}) loaded = &event;
+      if (record.kind() == Kind::kNote) check_outdated(record, before, after);
       const core::Record job = record.kind() == Kind::kJob ? before.find(Kind::kJob, record.key()) : core::Record{};
       if (job && (core::stored_job(job).info.state < JobState::kFinished || !world_.scenario.has(Fault::kClockJump))) {
         throw Violation("J2 kept", "the job {} was forgotten", record.key());
@@ -79,8 +123,7 @@ void JobChecks::committed(const Moment& before, const Moment& after) {
       continue;
     }
     if (is_loaded_key(record) && record.value() != kPlainValue) loaded = &event;
-    if (record.kind() == Kind::kClaim) check_claim(record, before, after);
-    if (record.kind() == Kind::kTask) check_task(record, before, after);
+    if (record.kind() == Kind::kNote) check_note(record, before, after);
     if (record.kind() != Kind::kJob) continue;
 
     const wire::JobInfo job = core::stored_job(record).info;
@@ -91,32 +134,43 @@ void JobChecks::committed(const Moment& before, const Moment& after) {
   if (loaded != nullptr && !commits) throw Violation("J4 all or nothing", "{} is in no commit", render(*loaded));
 }
 
-void JobChecks::check_claim(const core::Record& claim, const Moment& before, const Moment& after) const {
-  const std::string key = core::task_key(core::job_of(claim), core::task_of(claim));
-  const core::Record task = before.find(Kind::kTask, key);
-  if (!task || records_of(after, Kind::kClaim, key).size() != 1 ||
-      is_exhausted(task, *job_at(before, core::job_of(claim)), before) ||
-      core::stored_task(after.find(Kind::kTask, key)).attempts != core::stored_task(task).attempts + 1) {
-    throw Violation("J3 claims", "the task {} was not there to be claimed", key);
+void JobChecks::check_note(const core::Record& note, const Moment& before, const Moment& after) {
+  const wire::JobId job = core::job_of(note);
+  std::vector<TaskState> tasks = tasks_at(before, job);
+  const std::vector<core::StoredTask> entries = core::stored_tasks(note);
+  if (entries.size() > 1) world_.scheduler.count("notes of several tasks");
+  for (const core::StoredTask& entry : entries) {
+    const std::string name = name_of({job, entry.index});
+    if (entry.index >= std::ssize(tasks)) throw Violation("J3 claims", "there is no task {}", name);
+    const TaskState was = std::exchange(tasks[entry.index], {.stored = entry, .running = entry.claimed()});
+    if (was.stored.done) throw Violation("J1", "the finished task {} is redone", name);
+    const bool follows = entry.claimed() ? !was.running && !was.exhausted(*job_at(before, job)) : was.running;
+    if (!follows || entry.attempts != was.stored.attempts + (entry.claimed() ? 1 : 0)) {
+      throw Violation("J3 claims", "the task {} was not there to be {}", name, entry.claimed() ? "claimed" : "ended");
+    }
+    if (!entry.done) continue;
+
+    Attempt* winner = find_attempt(attempts_, entry.index, was.note, &Attempt::claim);
+    if (winner == nullptr || !winner->report) {
+      throw Violation("J3 late reports", "the task {} was finished, but not by its worker", name);
+    }
+    winner->done = note;
+    if (entry.index > 0) continue;
+    const std::vector<TaskState> planned = tasks_at(after, job);
+    if (std::ssize(planned) != job_at(after, job)->tasks + 1 ||
+        !std::ranges::equal(std::span(planned).subspan(1), winner->staged.tasks, {}, &TaskState::text,
+                            &wire::TaskText::text)) {
+      throw Violation("J3 plan", "the tasks of {} are not what its planner staged", name);
+    }
   }
 }
 
-void JobChecks::check_task(const core::Record& task, const Moment& before, const Moment& after) {
-  const core::Record earlier = before.find(Kind::kTask, task.key());
-  if (earlier && core::stored_task(earlier).done) throw Violation("J1", "the finished task {} is redone", task.key());
-  if (!core::stored_task(task).done) return;
-
-  const std::vector<core::Record> claims = records_of(before, Kind::kClaim, task.key());
-  const auto winner = claims.empty() ? attempts_.end() : std::ranges::find(attempts_, claims.front(), &Attempt::claim);
-  if (winner == attempts_.end() || !winner->report) {
-    throw Violation("J3 late reports", "the task {} was finished, but not by its worker", task.key());
-  }
-  winner->done = task;
-  if (winner->of.task > 0) return;
-  const std::vector<core::Record> tasks = records_of(after, Kind::kTask, core::job_prefix(winner->of.job));
-  const auto text_of = [](const core::Record& record) { return core::stored_task(record).text; };
-  if (!std::ranges::equal(std::span(tasks).subspan(1), winner->staged.tasks, {}, text_of, &wire::TaskText::text)) {
-    throw Violation("J3 plan", "the tasks of {} are not what its planner staged", task.key());
+void JobChecks::check_outdated(const core::Record& note, const Moment& before, const Moment& after) const {
+  const std::vector<TaskState> tasks = tasks_at(after, core::job_of(note));
+  if (tasks.empty()) return;
+  world_.scheduler.count("outdated notes dropped");
+  if (!std::ranges::equal(tasks, tasks_at(before, core::job_of(note)), {}, &TaskState::note, &TaskState::note)) {
+    throw Violation("J1", "the note {} was dropped, though a task's state is in it", note.key());
   }
 }
 
@@ -127,9 +181,8 @@ void JobChecks::check_submission(const wire::JobInfo& job, const Moment& before,
     if (other.state != JobState::kCancelled) throw Violation("J2 labels", "two jobs are named '{}'", job.label);
     world_.scheduler.count("reused labels");
   }
-  const core::Record pending = after.find(Kind::kTask, core::task_key(job.job, 0));
-  if (job.state != JobState::kPending || !pending) throw Violation("J1 moves", "'{}' starts wrongly", job.label);
-  origins_[job.job] = {std::string(core::stored_task(pending).text), world_.scheduler.now()};
+  if (job.state != JobState::kPending) throw Violation("J1 moves", "'{}' starts wrongly", job.label);
+  origins_[job.job] = {std::string(tasks_at(after, job.job).at(0).text), world_.scheduler.now()};
 }
 
 void JobChecks::check_move(const wire::JobInfo& job, JobState from, const Moment& before, const Moment& after) {
@@ -139,7 +192,7 @@ void JobChecks::check_move(const wire::JobInfo& job, JobState from, const Moment
   if (job.state == JobState::kCommitted) check_commit(job, before, after);
   if (job.state < JobState::kFinished) return;
 
-  for (const Kind kind : {Kind::kTask, Kind::kClaim, Kind::kPart}) {
+  for (const Kind kind : {Kind::kNote, Kind::kWorker, Kind::kPart}) {
     if (!records_of(after, kind, core::job_prefix(job.job)).empty()) {
       throw Violation("J4 nothing left", "'{}' has ended, and still has records", job.label);
     }
@@ -158,9 +211,10 @@ std::optional<JobChecks::Outcome> JobChecks::outcome_of(const wire::JobInfo& job
       if (record.owner() == core::SessionId{}) outcome.changes[std::string(record.key())];
     }
   }
-  for (const core::Record& task : records_of(moment, Kind::kTask, core::job_prefix(job.job))) {
-    const auto winner = std::ranges::find(attempts_, task, &Attempt::done);
-    if (winner == attempts_.end()) return std::nullopt;
+  const std::vector<TaskState> tasks = tasks_at(moment, job.job);
+  for (std::size_t index = 0; index < tasks.size(); ++index) {
+    const Attempt* winner = find_attempt(attempts_, index, tasks[index].note, &Attempt::done);
+    if (winner == nullptr) return std::nullopt;
     outcome.good += winner->report->good;
     outcome.bad += winner->report->bad;
     for (const wire::Row& row : winner->staged.rows) {
@@ -208,13 +262,10 @@ bool JobChecks::has_cause(const wire::JobInfo& job, const Moment& before) const 
   if (job.cause == wire::Cause::kQuality) return outcome && outcome->poor;
   if (outcome) return job.cause == wire::Cause::kLoading && outcome->breaks_ownership;
 
-  return std::ranges::any_of(records_of(before, Kind::kTask, core::job_prefix(job.job)), [&](const core::Record& task) {
-    const auto gave_up = [&](const Attempt& attempt) {
-      return attempt.failed_fatally && attempt.claim.key().starts_with(task.key()) &&
-             before.find(Kind::kClaim, attempt.claim.key()) == attempt.claim;
-    };
-    return (core::task_of(task) == 0) == (job.cause == wire::Cause::kPlanning) &&
-           (is_exhausted(task, job, before) || std::ranges::any_of(attempts_, gave_up));
+  return std::ranges::any_of(tasks_at(before, job.job), [&](const TaskState& task) {
+    const Attempt* attempt = find_attempt(attempts_, task.stored.index, task.note, &Attempt::claim);
+    const bool gave_up = task.running && attempt != nullptr && attempt->failed_fatally;
+    return (task.stored.index == 0) == (job.cause == wire::Cause::kPlanning) && (task.exhausted(job) || gave_up);
   });
 }
 

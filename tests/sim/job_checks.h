@@ -18,17 +18,19 @@ class JobChecks final : public Check {
   /// One claim that reached its worker, and what the worker did with it.
   struct Attempt {
     wire::Attempt of;
-    core::Record claim;
+    core::Record claim;  ///< The note that has it.
     wire::Stage staged;
     std::optional<wire::FinishTask> report;
     bool failed_fatally = false;
-    core::Record done;  ///< The task's record, if this attempt finished it.
+    core::Record done;  ///< The note that has its end, if it finished the task.
   };
 
   explicit JobChecks(World& world) : world_(world) { world.add(*this); }
 
   Attempt& claimed(const wire::ClaimReply& reply);
   void finished(const Attempt& attempt) const;
+  /// Whether its claim stands at the head of the log.
+  bool stands(const Attempt& attempt) const;
   void cancelling(const std::string& label) { cancelled_labels_.push_back(label); }
   /// The spec that the job was created with.
   const std::string& spec_of(wire::JobId job) const { return origins_.at(job).spec; }
@@ -50,8 +52,8 @@ class JobChecks final : public Check {
     bool breaks_ownership = false;
   };
 
-  void check_claim(const core::Record& claim, const Moment& before, const Moment& after) const;
-  void check_task(const core::Record& task, const Moment& before, const Moment& after);
+  void check_note(const core::Record& note, const Moment& before, const Moment& after);
+  void check_outdated(const core::Record& note, const Moment& before, const Moment& after) const;
   void check_submission(const wire::JobInfo& job, const Moment& before, const Moment& after);
   void check_move(const wire::JobInfo& job, wire::JobState from, const Moment& before, const Moment& after);
   void check_commit(const wire::JobInfo& job, const Moment& before, const Moment& after) const;

@@ -3,10 +3,18 @@
 namespace muster::sim {
 
 void JobWorkers::start(ClientProcess& client, wire::JobId job) {
-  Worker& worker = workers_.emplace_back(Worker{client});
-  worker.handle =
-      client.session().tasks().open({.type = std::string(kJobType), .job = job}, [this, &worker] { move_on(worker); });
-  claim(worker);
+  for (int count = in_step_ ? 3 : 1; count > 0; --count) {
+    Worker& worker = workers_.emplace_back(Worker{client});
+    worker.handle = client.session().tasks().open({.type = std::string(kJobType), .job = job},
+                                                  [this, &worker] { move_on(worker); });
+    claim(worker);
+  }
+}
+
+Duration JobWorkers::pause_up_to(Duration longest) {
+  constexpr Duration kStep = 200ms;
+  const Duration pause = world_.random.up_to(longest);
+  return in_step_ ? pause / kStep * kStep + kStep - world_.scheduler.now().time_since_epoch() % kStep : pause;
 }
 
 void JobWorkers::wind_down(ClientProcess& client) {
@@ -28,7 +36,7 @@ void JobWorkers::claim(Worker& worker) {
 }
 
 void JobWorkers::proceed(Worker& worker, void (JobWorkers::*step)(Worker&)) {
-  const Duration pause = world_.random.up_to(misbehaves(6) ? 2 * worker.client.timeout : 200ms);
+  const Duration pause = pause_up_to(misbehaves(6) ? 2 * worker.client.timeout : 200ms);
   worker.client.later(pause, [this, &worker, step, attempt = worker.attempt] {
     if (attempt != nullptr && worker.attempt == attempt) (this->*step)(worker);
   });
@@ -38,7 +46,7 @@ wire::Stage JobWorkers::make_batch(const JobChecks::Attempt& attempt) {
   Random& random = world_.random;
   const std::string mark = fmt::format("{}@{}", attempt.of.task, attempt.claim.revision());
   wire::Stage batch;
-  for (std::size_t left = random.below(4); left > 0; --left) {
+  for (std::size_t left = random.below(in_step_ ? 10 : 4); left > 0; --left) {
     const std::string text = fmt::format("{}.{}", mark, random.below(1000));
     if (attempt.of.task == 0) {
       batch.tasks.push_back({text});
@@ -107,13 +115,13 @@ void JobWorkers::move_on(Worker& worker) {
   const JobChecks::Attempt* attempt = std::exchange(worker.attempt, nullptr);
   if (attempt == nullptr) return;
   ClientProcess& client = worker.client;
-  client.later(world_.random.up_to(100ms), [this, &worker] { claim(worker); });
+  client.later(pause_up_to(100ms), [this, &worker] { claim(worker); });
   if (misbehaves(3)) client.later(world_.random.up_to(1s), [this, &client, attempt] { report_late(client, *attempt); });
 }
 
 /// The library would not send these, but a client in another language might.
 void JobWorkers::report_late(ClientProcess& client, const JobChecks::Attempt& attempt) {
-  if (world_.scenario.has(Fault::kRewind) || world_.ledger.head().find(core::Kind::kClaim, attempt.claim.key())) return;
+  if (world_.scenario.has(Fault::kRewind) || checks_.stands(attempt)) return;
   client::Session& session = client.session();
   const client::Time deadline = session.now() + 1s;
   wire::Stage late{.of = attempt.of};

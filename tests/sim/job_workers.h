@@ -9,7 +9,7 @@ inline constexpr std::string_view kJobType = "load";
 
 class JobWorkers {
  public:
-  JobWorkers(World& world, JobChecks& checks) : world_(world), checks_(checks) {}
+  JobWorkers(World& world, JobChecks& checks) : world_(world), checks_(checks), in_step_(world.random.one_in(3)) {}
 
   /// With `job`, the worker takes only that job's tasks, and stops when there can be no more.
   void start(ClientProcess& client, wire::JobId job = {});
@@ -22,6 +22,7 @@ class JobWorkers {
     JobChecks::Attempt* attempt = nullptr;
   };
 
+  Duration pause_up_to(Duration longest);
   void claim(Worker& worker);
   /// Goes on after a pause, unless the attempt is over by then.
   void proceed(Worker& worker, void (JobWorkers::*step)(Worker&));
@@ -35,6 +36,7 @@ class JobWorkers {
 
   World& world_;
   JobChecks& checks_;
+  bool in_step_;  ///< Whether workers come in teams that act at the same instants, and so share batches.
   std::deque<Worker> workers_;
   bool winding_down_ = false;
 };

@@ -1,12 +1,122 @@
-#include "libclient/wire/job_messages.h"
+#include <set>
+
+#include "agent/core/jobs/job_layout.h"
 #include "tests/unit/core_fixture.h"
 
 namespace muster::core {
 namespace {
 
+using testing::Each;
 using testing::HasSubstr;
+using testing::Not;
+using testing::SizeIs;
 
-using CoreJobs = CoreTest;
+class CoreJobs : public CoreTest {
+ protected:
+  static wire::Claim claim(int handle) { return {wire::LockHandle{handle}, "type", {}, /*wait_ms=*/0}; }
+  wire::FinishTask finish(int task, int attempt = 1) const { return {{job_, task, attempt}}; }
+  static std::size_t notes(const Node& node) { return node.agent->replica().records().with_prefix(Kind::kNote).size(); }
+
+  /// Submits a job, and plans that many tasks.
+  void plan(Node& node, std::size_t tasks) {
+    Client& planner = connect(node);
+    planner.ask(wire::SubmitJob{"label", "type"});
+    job_ = stored_job(node.agent->replica().records().first_from(Kind::kJob, {})).info.job;
+    planner.ask(claim(1));
+    planner.ask(wire::Stage{.of = {job_, 0, 1}, .tasks = std::vector<wire::TaskText>(tasks, {"text"})});
+    planner.ask(wire::FinishTask{{job_, 0, 1}, /*parts=*/1});
+  }
+
+  wire::JobId job_{};
+};
+
+TEST_F(CoreJobs, TasksThatStartOrEndTogetherShareEventsAndANewAgentReadsThemBack) {
+  constexpr int kTasks = 10'000;
+  Node& node = start();
+  plan(node, kTasks);
+  const Revision planned = store_.head();
+  Client& worker = connect(node);
+  for (int handle = 1; handle <= kTasks; ++handle) worker.send(claim(handle));
+  EXPECT_THAT(worker.heard(), testing::AllOf(SizeIs(kTasks), Each(HasSubstr("attempt=1"))));
+  for (int task = 1; task <= kTasks; task += 2) worker.send(finish(task));
+  EXPECT_THAT(worker.heard(), SizeIs(kTasks / 2));
+  EXPECT_LT(store_.head() - planned, kTasks / 20);
+
+  EXPECT_THAT(connect(start()).ask(wire::ShowJob{"label"}), HasSubstr("tasks_done=5000 tasks_running=5000"));
+  worker.close();
+  run();
+  Client& heir = connect(start());
+  EXPECT_THAT(heir.ask(claim(1)), HasSubstr("task=2 attempt=2"));
+  EXPECT_THAT(heir.ask(finish(4)), HasSubstr("cancelled"));
+}
+
+TEST_F(CoreJobs, AgentsThatClaimAtOnceNeverGiveOutTheSameTask) {
+  Node& first = start();
+  plan(first, 30);
+  Client* workers[] = {&connect(first), &connect(start())};
+  for (Client* worker : workers) {
+    for (int handle = 1; handle <= 20; ++handle) worker->send(claim(handle));
+  }
+  pass(1s);
+  std::multiset<std::string> tasks;
+  for (Client* worker : workers) {
+    for (const std::string& line : worker->heard()) {
+      if (const std::size_t at = line.find("task="); at != std::string::npos) {
+        tasks.insert(line.substr(at, line.find(' ', at) - at));
+      }
+    }
+  }
+  EXPECT_THAT(tasks, SizeIs(30));
+  EXPECT_EQ(std::ranges::adjacent_find(tasks), tasks.end());
+}
+
+TEST_F(CoreJobs, ReportsInOneBatchSeeEachOther) {
+  Node& node = start();
+  plan(node, 3);
+  Client& worker = connect(node);
+  for (const int handle : {1, 2, 3}) worker.ask(claim(handle));
+  worker.send(finish(1));
+  worker.send(finish(2));
+  worker.send(finish(2));
+  worker.send(wire::FailTask{{job_, 2, 1}});
+  worker.send(wire::CancelJob{"label"});
+  worker.send(finish(3));
+  Lines answers = worker.heard();
+  std::erase_if(answers, [](const std::string& line) { return line.starts_with("revoked"); });
+  const auto refused = HasSubstr("cancelled");
+  EXPECT_THAT(answers,
+              testing::ElementsAre(Not(refused), Not(refused), Not(refused), refused, HasSubstr("CANCELLED"), refused));
+  EXPECT_EQ(notes(node), 0);
+}
+
+TEST_F(CoreJobs, ResumingWithoutAClaimDoesNotUndoItsFinishOnTheOldAgent) {
+  Node& old = start();
+  plan(old, 2);
+  Client& worker = connect(old);
+  worker.ask(claim(1));
+  Node& next = start();
+  next.reach = Reach::kSlow;
+  Client& resumed = dial(next);
+  resumed.send(worker.resumption());
+  serve(next);
+  worker.ask(finish(1));
+  next.reach = Reach::kFine;
+  run();
+  EXPECT_THAT(resumed.ask(wire::ShowJob{"label"}), HasSubstr("tasks_done=1"));
+}
+
+TEST_F(CoreJobs, ATaskThatIsGivenBackAgainAndAgainLeavesFewNotes) {
+  Node& node = start();
+  plan(node, 1);
+  Client& worker = connect(node);
+  for (int round = 0; round < 100; ++round) {
+    worker.ask(claim(1));
+    worker.ask(wire::Unclaim{wire::LockHandle{1}});
+  }
+  pass(3s);
+  EXPECT_EQ(notes(node), 2);
+  EXPECT_THAT(connect(start()).ask(claim(1)), HasSubstr("attempt=101"));
+}
 
 TEST_F(CoreJobs, AClaimWhoseCommitWasPrunedBeforeItsAgentSawItStillReachesItsWorker) {
   Client& submitter = connect(start({.event_retention = 100ms}));

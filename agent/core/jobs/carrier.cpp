@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "agent/core/jobs/attempts.h"
 #include "agent/core/jobs/transitions.h"
 
 namespace muster::core {
@@ -60,7 +61,7 @@ Instant Carrier::next_step(const Job& job, const Errand& errand) const {
   if (job.state() == JobState::kCommitted) return errand.in_charge ? context_.now + errand.poll : take_over;
   if (job.loaded()) return errand.in_charge ? context_.now : take_over + job.staged.rows * kTakeOverForEachRow;
   if (!job.exhausted.empty()) return context_.now;
-  return job.deadline + stagger;
+  return std::min(job.deadline + stagger, job.cluttered() ? take_over : kNever);
 }
 
 void Carrier::step(JobId id) {
@@ -100,6 +101,8 @@ void Carrier::plan(Draft& draft, JobId id, bool visible) const {
     cancel_job(draft, *job, index == 0 ? wire::Cause::kPlanning : wire::Cause::kLoading, last_error(*job, index));
   } else if (job->loaded()) {
     commit_job(draft, *job, context_.settings);
+  } else if (job->cluttered()) {
+    drop_outdated_notes(draft, *job);
   }
 }
 

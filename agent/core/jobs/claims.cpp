@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "agent/core/jobs/attempts.h"
 #include "libclient/wire/path.h"
 
 namespace muster::core {
@@ -30,15 +31,15 @@ class Claims::ClaimOperation final : public Operation {
     refusal_.reset();
     if (!waiter_->request) return;
     for (const Job* job : claims_.jobs_for(*waiter_)) {
+      if (draft.get(Kind::kJob, job->record.key()) != job->record) continue;
       std::int64_t& next = claims_.next_task_[job->id()];
       if (beaten) next = claims_.context_.make_id<std::int64_t>() % (job->stored.info.tasks + 1);
       auto index = job->ready.lower_bound(next);
       for (std::size_t left = job->ready.size(); left > 0; --left, ++index) {
         if (index == job->ready.end()) index = job->ready.begin();
-        const Record& record = job->tasks.at(*index).record;
-        if (draft.peek(Kind::kTask, record.key()) != record) continue;
+        if (!is_free(draft, *job, job->tasks[*index])) continue;
         next = *index + 1;
-        return take(draft, *job, *index);
+        return take(draft, *job, job->tasks[*index]);
       }
     }
   }
@@ -51,11 +52,11 @@ class Claims::ClaimOperation final : public Operation {
     } else if (taken_) {
       const Job& job = *claims_.table_.find(taken_->job);
       const Task& task = job.tasks.at(taken_->task);
-      waiter->request->reply_with(
-          [of = *taken_, label = job.stored.info.label, prefix = job.stored.info.prefix, record = task.record,
-           text = task.stored.text,
-           at = claims_.context_.replica.position()] { return wire::ClaimReply{of, label, prefix, text, at}; });
-      claims_.running_[{waiter->session->id, waiter->asked.handle}] = std::move(waiter->interest);
+      waiter->request->reply_with([of = *taken_, label = job.stored.info.label, prefix = job.stored.info.prefix,
+                                   source = task.source, text = task.text, at = claims_.context_.replica.position()] {
+        return wire::ClaimReply{of, label, prefix, text, at};
+      });
+      claims_.running_[waiter->name()] = std::move(waiter->interest);
       claims_.end_wait(waiter, std::nullopt);
     } else if (refusal_) {
       claims_.end_wait(waiter, refusal_);
@@ -77,29 +78,14 @@ class Claims::ClaimOperation final : public Operation {
   void stop_trying() { --claims_.lines_.at(waiter_->asked.type).trying; }
 
   bool stands(Draft& draft, const wire::Attempt& of) const {
-    const Record claim = draft.get(Kind::kClaim, claim_key(of.job, of.task, waiter_->asked.handle));
-    return claim && claim.owner() == waiter_->session->id;
+    const Job* job = claims_.table_.find(of.job);
+    const Task* task = job != nullptr ? job->find(of) : nullptr;
+    return task != nullptr && task->claim() == waiter_->name() && claim_stands(draft, *job, *task);
   }
 
-  void take(Draft& draft, const Job& job, std::int64_t index) {
-    const Session& session = *waiter_->session;
-    refusal_ = claims_.sessions_.enrol(draft, session);
-    if (refusal_) return;
-    const Task& task = job.tasks.at(index);
-    const StoredTask next{.text = task.stored.text,
-                          .attempts = task.stored.attempts + 1,
-                          .forgiven = task.stored.forgiven,
-                          .handle = waiter_->asked.handle};
-    if (task.stored.attempts > 0) {
-      for (const Record& part : draft.with_prefix(Kind::kPart, task.record.key())) draft.erase(part, session.author);
-    }
-    draft.put(make_task_record(job.id(), index, next, session.author), draft.get(Kind::kTask, task.record.key()));
-    draft.put(Record({.kind = Kind::kClaim,
-                      .key = claim_key(job.id(), index, next.handle),
-                      .owner = session.id,
-                      .author = session.author}),
-              {});
-    taken_ = wire::Attempt{job.id(), index, next.attempts};
+  void take(Draft& draft, const Job& job, const Task& task) {
+    refusal_ = claims_.sessions_.enrol(draft, *waiter_->session);
+    if (!refusal_) taken_ = begin_attempt(draft, job, task, waiter_->name(), waiter_->session->author);
   }
 
   Claims& claims_;
@@ -113,12 +99,15 @@ Claims::Claims(Context& context, Router& router, Pipeline& pipeline, Sessions& s
   router.on(*this, &Claims::claim);
   router.on(*this, &Claims::unclaim);
   table.listen([this](JobId id) { changed(id); });
+  table.listen_to_claims([this](ClaimName name, const Job& job) {
+    if (running_.erase(name) > 0 && !job.active()) revoke(name);
+  });
 }
 
 void Claims::claim(Request request, wire::Claim message) {
   const auto session = Sessions::owner(request.connection());
   if (!session) return request.fail(session.error());
-  const Name name{(*session)->id, message.handle};
+  const ClaimName name{(*session)->id, message.handle};
   if (message.handle <= wire::LockHandle{} || waiters_.contains(name) || running_.contains(name)) {
     return request.fail({Code::kInvalid, "claim: 'handle' must be above 0, and not in use"});
   }
@@ -223,7 +212,7 @@ void Claims::end_wait(const WaiterPtr& waiting, const std::optional<Error>& erro
   waiter->request.reset();
   waiter->patience.cancel();
   waiter->interest = {};
-  waiters_.erase({waiter->session->id, waiter->asked.handle});
+  waiters_.erase(waiter->name());
   const auto line = lines_.find(waiter->asked.type);
   if (line == lines_.end()) return;
   line->second.idle.erase(waiter->turn);
@@ -241,23 +230,20 @@ void Claims::give_back(std::shared_ptr<Session> session, wire::LockHandle handle
   pipeline_.submit(
       [this, session = std::move(session), handle](Draft& draft) {
         if (!sessions_.serves(draft, session->id)) return;
-        for (const Record& claim : draft.owned_by(session->id)) {
-          if (claim.kind() != Kind::kClaim || handle_of(claim) != handle) continue;
-          const Record record = draft.get(Kind::kTask, task_key(job_of(claim), task_of(claim)));
-          StoredTask task = stored_task(record);
-          ++task.forgiven;
-          draft.put(make_task_record(job_of(claim), task_of(claim), task, session->author), record);
-          draft.erase(claim, session->author);
-        }
+        const auto claim = table_.claims().find({session->id, handle});
+        if (claim == table_.claims().end()) return;
+        const Job& job = *table_.find(claim->second.job);
+        const Task& task = *job.find(claim->second);
+        StoredTask ended = task.stored.ended();
+        ++ended.forgiven;
+        if (claim_stands(draft, job, task)) end_attempt(draft, job, ended, session->author);
       },
       std::move(done));
 }
 
 void Claims::resumed(const std::shared_ptr<Session>& session) {
   drop_waiters(*session, Error{Code::kCancelled, "the session was resumed; claim again"});
-  for (const Record& record : context_.replica.records().owned_by(session->id)) {
-    if (record.kind() == Kind::kClaim) running_[{session->id, handle_of(record)}] = Share(context_.interest);
-  }
+  for (const auto& [name, of] : table_.claims_of(session->id)) running_[name] = Share(context_.interest);
 }
 
 void Claims::closed(Session& session) {
@@ -266,28 +252,18 @@ void Claims::closed(Session& session) {
                  running_.upper_bound({session.id, wire::LockHandle{INT64_MAX}}));
 }
 
-void Claims::revoke(const Name& name) {
+void Claims::revoke(const ClaimName& name) {
   const std::shared_ptr<Session> session = sessions_.find(name.first);
   if (!session || session->connection == nullptr) return;
   session->connection->send(
       [revoked = wire::Revoked{name.second}](std::string& out) { wire::write_notification(out, revoked); });
 }
 
-void Claims::applied(const Event& event, const Record& previous) {
-  if (event.record.kind() != Kind::kClaim || event.action != Action::kDelete) return;
-  const Name name{previous.owner(), handle_of(previous)};
-  // A cancellation changes the job's record before it takes the claims.
-  if (running_.erase(name) > 0 && !table_.find(job_of(previous))->active()) revoke(name);
-}
-
 void Claims::reloaded() {
-  absl::btree_set<Name> standing;
-  for (const Record& claim : context_.replica.records().with_prefix(Kind::kClaim)) {
-    standing.insert({claim.owner(), handle_of(claim)});
-  }
   absl::erase_if(running_, [&](const auto& entry) {
-    if (!standing.contains(entry.first)) revoke(entry.first);
-    return !standing.contains(entry.first);
+    const bool gone = !table_.claims().contains(entry.first);
+    if (gone) revoke(entry.first);
+    return gone;
   });
 }
 

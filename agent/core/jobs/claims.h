@@ -11,13 +11,10 @@
 
 namespace muster::core {
 
-/// A claim is a record that its worker's session owns, so the end of the session frees the task in the same
-/// transaction.
 class Claims final : public Observer, public SessionObserver {
  public:
   Claims(Context& context, Router& router, Pipeline& pipeline, Sessions& sessions, JobTable& table);
 
-  void applied(const Event& event, const Record& previous) override;
   void reloaded() override;
   void resumed(const std::shared_ptr<Session>& session) override;
   void detached(Session& session) override { drop_waiters(session, std::nullopt); }
@@ -28,6 +25,7 @@ class Claims final : public Observer, public SessionObserver {
 
   struct Waiter {
     explicit Waiter(Timers& timers) : patience(timers) {}
+    ClaimName name() const { return {session->id, asked.handle}; }
 
     std::shared_ptr<Session> session;
     wire::Claim asked;
@@ -38,7 +36,6 @@ class Claims final : public Observer, public SessionObserver {
     Share interest;
   };
   using WaiterPtr = std::shared_ptr<Waiter>;
-  using Name = std::pair<SessionId, wire::LockHandle>;
 
   /// The waiters for one type that are not in the pipeline, first come first, and how many are.
   struct Line {
@@ -58,7 +55,7 @@ class Claims final : public Observer, public SessionObserver {
   bool is_hopeless(const Waiter& waiter) const;
   void end_wait(const WaiterPtr& waiting, const std::optional<Error>& error);
   void drop_waiters(const Session& session, const std::optional<Error>& error);
-  void revoke(const Name& name);
+  void revoke(const ClaimName& name);
   void give_back(std::shared_ptr<Session> session, wire::LockHandle handle, std::function<void()> done = {});
 
   Context& context_;
@@ -66,13 +63,13 @@ class Claims final : public Observer, public SessionObserver {
   Sessions& sessions_;
   const JobTable& table_;
 
-  absl::btree_map<Name, WaiterPtr> waiters_;
+  absl::btree_map<ClaimName, WaiterPtr> waiters_;
   std::map<std::string, Line> lines_;
   std::uint64_t last_turn_ = 0;
   /// Where to look for a ready task, so that the claims of one batch do not step over each other's.
   absl::btree_map<JobId, std::int64_t> next_task_;
   /// One for each running task of a local worker, which wants to hear promptly of a cancellation.
-  absl::btree_map<Name, Share> running_;
+  absl::btree_map<ClaimName, Share> running_;
 };
 
 }  // namespace muster::core

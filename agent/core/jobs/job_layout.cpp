@@ -1,6 +1,6 @@
 #include "agent/core/jobs/job_layout.h"
 
-#include <fmt/core.h>
+#include <fmt/compile.h>
 #include <xxhash.h>
 
 #include <charconv>
@@ -12,6 +12,9 @@ namespace {
 
 constexpr std::size_t kJobDigits = 16;
 constexpr std::size_t kTaskDigits = 8;
+/// Agents that claim in one group at once conflict. Claims in different groups cannot share a note.
+constexpr std::int64_t kMostGroups = 256;
+constexpr std::int64_t kSmallestGroup = 4;
 
 template <class T>
 std::string packed(const T& value) {
@@ -21,15 +24,25 @@ std::string packed(const T& value) {
   return bytes;
 }
 
+/// Takes the first value off `bytes`, which are the record's.
 template <class T>
-T unpacked(const Record& record) {
-  wire::Parser parser(wire::kMaxReplyBytes, wire::kMaxReplyValues);
-  const wire::Parser::Parsed parsed = parser.parse(record.value());
+T unpack(wire::Parser& parser, std::string_view& bytes, const Record& record) {
+  const wire::Parser::Parsed parsed = parser.parse(bytes);
   T value;
   if (wire::Mismatch mismatch; parsed.value == nullptr || !wire::decode(*parsed.value, value, mismatch)) {
     throw std::runtime_error(fmt::format("the job record written at revision {} is damaged", record.revision()));
   }
+  bytes.remove_prefix(parsed.size);
   return value;
+}
+
+wire::Parser make_parser() { return {wire::kMaxReplyBytes, wire::kMaxReplyValues}; }
+
+template <class T>
+T unpacked(const Record& record) {
+  wire::Parser parser = make_parser();
+  std::string_view bytes = record.value();
+  return unpack<T>(parser, bytes, record);
 }
 
 std::int64_t from_hex(std::string_view digits) {
@@ -41,11 +54,21 @@ std::int64_t from_hex(std::string_view digits) {
 }  // namespace
 
 std::string label_prefix(std::string_view label) { return std::string(label) + ' '; }
-std::string job_prefix(JobId job) { return fmt::format("{:016x}", static_cast<std::uint64_t>(job)); }
-std::string task_key(JobId job, std::int64_t task) { return fmt::format("{}{:08x}", job_prefix(job), task); }
+std::string job_prefix(JobId job) { return fmt::format(FMT_COMPILE("{:016x}"), static_cast<std::uint64_t>(job)); }
+std::string task_prefix(JobId job, std::int64_t task) {
+  return fmt::format(FMT_COMPILE("{:016x}{:08x}"), static_cast<std::uint64_t>(job), task);
+}
 
-std::string claim_key(JobId job, std::int64_t task, wire::LockHandle handle) {
-  return fmt::format("{}{:016x}", task_key(job, task), static_cast<std::uint64_t>(handle));
+std::string worker_key(JobId job, SessionId session) {
+  return fmt::format(FMT_COMPILE("{:016x}{:016x}"), static_cast<std::uint64_t>(job),
+                     static_cast<std::uint64_t>(session));
+}
+
+std::string note_key(const wire::JobInfo& job, const StoredTask& task) {
+  const std::int64_t series =
+      task.claimed() ? 0xc000 + task.index / (kSmallestGroup + job.tasks / kMostGroups) : 0xeeee;
+  return fmt::format(FMT_COMPILE("{:016x}{:04x}{:08x}{:x}"), static_cast<std::uint64_t>(job.job), series, task.index,
+                     task.attempts);
 }
 
 Record make_job_record(const StoredJob& job, AuthorPtr author) {
@@ -55,23 +78,29 @@ Record make_job_record(const StoredJob& job, AuthorPtr author) {
                  .author = std::move(author)});
 }
 
-Record make_task_record(JobId job, std::int64_t index, const StoredTask& task, AuthorPtr author) {
-  return Record({.kind = Kind::kTask, .key = task_key(job, index), .value = packed(task), .author = std::move(author)});
+Record make_note_record(const wire::JobInfo& job, const StoredTask& task, AuthorPtr author) {
+  return Record({.kind = Kind::kNote, .key = note_key(job, task), .value = packed(task), .author = std::move(author)});
 }
 
 Record make_part_record(const wire::Attempt& of, std::int64_t part, const std::vector<StoredRow>& rows,
                         AuthorPtr author) {
   const Volume volume = volume_of(rows);
   return Record({.kind = Kind::kPart,
-                 .key = fmt::format("{}{:08x}", task_key(of.job, of.task), part),
+                 .key = fmt::format(FMT_COMPILE("{}{:08x}"), task_prefix(of.job, of.task), part),
                  .value = packed(rows),
                  .detail = fmt::format(R"({{"rows":{},"bytes":{}}})", volume.rows, volume.bytes),
                  .author = std::move(author)});
 }
 
 StoredJob stored_job(const Record& record) { return unpacked<StoredJob>(record); }
-StoredTask stored_task(const Record& record) { return unpacked<StoredTask>(record); }
 std::vector<StoredRow> stored_rows(const Record& part) { return unpacked<std::vector<StoredRow>>(part); }
+
+std::vector<StoredTask> stored_tasks(const Record& note) {
+  wire::Parser parser = make_parser();
+  std::vector<StoredTask> tasks;
+  for (std::string_view bytes = note.value(); !bytes.empty();) tasks.push_back(unpack<StoredTask>(parser, bytes, note));
+  return tasks;
+}
 
 Volume volume_of(const Record& part) {
   const auto json = nlohmann::json::parse(part.detail());
@@ -85,14 +114,14 @@ Volume volume_of(const std::vector<StoredRow>& rows) {
 }
 
 JobId job_of(const Record& record) { return JobId{from_hex(record.key().substr(0, kJobDigits))}; }
-std::int64_t task_of(const Record& record) { return from_hex(record.key().substr(kJobDigits, kTaskDigits)); }
+std::int64_t task_of(const Record& part) { return from_hex(part.key().substr(kJobDigits, kTaskDigits)); }
 
 std::string digest_of(const wire::SubmitJob& request) {
   // What decides the result. How long the job may take, and how often it tries, do not.
   const std::string text = packed(request.type) + packed(request.prefix) + packed(request.replace) +
                            packed(request.max_filter_ratio) + request.spec;
   const XXH128_hash_t hash = XXH3_128bits(text.data(), text.size());
-  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
+  return fmt::format(FMT_COMPILE("{:016x}{:016x}"), hash.high64, hash.low64);
 }
 
 }  // namespace muster::core

@@ -20,6 +20,11 @@ JobTable::Active::value_type rank_of(const Job& job) { return {job.stored.info.t
 
 }  // namespace
 
+const Task* Job::find(const wire::Attempt& of) const {
+  const bool known = of.task >= 0 && of.task < std::ssize(tasks);
+  return known && tasks[of.task].stored.attempts == of.attempt ? &tasks[of.task] : nullptr;
+}
+
 wire::JobInfo Job::describe(bool in_full) const {
   wire::JobInfo info = stored.info;
   info.submitted_ms = submitted_ms(*this);
@@ -30,7 +35,7 @@ wire::JobInfo Job::describe(bool in_full) const {
   }
   if (active()) {
     info.tasks_done = done;
-    info.tasks_running = std::ssize(running);
+    info.tasks_running = running;
     info.attempts = attempts;
     info.staged = staged.rows;
     info.good = good;
@@ -43,10 +48,11 @@ wire::JobInfo Job::describe(bool in_full) const {
     info.bad_rows = first_bad_rows();
     info.workers.clear();
     absl::btree_set<std::string_view> seen;
+    const Author* last = nullptr;
     for (auto task = tasks.begin(); task != tasks.end() && seen.size() < kMaxShownWorkers; ++task) {
-      const Author& author = *task->second.record.author();
-      if (task->second.stored.attempts == 0 || !seen.insert(author.json).second) continue;
-      info.workers.push_back({author.name, author.host, author.pid});
+      if (!task->note || task->note.author().get() == last) continue;
+      last = task->note.author().get();
+      if (seen.insert(last->json).second) info.workers.push_back({last->name, last->host, last->pid});
     }
   }
   return info;
@@ -84,6 +90,10 @@ const Job* JobTable::find(JobId job, std::string_view label) const {
   return latest;
 }
 
+std::ranges::subrange<JobTable::Standing::const_iterator> JobTable::claims_of(SessionId session) const {
+  return {claims_.lower_bound({session, {}}), claims_.upper_bound({session, wire::LockHandle{INT64_MAX}})};
+}
+
 void JobTable::applied(const Event& event, const Record& previous) {
   take(event.record, previous, event.action != Action::kDelete);
 }
@@ -91,29 +101,22 @@ void JobTable::applied(const Event& event, const Record& previous) {
 void JobTable::take(const Record& record, const Record& previous, bool present) {
   const Kind kind = record.kind();
   if (kind == Kind::kJob) return take_job(record, previous, present);
-  if (kind != Kind::kTask && kind != Kind::kClaim && kind != Kind::kPart) return;
+  if (kind != Kind::kNote && kind != Kind::kWorker && kind != Kind::kPart) return;
   Job& job = jobs_.at(job_of(record));
+  if (job.ended()) return;
   changed_.insert(job.id());
 
-  const std::int64_t index = task_of(record);
-  const auto [entry, added] = job.tasks.try_emplace(index);
-  Task& task = entry->second;
-  if (!added) tally(job, index, task, -1);
-  if (kind == Kind::kClaim) {
-    task.claim = present ? record : Record{};
-  } else if (kind == Kind::kPart) {
-    if (previous) task.staged.add(volume_of(previous), -1);
-    if (present) task.staged.add(volume_of(record));
-  } else if (present) {
-    task.record = record;
-    task.stored = stored_task(record);
-    const std::int64_t backoff_ms = task.stored.backoff_ms;
-    task.retry_at = backoff_ms > 0 ? when(record.time_ms(), backoff_ms) : Instant{};
-  } else {
-    job.tasks.erase(entry);
-    return;
+  if (kind == Kind::kPart) {
+    change_task(job, task_of(record), [&](Task& task) {
+      if (previous) task.staged.add(volume_of(previous), -1);
+      if (present) task.staged.add(volume_of(record));
+    });
+  } else if (kind == Kind::kNote) {
+    job.notes += present ? 1 : -1;
+    if (present) take_note(job, record);
+  } else if (!present) {
+    release_claims(job, record.owner());
   }
-  tally(job, index, task, 1);
 }
 
 void JobTable::take_job(const Record& record, const Record& previous, bool present) {
@@ -132,9 +135,67 @@ void JobTable::take_job(const Record& record, const Record& previous, bool prese
   if (job.active()) active_.insert(rank_of(job));
   if (job.ended()) {
     job.deadline = when(record.time_ms(), to_ms(kEndedJobLifetime));
-  } else if (added) {
-    job.deadline = when(submitted_ms(job), job.stored.info.job_timeout_ms);
+    for (const Record& worker : context_.replica.records().with_prefix(Kind::kWorker, job_prefix(id))) {
+      release_claims(job, worker.owner());
+    }
+    static_cast<Progress&>(job) = {};
+    return;
   }
+  if (added) {
+    job.deadline = when(submitted_ms(job), job.stored.info.job_timeout_ms);
+    add_task(job, job.stored.spec, record);
+  }
+  if (std::ssize(job.tasks) <= job.stored.info.tasks) take_plan(job);
+}
+
+void JobTable::take_plan(Job& job) {
+  job.tasks.reserve(job.stored.info.tasks + 1);
+  for (const Record& part : context_.replica.records().with_prefix(Kind::kPart, task_prefix(job.id(), 0))) {
+    for (const StoredRow& row : stored_rows(part)) add_task(job, row.value, part);
+  }
+}
+
+void JobTable::take_note(Job& job, const Record& note) {
+  Record worker;
+  for (StoredTask& stored : stored_tasks(note)) {
+    if (stored.claimed() && (!worker || worker.owner() != stored.session)) {
+      worker = context_.replica.records().find(Kind::kWorker, worker_key(job.id(), stored.session));
+    }
+    // Only a reload meets a claim whose session has gone since.
+    if (stored.claimed() && (!worker || worker.revision() > note.revision())) stored = stored.ended();
+    change_task(job, stored.index, [&](Task& task) {
+      task.retry_at = stored.backoff_ms > 0 ? when(note.time_ms(), stored.backoff_ms) : Instant{};
+      task.stored = std::move(stored);
+      task.note = note;
+    });
+  }
+}
+
+void JobTable::release_claims(Job& job, SessionId session) {
+  std::vector<std::int64_t> indexes;
+  for (const auto& [name, of] : claims_of(session)) {
+    if (of.job == job.id()) indexes.push_back(of.task);
+  }
+  for (const std::int64_t index : indexes) {
+    change_task(job, index, [](Task& task) { task.stored = task.stored.ended(); });
+  }
+}
+
+void JobTable::add_task(Job& job, std::string_view text, const Record& source) {
+  job.tasks.push_back({text, source, {.index = std::ssize(job.tasks)}});
+  tally(job, job.tasks.back(), 1);
+}
+
+template <class Change>
+void JobTable::change_task(Job& job, std::int64_t index, Change change) {
+  Task& task = job.tasks.at(index);
+  const ClaimName before = task.claim();
+  tally(job, task, -1);
+  change(task);
+  tally(job, task, 1);
+  if (before == task.claim()) return;
+  if (task.stored.claimed()) claims_[task.claim()] = {job.id(), index, task.stored.attempts};
+  if (claims_.erase(before) > 0) released_(before, job);
 }
 
 /// When a wait is over that began at `since_ms` on the database's clock, which may have gone back since.
@@ -143,18 +204,19 @@ Instant JobTable::when(std::int64_t since_ms, std::int64_t wait_ms) const {
 }
 
 /// Adds the task to its job's totals, or takes it out.
-void JobTable::tally(Job& job, std::int64_t index, const Task& task, std::int64_t sign) const {
+void JobTable::tally(Job& job, const Task& task, std::int64_t sign) {
   const StoredTask& stored = task.stored;
+  const std::int64_t index = stored.index;
   job.attempts += sign * stored.attempts;
   job.good += sign * stored.good;
   job.bad += sign * stored.bad;
   if (index > 0 && stored.done) job.done += sign;
-  if (index > 0 && (stored.done || task.claim)) job.staged.add(task.staged, sign);
+  if (index > 0 && (stored.done || stored.claimed())) job.staged.add(task.staged, sign);
   if (!stored.bad_rows.empty()) include(job.with_bad_rows, index, sign);
 
   if (stored.done) return;
-  if (task.claim) {
-    include(job.running, index, sign);
+  if (stored.claimed()) {
+    job.running += sign;
   } else if (stored.attempts - stored.forgiven >= job.stored.info.max_attempts) {
     include(job.exhausted, index, sign);
   } else if (task.retry_at != Instant{}) {
@@ -190,9 +252,14 @@ void JobTable::reloaded() {
   for (const auto& [id, job] : jobs_) changed_.insert(id);
   jobs_.clear();
   active_.clear();
-  for (const Kind kind : {Kind::kJob, Kind::kTask, Kind::kClaim, Kind::kPart}) {
-    for (const Record& record : context_.replica.records().with_prefix(kind)) take(record, {}, true);
+  claims_.clear();
+  const auto released = std::exchange(released_, [](ClaimName /*name*/, const Job& /*job*/) {});
+  for (const Kind kind : {Kind::kJob, Kind::kPart, Kind::kNote}) {
+    std::vector<Record> records = context_.replica.records().with_prefix(kind);
+    std::ranges::sort(records, {}, &Record::revision);
+    for (const Record& record : records) take(record, {}, true);
   }
+  released_ = released;
   settled();
 }
 

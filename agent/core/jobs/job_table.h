@@ -7,6 +7,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <ranges>
 
 #include "agent/core/context.h"
 #include "agent/core/jobs/job_layout.h"
@@ -15,15 +16,38 @@ namespace muster::core {
 
 inline constexpr Duration kEndedJobLifetime = 72h;
 
+/// How a worker knows its claim.
+using ClaimName = std::pair<SessionId, wire::LockHandle>;
+
 struct Task {
-  Record record;
+  std::string_view text;
+  Record source;  ///< What `text` views.
+  /// As its latest note has it, but with no claim that has gone with its session.
   StoredTask stored;
-  Record claim;
+  Record note;
   Volume staged;
   Instant retry_at;
+
+  ClaimName claim() const { return {stored.session, stored.handle}; }
 };
 
-struct Job {
+/// All that is known of a job's tasks until it ends.
+struct Progress {
+  std::vector<Task> tasks;  ///< The pending task, and then the loading tasks.
+  absl::btree_set<std::int64_t> ready;
+  absl::btree_set<std::pair<Instant, std::int64_t>> backing_off;
+  absl::btree_set<std::int64_t> exhausted;
+  absl::btree_set<std::int64_t> with_bad_rows;
+  std::int64_t running = 0;
+  std::int64_t done = 0;  ///< Loading tasks only, as is `staged`.
+  std::int64_t attempts = 0;
+  std::int64_t good = 0;
+  std::int64_t bad = 0;
+  Volume staged;  ///< By attempts that are running or done.
+  std::int64_t notes = 0;
+};
+
+struct Job : Progress {
   explicit Job(Timers& timers) : retry(timers) {}
 
   Record record;
@@ -31,18 +55,6 @@ struct Job {
   /// When it times out, or once it has ended, when it is forgotten. Set on first sight, so that no clock's jump moves
   /// it.
   Instant deadline;
-
-  absl::btree_map<std::int64_t, Task> tasks;
-  absl::btree_set<std::int64_t> ready;
-  absl::btree_set<std::pair<Instant, std::int64_t>> backing_off;
-  absl::btree_set<std::int64_t> exhausted;
-  absl::btree_set<std::int64_t> running;
-  absl::btree_set<std::int64_t> with_bad_rows;
-  std::int64_t done = 0;  ///< Loading tasks only, as is `staged`.
-  std::int64_t attempts = 0;
-  std::int64_t good = 0;
-  std::int64_t bad = 0;
-  Volume staged;  ///< By attempts that are running or done.
   Timer retry;
 
   JobId id() const { return stored.info.job; }
@@ -50,6 +62,11 @@ struct Job {
   bool active() const { return state() <= JobState::kLoading; }
   bool ended() const { return state() >= JobState::kFinished; }
   bool loaded() const { return state() == JobState::kLoading && done == stored.info.tasks; }
+  /// Whether tasks were tried again so often that most notes are outdated.
+  bool cluttered() const { return notes > 2 * std::ssize(tasks) + 4; }
+
+  /// The task, if this is its latest attempt.
+  const Task* find(const wire::Attempt& of) const;
 
   /// What is stored, with the present counts and times. `in_full` adds the workers and the bad rows.
   wire::JobInfo describe(bool in_full) const;
@@ -66,6 +83,9 @@ class JobTable final : public Observer {
   /// `changed` runs after each transaction that touched the job, and when one of its tasks may be tried again.
   void listen(std::function<void(JobId)> changed) { listeners_.push_back(std::move(changed)); }
 
+  /// `released` runs when a claim stops standing, but not if a reload shows that.
+  void listen_to_claims(std::function<void(ClaimName, const Job&)> released) { released_ = std::move(released); }
+
   const Job* find(JobId job) const;
   /// By id if one is given, or else the label's latest.
   const Job* find(JobId job, std::string_view label) const;
@@ -75,6 +95,11 @@ class JobTable final : public Observer {
   using Active = absl::btree_set<std::tuple<std::string, std::int64_t, JobId>>;
   const Active& active() const { return active_; }
 
+  /// The claims that stand.
+  using Standing = absl::btree_map<ClaimName, wire::Attempt>;
+  const Standing& claims() const { return claims_; }
+  std::ranges::subrange<Standing::const_iterator> claims_of(SessionId session) const;
+
   void applied(const Event& event, const Record& previous) override;
   void settled() override;
   void reloaded() override;
@@ -82,7 +107,13 @@ class JobTable final : public Observer {
  private:
   void take(const Record& record, const Record& previous, bool present);
   void take_job(const Record& record, const Record& previous, bool present);
-  void tally(Job& job, std::int64_t index, const Task& task, std::int64_t sign) const;
+  void take_plan(Job& job);
+  void take_note(Job& job, const Record& note);
+  void release_claims(Job& job, SessionId session);
+  static void add_task(Job& job, std::string_view text, const Record& source);
+  template <class Change>
+  void change_task(Job& job, std::int64_t index, Change change);
+  static void tally(Job& job, const Task& task, std::int64_t sign);
   void await_retry(Job& job);
   Instant when(std::int64_t since_ms, std::int64_t wait_ms) const;
 
@@ -90,7 +121,9 @@ class JobTable final : public Observer {
   std::function<std::int64_t()> database_ms_;
   std::vector<std::function<void(JobId)>> listeners_;
   std::map<JobId, Job> jobs_;
+  std::function<void(ClaimName, const Job&)> released_;
   Active active_;
+  Standing claims_;
   absl::btree_set<JobId> changed_;
 };
 

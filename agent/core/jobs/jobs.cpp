@@ -87,7 +87,7 @@ void Jobs::submit(Request request, wire::SubmitJob message) {
       [this, fresh](Request& asked, JobId id) { reply(asked, id, id == fresh); });
 }
 
-wire::Result<JobId> Jobs::plan_submit(Draft& draft, const StoredJob& job, std::string_view spec,
+wire::Result<JobId> Jobs::plan_submit(Draft& draft, StoredJob job, std::string_view spec,
                                       const AuthorPtr& author) const {
   const std::string& label = job.info.label;
   for (const Record& record : draft.with_prefix(Kind::kJob, label_prefix(label))) {
@@ -100,8 +100,8 @@ wire::Result<JobId> Jobs::plan_submit(Draft& draft, const StoredJob& job, std::s
   if (table_.active().size() >= kMaxActiveJobs || table_.all().size() >= kMaxKeptJobs) {
     return Error{Code::kLimit, "a namespace is limited to 1,000 running jobs, and 50,000 in three days"};
   }
+  job.spec = spec;
   draft.put(make_job_record(job, author), {});
-  draft.put(make_task_record(job.info.job, 0, {.text = spec}, author), {});
   return job.info.job;
 }
 

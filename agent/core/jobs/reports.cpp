@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "agent/core/jobs/attempts.h"
 #include "agent/core/jobs/transitions.h"
 #include "agent/core/key_rules.h"
 #include "libclient/wire/path.h"
@@ -82,13 +83,11 @@ Reports::Reports(Context& context, Router& router, Pipeline& pipeline, const Ses
 }
 
 wire::Result<Reports::Running> Reports::running(Draft& draft, const Session& session, const wire::Attempt& of) const {
-  Running found{table_.find(of.job), draft.get(Kind::kTask, task_key(of.job, of.task))};
-  if (found.job == nullptr || !found.task_record) return attempt_over();
-  found.task = stored_task(found.task_record);
-  found.claim = draft.get(Kind::kClaim, claim_key(of.job, of.task, found.task.handle));
-  if (found.task.attempts != of.attempt || !found.claim || found.claim.owner() != session.id) return attempt_over();
+  const Job* job = table_.find(of.job);
+  const Task* task = job != nullptr ? job->find(of) : nullptr;
+  if (task == nullptr || task->stored.session != session.id || !claim_stands(draft, *job, *task)) return attempt_over();
   if (auto error = sessions_.fence(draft, session)) return *error;
-  return found;
+  return Running{job, task};
 }
 
 void Reports::stage(Request request, wire::Stage message) {
@@ -150,18 +149,27 @@ wire::Result<wire::Empty> Reports::plan_finish(Draft& draft, const Session& sess
   const wire::Attempt& of = message.of;
   const auto attempt = running(draft, session, of);
   if (!attempt) {
-    const Record record = draft.peek(Kind::kTask, task_key(of.job, of.task));
-    const StoredTask task = record ? stored_task(record) : StoredTask{};
-    if (task.done && task.attempts == of.attempt) return wire::Empty{};
+    if (const Job* job = table_.find(of.job); job != nullptr && has_finished(draft, *job, of)) return wire::Empty{};
     return attempt.error();
   }
   const Job& job = *attempt->job;
-  const std::vector<Record> parts = draft.with_prefix(Kind::kPart, attempt->task_record.key());
+  // While the claim stands, no other agent touches them.
+  const std::vector<Record> parts = draft.peek_prefix(Kind::kPart, task_prefix(of.job, of.task));
   if (std::ssize(parts) != message.parts) {
     return Error{Code::kInvalid, fmt::format("the task has staged {} parts, not {}", parts.size(), message.parts)};
   }
 
-  StoredTask done{.attempts = of.attempt, .done = true, .good = message.good, .bad = message.bad};
+  if (of.task == 0) {
+    Volume plan;
+    for (const Record& part : parts) plan.add(volume_of(part));
+    if (auto problem = past_plan_limits(plan)) {
+      cancel_job(draft, job, wire::Cause::kPlanning, *problem);
+      return wire::Empty{};
+    }
+    start_loading(draft, job, plan.rows);
+  }
+
+  StoredTask done{.index = of.task, .attempts = of.attempt, .done = true, .good = message.good, .bad = message.bad};
   // They can never be shown if earlier tasks have as many as are kept.
   std::size_t earlier = 0;
   for (auto index = job.with_bad_rows.begin();
@@ -169,17 +177,7 @@ wire::Result<wire::Empty> Reports::plan_finish(Draft& draft, const Session& sess
     earlier += job.tasks.at(*index).stored.bad_rows.size();
   }
   if (earlier < wire::kMaxBadRows) done.bad_rows = message.bad_rows;
-  draft.put(make_task_record(of.job, of.task, done, session.author), attempt->task_record);
-  draft.erase(attempt->claim, session.author);
-  if (of.task > 0) return wire::Empty{};
-
-  Volume plan;
-  for (const Record& part : parts) plan.add(volume_of(part));
-  if (auto problem = past_plan_limits(plan)) {
-    cancel_job(draft, job, wire::Cause::kPlanning, *problem);
-  } else {
-    start_loading(draft, job, parts);
-  }
+  end_attempt(draft, job, done, session.author);
   return wire::Empty{};
 }
 
@@ -197,18 +195,18 @@ wire::Result<wire::Empty> Reports::plan_fail(Draft& draft, const Session& sessio
                                              const wire::FailTask& message) const {
   const auto attempt = running(draft, session, message.of);
   if (!attempt) return attempt.error();
-  draft.erase(attempt->claim, session.author);
   if (message.fatal) {
     cancel_job(draft, *attempt->job, cause_for(message.of), message.error);
     return wire::Empty{};
   }
-  StoredTask failed = attempt->task;
+  StoredTask failed = attempt->task->stored.ended();
   failed.error = message.error;
   const std::int64_t doublings = std::min<std::int64_t>(failed.attempts - failed.forgiven - 1, 16);
   failed.backoff_ms = std::min(kFirstBackoffMs << doublings, kMaxBackoffMs);
-  draft.put(make_task_record(message.of.job, message.of.task, failed, session.author), attempt->task_record);
-  for (const Record& part : draft.with_prefix(Kind::kPart, attempt->task_record.key()))
+  for (const Record& part : draft.peek_prefix(Kind::kPart, task_prefix(message.of.job, message.of.task))) {
     draft.erase(part, session.author);
+  }
+  end_attempt(draft, *attempt->job, failed, session.author);
   return wire::Empty{};
 }
 

@@ -14,12 +14,9 @@ class Reports {
           Carrier& carrier);
 
  private:
-  /// An attempt that is running, as a draft has it.
   struct Running {
     const Job* job = nullptr;
-    Record task_record;
-    StoredTask task;
-    Record claim;
+    const Task* task = nullptr;
   };
 
   void stage(Request request, wire::Stage message);

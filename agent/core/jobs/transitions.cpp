@@ -16,9 +16,8 @@ void store_job(Draft& draft, const Job& job, const StoredJob& next) {
   draft.put(make_job_record(next, job.record.author()), draft.peek(Kind::kJob, job.record.key()));
 }
 
-/// Claims and parts go before their tasks, since the table files them under those.
 void sweep(Draft& draft, const Job& job) {
-  for (const Kind kind : {Kind::kClaim, Kind::kPart, Kind::kTask}) {
+  for (const Kind kind : {Kind::kWorker, Kind::kPart, Kind::kNote}) {
     for (const Record& record : draft.with_prefix(kind, job_prefix(job.id()))) draft.erase(record, job.record.author());
   }
 }
@@ -26,7 +25,9 @@ void sweep(Draft& draft, const Job& job) {
 /// The last write of each key, by plan order and then by row, sorted by key.
 std::vector<StoredRow> final_rows(const std::vector<Record>& parts) {
   std::vector<StoredRow> rows;
-  for (const Record& part : parts) std::ranges::move(stored_rows(part), std::back_inserter(rows));
+  for (const Record& part : parts) {
+    if (task_of(part) > 0) std::ranges::move(stored_rows(part), std::back_inserter(rows));
+  }
   std::ranges::reverse(rows);
   std::ranges::stable_sort(rows, {}, &StoredRow::key);
   rows.erase(std::ranges::unique(rows, {}, &StoredRow::key).begin(), rows.end());
@@ -49,8 +50,7 @@ void depend_on_keys(Draft& draft, const std::vector<StoredRow>& rows) {
   std::optional<std::string_view> last;
   for (const StoredRow& row : rows) {
     const std::string_view prefix = wire::clip(row.key, length);
-    if (std::exchange(last, prefix) != prefix)
-      draft.depend({Dependency::On::kPrefix, Kind::kData, std::string(prefix)});
+    if (std::exchange(last, prefix) != prefix) draft.depend(Dependency::On::kPrefix, Kind::kData, prefix);
   }
 }
 
@@ -90,15 +90,10 @@ std::optional<StoredJob> read_job(Draft& draft, const Job& job) {
   return StoredJob{job.describe(true), job.stored.digest, job.stored.scope};
 }
 
-void start_loading(Draft& draft, const Job& job, const std::vector<Record>& parts) {
+void start_loading(Draft& draft, const Job& job, std::int64_t tasks) {
   StoredJob next = *read_job(draft, job);
   next.info.state = JobState::kLoading;
-  for (const Record& part : parts) {
-    for (const StoredRow& row : stored_rows(part)) {
-      draft.put(make_task_record(job.id(), ++next.info.tasks, {.text = row.value}, job.record.author()), {});
-    }
-    draft.erase(part, job.record.author());
-  }
+  next.info.tasks = tasks;
   store_job(draft, job, next);
 }
 

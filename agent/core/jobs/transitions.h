@@ -11,8 +11,8 @@ namespace muster::core {
 /// The job as `draft` has it, with the table's counts. Noted as a read.
 std::optional<StoredJob> read_job(Draft& draft, const Job& job);
 
-/// PENDING to LOADING, with the tasks that the pending task staged in `parts`.
-void start_loading(Draft& draft, const Job& job, const std::vector<Record>& parts);
+/// PENDING to LOADING, with the tasks that the pending task staged.
+void start_loading(Draft& draft, const Job& job, std::int64_t tasks);
 
 /// PENDING or LOADING to CANCELLED. It takes back every claim, and discards what was staged.
 void cancel_job(Draft& draft, const Job& job, wire::Cause cause, std::string error);

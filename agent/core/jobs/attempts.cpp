@@ -1,0 +1,82 @@
+#include "agent/core/jobs/attempts.h"
+
+#include <algorithm>
+
+namespace muster::core {
+namespace {
+
+StoredTask next_attempt(const Task& task, ClaimName name) {
+  return {task.stored.index, task.stored.attempts + 1, task.stored.forgiven, name.first, name.second};
+}
+
+/// The note in which `draft` has ended the task's latest attempt, if it has.
+Record ending(const Draft& draft, const Job& job, const Task& task) {
+  return draft.peek(Kind::kNote, note_key(job.stored.info, task.stored.ended()));
+}
+
+}  // namespace
+
+bool is_free(const Draft& draft, const Job& job, const Task& task) {
+  // A claim's key is the same whoever makes it.
+  return !draft.peek(Kind::kNote, note_key(job.stored.info, next_attempt(task, {SessionId{1}, {}})));
+}
+
+wire::Attempt begin_attempt(Draft& draft, const Job& job, const Task& task, ClaimName name, const AuthorPtr& author) {
+  const StoredTask claimed = next_attempt(task, name);
+  if (task.stored.attempts > 0) {
+    for (const Record& part : draft.with_prefix(Kind::kPart, task_prefix(job.id(), claimed.index))) {
+      draft.erase(part, author);
+    }
+  }
+  const std::string worker = worker_key(job.id(), claimed.session);
+  if (!draft.get(Kind::kWorker, worker)) {
+    draft.put(Record({.kind = Kind::kWorker, .key = worker, .owner = claimed.session, .author = author}), {});
+  }
+  Record note = make_note_record(job.stored.info, claimed, author);
+  // Another agent's claim of this task would be in the same series.
+  draft.depend(Dependency::On::kPrefix, Kind::kNote, note.key().substr(0, kSeriesBytes));
+  draft.add_to_series(std::move(note), kSeriesBytes);
+  return {job.id(), claimed.index, claimed.attempts};
+}
+
+bool claim_stands(Draft& draft, const Job& job, const Task& task) {
+  if (!task.stored.claimed()) return false;
+  // The end of the job or of the session takes the worker's record.
+  const Record worker = draft.get(Kind::kWorker, worker_key(job.id(), task.stored.session));
+  return worker && worker.revision() != 0 && !ending(draft, job, task);
+}
+
+void end_attempt(Draft& draft, const Job& job, const StoredTask& ended, AuthorPtr author) {
+  draft.add_to_series(make_note_record(job.stored.info, ended, std::move(author)), kSeriesBytes);
+}
+
+bool has_finished(const Draft& draft, const Job& job, const wire::Attempt& of) {
+  const Task* task = job.find(of);
+  if (task == nullptr) return false;
+  const Record note = task->stored.claimed() ? ending(draft, job, *task) : Record();
+  return note ? stored_tasks(note).front().done : task->stored.done;
+}
+
+void drop_claims(Draft& draft, const JobTable& table, SessionId session, const std::vector<wire::LockHandle>& kept,
+                 const AuthorPtr& author) {
+  for (const auto& [name, of] : table.claims_of(session)) {
+    const Job& job = *table.find(of.job);
+    const Task& task = *job.find(of);
+    if (std::ranges::binary_search(kept, name.second) || !claim_stands(draft, job, task)) continue;
+    end_attempt(draft, job, task.stored.ended(), author);
+    // The session's last agent may have ended it meanwhile.
+    draft.depend(Dependency::On::kPrefix, Kind::kNote, note_key(job.stored.info, {}).substr(0, kSeriesBytes));
+  }
+}
+
+void drop_outdated_notes(Draft& draft, const Job& job) {
+  absl::btree_set<Revision> latest;
+  for (const Task& task : job.tasks) {
+    if (task.note) latest.insert(task.note.revision());
+  }
+  for (const Record& note : draft.with_prefix(Kind::kNote, job_prefix(job.id()))) {
+    if (note.revision() != 0 && !latest.contains(note.revision())) draft.erase(note, job.record.author());
+  }
+}
+
+}  // namespace muster::core
