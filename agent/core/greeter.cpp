@@ -193,7 +193,7 @@ void Greeter::welcome(Request& request, bool resumed, bool rewound) {
   for (const Record& record : context_.replica.records().owned_by(session.id)) {
     if (record.kind() == Kind::kLock) reply.locks.push_back(handle_of(record));
   }
-  for (const auto& [name, of] : jobs_.claims_of(session.id)) reply.locks.push_back(name.second);
+  for (const auto& claim : jobs_.claims_of(session.id)) reply.locks.push_back(claim.name.second);
   request.reply_with([reply = std::move(reply), secret = session.detail.secret] {
     wire::HelloReply with_secret = reply;
     with_secret.secret = secret;

@@ -59,10 +59,10 @@ bool has_finished(const Draft& draft, const Job& job, const wire::Attempt& of) {
 
 void drop_claims(Draft& draft, const JobTable& table, SessionId session, const std::vector<wire::LockHandle>& kept,
                  const AuthorPtr& author) {
-  for (const auto& [name, of] : table.claims_of(session)) {
-    const Job& job = *table.find(of.job);
-    const Task& task = *job.find(of);
-    if (std::ranges::binary_search(kept, name.second) || !claim_stands(draft, job, task)) continue;
+  for (const JobTable::Standing& claim : table.claims_of(session)) {
+    const Job& job = *table.find(claim.job);
+    const Task& task = job.tasks.at(claim.task);
+    if (std::ranges::binary_search(kept, claim.name.second) || !claim_stands(draft, job, task)) continue;
     end_attempt(draft, job, task.stored.ended(), author);
     // The session's last agent may have ended it meanwhile.
     draft.depend(Dependency::On::kPrefix, Kind::kNote, note_key(job.stored.info, {}).substr(0, kSeriesBytes));

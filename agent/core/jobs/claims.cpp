@@ -230,20 +230,20 @@ void Claims::give_back(std::shared_ptr<Session> session, wire::LockHandle handle
   pipeline_.submit(
       [this, session = std::move(session), handle](Draft& draft) {
         if (!sessions_.serves(draft, session->id)) return;
-        const auto claim = table_.claims().find({session->id, handle});
-        if (claim == table_.claims().end()) return;
-        const Job& job = *table_.find(claim->second.job);
-        const Task& task = *job.find(claim->second);
-        StoredTask ended = task.stored.ended();
-        ++ended.forgiven;
-        if (claim_stands(draft, job, task)) end_attempt(draft, job, ended, session->author);
+        for (const JobTable::Standing& claim : table_.claims_of(session->id, handle)) {
+          const Job& job = *table_.find(claim.job);
+          const Task& task = job.tasks.at(claim.task);
+          StoredTask ended = task.stored.ended();
+          ++ended.forgiven;
+          if (claim_stands(draft, job, task)) end_attempt(draft, job, ended, session->author);
+        }
       },
       std::move(done));
 }
 
 void Claims::resumed(const std::shared_ptr<Session>& session) {
   drop_waiters(*session, Error{Code::kCancelled, "the session was resumed; claim again"});
-  for (const auto& [name, of] : table_.claims_of(session->id)) running_[name] = Share(context_.interest);
+  for (const auto& claim : table_.claims_of(session->id)) running_[claim.name] = Share(context_.interest);
 }
 
 void Claims::closed(Session& session) {
@@ -261,7 +261,7 @@ void Claims::revoke(const ClaimName& name) {
 
 void Claims::reloaded() {
   absl::erase_if(running_, [&](const auto& entry) {
-    const bool gone = !table_.claims().contains(entry.first);
+    const bool gone = table_.claims_of(entry.first.first, entry.first.second).empty();
     if (gone) revoke(entry.first);
     return gone;
   });

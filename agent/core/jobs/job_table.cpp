@@ -90,8 +90,11 @@ const Job* JobTable::find(JobId job, std::string_view label) const {
   return latest;
 }
 
-std::ranges::subrange<JobTable::Standing::const_iterator> JobTable::claims_of(SessionId session) const {
-  return {claims_.lower_bound({session, {}}), claims_.upper_bound({session, wire::LockHandle{INT64_MAX}})};
+std::ranges::subrange<absl::btree_set<JobTable::Standing>::const_iterator> JobTable::claims_of(
+    SessionId session, std::optional<wire::LockHandle> handle) const {
+  const ClaimName last{session, handle.value_or(wire::LockHandle{INT64_MAX})};
+  return {claims_.lower_bound({{session, handle.value_or(wire::LockHandle{})}}),
+          claims_.upper_bound({last, JobId{INT64_MAX}, INT64_MAX})};
 }
 
 void JobTable::applied(const Event& event, const Record& previous) {
@@ -173,8 +176,8 @@ void JobTable::take_note(Job& job, const Record& note) {
 
 void JobTable::release_claims(Job& job, SessionId session) {
   std::vector<std::int64_t> indexes;
-  for (const auto& [name, of] : claims_of(session)) {
-    if (of.job == job.id()) indexes.push_back(of.task);
+  for (const Standing& claim : claims_of(session)) {
+    if (claim.job == job.id()) indexes.push_back(claim.task);
   }
   for (const std::int64_t index : indexes) {
     change_task(job, index, [](Task& task) { task.stored = task.stored.ended(); });
@@ -194,8 +197,8 @@ void JobTable::change_task(Job& job, std::int64_t index, Change change) {
   change(task);
   tally(job, task, 1);
   if (before == task.claim()) return;
-  if (task.stored.claimed()) claims_[task.claim()] = {job.id(), index, task.stored.attempts};
-  if (claims_.erase(before) > 0) released_(before, job);
+  if (task.stored.claimed()) claims_.insert({task.claim(), job.id(), index});
+  if (claims_.erase({before, job.id(), index}) > 0) released_(before, job);
 }
 
 /// When a wait is over that began at `since_ms` on the database's clock, which may have gone back since.

@@ -95,10 +95,16 @@ class JobTable final : public Observer {
   using Active = absl::btree_set<std::tuple<std::string, std::int64_t, JobId>>;
   const Active& active() const { return active_; }
 
-  /// The claims that stand.
-  using Standing = absl::btree_map<ClaimName, wire::Attempt>;
-  const Standing& claims() const { return claims_; }
-  std::ranges::subrange<Standing::const_iterator> claims_of(SessionId session) const;
+  struct Standing {
+    ClaimName name;
+    JobId job{};
+    std::int64_t task = 0;
+
+    auto operator<=>(const Standing&) const = default;
+  };
+  /// The session's claims that stand, or those with one handle.
+  std::ranges::subrange<absl::btree_set<Standing>::const_iterator> claims_of(
+      SessionId session, std::optional<wire::LockHandle> handle = {}) const;
 
   void applied(const Event& event, const Record& previous) override;
   void settled() override;
@@ -123,7 +129,7 @@ class JobTable final : public Observer {
   std::map<JobId, Job> jobs_;
   std::function<void(ClaimName, const Job&)> released_;
   Active active_;
-  Standing claims_;
+  absl::btree_set<Standing> claims_;
   absl::btree_set<JobId> changed_;
 };
 
