@@ -47,7 +47,8 @@ void write_entry(char* text, const Entry& entry) {
 Entry read_entry(std::string_view text) {
   Entry entry{};
   for (std::size_t field = 0; field < kFields; text.remove_prefix(kFieldDigits[field++])) {
-    std::from_chars(text.data(), text.data() + kFieldDigits[field], entry[field]);
+    const std::string_view digits = text.substr(0, kFieldDigits[field]);
+    std::from_chars(digits.data(), digits.data() + digits.size(), entry[field]);
   }
   return entry;
 }

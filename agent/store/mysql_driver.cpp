@@ -121,7 +121,6 @@ class MysqlDriver final : public Driver {
     core::Tail tail = reply.sets.size() == 1 ? empty_tail(tried) : tail_from(reply, 1, append.base.revision);
     tail.outcome = static_cast<core::Outcome>(tried.integer(4));
     if (tail.outcome == core::Outcome::kCommitted) {
-      tail.head = std::max(tail.head, tried.integer(0));
       tail.first = tried.integer(0) - number(spooled + chunk_.events) + 1;
       tail.commit_ms = tried.integer(3);
     }
@@ -151,9 +150,8 @@ class MysqlDriver final : public Driver {
     const core::Revision goal = reply[set].integer(4);
     PageBuilder page(authors_);
     for (MysqlRows& chunk = reply[set + 1]; chunk; chunk.next()) {
-      const core::Revision first = chunk.integer(0);
-      for (core::Revision revision = std::max({after + 1, tail.oldest, first}); revision <= chunk.integer(1);
-           ++revision) {
+      const core::Revision first = chunk.integer(0), last = chunk.integer(1);
+      for (core::Revision revision = std::max({after + 1, tail.oldest, first}); revision <= last; ++revision) {
         StoredRow row = unpack_event(chunk.bytes(4), chunk.bytes(5), revision - first);
         row.revision = revision;
         row.batch = chunk.integer(2);

@@ -52,15 +52,14 @@ TEST_F(Chunks, PruningMayStopInsideABatch) {
 
 TEST_F(Chunks, NeighboursKeepTheirOwnPartsInTheLogAndTheCheckpoint) {
   const core::AuthorPtr authors[] = {core::make_author("a", "", 1, 2), core::make_author("other", "h", 3, 4)};
-  std::vector<core::Event> changes;
-  // Over ten million bytes, in one call.
-  for (std::size_t index = 0; index < 24; ++index) {
-    changes.push_back(change(core::Action::kAdd, {.kind = static_cast<core::Kind>(10 * index),
-                                                  .key = std::string(index * 47 + 1, 'k'),
-                                                  .value = std::string(index % 2 * 900'000, static_cast<char>(index)),
-                                                  .detail = index % 3 == 0 ? "" : fmt::format(R"({{"n":{}}})", index),
-                                                  .owner = core::SessionId{index % 4 == 0 ? 0 : kEndOfTime >> index},
-                                                  .author = authors[index / 3 % 2]}));
+  std::vector<core::Event> changes(24);  // Over ten million bytes, in one call.
+  for (std::size_t index = 0; index < changes.size(); ++index) {
+    changes[index] = change(core::Action::kAdd, {.kind = static_cast<core::Kind>(10 * index),
+                                                 .key = std::string(index * 47 + 1, 'k'),
+                                                 .value = std::string(index % 2 * 900'000, static_cast<char>(index)),
+                                                 .detail = index % 3 == 0 ? "" : fmt::format(R"({{"n":{}}})", index),
+                                                 .owner = core::SessionId{index % 4 == 0 ? 0 : kEndOfTime >> index},
+                                                 .author = authors[index / 3 % 2]});
   }
   one.commit(changes);
   const std::vector<core::Event> logged = two.log_after(0);

@@ -27,7 +27,8 @@ BEGIN
   END IF;
 END//
 
--- Lowers p_goal, which ends a chunk, to the end of the one that takes what follows p_after to p_events or p_max_bytes.
+-- Lowers p_goal until the chunks after p_after, but for the last, have under p_events and at most p_max_bytes. A goal
+-- is always the end of a chunk.
 DROP PROCEDURE IF EXISTS muster_measure//
 CREATE PROCEDURE muster_measure(p_registry BIGINT, p_after BIGINT, INOUT p_goal BIGINT, p_events BIGINT,
                                 p_max_bytes BIGINT) SQL SECURITY INVOKER
