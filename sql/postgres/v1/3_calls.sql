@@ -97,7 +97,7 @@ SET enable_indexscan = on SET enable_sort = off SET jit = off SET work_mem = '32
   SELECT kind, key, value, detail, owner, author, revision, time_ms
   FROM (SELECT *, sum(length(key) + length(value) + length(detail))
                   OVER (ORDER BY kind, key ROWS BETWEEN UNBOUNDED PRECEDING AND 2 PRECEDING) AS bytes
-        FROM muster_record WHERE registry = p_registry AND (registry, kind, key) > (p_registry, p_kind, p_key)
+        FROM muster_record WHERE registry = p_registry AND (kind, key) > (p_kind, p_key)
         ORDER BY kind, key LIMIT 10001) page
   WHERE coalesce(bytes, 0) < 4194304
 $$;
