@@ -12,14 +12,13 @@ void add_chunk(PostgresParameters& parameters, const std::vector<core::Event>& c
     return Span(std::exchange(place, place + size), size);
   };
 
-  const core::Author* last_author = nullptr;
+  std::string_view last_author;
   Span author;
   parameters.array(changes, [&](const core::Event& change) {
     const core::Record& record = change.record;
     const Span value = add_body(record.value());
     const std::uint32_t detail_size = std::get<1>(add_body(record.detail()));
-    if (record.author().get() != last_author) author = add_body(record.author()->json);
-    last_author = record.author().get();
+    if (record.author()->json != last_author) author = add_body(last_author = record.author()->json);
     return std::tuple(change.action, change.last, record.owner(), value, detail_size, author, record.kind(),
                       record.key());
   });

@@ -59,7 +59,10 @@ CREATE TABLE muster_log (
   heads bytea[] NOT NULL,
   bodies bytea NOT NULL,
   PRIMARY KEY (registry, last_revision)
-) WITH (toast_tuple_target = 8160, autovacuum_vacuum_scale_factor = 0.05, toast.autovacuum_vacuum_scale_factor = 0.05);
+) WITH (toast_tuple_target = 8160,
+        -- At its usual pace, autovacuum frees pruned rows more slowly than a busy namespace makes them.
+        autovacuum_vacuum_scale_factor = 0.05, toast.autovacuum_vacuum_scale_factor = 0.05,
+        autovacuum_vacuum_cost_limit = 5000, toast.autovacuum_vacuum_cost_limit = 5000);
 
 -- Chunks of a batch that is still being uploaded. `place` is how many of its changes come before the chunk.
 CREATE UNLOGGED TABLE muster_spool (
