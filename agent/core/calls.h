@@ -84,7 +84,8 @@ struct Spool {
 /// Takes the counter row, and in the same transaction finds the first outcome that applies:
 ///
 ///   kBusy       the row was not to be had within half a second, or another agent has the turn
-///   kFenced     the caller's row is missing or has another epoch, or not all `spooled` changes are there
+///   kFenced     the caller's row has another epoch; or it is missing, which may be overlooked while the head is the
+///               caller's own commit; or not all `spooled` changes are there
 ///   kConflict   the log has no entry `base` with that batch id (revision 0 needs none, but nothing may be pruned);
 ///               or an event after `base` breaks a dependency; or a silent agent's count has moved (its row stays
 ///               locked until the commit, so that its heartbeat and this cannot both win)

@@ -100,7 +100,7 @@ class PostgresParameters {
     } else if constexpr (std::is_convertible_v<T, std::string_view>) {
       buffer_.append(value);
     } else {
-      std::apply([this](const auto&... parts) { (put(parts), ...); }, value);
+      std::apply([&](const auto&... parts) { (put(parts), ...); }, value);
     }
   }
 

@@ -1,3 +1,4 @@
+#include <future>
 #include <list>
 
 #include "tests/databases/fixture.h"
@@ -62,6 +63,31 @@ TEST_F(PostgresPooler, TheAgentNoticesThatItMustPollAndStillNotifiesOthers) {
   const auto event = watcher.notification<wire::Event>();
   ASSERT_TRUE(event);
   EXPECT_EQ(event->entry->key, "/b");
+}
+
+TEST_F(PostgresPooler, ACommitThatStopsWaitingForItsStandbyIsNotAcknowledgedThoughWarningsAreOff) {
+  database.sql("ALTER ROLE muster SET client_min_messages = error");
+  database.sql("ALTER ROLE muster SET default_transaction_isolation = 'read committed'");
+  BlockingStore store({.url = url});
+  store.join();
+  const core::Append append = store.batch({add("/a")});
+  database.sql("ALTER SYSTEM SET synchronous_standby_names = absent");
+  database.sql("SELECT pg_reload_conf()");
+  const std::string cancel = "SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE wait_event = 'SyncRep'";
+  // The setting takes effect a moment later, when a commit first waits.
+  ASSERT_TRUE(eventually([&] {
+    auto probe = std::async(std::launch::async, [&] { database.sql("CREATE TABLE public.t (); DROP TABLE public.t"); });
+    bool waited = false;
+    while (probe.wait_for(std::chrono::milliseconds(10)) != std::future_status::ready) {
+      waited = !database.sql(cancel).empty() || waited;
+    }
+    return waited;
+  }));
+
+  auto cancelled =
+      std::async(std::launch::async, [&] { return eventually([&] { return !database.sql(cancel).empty(); }); });
+  EXPECT_TRUE(std::holds_alternative<core::Failure>(store.ask(append)));
+  EXPECT_TRUE(cancelled.get());
 }
 
 TEST_F(PostgresPooler, NothingLeaksToItsOtherClients) {

@@ -74,6 +74,9 @@ BEGIN
   -- Any later commit flushes it.
   IF p_goal > p_flushed AND NOT @@global.log_bin THEN
     UPDATE muster_agent SET flushes = flushes + 1 WHERE registry = p_registry AND agent = p_agent;
+    IF ROW_COUNT() = 0 THEN
+      SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = 'this agent was silent for so long that it was forgotten';
+    END IF;
   END IF;
 END//
 

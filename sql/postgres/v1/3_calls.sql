@@ -23,6 +23,8 @@ BEGIN
   ELSIF current_setting('synchronous_commit') IN ('off', 'local') THEN
     ignored := set_config('synchronous_commit', 'on', true);
   END IF;
+  -- A warning is the only sign of a commit that has stopped waiting for its standby.
+  ignored := set_config('client_min_messages', 'warning', true);
 END $$;
 
 -- Commits, and returns once every earlier commit is as durable as that one. Agents that contend for the counter row let

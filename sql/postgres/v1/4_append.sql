@@ -109,7 +109,7 @@ DECLARE
   tried record;
   ignored text;
 BEGIN
-  IF current_setting('transaction_isolation') <> 'read committed'
+  IF current_setting('transaction_isolation') <> 'read committed' OR current_setting('client_min_messages') = 'error'
      OR current_setting('synchronous_commit') IN ('off', 'local') THEN
     CALL @schema@.muster_begin(true);
   END IF;

@@ -87,12 +87,12 @@ BEGIN
   END LOOP;
 END $$;
 
--- It need not be durable: whatever loses it loses all that followed too.
+-- It is durable so that the checkpoint never shows a commit that is still on its way to the disk.
 CREATE PROCEDURE muster_tidy(p_registry bigint, p_cutoff_ms bigint, p_stride bigint, p_agents bigint[],
                              p_beats bigint[], INOUT reply bytea DEFAULT NULL)
 LANGUAGE plpgsql AS $$
 BEGIN
-  CALL @schema@.muster_begin(false);
+  CALL @schema@.muster_begin(true);
   reply := record_send(@schema@.muster_try_tidy(p_registry, p_cutoff_ms, p_stride, p_agents, p_beats));
   COMMIT;
 END $$;
