@@ -32,8 +32,7 @@ enum EntryField : std::uint8_t {
 using Entry = std::array<std::uint64_t, kFields>;
 constexpr std::array<std::size_t, kFields> kFieldDigits{1, 1, 3, 7, 4, 7, 7, 5, 7, 7, 19};
 constexpr std::size_t kEntryBytes = std::accumulate(kFieldDigits.begin(), kFieldDigits.end(), std::size_t{0});
-/// Positions must fit their digits.
-constexpr std::size_t kMaxChunkBytes = 8'000'000;
+static_assert(MysqlChunk::kMaxBytes < 10'000'000, "positions must fit their digits");
 
 /// Writes over zeros.
 void write_entry(char* text, const Entry& entry) {
@@ -65,12 +64,12 @@ std::int64_t mark_of(core::Kind kind, core::Action action) {
 
 }  // namespace
 
-void MysqlChunk::pack(std::span<const core::Event> changes, std::size_t max_bytes) {
+void MysqlChunk::pack(std::span<const core::Event> changes) {
   std::size_t bytes = 0;
   for (events = 0; events < std::min(changes.size(), kMaxEvents); ++events) {
     const core::Record& record = changes[events].record;
     bytes += kEntryBytes + record.bytes() + record.author()->json.size();
-    if (events > 0 && bytes > std::min(max_bytes, kMaxChunkBytes)) break;
+    if (events > 0 && bytes > kMaxBytes) break;
   }
 
   marks = 0;

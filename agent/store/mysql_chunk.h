@@ -16,9 +16,10 @@ namespace muster::store {
 struct MysqlChunk {
   /// As many as muster_place has rows.
   static constexpr std::size_t kMaxEvents = 8192;
+  static constexpr std::size_t kMaxBytes = std::size_t{3} << 20U;
 
   /// Takes as many of the first changes as fit, but at least one if there is any.
-  void pack(std::span<const core::Event> changes, std::size_t max_bytes);
+  void pack(std::span<const core::Event> changes);
 
   std::size_t events = 0;
   std::int64_t marks = 0;  ///< A bit for each kind and action that it has.

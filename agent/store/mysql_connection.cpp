@@ -8,7 +8,6 @@
 #include <sys/socket.h>
 
 #include "agent/store/driver.h"
-#include "libclient/wire/limits.h"
 
 namespace muster::store {
 namespace {
@@ -106,12 +105,11 @@ Task<> MysqlConnection::configure() {
   MysqlReply reply = co_await call("inspect");
   const MysqlRows& server = reply[0];
   if (server.integer(0) != 0) throw Trouble("the server is read-only");
-  const auto packet_bytes = static_cast<std::size_t>(server.integer(1));
-  if (packet_bytes < wire::kMaxValueBytes) {
-    throw Trouble(fmt::format("the server's max_allowed_packet is {} bytes; Muster needs 1M or more", packet_bytes),
-                  Trouble::Cause::kSettings);
+  if (std::cmp_less(server.integer(1), kMysqlPacketBytes)) {
+    throw Trouble(
+        fmt::format("the server's max_allowed_packet is {} bytes; Muster needs 4M or more", server.integer(1)),
+        Trouble::Cause::kSettings);
   }
-  max_packet_bytes_ = packet_bytes - wire::kKiB;
   if (server.integer(2) == 0 || server.integer(3) == 0) {
     spdlog::warn("the database does not have {}=1: a crash can lose acknowledged writes and break locks",
                  server.integer(2) == 0 ? "innodb_flush_log_at_trx_commit" : "sync_binlog");
@@ -163,38 +161,24 @@ Task<MYSQL_STMT*> MysqlConnection::prepared(std::string_view name) {
   co_return statement;
 }
 
-Task<> MysqlConnection::bind(MYSQL_STMT* statement, std::vector<Parameter>& parameters) {
+void MysqlConnection::bind(MYSQL_STMT* statement, std::vector<Parameter>& parameters) {
   std::vector<MYSQL_BIND> binds;
   binds.reserve(parameters.size());
-  std::size_t total_bytes = 0;
   for (Parameter& parameter : parameters) {
     if (const auto* bytes = std::get_if<std::string_view>(&parameter)) {
       char* data = const_cast<char*>(bytes->empty() ? "" : bytes->data());  // It only reads, and takes none for NULL.
       binds.push_back({.buffer = data, .buffer_length = bytes->size(), .buffer_type = MYSQL_TYPE_BLOB});
-      total_bytes += bytes->size();
     } else {
       binds.push_back({.buffer = &std::get<std::int64_t>(parameter), .buffer_type = MYSQL_TYPE_LONGLONG});
     }
   }
   if (binds.size() != mysql_stmt_param_count(statement)) throw std::logic_error("a statement has other parameters");
   check_statement(statement, mysql_stmt_bind_param(statement, binds.data()));
-  if (total_bytes <= max_packet_bytes_) co_return;
-
-  // What one packet cannot hold goes ahead in parts, to which the server does not reply.
-  for (unsigned index = 0; index < binds.size(); ++index) {
-    const MYSQL_BIND& whole = binds[index];
-    for (std::size_t sent = 0; sent < whole.buffer_length; sent += max_packet_bytes_) {
-      const my_bool failed = co_await drive(mysql_stmt_send_long_data_start, mysql_stmt_send_long_data_cont, statement,
-                                            index, static_cast<const char*>(whole.buffer) + sent,
-                                            std::min(whole.buffer_length - sent, max_packet_bytes_));
-      check_statement(statement, failed);
-    }
-  }
 }
 
 Task<MysqlReply> MysqlConnection::execute(std::string_view name, std::vector<Parameter> parameters) {
   MYSQL_STMT* statement = co_await prepared(name);
-  co_await bind(statement, parameters);
+  bind(statement, parameters);
   MysqlReply reply;
   int failed = co_await drive(mysql_stmt_execute_start, mysql_stmt_execute_cont, statement);
   while (failed == 0) {

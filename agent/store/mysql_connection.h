@@ -52,6 +52,9 @@ struct MysqlReply {
   std::vector<MysqlRows> sets;
 };
 
+/// What the server must take in one message.
+inline constexpr std::size_t kMysqlPacketBytes = std::size_t{4} << 20U;
+
 /// Its functions throw Trouble, after which it is of no more use.
 class MysqlConnection {
  public:
@@ -63,9 +66,6 @@ class MysqlConnection {
   Task<> configure();
   /// Finds or makes the schema.
   Task<> prepare_schema(bool may_migrate);
-
-  /// A size that the server takes as a parameter, with a little to spare.
-  std::size_t max_parameter_bytes() const { return max_packet_bytes_; }
 
   /// Runs a statement of sql/mysql/statements.sql, which is prepared at its first use. Its name is a literal. The
   /// values are bytes, which outlive the task, or integers or enums.
@@ -95,7 +95,7 @@ class MysqlConnection {
   /// Runs statements that give no rows, in one message. The error `ignored` only cuts them short.
   Task<> script(std::string_view sql, unsigned ignored = 0);
   Task<MYSQL_STMT*> prepared(std::string_view name);
-  Task<> bind(MYSQL_STMT* statement, std::vector<Parameter>& parameters);
+  static void bind(MYSQL_STMT* statement, std::vector<Parameter>& parameters);
   Task<MysqlReply> execute(std::string_view name, std::vector<Parameter> parameters);
   Task<SchemaVersion> schema_version();
 
@@ -103,7 +103,6 @@ class MysqlConnection {
   /// They go after the handle, when closing them has nothing to send.
   std::map<std::string_view, Statement> statements_;
   MysqlHandle handle_;
-  std::size_t max_packet_bytes_ = 0;
   bool busy_ = false;
 };
 

@@ -12,6 +12,9 @@
 namespace muster::store {
 namespace {
 
+/// What a chunk leaves of a packet, with room for the other parameters.
+constexpr std::size_t kMaxConditionBytes = (kMysqlPacketBytes - MysqlChunk::kMaxBytes) * 3 / 4;
+
 /// Each call is one procedure of sql/mysql, in one round trip, unless its changes are too many for one chunk.
 class MysqlDriver final : public Driver {
  public:
@@ -91,7 +94,7 @@ class MysqlDriver final : public Driver {
   /// Spools all but the last chunk of the changes, which it leaves in `chunk_`, and gives that one's place.
   Task<std::size_t> spool_all_but_last(core::BatchId batch, std::size_t place, std::span<const core::Event> changes) {
     while (true) {
-      chunk_.pack(changes, db_->max_parameter_bytes());
+      chunk_.pack(changes);
       changes = changes.subspan(chunk_.events);
       if (changes.empty()) co_return place;
       co_await spool_chunk(batch, place);
@@ -110,7 +113,7 @@ class MysqlDriver final : public Driver {
     for (const auto& [agent, beat] : append.silences) silences += fmt::format("{}:{},", number(agent), beat);
     // If the dependencies cannot be sent, any event conflicts. That gives the turn, so the next try gets through.
     MysqlBreaks breaks(append.dependencies);
-    if (breaks.condition.size() > db_->max_parameter_bytes() / 2) breaks.condition = "TRUE";
+    if (breaks.condition.size() > kMaxConditionBytes) breaks.condition = "TRUE";
 
     const std::size_t spooled = co_await spool_all_but_last(append.batch, append.spooled, append.changes);
     MysqlReply reply =

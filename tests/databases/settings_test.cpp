@@ -45,7 +45,7 @@ TEST_P(Settings, TheServersDefaultsChangeNoResult) {
        "lock_timeout=1ms", "work_mem=64kB", "enable_indexscan=off", "plan_cache_mode=force_custom_plan"},
       {"transaction-isolation=SERIALIZABLE", "character-set-server=gbk", "loose-skip-character-set-client-handshake",
        "default-time-zone=+12:45", "sql-mode=ANSI,NO_BACKSLASH_ESCAPES,PAD_CHAR_TO_FULL_LENGTH,ONLY_FULL_GROUP_BY",
-       "max-allowed-packet=1M", "default-storage-engine=MyISAM", "completion-type=CHAIN", "max-sort-length=64",
+       "max-allowed-packet=4M", "default-storage-engine=MyISAM", "completion-type=CHAIN", "max-sort-length=64",
        "init-connect=SET autocommit = 0, sql_select_limit = 0, sql_safe_updates = 1"}));
   std::string hostile = database->url();
   if (postgres()) {
@@ -120,23 +120,22 @@ TEST(MysqlSettings, ThoseThatCannotWorkAreNamed) {
   EXPECT_TRUE(serves(database.url()));
   database.sql("SET GLOBAL binlog_format = STATEMENT");
   EXPECT_THAT(refusal(database.url()), HasSubstr("binlog_format"));
-  database.sql("SET GLOBAL max_allowed_packet = 65536");
+  database.sql("SET GLOBAL max_allowed_packet = 4193280");
   EXPECT_THAT(refusal(database.url()), HasSubstr("max_allowed_packet"));
 }
 
 TEST(MysqlSettings, BatchesOfAnySizeFitTheSmallestPacket) {
-  const Database database({.engine = Engine::kMariadb, .settings = {"max-allowed-packet=1M"}});
+  const Database database({.engine = Engine::kMariadb, .settings = {"max-allowed-packet=4M"}});
   BlockingStore store({.url = database.url()});
   store.join();
-  // Alone and then several to a batch, from just under a packet to just over.
+  // From just under a chunk to just over, each with nearly as many dependencies as are ever sent.
   std::vector<core::Event> changes;
-  for (std::size_t spare = 0; spare <= 1'400; spare += 100) {
-    changes.push_back(add(fmt::format("/{:04}", spare), std::string(wire::kMaxValueBytes - spare, '\'')));
-    store.commit({changes.back()});
+  for (std::size_t spare = 0; spare <= 300; spare += 100) {
+    core::Append append = store.batch(many_adds(3, changes.size(), std::string(wire::kMaxValueBytes - spare, '\'')));
+    for (int index = 0; index < 780; ++index) append.dependencies.push_back({.key = fmt::format("/{:499}", index)});
+    EXPECT_EQ(store.call(append).outcome, Outcome::kCommitted);
+    changes.insert(changes.end(), append.changes.begin(), append.changes.end());
   }
-  const std::vector<core::Event> thirds = many_adds(7, 0, std::string(wire::kMaxValueBytes / 3 - 500, '\0'));
-  store.commit(thirds);
-  changes.insert(changes.end(), thirds.begin(), thirds.end());
 
   const std::vector<core::Event> logged = store.log_after(0);
   ASSERT_EQ(logged.size(), changes.size());
@@ -157,7 +156,7 @@ TEST(MysqlSettings, ADamagedChunkIsNamed) {
 }
 
 TEST(MysqlSettings, DependenciesTooLongToSendStillConflict) {
-  const Database database({.engine = Engine::kMariadb, .settings = {"max-allowed-packet=1M"}});
+  const Database database({.engine = Engine::kMariadb, .settings = {"max-allowed-packet=4M"}});
   BlockingStore store({.url = database.url()});
   store.join();
   core::Append append = store.batch({add("/mine")});

@@ -18,9 +18,9 @@ class CoreJobs : public CoreTest {
   static std::size_t notes(const Node& node) { return node.agent->replica().records().with_prefix(Kind::kNote).size(); }
 
   /// Submits a job, and plans that many tasks.
-  void plan(Node& node, std::size_t tasks) {
+  void plan(Node& node, std::size_t tasks, const std::string& prefix = "/") {
     Client& planner = connect(node);
-    planner.ask(wire::SubmitJob{"label", "type"});
+    planner.ask(wire::SubmitJob{.label = "label", .type = "type", .prefix = prefix});
     job_ = stored_job(node.agent->replica().records().first_from(Kind::kJob, {})).info.job;
     planner.ask(claim(1));
     planner.ask(wire::Stage{.of = {job_, 0, 1}, .tasks = std::vector<wire::TaskText>(tasks, {"text"})});
@@ -103,6 +103,21 @@ TEST_F(CoreJobs, ResumingWithoutAClaimDoesNotUndoItsFinishOnTheOldAgent) {
   next.reach = Reach::kFine;
   run();
   EXPECT_THAT(resumed.ask(wire::ShowJob{"label"}), HasSubstr("tasks_done=1"));
+}
+
+TEST_F(CoreJobs, ALongPrefixDoesNotSwellAPart) {
+  Node& node = start();
+  const std::string prefix = '/' + std::string(1000, 'p');
+  plan(node, 1, prefix);
+  Client& worker = connect(node);
+  worker.ask(claim(1));
+  wire::Stage stage{{job_, 1, 1}};
+  while (stage.rows.size() < wire::kMaxPartRows) stage.rows.push_back({std::to_string(stage.rows.size())});
+  worker.ask(stage);
+  EXPECT_LT(node.agent->replica().records().first_from(Kind::kPart, task_prefix(job_, 1)).bytes(), wire::kMiB);
+  worker.ask(wire::FinishTask{stage.of, /*parts=*/1});
+  pass(1s);
+  EXPECT_TRUE(has(node, prefix + "/9999"));
 }
 
 TEST_F(CoreJobs, ATaskThatIsGivenBackAgainAndAgainLeavesFewNotes) {

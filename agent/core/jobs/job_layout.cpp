@@ -82,9 +82,8 @@ Record make_note_record(const wire::JobInfo& job, const StoredTask& task, Author
   return Record({.kind = Kind::kNote, .key = note_key(job, task), .value = packed(task), .author = std::move(author)});
 }
 
-Record make_part_record(const wire::Attempt& of, std::int64_t part, const std::vector<StoredRow>& rows,
+Record make_part_record(const wire::Attempt& of, std::int64_t part, const std::vector<StoredRow>& rows, Volume volume,
                         AuthorPtr author) {
-  const Volume volume = volume_of(rows);
   return Record({.kind = Kind::kPart,
                  .key = fmt::format(FMT_COMPILE("{}{:08x}"), task_prefix(of.job, of.task), part),
                  .value = packed(rows),
@@ -107,9 +106,10 @@ Volume volume_of(const Record& part) {
   return {json.at("rows").get<std::int64_t>(), json.at("bytes").get<std::int64_t>()};
 }
 
-Volume volume_of(const std::vector<StoredRow>& rows) {
+Volume volume_of(const std::vector<StoredRow>& rows, std::size_t prefix_bytes) {
   Volume volume;
-  for (const StoredRow& row : rows) volume.add({1, std::ssize(row.key) + std::ssize(row.value)});
+  for (const StoredRow& row : rows)
+    volume.add({1, static_cast<std::int64_t>(prefix_bytes + row.key.size() + row.value.size())});
   return volume;
 }
 

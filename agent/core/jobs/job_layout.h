@@ -70,7 +70,8 @@ struct StoredTask {
   }
 };
 
-/// A put or a delete of a full key, or from the pending task, a task's text as the value. It views its record.
+/// A put or a delete of a key, less the job's prefix, or from the pending task, a task's text as the value. It views
+/// its record.
 struct StoredRow {
   std::string_view key;
   std::string_view value;
@@ -106,14 +107,14 @@ inline constexpr std::size_t kSeriesBytes = 20;
 
 Record make_job_record(const StoredJob& job, AuthorPtr author);
 Record make_note_record(const wire::JobInfo& job, const StoredTask& task, AuthorPtr author);
-Record make_part_record(const wire::Attempt& of, std::int64_t part, const std::vector<StoredRow>& rows,
+Record make_part_record(const wire::Attempt& of, std::int64_t part, const std::vector<StoredRow>& rows, Volume volume,
                         AuthorPtr author);
 
 StoredJob stored_job(const Record& record);
 std::vector<StoredTask> stored_tasks(const Record& note);
 std::vector<StoredRow> stored_rows(const Record& part);
 Volume volume_of(const Record& part);
-Volume volume_of(const std::vector<StoredRow>& rows);
+Volume volume_of(const std::vector<StoredRow>& rows, std::size_t prefix_bytes);
 
 /// For a note, a worker or a part.
 JobId job_of(const Record& record);

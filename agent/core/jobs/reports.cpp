@@ -61,7 +61,8 @@ wire::Result<std::vector<StoredRow>> rows_to_store(const wire::Stage& message, c
     if (std::ranges::none_of(job.scope, [&](const std::string& path) { return wire::within(key, path); })) {
       return Error{Code::kDenied, "the job's submitter may not write " + wire::quote(key)};
     }
-    rows.push_back({key, row.erase ? std::string_view() : row.value, row.erase});
+    rows.push_back(
+        {std::string_view(key).substr(job.info.prefix.size()), row.erase ? std::string_view() : row.value, row.erase});
   }
   for (const wire::TaskText& task : message.tasks) rows.push_back({.value = task.text});
   return rows;
@@ -110,13 +111,14 @@ wire::Result<std::optional<Error>> Reports::plan_stage(Draft& draft, const Sessi
   std::vector<std::string> keys;
   const auto rows = rows_to_store(message, job.stored, keys);
   if (!rows) return rows.error();
-  Record part = make_part_record(message.of, message.part, *rows, session.author);
+  const Volume volume = volume_of(*rows, message.of.task == 0 ? 0 : job.stored.info.prefix.size());
+  Record part = make_part_record(message.of, message.part, *rows, volume, session.author);
   const Record previous = draft.get(Kind::kPart, part.key());
 
   // This misses the parts in the same batch. Finishing and committing count them all.
   Volume total = message.of.task == 0 ? job.tasks.at(0).staged : job.staged;
   if (previous) total.add(volume_of(previous), -1);
-  total.add(volume_of(*rows));
+  total.add(volume);
   if (auto problem = message.of.task == 0 ? past_plan_limits(total) : past_job_limits(total)) {
     cancel_job(draft, job, cause_for(message.of), *problem);
     return std::optional(Error{Code::kLimit, *problem});

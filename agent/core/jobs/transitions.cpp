@@ -22,8 +22,10 @@ void sweep(Draft& draft, const Job& job) {
   }
 }
 
-/// The last write of each key, by plan order and then by row, sorted by key.
-std::vector<StoredRow> final_rows(const std::vector<Record>& parts) {
+/// The last write of each key, by plan order and then by row, sorted by key. The rows view `parts`, and `keys`, where
+/// their full keys are put.
+std::vector<StoredRow> final_rows(const std::vector<Record>& parts, const std::string& prefix,
+                                  std::vector<std::string>& keys) {
   std::vector<StoredRow> rows;
   for (const Record& part : parts) {
     if (task_of(part) > 0) std::ranges::move(stored_rows(part), std::back_inserter(rows));
@@ -31,6 +33,8 @@ std::vector<StoredRow> final_rows(const std::vector<Record>& parts) {
   std::ranges::reverse(rows);
   std::ranges::stable_sort(rows, {}, &StoredRow::key);
   rows.erase(std::ranges::unique(rows, {}, &StoredRow::key).begin(), rows.end());
+  keys.reserve(rows.size());
+  for (StoredRow& row : rows) row.key = keys.emplace_back(prefix).append(row.key);
   return rows;
 }
 
@@ -121,7 +125,8 @@ void commit_job(Draft& draft, const Job& job, const Settings& settings) {
 
   const std::vector<Record> parts = draft.with_prefix(Kind::kPart, job_prefix(job.id()));
   const Draft::Usage before = draft.usage();
-  std::optional<Error> error = publish(draft, job, final_rows(parts), info);
+  std::vector<std::string> keys;
+  std::optional<Error> error = publish(draft, job, final_rows(parts, info.prefix, keys), info);
   if (!error) error = check_growth(settings, before, draft.usage());
   if (error) {
     draft.roll_back();
