@@ -153,14 +153,14 @@ class MysqlDriver final : public Driver {
     const core::Revision goal = reply[set].integer(4);
     PageBuilder page(authors_);
     for (MysqlRows& chunk = reply[set + 1]; chunk; chunk.next()) {
-      const core::Revision first = chunk.integer(0), last = chunk.integer(1);
-      for (core::Revision revision = std::max({after + 1, tail.oldest, first}); revision <= last; ++revision) {
-        StoredRow row = unpack_event(chunk.bytes(4), chunk.bytes(5), revision - first);
+      const auto event = [&](core::Revision revision) {
+        StoredRow row = unpack_event(chunk.bytes(4), chunk.bytes(5), revision - chunk.integer(0));
         row.revision = revision;
         row.batch = chunk.integer(2);
         row.time_ms = chunk.integer(3);
-        if (!page.add(tail, row, goal)) return tail;
-      }
+        return row;
+      };
+      if (!page.add_chunk(tail, after, chunk.integer(0), chunk.integer(1), event, goal)) break;
     }
     return tail;
   }

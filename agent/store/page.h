@@ -33,15 +33,6 @@ StoredRow record_row(const Row& row) {
 }
 
 template <class Row>
-StoredRow event_row(const Row& row) {
-  StoredRow stored = record_row(row);
-  stored.batch = row.integer(8);
-  stored.action = row.integer(9);
-  stored.last = row.integer(10) != 0;
-  return stored;
-}
-
-template <class Row>
 core::AgentRow agent_row(const Row& row) {
   return {core::AgentId{row.integer(0)}, row.integer(1), row.integer(2), std::string(row.bytes(3)), row.integer(4),
           std::string(row.bytes(5)),     row.integer(6), row.integer(7)};
@@ -75,6 +66,14 @@ class PageBuilder {
   bool add(core::RecordPage& page, const StoredRow& row);
   /// `goal` is the last revision that the tail is to reach.
   bool add(core::Tail& tail, const StoredRow& row, core::Revision goal);
+  /// The same for a chunk's events after a revision, other than pruned ones. `event` gives the one with a revision.
+  template <class Event>
+  bool add_chunk(core::Tail& tail, core::Revision after, core::Revision first, core::Revision last, Event event,
+                 core::Revision goal) {
+    core::Revision revision = std::max({after + 1, tail.oldest, first});
+    while (revision <= last && add(tail, event(revision), goal)) ++revision;
+    return revision > last;
+  }
 
  private:
   bool full() const { return rows_ >= core::kPageRows || bytes_ >= core::kPageBytes; }

@@ -138,9 +138,8 @@ class PostgresDriver final : public Driver {
     const auto chunks = PostgresFields::of_array(reply.bytes(5));
     for (const std::string_view bytes : chunks.all()) {
       const PostgresChunk chunk(bytes);
-      for (core::Revision at = std::max({after + 1, tail.oldest, chunk.first()}); at <= chunk.last(); ++at) {
-        if (!page.add(tail, chunk.event(at), reply.integer(4))) return tail;
-      }
+      const auto event = [&](core::Revision revision) { return chunk.event(revision); };
+      if (!page.add_chunk(tail, after, chunk.first(), chunk.last(), event, reply.integer(4))) break;
     }
     return tail;
   }

@@ -10,6 +10,15 @@
 namespace muster::store {
 namespace {
 
+template <class Row>
+StoredRow event_row(const Row& row) {
+  StoredRow stored = record_row(row);
+  stored.batch = row.integer(8);
+  stored.action = row.integer(9);
+  stored.last = row.integer(10) != 0;
+  return stored;
+}
+
 using Transaction = SqliteConnection::Transaction;
 
 std::int64_t wall_clock_ms() {
