@@ -13,8 +13,9 @@ constexpr std::size_t kRecentReads = 4;
 
 }  // namespace
 
-Draft::Draft(const Replica& replica)
+Draft::Draft(const Replica& replica, std::uint64_t number)
     : records_(replica.records()),
+      number_(number),
       append_{.base = replica.position()},
       usage_{records_.keys(), records_.key_bytes()},
       usage_at_begin_(usage_) {}

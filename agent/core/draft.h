@@ -15,7 +15,10 @@ namespace muster::core {
 /// another agent has made it stale.
 class Draft {
  public:
-  explicit Draft(const Replica& replica);
+  Draft(const Replica& replica, std::uint64_t number);
+
+  /// It tells an agent's drafts apart.
+  std::uint64_t number() const { return number_; }
 
   Record get(Kind kind, std::string_view key, Dependency::On on = Dependency::On::kRecord);
   /// In key order.
@@ -74,6 +77,7 @@ class Draft {
   bool continues_series() const;
 
   const Records& records_;
+  std::uint64_t number_;
   Append append_;
   /// The latest change of each record. A name views the record of the first.
   absl::btree_map<RecordName, std::size_t> latest_;

@@ -61,7 +61,7 @@ void Pipeline::submit(std::function<void(Draft&)> plan, std::function<void()> fi
 }
 
 void Pipeline::plan_batch() {
-  Draft draft(context_.replica);
+  Draft draft(context_.replica, ++drafts_);
   Batch batch;
   batch.planned.reserve(std::min(queue_.size(), kMaxBatchOperations));
   while (!queue_.empty() && batch.planned.size() < kMaxBatchOperations &&
@@ -136,7 +136,7 @@ void Pipeline::caught_up() {
     for (Planned& planned : batch.planned) {
       if (!planned.operation) continue;
       if (stale && planned.operation->mode == Operation::Mode::kWrite) {
-        Draft draft(context_.replica);
+        Draft draft(context_.replica, ++drafts_);
         planned.operation->plan(draft);
         if (draft.end_transaction().writes) break;
       }

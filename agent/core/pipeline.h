@@ -114,6 +114,7 @@ class Pipeline {
   Context& context_;
   std::deque<std::unique_ptr<Operation>> queue_;
   std::optional<Batch> batch_;
+  std::uint64_t drafts_ = 0;
   int conflicts_ = 0;  ///< In a row.
   Timer expiry_;
   Instant expiry_at_ = kNever;

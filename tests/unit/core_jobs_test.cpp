@@ -105,6 +105,23 @@ TEST_F(CoreJobs, ResumingWithoutAClaimDoesNotUndoItsFinishOnTheOldAgent) {
   EXPECT_THAT(resumed.ask(wire::ShowJob{"label"}), HasSubstr("tasks_done=1"));
 }
 
+TEST_F(CoreJobs, ResumingDropsAClaimThatTheOldAgentMadeMeanwhile) {
+  Node& old = start();
+  plan(old, 2);
+  Client& worker = connect(old);
+  worker.ask(claim(1));
+  worker.ask(finish(1));
+  Node& next = start();
+  next.reach = Reach::kSlow;
+  Client& resumed = dial(next);
+  resumed.send(worker.resumption());
+  serve(next);
+  EXPECT_THAT(worker.ask(claim(2)), HasSubstr("task=2"));
+  next.reach = Reach::kFine;
+  run();
+  EXPECT_THAT(resumed.ask(claim(3)), HasSubstr("task=2 attempt=2"));
+}
+
 TEST_F(CoreJobs, ALongPrefixDoesNotSwellAPart) {
   Node& node = start();
   const std::string prefix = '/' + std::string(1000, 'p');

@@ -5,10 +5,6 @@
 namespace muster::core {
 namespace {
 
-StoredTask next_attempt(const Task& task, ClaimName name) {
-  return {task.stored.index, task.stored.attempts + 1, task.stored.forgiven, name.first, name.second};
-}
-
 /// The note in which `draft` has ended the task's latest attempt, if it has.
 Record ending(const Draft& draft, const Job& job, const Task& task) {
   return draft.peek(Kind::kNote, note_key(job.stored.info, task.stored.ended()));
@@ -16,13 +12,8 @@ Record ending(const Draft& draft, const Job& job, const Task& task) {
 
 }  // namespace
 
-bool is_free(const Draft& draft, const Job& job, const Task& task) {
-  // A claim's key is the same whoever makes it.
-  return !draft.peek(Kind::kNote, note_key(job.stored.info, next_attempt(task, {SessionId{1}, {}})));
-}
-
 wire::Attempt begin_attempt(Draft& draft, const Job& job, const Task& task, ClaimName name, const AuthorPtr& author) {
-  const StoredTask claimed = next_attempt(task, name);
+  const StoredTask claimed{task.stored.index, task.stored.attempts + 1, task.stored.forgiven, name.first, name.second};
   if (task.stored.attempts > 0) {
     for (const Record& part : draft.with_prefix(Kind::kPart, task_prefix(job.id(), claimed.index))) {
       draft.erase(part, author);
@@ -59,13 +50,15 @@ bool has_finished(const Draft& draft, const Job& job, const wire::Attempt& of) {
 
 void drop_claims(Draft& draft, const JobTable& table, SessionId session, const std::vector<wire::LockHandle>& kept,
                  const AuthorPtr& author) {
+  // The session's last agent may have made or ended a claim meanwhile.
+  for (const Record& record : draft.owned_by(session)) {
+    if (record.kind() == Kind::kWorker) draft.depend(Dependency::On::kPrefix, Kind::kNote, job_prefix(job_of(record)));
+  }
   for (const JobTable::Standing& claim : table.claims_of(session)) {
     const Job& job = *table.find(claim.job);
     const Task& task = job.tasks.at(claim.task);
     if (std::ranges::binary_search(kept, claim.name.second) || !claim_stands(draft, job, task)) continue;
     end_attempt(draft, job, task.stored.ended(), author);
-    // The session's last agent may have ended it meanwhile.
-    draft.depend(Dependency::On::kPrefix, Kind::kNote, note_key(job.stored.info, {}).substr(0, kSeriesBytes));
   }
 }
 

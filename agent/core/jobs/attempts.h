@@ -8,10 +8,8 @@
 
 namespace muster::core {
 
-/// Whether a task that the table has as ready is still so in `draft`.
-bool is_free(const Draft& draft, const Job& job, const Task& task);
-
-/// Claims a free task for a session that is enrolled, and discards what an earlier attempt staged.
+/// Claims a ready task, which `draft` has not claimed yet, for a session that is enrolled. It discards what an earlier
+/// attempt staged.
 wire::Attempt begin_attempt(Draft& draft, const Job& job, const Task& task, ClaimName name, const AuthorPtr& author);
 
 /// Whether the claim that the table has on the task still stands in `draft`. Only the agent that serves its session

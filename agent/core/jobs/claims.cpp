@@ -16,6 +16,22 @@ Error no_more_tasks() { return {Code::kCancelled, "the job has no more tasks"}; 
 
 }  // namespace
 
+template <class Suffices>
+bool Claims::find_job(const Waiter& waiter, Suffices suffices) const {
+  const auto offers = [&](const Job* job) {
+    return job != nullptr && !job->ready.empty() && job->stored.info.type == waiter.asked.type &&
+           context_.now < job->deadline && job->allows(context_.access, waiter.request->peer(), Right::kWrite) &&
+           suffices(*job);
+  };
+  if (waiter.asked.job != JobId{}) return offers(table_.find(waiter.asked.job));
+  const JobTable::Active& offering = table_.offering();
+  for (auto rank = offering.lower_bound({waiter.asked.type, INT64_MIN, {}});
+       rank != offering.end() && std::get<std::string>(*rank) == waiter.asked.type; ++rank) {
+    if (offers(table_.find(std::get<JobId>(*rank)))) return true;
+  }
+  return false;
+}
+
 class Claims::ClaimOperation final : public Operation {
  public:
   ClaimOperation(Claims& claims, WaiterPtr waiter)
@@ -26,22 +42,9 @@ class Claims::ClaimOperation final : public Operation {
   void plan(Draft& draft) override {
     // Where the log was pruned, the last plan may have committed unseen.
     if (taken_ && stands(draft, *taken_)) return;
-    // Another agent took the last choice, so this one moves its workers to another part of the job.
     const bool beaten = std::exchange(taken_, std::nullopt).has_value();
     refusal_.reset();
-    if (!waiter_->request) return;
-    for (const Job* job : claims_.jobs_for(*waiter_)) {
-      if (draft.get(Kind::kJob, job->record.key()) != job->record) continue;
-      std::int64_t& next = claims_.next_task_[job->id()];
-      if (beaten) next = claims_.context_.make_id<std::int64_t>() % (job->stored.info.tasks + 1);
-      auto index = job->ready.lower_bound(next);
-      for (std::size_t left = job->ready.size(); left > 0; --left, ++index) {
-        if (index == job->ready.end()) index = job->ready.begin();
-        if (!is_free(draft, *job, job->tasks[*index])) continue;
-        next = *index + 1;
-        return take(draft, *job, job->tasks[*index]);
-      }
-    }
+    if (waiter_->request) claims_.find_job(*waiter_, [&](const Job& job) { return take(draft, job, beaten); });
   }
 
   void finish() override {
@@ -63,7 +66,7 @@ class Claims::ClaimOperation final : public Operation {
     } else {
       claims_.tried_in_vain(waiter);
     }
-    claims_.offer(waiter->asked.type);
+    claims_.offer_soon(waiter->asked.type);
   }
 
   void fail(const Error& error) override {
@@ -71,7 +74,7 @@ class Claims::ClaimOperation final : public Operation {
     // Whatever became of the claim, it is given back, so the outcome is known.
     if (waiter_->request) claims_.end_wait(waiter_, known_failure(error, claims_.context_));
     claims_.give_back(waiter_->session, waiter_->asked.handle);
-    claims_.offer(waiter_->asked.type);
+    claims_.offer_soon(waiter_->asked.type);
   }
 
  private:
@@ -83,9 +86,23 @@ class Claims::ClaimOperation final : public Operation {
     return task != nullptr && task->claim() == waiter_->name() && claim_stands(draft, *job, *task);
   }
 
-  void take(Draft& draft, const Job& job, const Task& task) {
+  /// Says whether the job had a task left. A draft takes them in a circle, so it meets none twice.
+  bool take(Draft& draft, const Job& job, bool beaten) {
+    Cursor& cursor = claims_.cursors_[job.id()];
+    if (std::exchange(cursor.draft, draft.number()) != draft.number()) {
+      cursor.taken = 0;
+      // Another agent took the last choice, so this one moves its workers to another part of the job.
+      if (beaten) cursor.next = claims_.context_.make_id<std::int64_t>() % std::ssize(job.tasks);
+    }
+    if (cursor.taken == job.ready.size() || draft.get(Kind::kJob, job.record.key()) != job.record) return false;
     refusal_ = claims_.sessions_.enrol(draft, *waiter_->session);
-    if (!refusal_) taken_ = begin_attempt(draft, job, task, waiter_->name(), waiter_->session->author);
+    if (refusal_) return true;
+    const auto found = job.ready.lower_bound(cursor.next);
+    const std::int64_t index = found != job.ready.end() ? *found : *job.ready.begin();
+    cursor.next = index + 1;
+    ++cursor.taken;
+    taken_ = begin_attempt(draft, job, job.tasks.at(index), waiter_->name(), waiter_->session->author);
+    return true;
   }
 
   Claims& claims_;
@@ -135,19 +152,6 @@ void Claims::unclaim(Request request, wire::Unclaim message) {
   });
 }
 
-std::vector<const Job*> Claims::jobs_for(const Waiter& waiter) const {
-  std::vector<const Job*> found;
-  const JobTable::Active& active = table_.active();
-  for (auto rank = active.lower_bound({waiter.asked.type, INT64_MIN, {}});
-       rank != active.end() && std::get<std::string>(*rank) == waiter.asked.type; ++rank) {
-    const Job& job = *table_.find(std::get<JobId>(*rank));
-    if (job.ready.empty() || context_.now >= job.deadline) continue;
-    if (waiter.asked.job != JobId{} && waiter.asked.job != job.id()) continue;
-    if (job.allows(context_.access, waiter.request->peer(), Right::kWrite)) found.push_back(&job);
-  }
-  return found;
-}
-
 bool Claims::is_hopeless(const Waiter& waiter) const {
   if (waiter.asked.job == JobId{}) return false;
   const Job* job = table_.find(waiter.asked.job);
@@ -166,13 +170,22 @@ void Claims::tried_in_vain(const WaiterPtr& waiter) {
   if (is_hopeless(*waiter)) return end_wait(waiter, no_more_tasks());
   if (context_.now >= waiter->give_up) {
     // A task that came while the try was in flight still counts.
-    return jobs_for(*waiter).empty() ? end_wait(waiter, no_task(waiter->asked)) : try_for(waiter);
+    const bool came = find_job(*waiter, [](const Job& /*job*/) { return true; });
+    return came ? try_for(waiter) : end_wait(waiter, no_task(waiter->asked));
   }
   lines_.at(waiter->asked.type).idle[waiter->turn] = waiter;
   if (waiter->give_up == kNever) return;
   waiter->patience.set(waiter->give_up, [this, weak = std::weak_ptr(waiter)] {
     const WaiterPtr impatient = weak.lock();
     end_wait(impatient, no_task(impatient->asked));
+  });
+}
+
+/// Once for all the tries and changes of a batch.
+void Claims::offer_soon(const std::string& type) {
+  if (!to_offer_.insert(type).second) return;
+  offering_.set(context_.now, [this] {
+    for (const std::string& each : std::exchange(to_offer_, {})) offer(each);
   });
 }
 
@@ -184,10 +197,12 @@ void Claims::offer(const std::string& type) {
   for (auto next = idle.begin(); next != idle.end();) {
     const WaiterPtr waiter = next->second;
     std::size_t ready = 0;
-    for (const Job* job : jobs_for(*waiter)) ready += job->ready.size();
-    // Each try that ends calls this again, so nobody is passed over for good.
-    if (ready > 0 && ready <= trying) break;
-    if (ready > 0) try_for(waiter);
+    const auto has_spare = [&](const Job& job) { return (ready += job.ready.size()) > line->second.trying; };
+    if (find_job(*waiter, has_spare)) {
+      try_for(waiter);
+    } else if (ready > 0) {
+      break;  // Each try that ends has this run again, so nobody is passed over for good.
+    }
     next = idle.upper_bound(waiter->turn);
   }
   if (idle.empty() && trying == 0) lines_.erase(line);
@@ -195,9 +210,9 @@ void Claims::offer(const std::string& type) {
 
 void Claims::changed(JobId id) {
   const Job* job = table_.find(id);
-  if (job != nullptr && !job->ready.empty()) return offer(job->stored.info.type);
+  if (job != nullptr && !job->ready.empty()) return offer_soon(job->stored.info.type);
   if (job != nullptr && job->active() && !job->loaded()) return;
-  next_task_.erase(id);
+  cursors_.erase(id);
   std::vector<WaiterPtr> hopeless;
   for (const auto& [name, waiter] : waiters_) {
     if (waiter->asked.job == id) hopeless.push_back(waiter);

@@ -43,15 +43,24 @@ class Claims final : public Observer, public SessionObserver {
     std::size_t trying = 0;
   };
 
+  /// Where a job's next claim looks, and how many tasks the latest draft to look has taken.
+  struct Cursor {
+    std::int64_t next = 0;
+    std::uint64_t draft = 0;
+    std::size_t taken = 0;
+  };
+
   void claim(Request request, wire::Claim message);
   void unclaim(Request request, wire::Unclaim message);
 
   void try_for(const WaiterPtr& waiter);
   void tried_in_vain(const WaiterPtr& waiter);
+  void offer_soon(const std::string& type);
   void offer(const std::string& type);
   void changed(JobId id);
-  /// The running jobs whose tasks the waiter may take, oldest first.
-  std::vector<const Job*> jobs_for(const Waiter& waiter) const;
+  /// Goes through the jobs with a ready task that the waiter may take, oldest first, until `suffices` says so of one.
+  template <class Suffices>
+  bool find_job(const Waiter& waiter, Suffices suffices) const;
   bool is_hopeless(const Waiter& waiter) const;
   void end_wait(const WaiterPtr& waiting, const std::optional<Error>& error);
   void drop_waiters(const Session& session, const std::optional<Error>& error);
@@ -66,8 +75,9 @@ class Claims final : public Observer, public SessionObserver {
   absl::btree_map<ClaimName, WaiterPtr> waiters_;
   std::map<std::string, Line> lines_;
   std::uint64_t last_turn_ = 0;
-  /// Where to look for a ready task, so that the claims of one batch do not step over each other's.
-  absl::btree_map<JobId, std::int64_t> next_task_;
+  absl::btree_set<std::string> to_offer_;
+  Timer offering_{context_.timers};
+  absl::btree_map<JobId, Cursor> cursors_;
   /// One for each running task of a local worker, which wants to hear promptly of a cancellation.
   absl::btree_map<ClaimName, Share> running_;
 };

@@ -246,7 +246,10 @@ void JobTable::await_retry(Job& job) {
 void JobTable::settled() {
   if (changed_.empty()) return;
   for (const JobId id : std::exchange(changed_, {})) {
-    if (const auto job = jobs_.find(id); job != jobs_.end()) await_retry(job->second);
+    if (const auto job = jobs_.find(id); job != jobs_.end()) {
+      include(offering_, rank_of(job->second), job->second.ready.empty() ? -1 : 1);
+      await_retry(job->second);
+    }
     for (const auto& changed : listeners_) changed(id);
   }
 }
@@ -255,6 +258,7 @@ void JobTable::reloaded() {
   for (const auto& [id, job] : jobs_) changed_.insert(id);
   jobs_.clear();
   active_.clear();
+  offering_.clear();
   claims_.clear();
   const auto released = std::exchange(released_, [](ClaimName /*name*/, const Job& /*job*/) {});
   for (const Kind kind : {Kind::kJob, Kind::kPart, Kind::kNote}) {

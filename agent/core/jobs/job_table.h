@@ -94,6 +94,8 @@ class JobTable final : public Observer {
   /// By type, and then by when they were submitted.
   using Active = absl::btree_set<std::tuple<std::string, std::int64_t, JobId>>;
   const Active& active() const { return active_; }
+  /// Those of them that have a task ready.
+  const Active& offering() const { return offering_; }
 
   struct Standing {
     ClaimName name;
@@ -129,6 +131,7 @@ class JobTable final : public Observer {
   std::map<JobId, Job> jobs_;
   std::function<void(ClaimName, const Job&)> released_;
   Active active_;
+  Active offering_;
   absl::btree_set<Standing> claims_;
   absl::btree_set<JobId> changed_;
 };
