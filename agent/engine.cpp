@@ -81,9 +81,7 @@ void Engine::answered(core::Answer answer) {
   wake();
   calling_ = false;
   if (observe_) observe_(*call_, answer, now_ - call_started_);
-  if (std::holds_alternative<core::Append>(call_->what)) {
-    pacer_.committed(now_, now_ - call_started_, core_->requests());
-  }
+  if (committing()) pacer_.committed(now_, now_ - call_started_, core_->requests());
   core_->answered(std::move(answer));
 }
 
@@ -106,8 +104,8 @@ void Engine::turn() {
     busy = flush_ && flush_();
     if (busy) pacer_.replied(boot_time<core::Instant>());
   }
-  if (!calling_ && pacer_.stays_awake(now_)) {
-    // The client may be waiting for this very core.
+  if (calling_ ? committing() && pacer_.stays_awake_in_commit(now_ - call_started_) : pacer_.stays_awake(now_)) {
+    // The client or the database may be waiting for this very core.
     std::this_thread::yield();
     busy = true;
   }

@@ -38,6 +38,7 @@ class Engine {
  private:
   void turn();
   void start_call();
+  bool committing() const { return std::holds_alternative<core::Append>(call_->what); }
   void answered(core::Answer answer);
 
   std::unique_ptr<core::Agent> core_;

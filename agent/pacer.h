@@ -11,8 +11,9 @@ namespace muster::agent {
 /// all the others would wait for two. So after a commit, the next call is held until as many requests are in flight as
 /// before, or for twice a commit's time and 1 ms at most. Where clients do not come back, it is tried ever more seldom.
 ///
-/// Staying awake. Waking a sleeping core takes longer than a cached read does, so the loop does not sleep right after a
-/// reply to a client that has been prompt.
+/// Staying awake. Waking a sleeping core takes longer than a cached read does, and a tenth as long as a commit to a
+/// database on the same host. So while a client is prompt, the loop does not sleep right after a reply, nor during a
+/// commit for a few clients if the last one was quick.
 class Pacer {
  public:
   /// A commit took `time`, and `requests` were in flight when it ended.
@@ -22,7 +23,9 @@ class Pacer {
 
   void replied(core::Instant now) { replied_at_ = now; }
   void heard(core::Instant now);
+  /// With no call in flight.
   bool stays_awake(core::Instant now) const;
+  bool stays_awake_in_commit(core::Duration so_far) const;
 
  private:
   std::size_t expected_ = 0;
@@ -33,6 +36,7 @@ class Pacer {
 
   core::Instant replied_at_;
   bool prompt_ = false;
+  bool quick_ = false;
 };
 
 }  // namespace muster::agent

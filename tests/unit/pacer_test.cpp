@@ -62,5 +62,18 @@ TEST_F(Pacing, TheLoopStaysAwakeOnlyBrieflyAndForAPromptClient) {
   EXPECT_FALSE(pacer.stays_awake(now + 100us));
 }
 
+TEST_F(Pacing, TheLoopStaysAwakeInACommitOnlyForFewPromptClientsOfAQuickDatabase) {
+  pacer.committed(now, 200us, 1);
+  EXPECT_FALSE(pacer.stays_awake_in_commit(0us));
+  pacer.replied(now);
+  pacer.heard(now);
+  EXPECT_TRUE(pacer.stays_awake_in_commit(300us));
+  EXPECT_FALSE(pacer.stays_awake_in_commit(1ms));
+  pacer.committed(now, 200us, 64);
+  EXPECT_FALSE(pacer.stays_awake_in_commit(0us));
+  pacer.committed(now, 1ms, 1);
+  EXPECT_FALSE(pacer.stays_awake_in_commit(0us));
+}
+
 }  // namespace
 }  // namespace muster::agent
