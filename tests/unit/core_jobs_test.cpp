@@ -27,6 +27,19 @@ class CoreJobs : public CoreTest {
     planner.ask(wire::FinishTask{{job_, 0, 1}, /*parts=*/1});
   }
 
+  /// Resumes the worker's session with no claims on a new agent, which has planned the move before `meanwhile` runs.
+  Client& resume_elsewhere(const Client& worker, const std::function<void()>& meanwhile) {
+    Node& next = start();
+    next.reach = Reach::kSlow;
+    Client& resumed = dial(next);
+    resumed.send(worker.resumption());
+    serve(next);
+    meanwhile();
+    next.reach = Reach::kFine;
+    run();
+    return resumed;
+  }
+
   wire::JobId job_{};
 };
 
@@ -94,14 +107,7 @@ TEST_F(CoreJobs, ResumingWithoutAClaimDoesNotUndoItsFinishOnTheOldAgent) {
   plan(old, 2);
   Client& worker = connect(old);
   worker.ask(claim(1));
-  Node& next = start();
-  next.reach = Reach::kSlow;
-  Client& resumed = dial(next);
-  resumed.send(worker.resumption());
-  serve(next);
-  worker.ask(finish(1));
-  next.reach = Reach::kFine;
-  run();
+  Client& resumed = resume_elsewhere(worker, [&] { worker.ask(finish(1)); });
   EXPECT_THAT(resumed.ask(wire::ShowJob{"label"}), HasSubstr("tasks_done=1"));
 }
 
@@ -111,14 +117,7 @@ TEST_F(CoreJobs, ResumingDropsAClaimThatTheOldAgentMadeMeanwhile) {
   Client& worker = connect(old);
   worker.ask(claim(1));
   worker.ask(finish(1));
-  Node& next = start();
-  next.reach = Reach::kSlow;
-  Client& resumed = dial(next);
-  resumed.send(worker.resumption());
-  serve(next);
-  EXPECT_THAT(worker.ask(claim(2)), HasSubstr("task=2"));
-  next.reach = Reach::kFine;
-  run();
+  Client& resumed = resume_elsewhere(worker, [&] { EXPECT_THAT(worker.ask(claim(2)), HasSubstr("task=2")); });
   EXPECT_THAT(resumed.ask(claim(3)), HasSubstr("task=2 attempt=2"));
 }
 

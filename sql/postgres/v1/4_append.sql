@@ -114,15 +114,16 @@ BEGIN
     CALL @schema@.muster_begin(true);
   END IF;
 
-  -- If nothing has happened since the agent's own last append, there is nothing to check. Each statement and each call
-  -- that this spares is a twentieth of a small commit's time.
+  -- If nothing has happened since the agent's own last append, there is nothing to check. That spares a tenth of a
+  -- small commit's time.
   IF p_spooled = 0 AND p_floor = 0 AND p_silent_agents IS NULL AND pg_try_advisory_xact_lock(p_registry)
      AND set_config('lock_timeout', '250ms', true) IS NOT NULL THEN
     BEGIN
       UPDATE @schema@.muster_counter SET head = head + cardinality(p_heads), head_batch = p_batch, lazy = false
       WHERE registry = p_registry AND head = p_base AND head_batch = p_base_batch
         AND sole_agent = p_agent AND sole_epoch = p_epoch
-      RETURNING @schema@.muster_now_ms(), (SELECT c.oldest FROM @schema@.muster_checkpoint c WHERE registry = p_registry)
+      RETURNING @schema@.muster_now_ms(),
+                (SELECT c.oldest FROM @schema@.muster_checkpoint c WHERE registry = p_registry)
       INTO now_ms, oldest;
     EXCEPTION WHEN lock_not_available THEN
       NULL;
