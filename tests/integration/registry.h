@@ -39,17 +39,18 @@ MATCHER_P(Is, status, "") { return arg.status() == status; }
 #define ASSERT_OK(result) ASSERT_THAT(result, Is(MUSTER_OK))
 #define EXPECT_OK(result) EXPECT_THAT(result, Is(MUSTER_OK))
 
-/// What callbacks have said, from any thread. Declare it before the handles that write to it.
+/// What callbacks have said, from any thread. The callbacks that it makes share its lines, since a request that is
+/// still open when a test ends is completed later, on its client's thread.
 class Transcript {
  public:
-  void add(std::string line) {
-    const std::lock_guard guard(mutex_);
-    lines_.push_back(std::move(line));
+  void add(std::string line) const {
+    const std::lock_guard guard(shared_->mutex);
+    shared_->lines.push_back(std::move(line));
   }
 
   Lines lines() const {
-    const std::lock_guard guard(mutex_);
-    return lines_;
+    const std::lock_guard guard(shared_->mutex);
+    return shared_->lines;
   }
 
   /// All the lines, once there are `count` or patience has run out.
@@ -63,8 +64,8 @@ class Transcript {
   }
 
   /// Writes lines such as "add /a=1", "synced" and "leader x".
-  OnEvent events() {
-    return [this](const muster_event& event) {
+  OnEvent events() const {
+    return [*this](const muster_event& event) {
       std::string line = muster_event_name(event.type);
       if (event.entry != nullptr) line += " " + std::string(event.entry->key) + "=" + event.entry->value.data;
       if (event.leader != nullptr) line += " " + std::string(event.leader->entry.value.data);
@@ -72,22 +73,27 @@ class Transcript {
     };
   }
 
-  std::function<void(muster_state)> states() {
-    return [this](muster_state state) { add(muster_state_name(state)); };
+  std::function<void(muster_state)> states() const {
+    return [*this](muster_state state) { add(muster_state_name(state)); };
   }
 
-  std::function<void()> says(const std::string& line) {
-    return [this, line] { add(line); };
+  std::function<void()> says(const std::string& line) const {
+    return [*this, line] { add(line); };
   }
 
   /// Makes a request asynchronous, and writes "`what` ok" or its failure.
-  Options outcome(const std::string& what) {
-    return {.done = [this, what](const muster_result& result) { add(what + " " + muster_status_name(result.status)); }};
+  Options outcome(const std::string& what) const {
+    return {
+        .done = [*this, what](const muster_result& result) { add(what + " " + muster_status_name(result.status)); }};
   }
 
  private:
-  mutable std::mutex mutex_;
-  Lines lines_;
+  struct Shared {
+    std::mutex mutex;
+    Lines lines;
+  };
+
+  std::shared_ptr<Shared> shared_ = std::make_shared<Shared>();
 };
 
 inline Client connect(const AgentProcess& agent, Config config = {}) {
