@@ -6,17 +6,17 @@ find_package(tomlplusplus REQUIRED)
 pkg_check_modules(SYSTEMD REQUIRED IMPORTED_TARGET libsystemd)
 
 add_subdirectory(core)
-add_subdirectory(ipc)
+add_subdirectory(io)
 add_subdirectory(monitor)
 add_subdirectory(store)
 
 add_executable(muster-agent
-  accounts.cpp commands.cpp config_file.cpp engine.cpp logging.cpp main.cpp manual.cpp options.cpp pacer.cpp
-  serve.cpp systemd.cpp)
+  app/commands.cpp app/engine.cpp app/logging.cpp app/main.cpp app/manual.cpp app/pacer.cpp app/serve.cpp app/systemd.cpp
+  config/accounts.cpp config/config_file.cpp config/options.cpp)
 # These have the heavy headers, and seldom change.
-set_source_files_properties(config_file.cpp logging.cpp main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(app/logging.cpp app/main.cpp config/config_file.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(muster-agent PRIVATE
-  muster_core muster_ipc muster_monitor muster_store
+  muster_core muster_io muster_monitor muster_store
   absl::strings CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::SYSTEMD spdlog::spdlog tomlplusplus::tomlplusplus)
 
 add_custom_command(TARGET muster-agent POST_BUILD

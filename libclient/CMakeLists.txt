@@ -1,3 +1,4 @@
+add_subdirectory(base)
 add_subdirectory(wire)
 
 # The session logic has no I/O, so that tests can drive it in virtual time.
@@ -10,12 +11,13 @@ add_library(muster_client_driver OBJECT src/api_get.cpp src/client.cpp src/trans
 add_library(muster_client_api OBJECT
   src/api_client.cpp src/api_jobs.cpp src/api_keys.cpp src/api_locks.cpp src/api_tasks.cpp src/api_watches.cpp
   src/descriptor.cpp src/job_results.cpp src/results.cpp)
-foreach(part muster_wire muster_client_driver muster_client_logic muster_client_api)
+foreach(part muster_base muster_wire muster_client_driver muster_client_logic muster_client_api)
   target_compile_options(${part} PRIVATE -ffunction-sections -fdata-sections)
   list(APPEND library_objects $<TARGET_OBJECTS:${part}>)
 endforeach()
 
 # The library is to stay under 400 KB, so only the path of a get, which waits for no disk, is compiled for speed.
+target_compile_options(muster_base PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O2>)
 target_compile_options(muster_wire PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O2>)
 target_compile_options(muster_client_driver PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O2 -fno-rtti>)
 target_compile_options(muster_client_logic PRIVATE $<$<NOT:$<CONFIG:Debug>>:-Os -fno-rtti>)

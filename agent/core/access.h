@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "libclient/wire/error.h"
+#include "libclient/base/result.h"
 
 namespace muster::core {
 
@@ -44,9 +44,9 @@ class Access {
   std::vector<std::string> subtrees(const Peer& peer, Right right, std::string_view path) const;
 
   /// Normalizes `path`, and says why if it is no key or `peer` lacks the right.
-  std::optional<wire::Error> admit(const Peer& peer, Right right, std::string& path) const;
+  std::optional<base::Error> admit(const Peer& peer, Right right, std::string& path) const;
 
-  static wire::Error denial(const Peer& peer, Right right, std::string_view path);
+  static base::Error denial(const Peer& peer, Right right, std::string_view path);
 
  private:
   std::vector<Rule> rules_;

@@ -90,7 +90,7 @@ void Admin::agents(Request request, wire::Agents message) {
 }
 
 void Admin::evict(Request request, wire::Evict message) {
-  auto plan = [this, peer = request.peer(), session = message.session](Draft& draft) -> wire::Result<wire::Empty> {
+  auto plan = [this, peer = request.peer(), session = message.session](Draft& draft) -> base::Result<wire::Empty> {
     std::optional<SessionDetail> detail = table_.read(draft, session);
     if (!may_evict(draft, peer, session)) {
       return Error{Code::kDenied, "evicting a session takes admin access to every key and lock that it has"};

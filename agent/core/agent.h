@@ -8,8 +8,8 @@
 #include <string_view>
 #include <vector>
 
-#include "agent/core/calls.h"
 #include "agent/core/connection.h"
+#include "agent/core/model/store_calls.h"
 #include "libclient/wire/admin_messages.h"
 
 namespace muster::core {

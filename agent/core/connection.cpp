@@ -5,10 +5,10 @@ namespace {
 
 /// An idle connection keeps no more buffer than this.
 constexpr std::size_t kKeptBufferBytes = 2048;
-constexpr std::size_t kLargeBufferBytes = 256 * wire::kKiB;
+constexpr std::size_t kLargeBufferBytes = 256 * base::kKiB;
 /// Replies that are not yet encoded keep old versions of records alive.
-constexpr std::size_t kClientDeferredBytes = 64 * wire::kMiB;
-constexpr std::size_t kAgentReplyBytes = 128 * wire::kMiB;
+constexpr std::size_t kClientDeferredBytes = 64 * base::kMiB;
+constexpr std::size_t kAgentReplyBytes = 128 * base::kMiB;
 
 }  // namespace
 

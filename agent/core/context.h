@@ -6,15 +6,15 @@
 #include <string>
 
 #include "agent/core/access.h"
-#include "agent/core/replica.h"
+#include "agent/core/model/replica.h"
 #include "agent/core/timers.h"
-#include "libclient/wire/limits.h"
+#include "libclient/base/limits.h"
 
 namespace muster::core {
 
 using namespace std::chrono_literals;
-using wire::Code;
-using wire::Error;
+using base::Code;
+using base::Error;
 
 struct Settings {
   AgentId agent{};  ///< New for each run of the process. The lowest live one keeps house, so older should be lower.
@@ -26,15 +26,15 @@ struct Settings {
   Duration event_retention = 2h;
 
   std::size_t max_keys = 2'000'000;
-  std::size_t max_bytes = 1024 * wire::kMiB;
+  std::size_t max_bytes = 1024 * base::kMiB;
   std::size_t max_connections = 16'384;
   std::size_t max_watches = 16'384;   ///< For each client.
   std::size_t max_requests = 16'384;  ///< In flight, for each client.
 
   // These trade memory against round trips, and change no result.
-  std::size_t batch_bytes = 2 * wire::kMiB;
-  std::size_t recent_event_bytes = 4 * wire::kMiB;
-  std::size_t output_window_bytes = 64 * wire::kKiB;
+  std::size_t batch_bytes = 2 * base::kMiB;
+  std::size_t recent_event_bytes = 4 * base::kMiB;
+  std::size_t output_window_bytes = 64 * base::kKiB;
 };
 
 enum class Severity { kInfo, kWarning };
@@ -73,7 +73,7 @@ struct Context {
   }
 
   Instant deadline(std::optional<std::int64_t> timeout_ms) const {
-    return after_ms(timeout_ms.value_or(wire::kDefaultRequestTimeout.count()));
+    return after_ms(timeout_ms.value_or(base::kDefaultRequestTimeout.count()));
   }
 };
 

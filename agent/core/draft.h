@@ -6,8 +6,8 @@
 
 #include <vector>
 
-#include "agent/core/calls.h"
-#include "agent/core/replica.h"
+#include "agent/core/model/replica.h"
+#include "agent/core/model/store_calls.h"
 
 namespace muster::core {
 
@@ -41,7 +41,7 @@ class Draft {
   /// one record under the earlier key. Until then `peek` finds both, and no other read does.
   void add_to_series(Record record, std::size_t name_bytes);
 
-  void require_silence(Silence silence) { append_.silences.push_back(silence); }
+  void expect_heartbeat(ExpectedHeartbeat silence) { append_.expected_heartbeats.push_back(silence); }
   void raise_floor(Revision floor) { append_.floor = std::max(append_.floor, floor); }
 
   /// The open transaction needs the changes so far to be committed first, and must begin the next batch.

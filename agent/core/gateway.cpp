@@ -3,19 +3,19 @@
 #include <fmt/core.h>
 
 #include "agent/core/sessions.h"
-#include "libclient/wire/path.h"
+#include "libclient/base/path.h"
 
 namespace muster::core {
 namespace {
 
-constexpr std::size_t kClientRequestBytes = 64 * wire::kMiB;
-constexpr std::size_t kAgentRequestBytes = 256 * wire::kMiB;
-constexpr std::size_t kAgentInputBytes = 128 * wire::kMiB;
+constexpr std::size_t kClientRequestBytes = 64 * base::kMiB;
+constexpr std::size_t kAgentRequestBytes = 256 * base::kMiB;
+constexpr std::size_t kAgentInputBytes = 128 * base::kMiB;
 /// What a request takes beyond its own bytes.
 constexpr std::size_t kRequestOverheadBytes = 400;
 constexpr std::size_t kValueOverheadBytes = 32;
 /// A client that holds less than this is not the one to refuse when the agent as a whole holds too much.
-constexpr std::size_t kModestBytes = 8 * wire::kKiB;
+constexpr std::size_t kModestBytes = 8 * base::kKiB;
 constexpr Duration kDismissalPatience = 10s;
 /// While replies wait for room, a client that leaves a large one unread for this long is dropped.
 constexpr Duration kUnreadPatience = 2s;
@@ -52,9 +52,9 @@ void Gateway::take_input(Line& line, std::string_view bytes) {
   if (buffered) bytes = line.input.append(bytes);
   if (!buffered) line.input_since = context_.now;
   while (!connection.left && takes_input(connection)) {
-    wire::Parser::Parsed parsed = parser_.parse(bytes);
-    if (parsed.state == wire::Parser::State::kMalformed) dismiss(connection, std::move(parsed.problem));
-    if (parsed.state != wire::Parser::State::kComplete) break;
+    base::Parser::Parsed parsed = parser_.parse(bytes);
+    if (parsed.state == base::Parser::State::kMalformed) dismiss(connection, std::move(parsed.problem));
+    if (parsed.state != base::Parser::State::kComplete) break;
     dispatch(line, *parsed.value, parsed.size);
     bytes.remove_prefix(parsed.size);
     line.input_since = context_.now;
@@ -83,7 +83,7 @@ void Gateway::shed_input() {
   oldest->input_share = {};
 }
 
-void Gateway::dispatch(Line& line, const wire::Value& message, std::size_t bytes) {
+void Gateway::dispatch(Line& line, const base::Value& message, std::size_t bytes) {
   const std::optional<wire::Envelope> envelope = wire::open_envelope(message);
   if (!envelope || envelope->kind == wire::Envelope::Kind::kReply) {
     return dismiss(*line.connection, "the message is not a MessagePack-RPC request");
@@ -96,7 +96,7 @@ void Gateway::dispatch(Line& line, const wire::Value& message, std::size_t bytes
   if (refused) return request.fail(*refused);
   const Router::Handler* handler = router_.find(envelope->method);
   if (handler == nullptr) {
-    return request.fail({Code::kUnsupported, "this agent has no method " + wire::quote(envelope->method)});
+    return request.fail({Code::kUnsupported, "this agent has no method " + base::quote(envelope->method)});
   }
   (*handler)(std::move(request), *envelope->body);
 }

@@ -47,7 +47,7 @@ class Gateway {
   };
 
   void take_input(Line& line, std::string_view bytes);
-  void dispatch(Line& line, const wire::Value& message, std::size_t bytes);
+  void dispatch(Line& line, const base::Value& message, std::size_t bytes);
   std::optional<Error> refusal(const Connection& connection, std::string_view method, std::size_t bytes) const;
   void renew_scans(Line& line);
   void shed_input();
@@ -58,7 +58,7 @@ class Gateway {
   const Router& router_;
   const Pipeline& pipeline_;
   std::vector<ConnectionObserver*> observers_;
-  wire::Parser parser_{wire::kMaxRequestBytes, wire::kMaxRequestValues};
+  base::Parser parser_{base::kMaxRequestBytes, base::kMaxRequestValues};
   std::size_t clients_ = 0;
   std::size_t input_bytes_ = 0;
   bool short_of_room_ = false;

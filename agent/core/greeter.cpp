@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "agent/core/jobs/attempts.h"
-#include "libclient/wire/path.h"
+#include "libclient/base/path.h"
 
 namespace muster::core {
 namespace {
@@ -16,18 +16,18 @@ constexpr std::size_t kMaxSecretBytes = 64;
 
 std::optional<Error> check_hello(const wire::Hello& hello) {
   if (hello.version < 1) return Error{Code::kUnsupported, "this agent speaks version 1 of the protocol"};
-  if (hello.name.size() > wire::kMaxNameBytes) return Error{Code::kLimit, "a client's name is limited to 255 bytes"};
-  if (!wire::is_printable(hello.name)) {
-    return Error{Code::kInvalid, "the client's name " + wire::quote(hello.name) + " is not printable UTF-8"};
+  if (hello.name.size() > base::kMaxNameBytes) return Error{Code::kLimit, "a client's name is limited to 255 bytes"};
+  if (!base::is_printable(hello.name)) {
+    return Error{Code::kInvalid, "the client's name " + base::quote(hello.name) + " is not printable UTF-8"};
   }
-  if (hello.session_timeout_ms < wire::kMinSessionTimeout.count() ||
-      hello.session_timeout_ms > wire::kMaxSessionTimeout.count()) {
+  if (hello.session_timeout_ms < base::kMinSessionTimeout.count() ||
+      hello.session_timeout_ms > base::kMaxSessionTimeout.count()) {
     return Error{Code::kLimit,
                  fmt::format("the session timeout is {} ms; it must be from 1 s to 1 h", hello.session_timeout_ms)};
   }
   if (const auto& resume = hello.resume;
       resume && (resume->session < SessionId{} || resume->secret.size() > kMaxSecretBytes ||
-                 !wire::is_printable(resume->secret) || resume->seen.revision > kMaxClaimedRevision)) {
+                 !base::is_printable(resume->secret) || resume->seen.revision > kMaxClaimedRevision)) {
     return Error{Code::kInvalid, "'resume' does not hold what an agent gave"};
   }
   return std::nullopt;

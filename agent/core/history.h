@@ -7,8 +7,8 @@
 #include <functional>
 #include <optional>
 
-#include "agent/core/calls.h"
 #include "agent/core/context.h"
+#include "agent/core/model/store_calls.h"
 
 namespace muster::core {
 

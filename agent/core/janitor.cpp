@@ -82,7 +82,7 @@ std::vector<SessionId> Janitor::expired_sessions(AgentId agent) const {
   std::vector<SessionId> expired;
   const Duration silent = silence(counts_.at(agent));
   const auto sessions = sessions_.by_agent().find(agent);
-  if (silent < wire::kMinSessionTimeout || sessions == sessions_.by_agent().end()) return expired;
+  if (silent < base::kMinSessionTimeout || sessions == sessions_.by_agent().end()) return expired;
   for (const SessionId session : sessions->second) {
     if (silent >= sessions_.find(session)->timeout) expired.push_back(session);
   }
@@ -92,7 +92,7 @@ std::vector<SessionId> Janitor::expired_sessions(AgentId agent) const {
 void Janitor::reap(Draft& draft) {
   for (const auto& [agent, count] : counts_) {
     const std::vector<SessionId> expired = expired_sessions(agent);
-    if (!expired.empty()) draft.require_silence({agent, count.beat});
+    if (!expired.empty()) draft.expect_heartbeat({agent, count.beat});
     for (const SessionId session : expired) {
       const std::optional<SessionDetail> detail = sessions_.read(draft, session);
       if (detail && detail->agent == agent) end_session(draft, session, context_.self);
@@ -120,12 +120,12 @@ Instant Janitor::tidy_due() const {
   return std::max(tidy_earliest_, tidy_began_ + (written ? kTidyInterval : idle));
 }
 
-Tidy Janitor::begin_tidy() {
+Compact Janitor::begin_tidy() {
   tidy_began_ = context_.now;
   // Stands only if the call fails.
   tidy_earliest_ = context_.now + kTidyRetry;
   tidied_revision_ = context_.replica.revision();
-  Tidy tidy{.cutoff_ms = *steady_database_ms_ - to_ms(context_.settings.event_retention)};
+  Compact tidy{.cutoff_ms = *steady_database_ms_ - to_ms(context_.settings.event_retention)};
   for (const auto& [agent, count] : counts_) {
     if (silence(count) >= kForgetAfter && !sessions_.by_agent().contains(agent)) {
       tidy.forget.push_back({agent, count.beat});

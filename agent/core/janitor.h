@@ -27,7 +27,7 @@ class Janitor final : public Observer {
   void interrupted();
 
   Instant tidy_due() const;
-  Tidy begin_tidy();
+  Compact begin_tidy();
   void tidied(bool more);
 
   void applied(const Event& event, const Record& previous) override;

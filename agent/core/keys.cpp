@@ -7,51 +7,51 @@
 #include <algorithm>
 
 #include "agent/core/key_rules.h"
-#include "libclient/wire/path.h"
+#include "libclient/base/path.h"
 
 namespace muster::core {
 namespace {
 
-using wire::Verb;
+using base::Verb;
 
-constexpr std::size_t kMaxFetchedBytes = 32 * wire::kMiB;
+constexpr std::size_t kMaxFetchedBytes = 32 * base::kMiB;
 
-std::string describe_failure(const wire::Condition& condition) {
-  const std::string key = wire::quote(condition.key);
+std::string describe_failure(const base::Condition& condition) {
+  const std::string key = base::quote(condition.key);
   switch (condition.test) {
-    case wire::Test::kExists:
+    case base::Test::kExists:
       return fmt::format("the key {} does not exist", key);
-    case wire::Test::kAbsent:
+    case base::Test::kAbsent:
       return fmt::format("the key {} exists", key);
-    case wire::Test::kValue:
+    case base::Test::kValue:
       return fmt::format("the key {} does not have that value", key);
-    case wire::Test::kRevision:
+    case base::Test::kRevision:
       return fmt::format("the key {} is not at revision {}", key, condition.revision);
-    case wire::Test::kLock:
+    case base::Test::kLock:
       break;
   }
   return fmt::format("the lock {} is not held with the token {}", key, condition.token);
 }
 
-bool is_ephemeral_put(const wire::Step& step) { return step.op == Verb::kPut && step.ephemeral; }
-bool is_recursive_delete(const wire::Step& step) { return step.op == Verb::kDelete && step.recursive; }
+bool is_ephemeral_put(const base::Step& step) { return step.op == Verb::kPut && step.ephemeral; }
+bool is_recursive_delete(const base::Step& step) { return step.op == Verb::kDelete && step.recursive; }
 
 /// Each goes through all of its subtree, even what an earlier one has deleted, so this bounds a transaction's work.
-std::optional<Error> check_overlap(const std::vector<wire::Step>& steps) {
+std::optional<Error> check_overlap(const std::vector<base::Step>& steps) {
   constexpr std::size_t kMaxOverlap = 4;
   absl::btree_map<std::string_view, std::size_t> roots;
-  for (const wire::Step& step : steps) {
+  for (const base::Step& step : steps) {
     if (is_recursive_delete(step)) ++roots[step.key];
   }
   for (const auto& [root, count] : roots) {
     std::size_t covering = count;
     for (std::string_view path = root; path != "/";) {
-      const auto above = roots.find(path = wire::parent(path));
+      const auto above = roots.find(path = base::parent(path));
       if (above != roots.end()) covering += above->second;
     }
     if (covering > kMaxOverlap) {
       return Error{Code::kLimit, fmt::format("{} recursive deletes in the transaction cover {}; the limit is {}",
-                                             covering, wire::quote(root), kMaxOverlap)};
+                                             covering, base::quote(root), kMaxOverlap)};
     }
   }
   return std::nullopt;
@@ -114,8 +114,8 @@ class Keys::Transaction final : public RequestOperation {
     std::int64_t deleted = 0;
   };
 
-  bool holds(Draft& draft, const wire::Condition& condition) const {
-    using wire::Test;
+  bool holds(Draft& draft, const base::Condition& condition) const {
+    using base::Test;
     if (condition.test == Test::kLock) return lock_is_held(draft, condition);
     if (condition.test == Test::kExists || condition.test == Test::kAbsent) {
       return static_cast<bool>(draft.get(Kind::kData, condition.key, Dependency::On::kExistence)) ==
@@ -127,7 +127,7 @@ class Keys::Transaction final : public RequestOperation {
     return condition.revision == 0 ? !record : record && record.revision() == condition.revision;
   }
 
-  bool lock_is_held(Draft& draft, const wire::Condition& condition) const {
+  bool lock_is_held(Draft& draft, const base::Condition& condition) const {
     const Contender* contender = keys_.locks_.find(condition.key, condition.token);
     if (contender != nullptr && contender->held) {
       return draft.get(Kind::kLock, contender->record.key()) == contender->record;
@@ -136,7 +136,7 @@ class Keys::Transaction final : public RequestOperation {
     return false;
   }
 
-  std::optional<Error> run(Draft& draft, const std::vector<wire::Step>& steps) {
+  std::optional<Error> run(Draft& draft, const std::vector<base::Step>& steps) {
     if (session_) {
       const bool owns = std::ranges::any_of(steps, is_ephemeral_put);
       if (auto error = owns ? keys_.sessions_.enrol(draft, *session_) : keys_.sessions_.fence(draft, *session_)) {
@@ -144,13 +144,13 @@ class Keys::Transaction final : public RequestOperation {
       }
     }
     const Draft::Usage before = draft.usage();
-    for (const wire::Step& step : steps) {
+    for (const base::Step& step : steps) {
       if (auto error = run(draft, step, results_.emplace_back(StepResult{step.op}))) return error;
     }
     return check_growth(keys_.context_.settings, before, draft.usage());
   }
 
-  std::optional<Error> run(Draft& draft, const wire::Step& step, StepResult& result) {
+  std::optional<Error> run(Draft& draft, const base::Step& step, StepResult& result) {
     if (step.op == Verb::kGet) {
       result.record = draft.get(Kind::kData, step.key);
       fetched_bytes_ += result.record ? result.record.bytes() : 0;
@@ -229,7 +229,7 @@ void Keys::txn(Request request, wire::Txn message) { submit(std::move(request), 
 
 void Keys::submit(Request request, wire::Txn message, Form form) {
   if (auto error = check(request.peer(), message)) return request.fail(*error);
-  const auto deletes_many = [&](const wire::Step& step) {
+  const auto deletes_many = [&](const base::Step& step) {
     return is_recursive_delete(step) && context_.replica.records().has_more_below(step.key, kFewRecords);
   };
   if (std::ranges::any_of(message.then_steps, deletes_many) || std::ranges::any_of(message.else_steps, deletes_many)) {
@@ -248,16 +248,16 @@ void Keys::submit(Request request, wire::Txn message, Form form) {
 
 std::optional<Error> Keys::check(const Peer& peer, wire::Txn& message) const {
   const std::size_t steps = message.then_steps.size() + message.else_steps.size();
-  if (steps > wire::kMaxOperations || message.conditions.size() > wire::kMaxOperations) {
+  if (steps > base::kMaxOperations || message.conditions.size() > base::kMaxOperations) {
     return Error{Code::kLimit,
                  fmt::format("the transaction has {} operations and {} conditions; the limit is 1,000 of each", steps,
                              message.conditions.size())};
   }
-  for (wire::Condition& condition : message.conditions) {
+  for (base::Condition& condition : message.conditions) {
     if (auto error = context_.access.admit(peer, Right::kRead, condition.key)) return error;
   }
   for (auto* branch : {&message.then_steps, &message.else_steps}) {
-    for (wire::Step& step : *branch) {
+    for (base::Step& step : *branch) {
       if (auto error = check(peer, step)) return error;
     }
     if (auto error = check_overlap(*branch)) return error;
@@ -265,7 +265,7 @@ std::optional<Error> Keys::check(const Peer& peer, wire::Txn& message) const {
   return std::nullopt;
 }
 
-std::optional<Error> Keys::check(const Peer& peer, wire::Step& step) const {
+std::optional<Error> Keys::check(const Peer& peer, base::Step& step) const {
   const Right right = step.op == Verb::kGet ? Right::kRead : Right::kWrite;
   if (auto error = context_.access.admit(peer, right, step.key)) return error;
   if (step.op == Verb::kDelete && step.recursive && step.key == "/" && !step.all) {

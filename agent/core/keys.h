@@ -23,7 +23,7 @@ class Keys {
 
   void submit(Request request, wire::Txn message, Form form);
   std::optional<Error> check(const Peer& peer, wire::Txn& message) const;
-  std::optional<Error> check(const Peer& peer, wire::Step& step) const;
+  std::optional<Error> check(const Peer& peer, base::Step& step) const;
 
   Context& context_;
   Pipeline& pipeline_;

@@ -37,7 +37,7 @@ SessionDetail session_detail(const Record& record) {
 
 std::string lock_prefix(std::string_view lock) { return std::string(lock) + ' '; }
 
-std::string lock_record_key(std::string_view lock, SessionId session, wire::LockHandle handle) {
+std::string lock_record_key(std::string_view lock, SessionId session, base::LockHandle handle) {
   return fmt::format(FMT_COMPILE("{}{}{:016x}"), lock_prefix(lock), session_key(session),
                      static_cast<std::uint64_t>(handle));
 }
@@ -48,11 +48,11 @@ std::string_view lock_of(const Record& record) {
   return record.key().substr(0, record.key().size() - 2 * kIdDigits - 1);
 }
 
-wire::LockHandle handle_of(const Record& record) {
+base::LockHandle handle_of(const Record& record) {
   const char* end = record.key().data() + record.key().size();
   std::uint64_t handle = 0;
   std::from_chars(end - kIdDigits, end, handle, 16);
-  return static_cast<wire::LockHandle>(handle);
+  return static_cast<base::LockHandle>(handle);
 }
 
 std::int64_t limit_of(const Record& record) {

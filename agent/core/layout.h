@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "agent/core/record.h"
+#include "agent/core/model/record.h"
 
 namespace muster::core {
 
@@ -25,10 +25,10 @@ SessionDetail session_detail(const Record& record);
 
 /// What the keys of a lock's records start with. Other locks' may too, since a key can hold a space.
 std::string lock_prefix(std::string_view lock);
-std::string lock_record_key(std::string_view lock, SessionId session, wire::LockHandle handle);
+std::string lock_record_key(std::string_view lock, SessionId session, base::LockHandle handle);
 std::string lock_detail(std::int64_t limit);
 std::string_view lock_of(const Record& record);
-wire::LockHandle handle_of(const Record& record);
+base::LockHandle handle_of(const Record& record);
 std::int64_t limit_of(const Record& record);
 
 }  // namespace muster::core

@@ -27,7 +27,7 @@ void Leaders::leader(Request request, wire::Leader message) {
   if (auto error = context_.access.admit(request.peer(), Right::kRead, message.key)) return request.fail(*error);
   Connection& connection = request.connection();
   const Name name{connection.id, message.follow};
-  if (message.follow != wire::WatchId{}) {
+  if (message.follow != base::WatchId{}) {
     unfollow(connection, message.follow);
     if (counts_[connection.id] >= context_.settings.max_watches) {
       return request.fail(
@@ -68,7 +68,7 @@ void Leaders::reloaded() {
 }
 
 void Leaders::drained(Connection& connection) {
-  for (auto follower = followers_.lower_bound({connection.id, wire::WatchId{INT64_MIN}});
+  for (auto follower = followers_.lower_bound({connection.id, base::WatchId{INT64_MIN}});
        follower != followers_.end() && follower->first.first == connection.id; ++follower) {
     tell(follower->first, follower->second);
   }
@@ -82,12 +82,12 @@ Leaders::Followers::iterator Leaders::erase(Followers::iterator follower) {
   return followers_.erase(follower);
 }
 
-void Leaders::unfollow(const Connection& connection, wire::WatchId watch) {
+void Leaders::unfollow(const Connection& connection, base::WatchId watch) {
   if (const auto follower = followers_.find({connection.id, watch}); follower != followers_.end()) erase(follower);
 }
 
 void Leaders::leaving(Connection& connection) {
-  auto follower = followers_.lower_bound({connection.id, wire::WatchId{INT64_MIN}});
+  auto follower = followers_.lower_bound({connection.id, base::WatchId{INT64_MIN}});
   while (follower != followers_.end() && follower->first.first == connection.id) follower = erase(follower);
   counts_.erase(connection.id);
 }
@@ -100,7 +100,7 @@ void Leaders::rules_changed() {
       continue;
     }
     connection.send(
-        [end = wire::Event{.type = wire::EventType::kEnd,
+        [end = wire::Event{.type = base::EventType::kEnd,
                            .error = Access::denial(connection.peer, Right::kRead, follower->second.lock),
                            .watch = follower->first.second}](std::string& out) { wire::write_notification(out, end); });
     follower = erase(follower);

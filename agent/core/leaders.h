@@ -16,7 +16,7 @@ class Leaders final : public Observer, public ConnectionObserver {
   Leaders(Context& context, Router& router, Pipeline& pipeline, const LockTable& table);
 
   void changed(std::string_view lock);
-  void unfollow(const Connection& connection, wire::WatchId watch);
+  void unfollow(const Connection& connection, base::WatchId watch);
   void rules_changed();
 
   void reloaded() override;
@@ -24,7 +24,7 @@ class Leaders final : public Observer, public ConnectionObserver {
   void leaving(Connection& connection) override;
 
  private:
-  using Name = std::pair<ConnectionId, wire::WatchId>;
+  using Name = std::pair<ConnectionId, base::WatchId>;
   struct Follower {
     Connection* connection = nullptr;
     std::string lock;

@@ -43,7 +43,8 @@ const Call* Link::next_call() {
 
   if (context_.interest > 0) interested_at_ = context_.now;
   listening_ = context_.interest > 0 || (listening_ && context_.now < interested_at_ + kListenLinger);
-  if (purpose_ != Purpose::kHistory && !std::holds_alternative<Tidy>(*what) && !std::holds_alternative<Spool>(*what)) {
+  if (purpose_ != Purpose::kHistory && !std::holds_alternative<Compact>(*what) &&
+      !std::holds_alternative<Spool>(*what)) {
     hinted_ = false;
     read_at_ = context_.now;
   }
@@ -123,7 +124,7 @@ void Link::answered(Answer answer) {
 
   Tail& tail = std::get<Tail>(answer);
   if (std::holds_alternative<Spool>(call.what)) return;
-  if (std::holds_alternative<Tidy>(call.what)) return janitor_.tidied(tail.more);
+  if (std::holds_alternative<Compact>(call.what)) return janitor_.tidied(tail.more);
   database_ms_ = tail.now_ms;
   database_ms_at_ = context_.now;
   history_.pruned_below(tail.oldest);
@@ -236,7 +237,7 @@ void Link::appended(const Append& append, Tail tail) {
     pipeline_.caught_up();
     if (tail.outcome == Outcome::kFenced) return rejoin();
     // If the reason was a reap that lost to a heartbeat, only another heartbeat shows that.
-    if (!append.silences.empty() && !busy) beat_now();
+    if (!append.expected_heartbeats.empty() && !busy) beat_now();
     return follow(append.base, std::move(tail));
   }
   if (!continues(append.base, tail)) return;

@@ -4,7 +4,7 @@ namespace muster::core {
 namespace {
 
 constexpr std::size_t kListingPageRecords = 2000;
-constexpr std::size_t kListingPageBytes = 256 * wire::kKiB;
+constexpr std::size_t kListingPageBytes = 256 * base::kKiB;
 /// For each client, since each keeps old versions of records alive.
 constexpr std::ptrdiff_t kMaxOpenListings = 256;
 
@@ -28,7 +28,7 @@ void Listings::list(Request request, wire::List message) {
          if (!cursor->snapshot) {
            return asked.fail({Code::kLimit, "the agent's open listings hold 16 million keys; finish some first"});
          }
-         send_page(asked, wire::CursorId{++last_cursor_}, std::move(cursor));
+         send_page(asked, base::CursorId{++last_cursor_}, std::move(cursor));
        });
 }
 
@@ -42,7 +42,7 @@ void Listings::more(Request request, wire::More message) {
   send_page(request, message.cursor, std::move(found.mapped()));
 }
 
-void Listings::send_page(Request& request, wire::CursorId id, std::unique_ptr<Cursor> cursor) {
+void Listings::send_page(Request& request, base::CursorId id, std::unique_ptr<Cursor> cursor) {
   const std::vector<Record>& records = cursor->snapshot->records;
   const bool with_values = !cursor->asked.children && !cursor->asked.keys_only;
   const std::size_t begin = cursor->next;
@@ -58,7 +58,7 @@ void Listings::send_page(Request& request, wire::CursorId id, std::unique_ptr<Cu
   }
 
   request.reply_with(
-      [snapshot = cursor->snapshot, asked = cursor->asked, begin, end, next = last ? wire::CursorId{} : id] {
+      [snapshot = cursor->snapshot, asked = cursor->asked, begin, end, next = last ? base::CursorId{} : id] {
         wire::Page page{.cursor = next, .at = snapshot->at};
         for (std::size_t index = begin; index < end; ++index) {
           const Record& record = snapshot->records[index];
@@ -82,7 +82,7 @@ void Listings::send_page(Request& request, wire::CursorId id, std::unique_ptr<Cu
 
 std::pair<Listings::Cursors::iterator, Listings::Cursors::iterator> Listings::cursors_of(const Connection& connection) {
   return {cursors_.lower_bound({connection.id, {}}),
-          cursors_.upper_bound({connection.id, wire::CursorId{last_cursor_}})};
+          cursors_.upper_bound({connection.id, base::CursorId{last_cursor_}})};
 }
 
 void Listings::leaving(Connection& connection) {

@@ -24,13 +24,13 @@ class Listings final : public ConnectionObserver {
     std::size_t next = 0;
     Timer expiry;
   };
-  using Name = std::pair<ConnectionId, wire::CursorId>;
+  using Name = std::pair<ConnectionId, base::CursorId>;
   using Cursors = absl::btree_map<Name, std::unique_ptr<Cursor>>;
 
   void list(Request request, wire::List message);
   void more(Request request, wire::More message);
   /// Keeps the cursor only if there is more to come.
-  void send_page(Request& request, wire::CursorId id, std::unique_ptr<Cursor> cursor);
+  void send_page(Request& request, base::CursorId id, std::unique_ptr<Cursor> cursor);
   std::pair<Cursors::iterator, Cursors::iterator> cursors_of(const Connection& connection);
 
   Context& context_;

@@ -1,7 +1,7 @@
 #include "agent/core/lock_table.h"
 
 #include "agent/core/layout.h"
-#include "libclient/wire/path.h"
+#include "libclient/base/path.h"
 
 namespace muster::core {
 
@@ -26,7 +26,7 @@ const Contender* LockTable::find(std::string_view lock, Revision token) const {
 std::vector<Contender> LockTable::under(std::string_view path) const {
   std::vector<Contender> found;
   for (auto lock = locks_.lower_bound(path); lock != locks_.end() && lock->first.starts_with(path); ++lock) {
-    if (!wire::within(lock->first, path)) continue;
+    if (!base::within(lock->first, path)) continue;
     for (const auto& [token, contender] : lock->second.queue) found.push_back(contender);
   }
   return found;

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "agent/core/replica.h"
+#include "agent/core/model/replica.h"
 #include "libclient/wire/lock_messages.h"
 
 namespace muster::core {

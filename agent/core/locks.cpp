@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "agent/core/key_rules.h"
-#include "libclient/wire/path.h"
+#include "libclient/base/path.h"
 
 namespace muster::core {
 namespace {
@@ -11,12 +11,12 @@ namespace {
 constexpr std::size_t kMaxListedContenders = 100'000;
 
 Error lock_busy(std::string_view lock) {
-  return {Code::kBusy, "the lock " + wire::quote(lock) + " is held by another"};
+  return {Code::kBusy, "the lock " + base::quote(lock) + " is held by another"};
 }
 
 Error limits_differ(std::string_view lock, std::int64_t theirs, std::int64_t asked) {
   return {Code::kInvalid, fmt::format("the lock {} is in use with the limit {}, not {}; all its users must agree",
-                                      wire::quote(lock), theirs, asked)};
+                                      base::quote(lock), theirs, asked)};
 }
 
 }  // namespace
@@ -92,7 +92,7 @@ Locks::Locks(Context& context, Router& router, Pipeline& pipeline, Sessions& ses
 }
 
 std::optional<Error> Locks::check(const Peer& peer, wire::Lock& message) const {
-  if (message.handle <= wire::LockHandle{}) return Error{Code::kInvalid, "lock: 'handle' must be above 0"};
+  if (message.handle <= base::LockHandle{}) return Error{Code::kInvalid, "lock: 'handle' must be above 0"};
   if (message.limit < 1) return Error{Code::kInvalid, "a lock's limit must be at least 1"};
   if (auto error = context_.access.admit(peer, Right::kWrite, message.key)) return error;
   return check_value(message.key, message.value);
@@ -116,7 +116,7 @@ void Locks::lock(Request request, wire::Lock message) {
 
   if (const auto old = places_.find({(*session)->id, message.handle}); old != places_.end()) {
     if (old->second->lock != message.key) {
-      return request.fail({Code::kInvalid, "the handle has a place at the lock " + wire::quote(old->second->lock)});
+      return request.fail({Code::kInvalid, "the handle has a place at the lock " + base::quote(old->second->lock)});
     }
     stop_waiting(*old->second, Error{Code::kCancelled, "a later request took over the handle"});
   } else if (auto error = check_room(message)) {
@@ -159,7 +159,7 @@ void Locks::list(Request request, wire::Locks message) {
        });
 }
 
-Locks::PlacePtr Locks::add_place(std::shared_ptr<Session> session, wire::LockHandle handle, std::string lock) {
+Locks::PlacePtr Locks::add_place(std::shared_ptr<Session> session, base::LockHandle handle, std::string lock) {
   auto place = std::make_shared<Place>(context_.timers);
   place->session = std::move(session);
   place->handle = handle;

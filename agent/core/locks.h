@@ -29,7 +29,7 @@ class Locks final : public SessionObserver {
     explicit Place(Timers& timers) : patience(timers) {}
 
     std::shared_ptr<Session> session;
-    wire::LockHandle handle{};
+    base::LockHandle handle{};
     std::string lock;
     Revision token = 0;  ///< 0 until the latest request has found the record committed.
     std::optional<Request> waiting;
@@ -37,7 +37,7 @@ class Locks final : public SessionObserver {
     Share interest;
   };
   using PlacePtr = std::shared_ptr<Place>;
-  using PlaceName = std::pair<SessionId, wire::LockHandle>;
+  using PlaceName = std::pair<SessionId, base::LockHandle>;
 
   void lock(Request request, wire::Lock message);
   void unlock(Request request, wire::Unlock message);
@@ -45,7 +45,7 @@ class Locks final : public SessionObserver {
 
   std::optional<Error> check(const Peer& peer, wire::Lock& message) const;
   std::optional<Error> check_room(const wire::Lock& message) const;
-  PlacePtr add_place(std::shared_ptr<Session> session, wire::LockHandle handle, std::string lock);
+  PlacePtr add_place(std::shared_ptr<Session> session, base::LockHandle handle, std::string lock);
   std::vector<PlacePtr> places_of(SessionId session) const;
   bool is_current(const PlacePtr& place) const;
   void joined(const PlacePtr& place, std::int64_t limit, Instant give_up);

@@ -95,7 +95,7 @@ Pipeline::Step Pipeline::next_step() {
   return Append{.base = append.base,
                 .batch = append.batch,
                 .dependencies = std::move(append.dependencies),
-                .silences = append.silences,
+                .expected_heartbeats = append.expected_heartbeats,
                 .spooled = append.spooled,
                 .changes = {append.changes.begin() + static_cast<std::ptrdiff_t>(append.spooled), append.changes.end()},
                 .floor = append.floor,

@@ -24,9 +24,9 @@ class Router {
  public:
   template <class Service, class Message>
   void on(Service& service, void (Service::*handle)(Request, Message)) {
-    handlers_[std::string(Message::kMethod)] = [&service, handle](Request request, const wire::Value& body) {
+    handlers_[std::string(Message::kMethod)] = [&service, handle](Request request, const base::Value& body) {
       Message message;
-      if (wire::Mismatch mismatch; !wire::decode(body, message, mismatch)) {
+      if (base::Mismatch mismatch; !base::decode(body, message, mismatch)) {
         return request.fail({Code::kInvalid, std::string(Message::kMethod) + ": " + mismatch.describe()});
       }
       if (request.connection().resuming && !served_while_resuming(message)) {
@@ -36,7 +36,7 @@ class Router {
     };
   }
 
-  using Handler = std::function<void(Request, const wire::Value&)>;
+  using Handler = std::function<void(Request, const base::Value&)>;
   const Handler* find(std::string_view method) const {
     const auto found = handlers_.find(method);
     return found == handlers_.end() ? nullptr : &found->second;
@@ -90,7 +90,7 @@ void read(Pipeline& pipeline, Request request, bool cached, Instant deadline, An
   pipeline.submit(std::make_unique<ReadOperation>(std::move(request), mode, deadline, std::move(answer)));
 }
 
-/// Runs `plan(draft)`, which gives a wire::Result, as a transaction. Once that is committed, calls
+/// Runs `plan(draft)`, which gives a base::Result, as a transaction. Once that is committed, calls
 /// `answer(request, value)`. An error takes the transaction's changes back, and is the reply.
 template <class Plan, class AnswerWrite>
 void write(Pipeline& pipeline, Request request, Instant deadline, Plan plan, AnswerWrite answer) {

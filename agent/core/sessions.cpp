@@ -9,7 +9,7 @@ constexpr Duration kSlowestHeartbeat = 1s;
 constexpr int kHeartbeatsPerTimeout = 6;
 /// If it was the agent that stood still, the client's pings are waiting in the socket. This is time to read them.
 constexpr Duration kExpiryGrace = 200ms;
-constexpr std::size_t kSessionBytes = wire::kKiB;
+constexpr std::size_t kSessionBytes = base::kKiB;
 
 Error session_over(const Session& session) {
   return {Code::kSessionEnded, fmt::format("the session {} has ended", session_key(session.id))};
@@ -24,7 +24,7 @@ Sessions::Sessions(Context& context, Router& router, Pipeline& pipeline, Link& l
   router.on(*this, &Sessions::end);
 }
 
-wire::Result<std::shared_ptr<Session>> Sessions::owner(const Connection& connection) {
+base::Result<std::shared_ptr<Session>> Sessions::owner(const Connection& connection) {
   if (!connection.session->open) return session_over(*connection.session);
   connection.session->may_own = true;
   return connection.session;

@@ -55,7 +55,7 @@ class Sessions final : public Observer, public ConnectionObserver {
   void report_progress(std::function<Revision(const Connection&)> progress) { progress_ = std::move(progress); }
 
   /// The connection's session, for a request that may make it an owner.
-  static wire::Result<std::shared_ptr<Session>> owner(const Connection& connection);
+  static base::Result<std::shared_ptr<Session>> owner(const Connection& connection);
 
   /// Makes the open transaction depend on the session still being this agent's, or says why it is not.
   std::optional<Error> fence(Draft& draft, const Session& session) const;

@@ -2,15 +2,15 @@
 
 #include <fmt/core.h>
 
-#include "libclient/wire/path.h"
+#include "libclient/base/path.h"
 
 namespace muster::core {
 namespace {
 
-using wire::EventType;
+using base::EventType;
 
 /// An event of this size is shared among its watchers' connections. A smaller one is cheaper to copy.
-constexpr std::size_t kSharedEventBytes = 8 * wire::kKiB;
+constexpr std::size_t kSharedEventBytes = 8 * base::kKiB;
 constexpr Duration kSnapshotRetry = 100ms;
 /// A watch that starts this near the head, as after an agent's restart, costs little to start.
 constexpr Revision kShortReplay = 1000;
@@ -54,7 +54,7 @@ class Watches::StartOperation final : public RequestOperation {
 };
 
 bool Watches::Watch::covers(const Record& record) const {
-  return record.kind() == Kind::kData && (exact ? record.key() == path : wire::within(record.key(), path));
+  return record.kind() == Kind::kData && (exact ? record.key() == path : base::within(record.key(), path));
 }
 
 Watches::Watches(Context& context, Router& router, Pipeline& pipeline, History& history, Snapshots& snapshots,
@@ -257,9 +257,9 @@ void Watches::applied(const Event& event, const Record& /*previous*/) {
       }
       Outbox& out = watch.connection->out();
       shared ? out.share(shared) : void(out.tail() += encoded_);
-      wire::Writer(out.tail()).integer(static_cast<std::int64_t>(watch.id));
+      base::Writer(out.tail()).integer(static_cast<std::int64_t>(watch.id));
     };
-    for (std::string_view path = event.record.key();; path = wire::parent(path)) {
+    for (std::string_view path = event.record.key();; path = base::parent(path)) {
       if (const auto found = by_path_.find(path); found != by_path_.end()) {
         for (const auto& [name, watch] : found->second) {
           if (watch->state != State::kLive || (watch->exact && path.size() != event.record.key().size())) continue;
@@ -299,7 +299,7 @@ void Watches::drained(Connection& connection) {
   // Pumping changes the set, so this steps by id.
   const auto& lagging = client->second.lagging;
   for (auto next = lagging.begin(); next != lagging.end() && !connection.congested();) {
-    const wire::WatchId id = *next;
+    const base::WatchId id = *next;
     pump(find({connection.id, id}));
     next = lagging.upper_bound(id);
   }
@@ -329,7 +329,7 @@ Revision Watches::progress(const Connection& connection) const {
 Revision Watches::lag() const {
   Revision slowest = live_at_;
   for (const auto& [connection, client] : clients_) {
-    for (const wire::WatchId id : client.lagging) {
+    for (const base::WatchId id : client.lagging) {
       const Watch& watch = *client.watches.at(id);
       const bool replaying = watch.state == State::kReplaying || watch.state == State::kFetching;
       if (replaying && !watch.until) slowest = std::min(slowest, watch.cursor);

@@ -48,7 +48,7 @@ class Watches final : public Observer, public ConnectionObserver {
   struct Watch {
     explicit Watch(Timers& timers) : timer(timers) {}
 
-    wire::WatchId id{};
+    base::WatchId id{};
     Connection* connection = nullptr;
     std::string path;
     bool exact = false;
@@ -64,11 +64,11 @@ class Watches final : public Observer, public ConnectionObserver {
     bool covers(const Record& record) const;
   };
   using WatchPtr = std::shared_ptr<Watch>;
-  using Name = std::pair<ConnectionId, wire::WatchId>;
+  using Name = std::pair<ConnectionId, base::WatchId>;
 
   struct Client {
-    absl::btree_map<wire::WatchId, WatchPtr> watches;
-    absl::btree_set<wire::WatchId> lagging;
+    absl::btree_map<base::WatchId, WatchPtr> watches;
+    absl::btree_set<base::WatchId> lagging;
   };
 
   void watch(Request request, wire::Watch message);
@@ -85,7 +85,7 @@ class Watches final : public Observer, public ConnectionObserver {
   void pump(const WatchPtr& watch);
   bool replay(const WatchPtr& watch);
   bool send_snapshot(const WatchPtr& watch);
-  static void send(Watch& watch, wire::EventType type, const Record& record, Position at);
+  static void send(Watch& watch, base::EventType type, const Record& record, Position at);
 
   Context& context_;
   Pipeline& pipeline_;

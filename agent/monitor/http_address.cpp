@@ -10,7 +10,7 @@
 #include <limits>
 #include <memory>
 
-#include "libclient/wire/path.h"
+#include "libclient/base/path.h"
 
 namespace muster::monitor {
 namespace {
@@ -44,12 +44,12 @@ std::optional<HttpAddress> parse_http_address(const std::string& text) {
   return HttpAddress{std::move(host), static_cast<std::uint16_t>(port)};
 }
 
-wire::Result<Descriptor> listen_on(const HttpAddress& address) {
+base::Result<Descriptor> listen_on(const HttpAddress& address) {
   const std::string host = !address.host.empty() ? address.host : has_ipv6() ? "::" : "0.0.0.0";
   const auto failure = [&](std::string_view reason) {
-    return wire::Error{wire::Code::kUnavailable,
+    return base::Error{base::Code::kUnavailable,
                        fmt::format("cannot listen on port {} of {}: {}; --metrics names another place", address.port,
-                                   wire::quote(host), reason)};
+                                   base::quote(host), reason)};
   };
   const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
   addrinfo* first = nullptr;

@@ -5,8 +5,8 @@
 #include <optional>
 #include <string>
 
-#include "libclient/wire/descriptor.h"
-#include "libclient/wire/error.h"
+#include "libclient/base/descriptor.h"
+#include "libclient/base/result.h"
 
 namespace muster::monitor {
 
@@ -18,6 +18,6 @@ struct HttpAddress {
 /// Takes HOST:PORT, [IPV6]:PORT, :PORT for every interface, or PORT for loopback.
 std::optional<HttpAddress> parse_http_address(const std::string& text);
 
-wire::Result<Descriptor> listen_on(const HttpAddress& address);
+base::Result<Descriptor> listen_on(const HttpAddress& address);
 
 }  // namespace muster::monitor

@@ -6,8 +6,8 @@
 #include <string>
 #include <string_view>
 
-#include "agent/loop.h"
-#include "libclient/wire/descriptor.h"
+#include "agent/io/loop.h"
+#include "libclient/base/descriptor.h"
 
 struct MHD_Daemon;
 

@@ -13,12 +13,8 @@ foreach(name IN LISTS sql_files)
 endforeach()
 file(CONFIGURE OUTPUT sql_files.inc CONTENT "@sql_entries@" @ONLY)
 
-add_library(muster_store STATIC
-  address.cpp page.cpp password.cpp reactor.cpp store.cpp
-  mysql_chunk.cpp mysql_connection.cpp mysql_driver.cpp mysql_url.cpp
-  postgres_chunk.cpp postgres_connection.cpp postgres_driver.cpp postgres_url.cpp
-  sqlite_connection.cpp sqlite_driver.cpp sqlite_file.cpp
-  schema.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_library(muster_store STATIC ${sources})
 set_target_properties(muster_store PROPERTIES UNITY_BUILD_BATCH_SIZE 20)
 target_include_directories(muster_store PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(muster_store

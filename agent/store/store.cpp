@@ -4,13 +4,13 @@
 
 #include <optional>
 
-#include "agent/store/driver.h"
-#include "agent/store/schema.h"
+#include "agent/store/common/driver.h"
+#include "agent/store/common/schema.h"
 
 namespace muster::store {
 namespace {
 
-/// What all stores share: deadlines, turning Trouble into a Failure, and calling the listener only from the loop.
+/// What all stores share: deadlines, turning StoreError into a Failure, and calling the listener only from the loop.
 class DrivenStore final : public Store {
  public:
   DrivenStore(uv_loop_t& loop, Dialect dialect, const Options& options, Listener listener)
@@ -52,23 +52,22 @@ class DrivenStore final : public Store {
       if (std::holds_alternative<core::Join>(call.what)) {
         driver_->disconnect();
       } else if (broken_) {
-        throw Trouble(*broken_);
+        throw StoreError(*broken_);
       }
       core::Answer answer = co_await driver_->perform(call);
       broken_.reset();
       has_worked_ = true;
       co_return answer;
-    } catch (const Trouble& trouble) {
-      drop(trouble);
-      using enum Trouble::Cause;
-      co_return core::Failure{trouble.what(),
-                              trouble.cause() == kFatal || (trouble.cause() == kSettings && !has_worked_)};
+    } catch (const StoreError& error) {
+      drop(error);
+      using enum StoreError::Cause;
+      co_return core::Failure{error.what(), error.cause() == kFatal || (error.cause() == kSettings && !has_worked_)};
     }
   }
 
-  void drop(const Trouble& trouble) {
+  void drop(const StoreError& error) {
     driver_->disconnect();
-    broken_ = trouble.what();
+    broken_ = error.what();
   }
 
   void deliver() {
@@ -84,8 +83,8 @@ class DrivenStore final : public Store {
     try {
       driver_->read_idle_input();
       pass_on_hint();
-    } catch (const Trouble& trouble) {
-      drop(trouble);
+    } catch (const StoreError& error) {
+      drop(error);
       if (listen_) listener_.hinted();  // The call that this prompts reports the failure.
     }
   }
@@ -104,11 +103,11 @@ class DrivenStore final : public Store {
   bool listen_ = false;
 };
 
-wire::Error invalid(std::string message) { return {wire::Code::kInvalid, std::move(message)}; }
+base::Error invalid(std::string message) { return {base::Code::kInvalid, std::move(message)}; }
 
 }  // namespace
 
-wire::Result<std::unique_ptr<Store>> open(uv_loop_t& loop, const Options& options, Store::Listener listener) {
+base::Result<std::unique_ptr<Store>> open(uv_loop_t& loop, const Options& options, Store::Listener listener) {
   constexpr std::size_t kMaxNamespaceBytes = 255;
   const std::size_t colon = options.url.find(':');
   const std::optional<Dialect> dialect = dialect_named(std::string_view(options.url).substr(0, colon));
@@ -123,12 +122,12 @@ wire::Result<std::unique_ptr<Store>> open(uv_loop_t& loop, const Options& option
   }
   try {
     return std::unique_ptr<Store>(std::make_unique<DrivenStore>(loop, *dialect, options, std::move(listener)));
-  } catch (const Trouble& trouble) {
-    return invalid(fmt::format("bad database URL: {}", trouble.what()));
+  } catch (const StoreError& error) {
+    return invalid(fmt::format("bad database URL: {}", error.what()));
   }
 }
 
-wire::Result<std::string> schema_text(std::string_view dialect) {
+base::Result<std::string> schema_text(std::string_view dialect) {
   const std::optional<Dialect> known = dialect_named(dialect);
   if (!known) return invalid("the dialect must be postgres, mysql, mariadb or sqlite");
   return printed_schema(*known);

@@ -1,4 +1,4 @@
-// A database, as the agent sees it. agent/core/calls.h says what each call must do.
+// A database, as the agent sees it. agent/core/model/store_calls.h says what each call must do.
 #pragma once
 
 #include <uv.h>
@@ -8,8 +8,8 @@
 #include <string>
 #include <string_view>
 
-#include "agent/core/calls.h"
-#include "libclient/wire/error.h"
+#include "agent/core/model/store_calls.h"
+#include "libclient/base/result.h"
 
 namespace muster::store {
 
@@ -41,9 +41,9 @@ class Store {
 };
 
 /// Checks the options, and connects to nothing yet.
-wire::Result<std::unique_ptr<Store>> open(uv_loop_t& loop, const Options& options, Store::Listener listener);
+base::Result<std::unique_ptr<Store>> open(uv_loop_t& loop, const Options& options, Store::Listener listener);
 
 /// The SQL that creates the schema, and the grants that an agent needs.
-wire::Result<std::string> schema_text(std::string_view dialect);
+base::Result<std::string> schema_text(std::string_view dialect);
 
 }  // namespace muster::store

@@ -8,9 +8,9 @@
 #include <algorithm>
 #include <charconv>
 
+#include "libclient/base/duration.h"
+#include "libclient/base/path.h"
 #include "libclient/cli/failure.h"
-#include "libclient/wire/duration.h"
-#include "libclient/wire/path.h"
 
 namespace muster::cli {
 namespace {
@@ -33,7 +33,7 @@ Arguments::Arguments(std::span<const char* const> words) {
     const auto known = words_after(name_);
     if (std::ranges::find(known, rest.front()) == known.end()) {
       refuse(fmt::format("there is no {} {}", looks_like_option(rest.front()) ? "common option" : "command",
-                         wire::quote(rest.front())));
+                         base::quote(rest.front())));
     }
     name_ += (name_.empty() ? "" : " ") + rest.front();
     rest.erase(rest.begin());
@@ -43,7 +43,7 @@ Arguments::Arguments(std::span<const char* const> words) {
   operands_ = take_options(std::move(rest), command);
   if (has("--help") || has("--version")) return;
   if (const auto unknown = std::ranges::find_if(operands_, looks_like_option); unknown != operands_.end()) {
-    refuse(fmt::format("{} has no option {} ({} after '--')", name_, wire::quote(*unknown),
+    refuse(fmt::format("{} has no option {} ({} after '--')", name_, base::quote(*unknown),
                        command->wraps ? "a command to run goes" : "an operand that starts with a dash goes"));
   }
   if (dashes != words.end()) {
@@ -103,7 +103,7 @@ void Arguments::name_operands(const Command& command) {
     values_[name] = operands_[used++];
   }
   if (used < operands_.size()) {
-    refuse(fmt::format("{} is one operand too many ({})", wire::quote(operands_[used]),
+    refuse(fmt::format("{} is one operand too many ({})", base::quote(operands_[used]),
                        command.wraps ? "a command to run goes after '--'" : "quote text that has spaces"));
   }
 }
@@ -115,7 +115,7 @@ std::optional<std::string> Arguments::text(std::string_view name) const {
 
 std::optional<std::chrono::milliseconds> Arguments::duration(std::string_view name) const {
   if (!has(name)) return std::nullopt;
-  const auto parsed = wire::parse_duration(values_.at(name));
+  const auto parsed = base::parse_duration(values_.at(name));
   if (!parsed) refuse(fmt::format("{}: {}", name, parsed.error().message));
   return *parsed;
 }
@@ -133,14 +133,14 @@ std::optional<std::int64_t> Arguments::number(std::string_view name, std::int64_
   const auto [end, error] = std::from_chars(given.begin(), given.end(), value);
   if (error != std::errc() || end != given.end() || value < least || value > most) {
     const std::string limit = most == std::numeric_limits<std::int64_t>::max() ? "up" : fmt::format("to {}", most);
-    refuse(fmt::format("{} takes a whole number from {} {}, not {}", name, least, limit, wire::quote(given)));
+    refuse(fmt::format("{} takes a whole number from {} {}, not {}", name, least, limit, base::quote(given)));
   }
   return value;
 }
 
 std::string Arguments::key(std::string_view name) const {
   std::string path = text(name).value_or("/");
-  if (const auto error = wire::normalize(path)) {
+  if (const auto error = base::normalize(path)) {
     throw Failure(kRefused, error->message + "; give a path such as /services/web");
   }
   return path;

@@ -5,9 +5,9 @@
 
 #include <vector>
 
+#include "libclient/base/limits.h"
 #include "libclient/cli/failure.h"
 #include "libclient/cli/streams.h"
-#include "libclient/wire/limits.h"
 
 namespace muster::cli {
 namespace {
@@ -51,9 +51,9 @@ void check(muster_status status, const char* message) {
 }
 
 Client::Client(const Arguments& arguments)
-    : timeout_(arguments.positive_duration("--timeout").value_or(wire::kDefaultRequestTimeout)),
-      session_timeout_(arguments.duration("--session-timeout").value_or(wire::kDefaultSessionTimeout)) {
-  if (session_timeout_ < wire::kMinSessionTimeout || session_timeout_ > wire::kMaxSessionTimeout) {
+    : timeout_(arguments.positive_duration("--timeout").value_or(base::kDefaultRequestTimeout)),
+      session_timeout_(arguments.duration("--session-timeout").value_or(base::kDefaultSessionTimeout)) {
+  if (session_timeout_ < base::kMinSessionTimeout || session_timeout_ > base::kMaxSessionTimeout) {
     arguments.refuse("--session-timeout must be from 1s to 1h");
   }
   if (const auto socket = arguments.text("--socket")) {

@@ -1,15 +1,15 @@
 #include "libclient/cli/json.h"
 
+#include "libclient/base/path.h"
 #include "libclient/cli/base64.h"
 #include "libclient/cli/client.h"
 #include "libclient/cli/streams.h"
 #include "libclient/cli/text.h"
-#include "libclient/wire/path.h"
 
 namespace muster::cli {
 
 void set_value(Json& object, std::string_view bytes) {
-  if (wire::is_utf8(bytes)) {
+  if (base::is_utf8(bytes)) {
     object["value"] = bytes;
   } else {
     object["value_base64"] = to_base64(bytes);

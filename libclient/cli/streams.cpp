@@ -7,9 +7,9 @@
 #include <csignal>
 #include <cstdio>
 
+#include "libclient/base/limits.h"
 #include "libclient/cli/failure.h"
 #include "libclient/cli/text.h"
-#include "libclient/wire/limits.h"
 
 namespace muster::cli {
 namespace {
@@ -43,7 +43,7 @@ void report(std::string_view message) { std::fputs(("muster: " + without_control
 std::string read_input(std::string_view what, std::size_t limit_bytes) {
   if (isatty(STDIN_FILENO) == 1) report(fmt::format("reading {} from the terminal; end it with Ctrl-D", what));
   std::string input;
-  std::array<char, 64 * wire::kKiB> buffer;
+  std::array<char, 64 * base::kKiB> buffer;
   while (std::feof(stdin) == 0) {
     input.append(buffer.data(), std::fread(buffer.data(), 1, buffer.size(), stdin));
     if (std::ferror(stdin) != 0) {
@@ -51,7 +51,7 @@ std::string read_input(std::string_view what, std::size_t limit_bytes) {
                                           std::strerror(errno)));
     }
     if (input.size() > limit_bytes) {
-      throw Failure(kRefused, fmt::format("{} is over the limit of {} MiB; split it", what, limit_bytes / wire::kMiB));
+      throw Failure(kRefused, fmt::format("{} is over the limit of {} MiB; split it", what, limit_bytes / base::kMiB));
     }
   }
   return input;

@@ -7,17 +7,17 @@
 #include <bit>
 #include <ctime>
 
-#include "libclient/wire/path.h"
+#include "libclient/base/path.h"
 
 namespace muster::cli {
 
 std::string without_controls(std::string_view bytes) {
-  if (wire::is_printable(bytes)) return std::string(bytes);
+  if (base::is_printable(bytes)) return std::string(bytes);
   std::string text;
   while (!bytes.empty()) {
     const auto first = static_cast<unsigned char>(bytes.front());
     const std::string_view character = bytes.substr(0, std::max(std::countl_one(first), 1));
-    if (wire::is_printable(character)) {
+    if (base::is_printable(character)) {
       text += character;
       bytes.remove_prefix(character.size());
     } else {

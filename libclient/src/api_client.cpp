@@ -15,29 +15,29 @@ constexpr std::string_view kBadTimeout = "a timeout must not be negative, unless
 muster_config with_defaults(muster_config config) {
   const auto is_unset = [](const char* text) { return text == nullptr || *text == '\0'; };
   if (is_unset(config.socket_path)) config.socket_path = secure_getenv("MUSTER_SOCKET");
-  if (is_unset(config.socket_path)) config.socket_path = wire::kDefaultSocket.begin();
+  if (is_unset(config.socket_path)) config.socket_path = base::kDefaultSocket.begin();
   if (is_unset(config.name)) {
     const std::string_view program = program_invocation_short_name;
-    config.name = program.size() <= wire::kMaxNameBytes && wire::is_printable(program) ? program.begin() : "";
+    config.name = program.size() <= base::kMaxNameBytes && base::is_printable(program) ? program.begin() : "";
   }
-  if (config.session_timeout_ms == 0) config.session_timeout_ms = wire::kDefaultSessionTimeout.count();
-  if (config.timeout_ms == 0) config.timeout_ms = wire::kDefaultRequestTimeout.count();
+  if (config.session_timeout_ms == 0) config.session_timeout_ms = base::kDefaultSessionTimeout.count();
+  if (config.timeout_ms == 0) config.timeout_ms = base::kDefaultRequestTimeout.count();
   return config;
 }
 
 muster_status check_config(const muster_config& config) {
   if (std::strlen(config.socket_path) > Transport::kMaxPathBytes) {
     return fail(MUSTER_INVALID,
-                "the socket path " + wire::quote(config.socket_path) + " is over the limit of 107 bytes");
+                "the socket path " + base::quote(config.socket_path) + " is over the limit of 107 bytes");
   }
-  if (std::strlen(config.name) > wire::kMaxNameBytes) {
+  if (std::strlen(config.name) > base::kMaxNameBytes) {
     return fail(MUSTER_LIMIT, "the client's name is over the limit of 255 bytes");
   }
-  if (!wire::is_printable(config.name)) {
-    return fail(MUSTER_INVALID, "the client's name " + wire::quote(config.name) + " is not printable UTF-8");
+  if (!base::is_printable(config.name)) {
+    return fail(MUSTER_INVALID, "the client's name " + base::quote(config.name) + " is not printable UTF-8");
   }
   const milliseconds session_timeout(config.session_timeout_ms);
-  if (session_timeout < wire::kMinSessionTimeout || session_timeout > wire::kMaxSessionTimeout) {
+  if (session_timeout < base::kMinSessionTimeout || session_timeout > base::kMaxSessionTimeout) {
     return fail(MUSTER_INVALID, "the session timeout must be from 1 s to 1 h");
   }
   if (!is_timeout(config.timeout_ms)) return fail(MUSTER_INVALID, kBadTimeout);
@@ -88,7 +88,7 @@ const char* muster_status_name(muster_status status) {
   if (status == MUSTER_OK) return "ok";
   if (status == MUSTER_CLOSED) return "closed";
   const bool from_wire = status > MUSTER_OK && status <= MUSTER_UNSUPPORTED;
-  return wire::name_of(from_wire ? static_cast<wire::Code>(status) : wire::Code::kInternal).begin();
+  return base::name_of(from_wire ? static_cast<base::Code>(status) : base::Code::kInternal).begin();
 }
 
 const char* muster_state_name(muster_state state) {
@@ -119,7 +119,7 @@ const char* muster_socket_path(const muster_client* client) {
 }
 
 int64_t muster_session_id(muster_client* client) {
-  wire::SessionId id{};
+  base::SessionId id{};
   with_session(client, [&](const Session& session) { id = session.id(); });
   return static_cast<int64_t>(id);
 }
@@ -158,5 +158,5 @@ muster_status muster_locks(muster_client* client, const char* path, const muster
 
 muster_status muster_evict(muster_client* client, int64_t session, const muster_options* options,
                            muster_result** result) {
-  return send_plain(client, wire::Evict{wire::SessionId{session}}, options, result);
+  return send_plain(client, wire::Evict{base::SessionId{session}}, options, result);
 }

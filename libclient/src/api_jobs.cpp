@@ -18,14 +18,14 @@ struct muster_subscription final : Subscriber {
     });
   }
 
-  void report(const wire::Error& error) {
+  void report(const base::Error& error) {
     deliver(/*last=*/true, [this, error] {
       if (callbacks.on_error != nullptr)
         callbacks.on_error(status_of(error.code), error.message.c_str(), callbacks.user);
     });
   }
 
-  void abandon(Session& /*session*/) override { report({wire::Code::kInternal, "out of memory"}); }
+  void abandon(Session& /*session*/) override { report({base::Code::kInternal, "out of memory"}); }
 
   template <class Callback>
   void deliver(bool last, Callback callback) {
@@ -49,7 +49,7 @@ template <class Request, class Body>
 muster_status about_job(muster_client* client, const char* label, int64_t id, const muster_options* options,
                         muster_result** result, Body body) {
   return entry_point(client, options, {}, result, [&](const muster_options& given) {
-    Request request{.label = id == 0 ? text_of(label) : "", .job = wire::JobId{id}};
+    Request request{.label = id == 0 ? text_of(label) : "", .job = base::JobId{id}};
     if (const Refusal refusal = id == 0 ? check_job_name("label", request.label) : std::nullopt) return fail(*refusal);
     return body(request, given);
   });
@@ -59,7 +59,7 @@ muster_status about_job(muster_client* client, const char* label, int64_t id, co
 
 const char* muster_job_state_name(muster_job_state state) {
   if (static_cast<unsigned>(state) > MUSTER_JOB_CANCELLED) return "unknown";
-  return wire::name_of(static_cast<wire::JobState>(state)).begin();
+  return base::name_of(static_cast<base::JobState>(state)).begin();
 }
 
 muster_status muster_job_submit(muster_client* client, const char* label, const char* type,
@@ -68,7 +68,7 @@ muster_status muster_job_submit(muster_client* client, const char* label, const 
   return entry_point(client, options, {}, result, [&](const muster_options& given) {
     const muster_job_config job = config != nullptr ? *config : muster_job_config{};
     if (!is_valid(job.spec)) return fail(MUSTER_INVALID, kNullValue);
-    if (job.spec.size > wire::kMaxValueBytes) return fail(MUSTER_LIMIT, "a job's spec is over the limit of 1 MiB");
+    if (job.spec.size > base::kMaxValueBytes) return fail(MUSTER_LIMIT, "a job's spec is over the limit of 1 MiB");
     wire::SubmitJob request{.label = text_of(label),
                             .type = text_of(type),
                             .spec = text_of(job.spec),
@@ -79,7 +79,7 @@ muster_status muster_job_submit(muster_client* client, const char* label, const 
     if (job.job_timeout_ms != 0) request.job_timeout_ms = job.job_timeout_ms;
     if (job.max_attempts != 0) request.max_attempts = job.max_attempts;
     for (const Refusal& refusal : {check_job_name("label", request.label), check_job_name("type", request.type),
-                                   wire::normalize(request.prefix)}) {
+                                   base::normalize(request.prefix)}) {
       if (refusal) return fail(*refusal);
     }
     return client->request(given, result, [&](Session& session, Time deadline, const Completion& completion) {

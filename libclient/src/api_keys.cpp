@@ -6,19 +6,19 @@ namespace muster::client {
 namespace {
 
 /// Gives nothing for a condition that makes no sense.
-std::optional<wire::Condition> from_c(const muster_condition& condition) {
-  static_assert(static_cast<int>(wire::Test::kLock) == MUSTER_IF_LOCK);
+std::optional<base::Condition> from_c(const muster_condition& condition) {
+  static_assert(static_cast<int>(base::Test::kLock) == MUSTER_IF_LOCK);
   if (static_cast<unsigned>(condition.test) > MUSTER_IF_LOCK || !is_valid(condition.value)) return std::nullopt;
-  return wire::Condition{static_cast<wire::Test>(condition.test), text_of(condition.key), text_of(condition.value),
+  return base::Condition{static_cast<base::Test>(condition.test), text_of(condition.key), text_of(condition.value),
                          condition.revision, condition.token};
 }
 
-std::optional<wire::Step> from_c(const muster_step& step) {
-  static_assert(static_cast<int>(wire::Verb::kDelete) == MUSTER_OP_DELETE);
+std::optional<base::Step> from_c(const muster_step& step) {
+  static_assert(static_cast<int>(base::Verb::kDelete) == MUSTER_OP_DELETE);
   constexpr std::array<unsigned, 3> kFlagsByOp{0, MUSTER_EPHEMERAL, MUSTER_RECURSIVE | MUSTER_ALL};
   const auto op = static_cast<unsigned>(step.op);
   if (op >= kFlagsByOp.size() || has(step.flags, ~kFlagsByOp[op]) || !is_valid(step.value)) return std::nullopt;
-  return wire::Step{.op = static_cast<wire::Verb>(op),
+  return base::Step{.op = static_cast<base::Verb>(op),
                     .key = text_of(step.key),
                     .value = text_of(step.value),
                     .ephemeral = has(step.flags, MUSTER_EPHEMERAL),
@@ -87,7 +87,7 @@ muster_status muster_register(muster_client* client, const char* key, muster_byt
 muster_status muster_deregister(muster_client* client, const char* key, const muster_options* options) {
   return entry_point(client, options, {}, nullptr, [&](const muster_options& given) {
     std::string name = text_of(key);
-    if (const Refusal refusal = wire::normalize(name)) return fail(*refusal);
+    if (const Refusal refusal = base::normalize(name)) return fail(*refusal);
     return client->request(given, nullptr, [&](Session& session, Time deadline, const Completion& completion) {
       session.registrations().withdraw(name, deadline, completion);
     });
@@ -122,11 +122,11 @@ muster_status muster_list_more(muster_client* client, int64_t cursor, const must
   // The listing's flags are allowed, so that one struct of options can serve all its pages.
   const Takes takes{MUSTER_CHILDREN | MUSTER_KEYS_ONLY | MUSTER_CACHED};
   return entry_point(client, options, takes, result, [&](const muster_options& given) {
-    return send(*client, wire::More{wire::CursorId{cursor}}, given, result);
+    return send(*client, wire::More{base::CursorId{cursor}}, given, result);
   });
 }
 
 void muster_list_close(muster_client* client, int64_t cursor) {
   with_session(client,
-               [&](Session& session) { session.list(wire::More{wire::CursorId{cursor}, true}, kNever, kIgnore); });
+               [&](Session& session) { session.list(wire::More{base::CursorId{cursor}, true}, kNever, kIgnore); });
 }

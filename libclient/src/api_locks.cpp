@@ -75,7 +75,7 @@ muster_status muster_lock_release(muster_lock* lock, const muster_options* optio
 }
 
 int64_t muster_lock_token(muster_lock* lock) {
-  wire::Revision token = 0;
+  base::Revision token = 0;
   with_session(client_of(lock), [&](Session& session) { token = session.locks().token(lock->id); });
   return token;
 }

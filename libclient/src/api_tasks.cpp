@@ -31,7 +31,7 @@ muster_client* owner_of(muster_task* task) { return task != nullptr ? &task->cli
 
 /// The start of a worker's own words, cut between characters.
 std::string excerpt(const char* text) {
-  constexpr std::size_t kLongest = wire::kKiB;
+  constexpr std::size_t kLongest = base::kKiB;
   const std::string_view whole = text != nullptr ? text : "";
   std::size_t size = std::min(whole.size(), kLongest);
   while (size > 0 && size < whole.size() && (whole[size] & 0xc0) == 0x80) --size;
@@ -41,7 +41,7 @@ std::string excerpt(const char* text) {
 /// Makes a request on a running task. `fill` writes its message from the caller's structs, or refuses them.
 template <class Message, class Fill>
 muster_status on_task(muster_task* task, const muster_options* options,
-                      void (Tasks::*step)(TaskId, Message, Done<wire::Position>), Fill fill) {
+                      void (Tasks::*step)(TaskId, Message, Done<base::Position>), Fill fill) {
   return entry_point(owner_of(task), options, {}, nullptr, [&](const muster_options& given) {
     Message message;
     if (const muster_status status = fill(message); status != MUSTER_OK) return status;
@@ -59,7 +59,7 @@ muster_status muster_task_open(muster_client* client, const char* type, const mu
   *task = nullptr;
   return entry_point(client, nullptr, {}, nullptr, [&](const muster_options& /*defaults*/) {
     const muster_task_config given = config != nullptr ? *config : muster_task_config{};
-    wire::Claim request{.type = text_of(type), .job = wire::JobId{given.job}};
+    wire::Claim request{.type = text_of(type), .job = base::JobId{given.job}};
     if (const Refusal refusal = check_job_name("type", request.type)) return fail(*refusal);
 
     const auto made = std::make_shared<muster_task>(*client, given);
@@ -113,7 +113,7 @@ muster_status muster_task_plan(muster_task* task, const muster_bytes* texts, siz
     if (texts == nullptr && count != 0) return fail(MUSTER_INVALID, "there is a count of tasks, but they are NULL");
     for (const muster_bytes text : std::span(texts, count)) {
       if (!is_valid(text)) return fail(MUSTER_INVALID, kNullValue);
-      if (text.size > wire::kMaxTaskBytes) return fail(MUSTER_LIMIT, "a task's text is over the limit of 64 KiB");
+      if (text.size > base::kMaxTaskBytes) return fail(MUSTER_LIMIT, "a task's text is over the limit of 64 KiB");
       batch.tasks.push_back({text_of(text)});
     }
     return MUSTER_OK;
@@ -129,7 +129,7 @@ muster_status muster_task_finish(muster_task* task, const muster_report* report,
     if (report->good < 0 || report->bad < 0) return fail(MUSTER_INVALID, "a count of rows must not be negative");
     request.good = report->good;
     request.bad = report->bad;
-    for (const muster_bad_row& row : std::span(report->bad_rows, std::min(report->bad_row_count, wire::kMaxBadRows))) {
+    for (const muster_bad_row& row : std::span(report->bad_rows, std::min(report->bad_row_count, base::kMaxBadRows))) {
       request.bad_rows.push_back({excerpt(row.file), row.line, excerpt(row.reason)});
     }
     return MUSTER_OK;

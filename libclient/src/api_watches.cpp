@@ -11,12 +11,12 @@ struct muster_watch final : Subscriber {
   template <class Message>
   void deliver(const Message& message);
   void abandon(Session& /*session*/) override {
-    deliver(wire::Event{.type = wire::EventType::kEnd, .error = wire::Error{wire::Code::kInternal, "out of memory"}});
+    deliver(wire::Event{.type = base::EventType::kEnd, .error = base::Error{base::Code::kInternal, "out of memory"}});
   }
 
   muster_event_fn on_event;
   void* user;
-  wire::WatchId id{};
+  base::WatchId id{};
   bool has_handle = false;  ///< If the caller took none, it is freed when it ends.
 };
 
@@ -70,7 +70,7 @@ void muster_watch::deliver(const Message& message) {
 const char* muster_event_name(muster_event_type type) {
   if (type == MUSTER_EVENT_LEADER) return "leader";
   if (static_cast<unsigned>(type) > MUSTER_EVENT_END) return "unknown";
-  return wire::name_of(static_cast<wire::EventType>(type)).begin();
+  return base::name_of(static_cast<base::EventType>(type)).begin();
 }
 
 muster_status muster_watch_open(muster_client* client, const char* path, muster_event_fn on_event, void* user,
@@ -100,7 +100,7 @@ muster_status muster_follow(muster_client* client, const char* key, muster_event
   if (watch != nullptr) *watch = nullptr;
   return entry_point(client, options, {}, nullptr, [&](const muster_options& given) {
     std::string name = text_of(key);
-    if (const Refusal refusal = wire::normalize(name)) return fail(*refusal);
+    if (const Refusal refusal = base::normalize(name)) return fail(*refusal);
     return open_watch(*client, on_event, user, given, watch,
                       [&](Watches& watches, Time deadline, const auto& deliver, const Completion& done) {
                         return watches.follow(std::move(name), deadline, deliver, deliver, done);

@@ -15,7 +15,7 @@ constexpr milliseconds kCallerReadTime(10);
 /// A request from a callback waits for its batch to end, so that they share one write, but for no longer than this.
 constexpr milliseconds kLongestFlushDelay(1);
 /// This much output is written at once, so that the agent can work on it while more is made.
-constexpr std::size_t kFlushBytes = 4 * wire::kKiB;
+constexpr std::size_t kFlushBytes = 4 * base::kKiB;
 constexpr milliseconds kCloseTime(1000);
 /// An agent that is starting may not have set its socket's mode yet.
 constexpr milliseconds kDenialTime(200);
@@ -23,9 +23,9 @@ constexpr std::size_t kMaxOpenRequests = 100'000;
 
 // A backlog of events first stops the reading, except to get at an answer. If answers keep it growing, the watches
 // pause, and later go on from their cursors. A snapshot has no cursor, so it gets more room.
-constexpr std::size_t kThrottleBytes = 2 * wire::kMiB;
-constexpr std::size_t kPauseBytes = 8 * wire::kMiB;
-constexpr std::size_t kPauseSnapshotBytes = 64 * wire::kMiB;
+constexpr std::size_t kThrottleBytes = 2 * base::kMiB;
+constexpr std::size_t kPauseBytes = 8 * base::kMiB;
+constexpr std::size_t kPauseSnapshotBytes = 64 * base::kMiB;
 
 thread_local std::array<char, 1024> error_text;
 /// The lane whose callback this thread is in.
@@ -56,7 +56,7 @@ muster_status fail(muster_status status, std::string_view message) noexcept {
   return status;
 }
 
-muster_status fail(const wire::Error& error) noexcept { return fail(status_of(error.code), error.message); }
+muster_status fail(const base::Error& error) noexcept { return fail(status_of(error.code), error.message); }
 
 const char* last_error() { return error_text.data(); }
 
@@ -103,7 +103,7 @@ Settings muster_client::settings(const muster_config& config) {
     }));
   };
   return {.name = config.name,
-          .address = wire::quote(socket_path_),
+          .address = base::quote(socket_path_),
           .session_timeout = milliseconds(config.session_timeout_ms),
           .restore = (config.flags & MUSTER_NO_RESTORE) == 0,
           .on_state = on_state};
@@ -133,7 +133,7 @@ muster_status muster_client::open(muster_client** handle) {
 muster_status muster_client::await_session(Guard& guard) {
   const Time deadline = after(session_.now(), timeout_ms_);
   Time denied_at = kNever;
-  while (session_.id() == wire::SessionId{}) {
+  while (session_.id() == base::SessionId{}) {
     if (session_.refusal() && !is_passing(*session_.refusal())) {
       return fail(status_of(session_.refusal()->code), session_.obstacle());
     }
@@ -162,7 +162,7 @@ void muster_client::close() {
   survive([&] {
     session_.advance(boot_time());
     session_.end(session_.now() + kCloseTime - Calls::kGrace,
-                 [&] { Completion{this, &waiter}(wire::Result(wire::Empty{})); });
+                 [&] { Completion{this, &waiter}(base::Result(wire::Empty{})); });
     await(guard, waiter);
     session_.stop();
   });
@@ -317,7 +317,7 @@ muster_status muster_client::process() {
 int muster_client::timeout_ms() {
   const Guard guard(mutex_);
   const Time now = boot_time();
-  const Time until = std::clamp(transport_.alarm(), now, now + wire::kMaxSessionTimeout);
+  const Time until = std::clamp(transport_.alarm(), now, now + base::kMaxSessionTimeout);
   return static_cast<int>(std::chrono::ceil<milliseconds>(until - now).count());
 }
 
@@ -408,7 +408,7 @@ void muster_client::deliver_answer(std::unique_ptr<Answer> answer) {
   ++backlog_answers_;
 }
 
-void muster_client::deliver_event(wire::WatchId watch, bool in_snapshot, std::size_t bytes,
+void muster_client::deliver_event(base::WatchId watch, bool in_snapshot, std::size_t bytes,
                                   std::unique_ptr<Delivery> event) {
   data_.queue.push_back(std::move(event));
   data_.event_bytes += bytes;
@@ -462,7 +462,7 @@ void muster_client::run_batch(Guard& guard, Lane& lane) {
   survive([&] {
     session_.advance(boot_time());
     if (backlog_bytes_ <= kThrottleBytes) {
-      for (const wire::WatchId watch : std::exchange(paused_, {})) session_.watches().unpause(watch);
+      for (const base::WatchId watch : std::exchange(paused_, {})) session_.watches().unpause(watch);
     }
     // If this thread is about to read the answers, it writes the requests then.
     if (!threaded_ || &lane != &data_ || !callback_made_request_ || caller_reads_ || !lane.queue.empty()) settle();

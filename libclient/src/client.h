@@ -19,7 +19,7 @@ namespace muster::client {
 
 /// Sets this thread's last error, and gives `status`.
 muster_status fail(muster_status status, std::string_view message) noexcept;
-muster_status fail(const wire::Error& error) noexcept;
+muster_status fail(const base::Error& error) noexcept;
 const char* last_error();
 
 /// `ms` after `now`. It is not negative, unless it is MUSTER_FOREVER.
@@ -34,7 +34,7 @@ struct Waiter {
 /// Takes the outcome of any request to its caller.
 struct Completion {
   template <class Reply>
-  void operator()(const wire::Result<Reply>& outcome) const {
+  void operator()(const base::Result<Reply>& outcome) const {
     auto answer = std::make_unique<Answer>();
     outcome ? answer->fill(*outcome) : answer->fill(outcome.error());
     finish(std::move(answer));
@@ -86,7 +86,7 @@ struct muster_client : std::enable_shared_from_this<muster_client> {
   void deliver_answer(std::unique_ptr<muster::client::Answer> answer);
   void deliver_in_order(std::unique_ptr<Delivery> delivery) { data_.queue.push_back(std::move(delivery)); }
   void deliver_urgently(std::unique_ptr<Delivery> delivery) { urgent_.queue.push_back(std::move(delivery)); }
-  void deliver_event(muster::wire::WatchId watch, bool in_snapshot, std::size_t bytes, std::unique_ptr<Delivery> event);
+  void deliver_event(muster::base::WatchId watch, bool in_snapshot, std::size_t bytes, std::unique_ptr<Delivery> event);
   bool closing() const { return closing_; }
 
   bool inherited() const { return fork_depth_ != muster::client::fork_depth(); }
@@ -147,6 +147,6 @@ struct muster_client : std::enable_shared_from_this<muster_client> {
   std::size_t backlog_bytes_ = 0;    ///< Events that are queued or in the batch that is running.
   std::size_t backlog_answers_ = 0;  ///< Likewise, answers.
   bool callback_made_request_ = false;
-  std::vector<muster::wire::WatchId> paused_;
+  std::vector<muster::base::WatchId> paused_;
   std::unordered_set<std::shared_ptr<Subscriber>> subscribers_;
 };

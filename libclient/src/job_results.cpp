@@ -23,12 +23,12 @@ const C* job_parts(Arena& arena, const std::vector<T>& values) {
 }
 
 muster_job job_of(Arena& arena, const wire::JobInfo& job) {
-  static_assert(static_cast<int>(wire::JobState::kCancelled) == MUSTER_JOB_CANCELLED);
+  static_assert(static_cast<int>(base::JobState::kCancelled) == MUSTER_JOB_CANCELLED);
   return {.id = static_cast<std::int64_t>(job.job),
           .label = arena.text(job.label),
           .type = arena.text(job.type),
           .state = static_cast<muster_job_state>(job.state),
-          .cause = arena.text(job.cause ? wire::name_of(*job.cause) : ""),
+          .cause = arena.text(job.cause ? base::name_of(*job.cause) : ""),
           .error = arena.text(job.error),
           .prefix = arena.text(job.prefix),
           .replace = job.replace,

@@ -95,11 +95,11 @@ void copy_all(OwnedResult& result, const std::vector<T>& values, const C*& field
 
 }  // namespace
 
-muster_status status_of(wire::Code code) {
-  // Between the two ends, muster_status follows the order of wire::Code.
-  static_assert(static_cast<int>(wire::Code::kNotFound) == MUSTER_NOT_FOUND);
-  static_assert(static_cast<int>(wire::Code::kUnsupported) == MUSTER_UNSUPPORTED);
-  if (code == wire::Code::kInternal || code > wire::Code::kUnsupported) return MUSTER_INTERNAL;
+muster_status status_of(base::Code code) {
+  // Between the two ends, muster_status follows the order of base::Code.
+  static_assert(static_cast<int>(base::Code::kNotFound) == MUSTER_NOT_FOUND);
+  static_assert(static_cast<int>(base::Code::kUnsupported) == MUSTER_UNSUPPORTED);
+  if (code == base::Code::kInternal || code > base::Code::kUnsupported) return MUSTER_INTERNAL;
   return static_cast<muster_status>(code);
 }
 
@@ -109,17 +109,17 @@ const char* Arena::text(std::string_view bytes) {
   return copy;
 }
 
-void OwnedResult::fill(const wire::Error& error) {
+void OwnedResult::fill(const base::Error& error) {
   status = status_of(error.code);
   message = arena.text(error.message);
 }
 
-void OwnedResult::fill(const wire::Position& reply) { revision = reply.revision; }
+void OwnedResult::fill(const base::Position& reply) { revision = reply.revision; }
 
 void OwnedResult::fill(const wire::GetReply& reply) {
   revision = reply.at.revision;
   entry = copy_optional(arena, reply.entry);
-  if (entry == nullptr) fill({wire::Code::kNotFound, "there is no such key"});
+  if (entry == nullptr) fill({base::Code::kNotFound, "there is no such key"});
 }
 
 void OwnedResult::fill(const wire::DeleteReply& reply) {
@@ -147,7 +147,7 @@ void OwnedResult::fill(const wire::LockReply& reply) {
 void OwnedResult::fill(const wire::LeaderReply& reply) {
   revision = reply.at.revision;
   leader = copy_optional(arena, reply.leader);
-  if (leader == nullptr) fill({wire::Code::kNotFound, "there is no leader"});
+  if (leader == nullptr) fill({base::Code::kNotFound, "there is no leader"});
 }
 
 void OwnedResult::fill(const wire::LocksReply& reply) { copy_all(*this, reply.locks, locks); }
@@ -156,9 +156,9 @@ void OwnedResult::fill(const wire::SessionsReply& reply) { copy_all(*this, reply
 void OwnedResult::fill(const wire::AgentsReply& reply) { copy_all(*this, reply.agents, agents); }
 
 OwnedEvent::OwnedEvent(const wire::Event& event) : muster_event{.revision = event.at.revision, .message = ""} {
-  static_assert(static_cast<int>(wire::EventType::kEnd) == MUSTER_EVENT_END);
+  static_assert(static_cast<int>(base::EventType::kEnd) == MUSTER_EVENT_END);
   type = static_cast<muster_event_type>(event.type);
-  if (event.type <= wire::EventType::kSnapshot) entry = copy_one(arena, event.entry.value_or(wire::Entry{}));
+  if (event.type <= base::EventType::kSnapshot) entry = copy_one(arena, event.entry.value_or(wire::Entry{}));
   if (event.error) {
     status = status_of(event.error->code);
     message = arena.text(event.error->message);

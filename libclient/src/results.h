@@ -13,7 +13,7 @@
 
 namespace muster::client {
 
-muster_status status_of(wire::Code code);
+muster_status status_of(base::Code code);
 
 /// Holds what one result or event points to. A small one needs no allocation beyond the object's own.
 class Arena {
@@ -39,9 +39,9 @@ class Arena {
 struct OwnedResult : muster_result {
   OwnedResult() : muster_result{.message = ""} {}
 
-  void fill(const wire::Error& error);
+  void fill(const base::Error& error);
   void fill(const wire::Empty& /*reply*/) {}
-  void fill(const wire::Position& reply);
+  void fill(const base::Position& reply);
   void fill(const wire::GetReply& reply);
   void fill(const wire::DeleteReply& reply);
   void fill(const wire::TxnReply& reply);

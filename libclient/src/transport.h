@@ -7,9 +7,9 @@
 #include <string>
 #include <string_view>
 
+#include "libclient/base/clock.h"
 #include "libclient/src/descriptor.h"
 #include "libclient/src/logic/timers.h"
-#include "libclient/wire/clock.h"
 
 namespace muster::client {
 

@@ -15,14 +15,15 @@ struct StatusReply {
   std::string_view database;
   std::string_view space;
   std::string_view host;
-  RegistryId registry{};
-  AgentId agent{};
-  Revision revision = 0;
+  base::RegistryId registry{};
+  base::AgentId agent{};
+  base::Revision revision = 0;
   std::int64_t keys = 0;
   std::int64_t bytes = 0;
   std::int64_t clients = 0;
   std::int64_t heartbeat_age_ms = 0;
   std::int64_t time_ms = 0;
+  std::vector<std::string_view> accepted_risks;
 
   static void fields(auto& self, auto&& field) {
     field("ready", self.ready);
@@ -39,6 +40,7 @@ struct StatusReply {
     field("clients", self.clients);
     field("heartbeat_age_ms", self.heartbeat_age_ms);
     field("time_ms", self.time_ms);
+    field("accepted_risks", self.accepted_risks);
   }
 };
 
@@ -48,9 +50,9 @@ struct Status : Empty {
 };
 
 struct SessionInfo {
-  SessionId session{};
+  base::SessionId session{};
   Author client;
-  AgentId agent{};
+  base::AgentId agent{};
   std::int64_t session_timeout_ms = 0;
   std::int64_t time_ms = 0;
   std::int64_t keys = 0;
@@ -85,13 +87,13 @@ struct Sessions {
 };
 
 struct AgentInfo {
-  AgentId agent{};
+  base::AgentId agent{};
   std::string_view host;
   std::int64_t pid = 0;
   std::string_view version;
   std::int64_t started_ms = 0;
   std::int64_t heartbeat_age_ms = 0;
-  Revision revision = 0;
+  base::Revision revision = 0;
   std::int64_t sessions = 0;
   bool alive = false;
 
@@ -125,9 +127,9 @@ struct Agents {
 
 struct Evict {
   static constexpr std::string_view kMethod = "evict";
-  using Reply = Position;
+  using Reply = base::Position;
 
-  SessionId session{};
+  base::SessionId session{};
   std::optional<std::int64_t> timeout_ms;
 
   static void fields(auto& self, auto&& field) {

@@ -2,11 +2,11 @@
 
 namespace muster::wire {
 
-std::optional<Envelope> open_envelope(const Value& message) {
+std::optional<Envelope> open_envelope(const base::Value& message) {
   using Kind = Envelope::Kind;
-  using Type = Value::Type;
+  using Type = base::Value::Type;
   if (message.type != Type::kArray || message.size < 3) return std::nullopt;
-  const Value* part = message.first();
+  const base::Value* part = message.first();
   if (part->type != Type::kInteger || part->integer < 0 || part->integer > 2) return std::nullopt;
 
   Envelope envelope{.kind = static_cast<Kind>(part->integer)};
@@ -25,14 +25,14 @@ std::optional<Envelope> open_envelope(const Value& message) {
 
   if (part->type != Type::kBytes) return std::nullopt;
   envelope.method = part->text();
-  static constexpr Value kNoParameters{};
+  static constexpr base::Value kNoParameters{};
   if (envelope.body->type == Type::kArray) {
     envelope.body = envelope.body->size == 0 ? &kNoParameters : envelope.body->first();
   }
   return envelope;
 }
 
-void begin_request(Writer& out, RequestId id, std::string_view method) {
+void begin_request(base::Writer& out, RequestId id, std::string_view method) {
   out.array(4);
   out.integer(0);
   out.integer(id);
@@ -40,26 +40,26 @@ void begin_request(Writer& out, RequestId id, std::string_view method) {
   out.array(1);
 }
 
-void begin_reply(Writer& out, RequestId id) {
+void begin_reply(base::Writer& out, RequestId id) {
   out.array(4);
   out.integer(1);
   out.integer(id);
   out.nil();
 }
 
-void begin_notification(Writer& out, std::string_view method) {
+void begin_notification(base::Writer& out, std::string_view method) {
   out.array(3);
   out.integer(2);
   out.text(method);
   out.array(1);
 }
 
-void write_error(std::string& out, RequestId id, const Error& error) {
-  Writer writer(out);
+void write_error(std::string& out, RequestId id, const base::Error& error) {
+  base::Writer writer(out);
   writer.array(4);
   writer.integer(1);
   writer.integer(id);
-  encode(writer, error);
+  base::encode(writer, error);
   writer.nil();
 }
 

@@ -6,8 +6,8 @@
 #include <string>
 #include <string_view>
 
-#include "libclient/wire/codec.h"
-#include "libclient/wire/error.h"
+#include "libclient/base/msgpack.h"
+#include "libclient/base/result.h"
 
 namespace muster::wire {
 
@@ -20,46 +20,46 @@ struct Envelope {
   Kind kind = Kind::kRequest;
   RequestId id = 0;
   std::string_view method;
-  const Value* error = nullptr;  ///< Only in a reply that failed.
-  const Value* body = nullptr;   ///< The map of parameters, or the result.
+  const base::Value* error = nullptr;  ///< Only in a reply that failed.
+  const base::Value* body = nullptr;   ///< The map of parameters, or the result.
 };
 
 /// Gives nothing if `message` is not a MessagePack-RPC frame.
-std::optional<Envelope> open_envelope(const Value& message);
+std::optional<Envelope> open_envelope(const base::Value& message);
 
 // Each of these writes a frame up to its body, which must follow.
-void begin_request(Writer& out, RequestId id, std::string_view method);
-void begin_reply(Writer& out, RequestId id);
-void begin_notification(Writer& out, std::string_view method);
+void begin_request(base::Writer& out, RequestId id, std::string_view method);
+void begin_reply(base::Writer& out, RequestId id);
+void begin_notification(base::Writer& out, std::string_view method);
 
-void write_error(std::string& out, RequestId id, const Error& error);
+void write_error(std::string& out, RequestId id, const base::Error& error);
 
 template <class Request>
 void write_request(std::string& out, RequestId id, const Request& request) {
-  Writer writer(out);
+  base::Writer writer(out);
   begin_request(writer, id, Request::kMethod);
-  encode(writer, request);
+  base::encode(writer, request);
 }
 
 template <class Reply>
 void write_reply(std::string& out, RequestId id, const Reply& reply) {
-  Writer writer(out);
+  base::Writer writer(out);
   begin_reply(writer, id);
-  encode(writer, reply);
+  base::encode(writer, reply);
 }
 
 template <class Notification>
 void write_notification(std::string& out, const Notification& notification) {
-  Writer writer(out);
+  base::Writer writer(out);
   begin_notification(writer, Notification::kMethod);
-  encode(writer, notification);
+  base::encode(writer, notification);
 }
 
 template <class Message>
-Result<Message> read(const Value& body) {
+base::Result<Message> read(const base::Value& body) {
   Message message;
-  Mismatch mismatch;
-  if (!decode(body, message, mismatch)) return Error{Code::kInvalid, mismatch.describe()};
+  base::Mismatch mismatch;
+  if (!base::decode(body, message, mismatch)) return base::Error{base::Code::kInvalid, mismatch.describe()};
   return message;
 }
 

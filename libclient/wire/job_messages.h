@@ -6,32 +6,11 @@
 #include <string>
 #include <vector>
 
-#include "libclient/wire/limits.h"
+#include "libclient/base/jobs.h"
+#include "libclient/base/limits.h"
 #include "libclient/wire/types.h"
 
 namespace muster::wire {
-
-inline constexpr std::size_t kMaxJobKeys = 250'000;
-inline constexpr std::size_t kMaxJobBytes = 128 * kMiB;
-inline constexpr std::size_t kMaxJobTasks = 100'000;
-inline constexpr std::size_t kMaxTaskBytes = 64 * kKiB;
-inline constexpr std::size_t kMaxBadRows = 100;
-/// Of one `stage` request. Its bytes are those of the keys, values and tasks, so the largest row fits.
-inline constexpr std::size_t kMaxPartRows = 10'000;
-inline constexpr std::size_t kMaxPartBytes = kMaxValueBytes + kMaxKeyBytes;
-
-enum class JobId : std::int64_t {};
-
-/// A job only ever moves to a later one.
-enum class JobState { kPending, kLoading, kCommitted, kFinished, kCancelled };
-constexpr auto names(JobState /*tag*/) {
-  return std::to_array<std::string_view>({"PENDING", "LOADING", "COMMITTED", "FINISHED", "CANCELLED"});
-}
-
-enum class Cause { kUser, kTimeout, kPlanning, kLoading, kQuality };
-constexpr auto names(Cause /*tag*/) {
-  return std::to_array<std::string_view>({"user", "timeout", "planning", "loading", "quality"});
-}
 
 struct BadRow {
   std::string file;
@@ -61,11 +40,11 @@ struct Worker {
 
 /// Unlike other replies, it owns its text.
 struct JobInfo {
-  JobId job{};
+  base::JobId job{};
   std::string label;
   std::string type;
-  JobState state = JobState::kPending;
-  std::optional<Cause> cause;
+  base::JobState state = base::JobState::kPending;
+  std::optional<base::Cause> cause;
   std::string error;
   std::string prefix;
   bool replace = false;
@@ -89,7 +68,7 @@ struct JobInfo {
   std::int64_t submitted_ms = 0;
   std::int64_t committed_ms = 0;
   std::int64_t ended_ms = 0;
-  Revision commit_revision = 0;
+  base::Revision commit_revision = 0;
 
   static void fields(auto& self, auto&& field) {
     field("job", self.job);
@@ -125,12 +104,12 @@ struct JobInfo {
 struct JobReply {
   JobInfo job;
   bool created = false;
-  Position at;
+  base::Position at;
 
   static void fields(auto& self, auto&& field) {
     field("job", self.job);
     field("created", self.created);
-    Position::fields(self.at, field);
+    base::Position::fields(self.at, field);
   }
 };
 
@@ -152,7 +131,7 @@ struct SubmitJob {
   static void fields(auto& self, auto&& field) {
     field("label", self.label);
     field("type", self.type);
-    field("spec", binary(self.spec));
+    field("spec", base::binary(self.spec));
     field("prefix", self.prefix);
     field("replace", self.replace);
     field("all", self.all);
@@ -168,8 +147,8 @@ struct ShowJob {
   using Reply = JobReply;
 
   std::string label;
-  JobId job{};
-  std::optional<JobState> after;
+  base::JobId job{};
+  std::optional<base::JobState> after;
   std::int64_t wait_ms = 0;
   std::optional<std::int64_t> timeout_ms;
 
@@ -187,7 +166,7 @@ struct CancelJob {
   using Reply = JobReply;
 
   std::string label;
-  JobId job{};
+  base::JobId job{};
   std::optional<std::int64_t> timeout_ms;
 
   static void fields(auto& self, auto&& field) {
@@ -212,32 +191,19 @@ struct ListJobs {
   static void fields(auto& self, auto&& field) { field("timeout_ms", self.timeout_ms); }
 };
 
-/// One try at one task.
-struct Attempt {
-  JobId job{};
-  std::int64_t task = 0;  ///< 0 is the pending task. Loading tasks count from 1, in plan order.
-  std::int64_t attempt = 0;
-
-  static void fields(auto& self, auto&& field) {
-    field("job", self.job);
-    field("task", self.task);
-    field("attempt", self.attempt);
-  }
-};
-
 struct ClaimReply {
-  Attempt of;
+  base::Attempt of;
   std::string_view label;
   std::string_view prefix;
   std::string_view text;
-  Position at;
+  base::Position at;
 
   static void fields(auto& self, auto&& field) {
-    Attempt::fields(self.of, field);
+    base::Attempt::fields(self.of, field);
     field("label", self.label);
     field("prefix", self.prefix);
-    field("text", binary(self.text));
-    Position::fields(self.at, field);
+    field("text", base::binary(self.text));
+    base::Position::fields(self.at, field);
   }
 };
 
@@ -245,9 +211,9 @@ struct Claim {
   static constexpr std::string_view kMethod = "claim";
   using Reply = ClaimReply;
 
-  LockHandle handle{};
+  base::LockHandle handle{};
   std::string type;
-  JobId job{};
+  base::JobId job{};
   std::optional<std::int64_t> wait_ms;
   std::optional<std::int64_t> timeout_ms;
 
@@ -262,9 +228,9 @@ struct Claim {
 
 struct Unclaim {
   static constexpr std::string_view kMethod = "unclaim";
-  using Reply = Position;
+  using Reply = base::Position;
 
-  LockHandle handle{};
+  base::LockHandle handle{};
 
   static void fields(auto& self, auto&& field) { field("handle", self.handle); }
 };
@@ -273,41 +239,29 @@ struct Unclaim {
 struct Revoked {
   static constexpr std::string_view kMethod = "revoked";
 
-  LockHandle handle{};
+  base::LockHandle handle{};
 
   static void fields(auto& self, auto&& field) { field("handle", self.handle); }
-};
-
-struct Row {
-  std::string key;
-  std::string value;
-  bool erase = false;
-
-  static void fields(auto& self, auto&& field) {
-    field("key", self.key);
-    field("value", binary(self.value));
-    field("delete", self.erase);
-  }
 };
 
 struct TaskText {
   std::string text;
 
-  static void fields(auto& self, auto&& field) { field("text", binary(self.text)); }
+  static void fields(auto& self, auto&& field) { field("text", base::binary(self.text)); }
 };
 
 struct Stage {
   static constexpr std::string_view kMethod = "stage";
-  using Reply = Position;
+  using Reply = base::Position;
 
-  Attempt of;
+  base::Attempt of;
   std::int64_t part = 0;
-  std::vector<Row> rows;
+  std::vector<base::Row> rows;
   std::vector<TaskText> tasks;
   std::optional<std::int64_t> timeout_ms;
 
   static void fields(auto& self, auto&& field) {
-    Attempt::fields(self.of, field);
+    base::Attempt::fields(self.of, field);
     field("part", self.part);
     field("rows", self.rows);
     field("tasks", self.tasks);
@@ -317,9 +271,9 @@ struct Stage {
 
 struct FinishTask {
   static constexpr std::string_view kMethod = "finish";
-  using Reply = Position;
+  using Reply = base::Position;
 
-  Attempt of;
+  base::Attempt of;
   std::int64_t parts = 0;
   std::int64_t good = 0;
   std::int64_t bad = 0;
@@ -327,7 +281,7 @@ struct FinishTask {
   std::optional<std::int64_t> timeout_ms;
 
   static void fields(auto& self, auto&& field) {
-    Attempt::fields(self.of, field);
+    base::Attempt::fields(self.of, field);
     field("parts", self.parts);
     field("good", self.good);
     field("bad", self.bad);
@@ -338,15 +292,15 @@ struct FinishTask {
 
 struct FailTask {
   static constexpr std::string_view kMethod = "fail";
-  using Reply = Position;
+  using Reply = base::Position;
 
-  Attempt of;
+  base::Attempt of;
   std::string error;
   bool fatal = false;
   std::optional<std::int64_t> timeout_ms;
 
   static void fields(auto& self, auto&& field) {
-    Attempt::fields(self.of, field);
+    base::Attempt::fields(self.of, field);
     field("error", self.error);
     field("fatal", self.fatal);
     field("timeout_ms", self.timeout_ms);

@@ -6,39 +6,19 @@
 #include <string>
 #include <vector>
 
-#include "libclient/wire/error.h"
+#include "libclient/base/keys.h"
+#include "libclient/base/result.h"
 #include "libclient/wire/types.h"
 
 namespace muster::wire {
 
-enum class Test { kExists, kAbsent, kValue, kRevision, kLock };
-constexpr auto names(Test /*tag*/) {
-  return std::to_array<std::string_view>({"exists", "absent", "value", "revision", "lock"});
-}
-
-struct Condition {
-  Test test = Test::kExists;
-  std::string key;
-  std::string value;
-  Revision revision = 0;
-  Revision token = 0;
-
-  static void fields(auto& self, auto&& field) {
-    field("test", self.test);
-    field("key", self.key);
-    field("value", binary(self.value));
-    field("revision", self.revision);
-    field("token", self.token);
-  }
-};
-
 struct GetReply {
   std::optional<Entry> entry;
-  Position at;
+  base::Position at;
 
   static void fields(auto& self, auto&& field) {
     field("entry", self.entry);
-    Position::fields(self.at, field);
+    base::Position::fields(self.at, field);
   }
 };
 
@@ -61,17 +41,17 @@ struct Get {
 
 struct Put {
   static constexpr std::string_view kMethod = "put";
-  using Reply = Position;
+  using Reply = base::Position;
 
   std::string key;
   std::string value;
   bool ephemeral = false;
-  std::vector<Condition> conditions;
+  std::vector<base::Condition> conditions;
   std::optional<std::int64_t> timeout_ms;
 
   static void fields(auto& self, auto&& field) {
     field("key", self.key);
-    field("value", binary(self.value));
+    field("value", base::binary(self.value));
     field("ephemeral", self.ephemeral);
     field("if", self.conditions);
     field("timeout_ms", self.timeout_ms);
@@ -80,11 +60,11 @@ struct Put {
 
 struct DeleteReply {
   std::int64_t deleted = 0;
-  Position at;
+  base::Position at;
 
   static void fields(auto& self, auto&& field) {
     field("deleted", self.deleted);
-    Position::fields(self.at, field);
+    base::Position::fields(self.at, field);
   }
 };
 
@@ -95,7 +75,7 @@ struct Delete {
   std::string key;
   bool recursive = false;
   bool all = false;
-  std::vector<Condition> conditions;
+  std::vector<base::Condition> conditions;
   std::optional<std::int64_t> timeout_ms;
 
   static void fields(auto& self, auto&& field) {
@@ -107,30 +87,9 @@ struct Delete {
   }
 };
 
-enum class Verb { kGet, kPut, kDelete };
-constexpr auto names(Verb /*tag*/) { return std::to_array<std::string_view>({"get", "put", "delete"}); }
-
-struct Step {
-  Verb op = Verb::kGet;
-  std::string key;
-  std::string value;
-  bool ephemeral = false;
-  bool recursive = false;
-  bool all = false;
-
-  static void fields(auto& self, auto&& field) {
-    field("op", self.op);
-    field("key", self.key);
-    field("value", binary(self.value));
-    field("ephemeral", self.ephemeral);
-    field("recursive", self.recursive);
-    field("all", self.all);
-  }
-};
-
 struct StepResult {
-  std::optional<Entry> entry;  ///< What a get found.
-  Revision revision = 0;       ///< Of a put.
+  std::optional<Entry> entry;   ///< What a get found.
+  base::Revision revision = 0;  ///< Of a put.
   std::int64_t deleted = 0;
 
   static void fields(auto& self, auto&& field) {
@@ -143,12 +102,12 @@ struct StepResult {
 struct TxnReply {
   bool succeeded = false;
   std::vector<StepResult> results;
-  Position at;
+  base::Position at;
 
   static void fields(auto& self, auto&& field) {
     field("succeeded", self.succeeded);
     field("results", self.results);
-    Position::fields(self.at, field);
+    base::Position::fields(self.at, field);
   }
 };
 
@@ -156,9 +115,9 @@ struct Txn {
   static constexpr std::string_view kMethod = "txn";
   using Reply = TxnReply;
 
-  std::vector<Condition> conditions;
-  std::vector<Step> then_steps;
-  std::vector<Step> else_steps;
+  std::vector<base::Condition> conditions;
+  std::vector<base::Step> then_steps;
+  std::vector<base::Step> else_steps;
   std::optional<std::int64_t> timeout_ms;
 
   static void fields(auto& self, auto&& field) {
@@ -172,14 +131,14 @@ struct Txn {
 struct Page {
   std::vector<Entry> entries;
   std::vector<std::string_view> children;
-  CursorId cursor{};  ///< None on the last page.
-  Position at;
+  base::CursorId cursor{};  ///< None on the last page.
+  base::Position at;
 
   static void fields(auto& self, auto&& field) {
     field("entries", self.entries);
     field("children", self.children);
     field("cursor", self.cursor);
-    Position::fields(self.at, field);
+    base::Position::fields(self.at, field);
   }
 };
 
@@ -206,7 +165,7 @@ struct More {
   static constexpr std::string_view kMethod = "more";
   using Reply = Page;
 
-  CursorId cursor{};
+  base::CursorId cursor{};
   bool close = false;
 
   static void fields(auto& self, auto&& field) {
@@ -217,12 +176,12 @@ struct More {
 
 struct Watch {
   static constexpr std::string_view kMethod = "watch";
-  using Reply = Position;
+  using Reply = base::Position;
 
-  WatchId watch{};
+  base::WatchId watch{};
   std::string path;
   bool exact = false;
-  std::optional<Revision> from;
+  std::optional<base::Revision> from;
   bool snapshot = false;
   bool resume = false;
   bool reset = false;
@@ -246,30 +205,38 @@ struct Unwatch {
   static constexpr std::string_view kMethod = "unwatch";
   using Reply = Empty;
 
-  WatchId watch{};
+  base::WatchId watch{};
 
   static void fields(auto& self, auto&& field) { field("watch", self.watch); }
 };
 
-enum class EventType { kAdd, kUpdate, kDelete, kSnapshot, kSynced, kReset, kEnd };
-constexpr auto names(EventType /*tag*/) {
-  return std::to_array<std::string_view>({"add", "update", "delete", "snapshot", "synced", "reset", "end"});
-}
+/// The oldest event that a history could look at, when older ones are no longer kept.
+struct Horizon {
+  base::Revision revision = 0;
+  std::int64_t time_ms = 0;  ///< 0 if no event at all is kept.
+
+  static void fields(auto& self, auto&& field) {
+    field("revision", self.revision);
+    field("time_ms", self.time_ms);
+  }
+};
 
 struct Event {
   static constexpr std::string_view kMethod = "event";
 
-  EventType type = EventType::kAdd;
+  base::EventType type = base::EventType::kAdd;
   std::optional<Entry> entry;
-  Position at;
-  std::optional<Error> error;  ///< Why a watch ended early.
-  WatchId watch{};             ///< Last, so that all before it can be encoded once for every watcher.
+  base::Position at;
+  std::optional<base::Error> error;  ///< Why a watch ended early.
+  std::optional<Horizon> horizon;    ///< Only at the end of a history.
+  base::WatchId watch{};             ///< Last, so that all before it can be encoded once for every watcher.
 
   static void fields(auto& self, auto&& field) {
     field("type", self.type);
     field("entry", self.entry);
-    Position::fields(self.at, field);
+    base::Position::fields(self.at, field);
     field("error", self.error);
+    field("horizon", self.horizon);
     field("watch", self.watch);
   }
 };

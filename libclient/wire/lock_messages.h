@@ -10,12 +10,12 @@
 namespace muster::wire {
 
 struct LockReply {
-  Revision token = 0;
-  Position at;
+  base::Revision token = 0;
+  base::Position at;
 
   static void fields(auto& self, auto&& field) {
     field("token", self.token);
-    Position::fields(self.at, field);
+    base::Position::fields(self.at, field);
   }
 };
 
@@ -23,7 +23,7 @@ struct Lock {
   static constexpr std::string_view kMethod = "lock";
   using Reply = LockReply;
 
-  LockHandle handle{};
+  base::LockHandle handle{};
   std::string key;
   std::string value;
   std::int64_t limit = 1;
@@ -33,7 +33,7 @@ struct Lock {
   static void fields(auto& self, auto&& field) {
     field("handle", self.handle);
     field("key", self.key);
-    field("value", binary(self.value));
+    field("value", base::binary(self.value));
     field("limit", self.limit);
     field("wait_ms", self.wait_ms);
     field("timeout_ms", self.timeout_ms);
@@ -42,9 +42,9 @@ struct Lock {
 
 struct Unlock {
   static constexpr std::string_view kMethod = "unlock";
-  using Reply = Position;
+  using Reply = base::Position;
 
-  LockHandle handle{};
+  base::LockHandle handle{};
 
   static void fields(auto& self, auto&& field) { field("handle", self.handle); }
 };
@@ -66,11 +66,11 @@ struct Contender {
 
 struct LeaderReply {
   std::optional<Contender> leader;
-  Position at;
+  base::Position at;
 
   static void fields(auto& self, auto&& field) {
     field("leader", self.leader);
-    Position::fields(self.at, field);
+    base::Position::fields(self.at, field);
   }
 };
 
@@ -79,7 +79,7 @@ struct Leader {
   using Reply = LeaderReply;
 
   std::string key;
-  WatchId follow{};
+  base::WatchId follow{};
   std::optional<std::int64_t> timeout_ms;
 
   static void fields(auto& self, auto&& field) {
@@ -92,7 +92,7 @@ struct Leader {
 struct LeaderChanged {
   static constexpr std::string_view kMethod = "leader";
 
-  WatchId watch{};
+  base::WatchId watch{};
   LeaderReply now;
 
   static void fields(auto& self, auto&& field) {

@@ -5,24 +5,24 @@
 #include <string>
 #include <vector>
 
-#include "libclient/wire/limits.h"
+#include "libclient/base/limits.h"
 #include "libclient/wire/types.h"
 
 namespace muster::wire {
 
 /// What a client knows of the session that it wants back.
 struct Resume {
-  SessionId session{};
+  base::SessionId session{};
   std::string secret;
   bool owns = false;
-  std::vector<LockHandle> locks;
-  RegistryId registry{};
-  Position seen;
+  std::vector<base::LockHandle> locks;
+  base::RegistryId registry{};
+  base::Position seen;
   std::int64_t attempt = 0;
 
   static void fields(auto& self, auto&& field) {
     field("session", self.session);
-    field("secret", binary(self.secret));
+    field("secret", base::binary(self.secret));
     field("owns", self.owns);
     field("locks", self.locks);
     field("registry", self.registry);
@@ -32,22 +32,22 @@ struct Resume {
 };
 
 struct HelloReply {
-  int version = kProtocolVersion;
-  SessionId session{};
+  int version = base::kProtocolVersion;
+  base::SessionId session{};
   std::string_view secret;
   std::int64_t session_timeout_ms = 0;
   std::int64_t lease_ms = 0;
   bool in_touch = false;
   bool resumed = false;
   bool rewound = false;
-  std::vector<LockHandle> locks;
-  RegistryId registry{};
-  Position at;
+  std::vector<base::LockHandle> locks;
+  base::RegistryId registry{};
+  base::Position at;
 
   static void fields(auto& self, auto&& field) {
     field("version", self.version);
     field("session", self.session);
-    field("secret", binary(self.secret));
+    field("secret", base::binary(self.secret));
     field("session_timeout_ms", self.session_timeout_ms);
     field("lease_ms", self.lease_ms);
     field("in_touch", self.in_touch);
@@ -55,7 +55,7 @@ struct HelloReply {
     field("rewound", self.rewound);
     field("locks", self.locks);
     field("registry", self.registry);
-    Position::fields(self.at, field);
+    base::Position::fields(self.at, field);
   }
 };
 
@@ -63,9 +63,9 @@ struct Hello {
   static constexpr std::string_view kMethod = "hello";
   using Reply = HelloReply;
 
-  int version = kProtocolVersion;
+  int version = base::kProtocolVersion;
   std::string name;
-  std::int64_t session_timeout_ms = kDefaultSessionTimeout.count();
+  std::int64_t session_timeout_ms = base::kDefaultSessionTimeout.count();
   std::optional<Resume> resume;
 
   static void fields(auto& self, auto&& field) {
@@ -79,22 +79,28 @@ struct Hello {
 struct PingReply {
   std::int64_t lease_ms = 0;
   bool in_touch = false;
-  Revision progress = 0;
-  RegistryId registry{};
-  Position at;
+  base::Revision progress = 0;
+  base::RegistryId registry{};
+  base::Position at;
 
   static void fields(auto& self, auto&& field) {
     field("lease_ms", self.lease_ms);
     field("in_touch", self.in_touch);
     field("progress", self.progress);
     field("registry", self.registry);
-    Position::fields(self.at, field);
+    base::Position::fields(self.at, field);
   }
 };
 
 struct Ping : Empty {
   static constexpr std::string_view kMethod = "ping";
   using Reply = PingReply;
+};
+
+/// The client is about to end its session, so an agent that is stopping should wait for it.
+struct Closing : Empty {
+  static constexpr std::string_view kMethod = "closing";
+  using Reply = Empty;
 };
 
 struct End {
@@ -110,7 +116,7 @@ struct End {
 struct Ended {
   static constexpr std::string_view kMethod = "ended";
 
-  SessionId session{};
+  base::SessionId session{};
   std::string_view reason;
   bool rewound = false;
 

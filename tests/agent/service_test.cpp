@@ -90,7 +90,7 @@ TEST_F(Service, SigtermCommitsWhatIsPendingSaysGoodbyeAndLeavesSessions) {
   // Its reply shows that the agent has taken all that came before.
   ASSERT_TRUE(client.call(wire::Ping{}));
   agent.process().signal(SIGTERM);
-  for (const wire::RequestId id : puts) EXPECT_TRUE(client.reply<wire::Position>(id));
+  for (const wire::RequestId id : puts) EXPECT_TRUE(client.reply<base::Position>(id));
   EXPECT_THAT(client.notification<wire::Goodbye>()->reason, HasSubstr("shutting down"));
   EXPECT_EQ(agent.process().wait(), 0);
   EXPECT_FALSE(std::filesystem::exists(agent.socket()));
@@ -106,7 +106,7 @@ TEST_F(Service, ItStopsThoughItsDatabaseIsDownOrAClientDoesNotRead) {
   AgentProcess agent(url_);
   RawClient client(agent.socket());
   client.send(wire::Hello{});
-  ASSERT_TRUE(client.call(wire::Put{"/large", std::string(wire::kMaxValueBytes, 'x')}));
+  ASSERT_TRUE(client.call(wire::Put{"/large", std::string(base::kMaxValueBytes, 'x')}));
   client.send(wire::Get{.key = "/large", .cached = true});
   ASSERT_TRUE(agent.ready());
   EXPECT_EQ(agent.stop(), 0);

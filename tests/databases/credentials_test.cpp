@@ -98,15 +98,15 @@ TEST_P(Credentials, ARoleWithOnlyThePrintedGrantsCanDoEverything) {
   one.join();
   two.join();
   two.listen = true;
-  core::Append append = one.batch({add("/large", std::string(wire::kMaxValueBytes, 'v')), erase("/b")});
+  core::Append append = one.batch({add("/large", std::string(base::kMaxValueBytes, 'v')), erase("/b")});
   append.spooled = 9;
   append.dependencies = {{.key = "/large"}};
-  append.silences = {{two.caller.agent, 0}};
+  append.expected_heartbeats = {{two.caller.agent, 0}};
   two.commit({add("/b")});
   one.call(core::Spool{append.batch, 0, many_adds(9)});
   EXPECT_EQ(one.call(append).outcome, Outcome::kCommitted);
   EXPECT_EQ(two.call(core::Heartbeat{.beat = 1}).events.size(), 12);
-  one.call(core::Tidy{.cutoff_ms = std::numeric_limits<std::int64_t>::max(), .forget = {{two.caller.agent, 1}}});
+  one.call(core::Compact{.cutoff_ms = std::numeric_limits<std::int64_t>::max(), .forget = {{two.caller.agent, 1}}});
   EXPECT_EQ(one.scan().records.size(), 10);
   EXPECT_EQ(one.call(core::Read{}).oldest, 12);
 }

@@ -27,7 +27,7 @@ using testing::Not;
 class PlainClient : public RawClient {
  public:
   explicit PlainClient(const AgentProcess& agent) : RawClient(agent.socket()) {
-    send(wire::Hello{.name = "test", .session_timeout_ms = wire::kMaxSessionTimeout.count()});
+    send(wire::Hello{.name = "test", .session_timeout_ms = base::kMaxSessionTimeout.count()});
   }
 
   /// Whether it was acknowledged.

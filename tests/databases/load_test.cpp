@@ -90,7 +90,7 @@ TEST_P(Load, EachCallIsOneRoundTrip) {
   store.join();
   for (const bool prepared : {false, true}) {
     for (const What& what :
-         {What(store.batch({add("/a")})), What(core::Read{}), What(core::Heartbeat{}), What(core::Tidy{})}) {
+         {What(store.batch({add("/a")})), What(core::Read{}), What(core::Heartbeat{}), What(core::Compact{})}) {
       const std::size_t before = proxy.requests();
       store.call(what);
       if (prepared) {

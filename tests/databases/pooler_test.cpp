@@ -58,7 +58,7 @@ TEST_F(PostgresPooler, TheAgentNoticesThatItMustPollAndStillNotifiesOthers) {
 
   const AgentProcess agent(url);
   PlainClient watcher(agent);
-  ASSERT_TRUE(watcher.call(wire::Watch{.watch = wire::WatchId{1}, .path = "/"}));
+  ASSERT_TRUE(watcher.call(wire::Watch{.watch = base::WatchId{1}, .path = "/"}));
   direct.commit({add("/b")});
   const auto event = watcher.notification<wire::Event>();
   ASSERT_TRUE(event);

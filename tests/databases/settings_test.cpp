@@ -19,9 +19,9 @@ std::vector<std::string> contend(const std::string& url) {
       if (seen.starts_with('(')) return seen;
       const auto reply = client.call(wire::Put{.key = "/n",
                                                .value = std::to_string(std::stoi(seen) + 1),
-                                               .conditions = {{wire::Test::kValue, "/n", seen}},
+                                               .conditions = {{base::Test::kValue, "/n", seen}},
                                                .timeout_ms = 25'000});
-      if (!reply && reply.error().code != wire::Code::kCondition) return reply.error().message;
+      if (!reply && reply.error().code != base::Code::kCondition) return reply.error().message;
       done += reply ? 1 : 0;
     }
     return "";
@@ -61,7 +61,7 @@ TEST_P(Settings, TheServersDefaultsChangeNoResult) {
   BlockingStore store({.url = hostile, .space = "☃"});
   const auto now = std::chrono::system_clock::now().time_since_epoch() / std::chrono::milliseconds(1);
   EXPECT_NEAR(static_cast<double>(store.join().now_ms), static_cast<double>(now), 60'000);
-  const std::string largest(wire::kMaxValueBytes, '\\');
+  const std::string largest(base::kMaxValueBytes, '\\');
   const std::string stem(200, 'k');
   const std::vector<core::Event> changes{add("/A", "\xbf' OR 1"), add("/a", "\xbf\\"),   add("/a ", largest),
                                          add("/" + stem + "1"),   add("/" + stem + "2"), add("/😀", "'")};
@@ -131,7 +131,7 @@ TEST(MysqlSettings, BatchesOfAnySizeFitTheSmallestPacket) {
   // From just under a chunk to just over, each with nearly as many dependencies as are ever sent.
   std::vector<core::Event> changes;
   for (std::size_t spare = 0; spare <= 300; spare += 100) {
-    core::Append append = store.batch(many_adds(3, changes.size(), std::string(wire::kMaxValueBytes - spare, '\'')));
+    core::Append append = store.batch(many_adds(3, changes.size(), std::string(base::kMaxValueBytes - spare, '\'')));
     for (int index = 0; index < 780; ++index) append.dependencies.push_back({.key = fmt::format("/{:499}", index)});
     EXPECT_EQ(store.call(append).outcome, Outcome::kCommitted);
     changes.insert(changes.end(), append.changes.begin(), append.changes.end());

@@ -81,7 +81,7 @@ TEST_P(Tls, AClientCertificateLogsInAndLargeValuesPass) {
 
   BlockingStore store({.url = fmt::format("{0}&sslcert={1}.crt&sslkey={1}.key", anonymous, files / "muster_agent")});
   store.join();
-  const std::string value(wire::kMaxValueBytes, '\\');
+  const std::string value(base::kMaxValueBytes, '\\');
   store.commit(many_adds(3, 0, value));
   EXPECT_TRUE(store.log_after(0).at(2).record.value() == value);
 }

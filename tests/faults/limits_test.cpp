@@ -5,9 +5,9 @@ namespace muster::test {
 namespace {
 
 template <class Reply>
-void expect_limit(const wire::Result<Reply>& reply, const std::string& name) {
+void expect_limit(const base::Result<Reply>& reply, const std::string& name) {
   ASSERT_FALSE(reply) << name;
-  EXPECT_EQ(reply.error().code, wire::Code::kLimit);
+  EXPECT_EQ(reply.error().code, base::Code::kLimit);
   EXPECT_THAT(reply.error().message, testing::HasSubstr(name));
 }
 
@@ -25,13 +25,13 @@ TEST(Limits, OnKeysValuesAndTransactions) {
   RawClient client = connect_raw(agent);
   EXPECT_TRUE(client.call(wire::Put{"/" + std::string(1023, 'k')}));
   expect_limit(client.call(wire::Put{"/" + std::string(1024, 'k')}), "1,024");
-  EXPECT_TRUE(client.call(wire::Put{"/large", std::string(wire::kMiB, 'x')}));
-  expect_limit(client.call(wire::Put{"/large", std::string(wire::kMiB + 1, 'x')}), "1 MiB");
-  EXPECT_TRUE(client.call(repeated({wire::Verb::kPut, "/k"}, 1000)));
-  expect_limit(client.call(repeated({wire::Verb::kPut, "/k"}, 1001)), "1,000");
-  EXPECT_TRUE(client.call(repeated({wire::Verb::kGet, "/large"}, 31)));
-  expect_limit(client.call(repeated({wire::Verb::kGet, "/large"}, 32)), "32 MiB");
-  const wire::Step remove{.op = wire::Verb::kDelete, .key = "/k", .recursive = true};
+  EXPECT_TRUE(client.call(wire::Put{"/large", std::string(base::kMiB, 'x')}));
+  expect_limit(client.call(wire::Put{"/large", std::string(base::kMiB + 1, 'x')}), "1 MiB");
+  EXPECT_TRUE(client.call(repeated({base::Verb::kPut, "/k"}, 1000)));
+  expect_limit(client.call(repeated({base::Verb::kPut, "/k"}, 1001)), "1,000");
+  EXPECT_TRUE(client.call(repeated({base::Verb::kGet, "/large"}, 31)));
+  expect_limit(client.call(repeated({base::Verb::kGet, "/large"}, 32)), "32 MiB");
+  const base::Step remove{.op = base::Verb::kDelete, .key = "/k", .recursive = true};
   EXPECT_TRUE(client.call(repeated(remove, 4)));
   expect_limit(client.call(repeated(remove, 5)), "recursive deletes");
   agent.expect_peak_below_mib(120);
@@ -49,16 +49,16 @@ TEST(Limits, OnAMessagesSizeDepthAndValues) {
   };
   const auto text = [](std::size_t size) {
     std::string bytes;
-    wire::Writer(bytes).binary(std::string(size, 'x'));
+    base::Writer(bytes).binary(std::string(size, 'x'));
     return bytes;
   };
   const auto list = [](std::size_t size) {
     std::string bytes;
-    wire::Writer(bytes).array(size);
+    base::Writer(bytes).array(size);
     return bytes.append(size, '\x01');
   };
   // The frame around the value has 12 bytes, 3 levels and 7 values.
-  expect_edge(text, 4 * wire::kMiB - 12 - 5, "4 MiB");
+  expect_edge(text, 4 * base::kMiB - 12 - 5, "4 MiB");
   expect_edge([](std::size_t depth) { return std::string(depth, '\x91') + '\x01'; }, 16 - 3, "16");
   expect_edge(list, 100'000 - 7 - 1, "100000 values");
 
@@ -76,13 +76,13 @@ TEST(Limits, OnANamespaceLeaveDeletesAndLocksWorking) {
   expect_limit(client.call(wire::Put{"/c"}), "max-keys");
   expect_limit(client.call(wire::Put{"/b", "x"}), "max-bytes");
 
-  expect_limit(client.call(wire::Lock{wire::LockHandle{1}, "/1", std::string(101, 'x')}), "max-bytes");
-  EXPECT_TRUE(client.call(wire::Lock{wire::LockHandle{1}, "/1"}));
-  EXPECT_TRUE(client.call(wire::Lock{wire::LockHandle{2}, "/2"}));
-  expect_limit(client.call(wire::Lock{wire::LockHandle{3}, "/3"}), "max-keys");
-  EXPECT_TRUE(client.call(wire::Lock{wire::LockHandle{2}, "/2"})) << "a handle keeps its place";
-  EXPECT_TRUE(client.call(wire::Unlock{wire::LockHandle{2}}));
-  EXPECT_TRUE(client.call(wire::Lock{wire::LockHandle{3}, "/3"}));
+  expect_limit(client.call(wire::Lock{base::LockHandle{1}, "/1", std::string(101, 'x')}), "max-bytes");
+  EXPECT_TRUE(client.call(wire::Lock{base::LockHandle{1}, "/1"}));
+  EXPECT_TRUE(client.call(wire::Lock{base::LockHandle{2}, "/2"}));
+  expect_limit(client.call(wire::Lock{base::LockHandle{3}, "/3"}), "max-keys");
+  EXPECT_TRUE(client.call(wire::Lock{base::LockHandle{2}, "/2"})) << "a handle keeps its place";
+  EXPECT_TRUE(client.call(wire::Unlock{base::LockHandle{2}}));
+  EXPECT_TRUE(client.call(wire::Lock{base::LockHandle{3}, "/3"}));
 
   EXPECT_TRUE(client.call(wire::Delete{"/a"}));
   EXPECT_TRUE(client.call(wire::Put{"/c"}));
@@ -95,16 +95,16 @@ TEST(Limits, OnConnectionsWatchesAndRequestsInFlight) {
   RawClient third(agent.socket());
   expect_goodbye(third, "max-connections");
 
-  for (const int id : {1, 2}) EXPECT_TRUE(client.call(wire::Watch{wire::WatchId{id}, "/"}));
-  expect_limit(client.call(wire::Watch{wire::WatchId{3}, "/"}), "max-watches");
+  for (const int id : {1, 2}) EXPECT_TRUE(client.call(wire::Watch{base::WatchId{id}, "/"}));
+  expect_limit(client.call(wire::Watch{base::WatchId{3}, "/"}), "max-watches");
 
-  ASSERT_TRUE(holder.call(wire::Lock{wire::LockHandle{1}, "/lock"}));
-  client.send(wire::Lock{wire::LockHandle{1}, "/lock"});
+  ASSERT_TRUE(holder.call(wire::Lock{base::LockHandle{1}, "/lock"}));
+  client.send(wire::Lock{base::LockHandle{1}, "/lock"});
   EXPECT_TRUE(client.call(wire::Get{"/k"}));
-  client.send(wire::Lock{wire::LockHandle{2}, "/lock"});
+  client.send(wire::Lock{base::LockHandle{2}, "/lock"});
   expect_limit(client.call(wire::Get{"/k"}), "max-requests");
   EXPECT_TRUE(client.call(wire::Ping{}));
-  EXPECT_TRUE(client.call(wire::Unlock{wire::LockHandle{2}}));
+  EXPECT_TRUE(client.call(wire::Unlock{base::LockHandle{2}}));
   EXPECT_TRUE(client.call(wire::Get{"/k"}));
 }
 
@@ -112,10 +112,10 @@ TEST(Limits, OnUnfinishedListingsButNotOnPipelinedOnes) {
   CappedAgent agent;
   RawClient client = connect_raw(agent);
   for (const char* key : {"/two/a", "/two/b"})
-    ASSERT_TRUE(client.call(wire::Put{key, std::string(256 * wire::kKiB, 'x')}));
+    ASSERT_TRUE(client.call(wire::Put{key, std::string(256 * base::kKiB, 'x')}));
   for (int count = 0; count < 256; ++count) ASSERT_TRUE(client.call(wire::List{"/two"}));
   expect_limit(client.call(wire::List{"/two"}), "256 unfinished listings");
-  EXPECT_TRUE(client.call(wire::More{wire::CursorId{1}}));
+  EXPECT_TRUE(client.call(wire::More{base::CursorId{1}}));
   EXPECT_TRUE(client.call(wire::List{"/two"}));
 
   fill(client, "/many", 1);

@@ -62,7 +62,7 @@ inline Client connect(const AgentProcess& agent, Config config = {}) {
 /// It never pings, and its session outlasts any test.
 inline RawClient connect_raw(const AgentProcess& agent) {
   RawClient client(agent.socket());
-  EXPECT_TRUE(client.call(wire::Hello{.session_timeout_ms = wire::kMaxSessionTimeout.count()}));
+  EXPECT_TRUE(client.call(wire::Hello{.session_timeout_ms = base::kMaxSessionTimeout.count()}));
   return client;
 }
 

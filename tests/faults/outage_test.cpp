@@ -108,7 +108,7 @@ TEST(Pruning, AWatchFromTheOldestKeptRevisionGetsEveryEventOrARefusal) {
   const AgentProcess agent(url, {.flags = {"--event-retention=1s"}});
   const Client writer = connect(pruner);
   // Large enough that the oldest events are not in the agent's memory.
-  const std::string value(100 * wire::kKiB, 'x');
+  const std::string value(100 * base::kKiB, 'x');
   const std::jthread writing([&](const std::stop_token& stop) {
     for (; !stop.stop_requested(); std::this_thread::sleep_for(15ms)) EXPECT_TRUE(writer.put("/k", value));
   });
@@ -116,14 +116,14 @@ TEST(Pruning, AWatchFromTheOldestKeptRevisionGetsEveryEventOrARefusal) {
   RawClient watcher = connect_raw(agent);
   int prunings = 0;
   int whole = 0;
-  wire::Revision from = 1;
-  const auto watch_once = [&]() -> std::optional<wire::Error> {
+  base::Revision from = 1;
+  const auto watch_once = [&]() -> std::optional<base::Error> {
     const auto started = watcher.call(wire::Watch{.path = "/", .from = from, .history = true});
     if (!started) return started.error();
-    for (wire::Revision due = from;; ++due) {
+    for (base::Revision due = from;; ++due) {
       const auto event = watcher.notification<wire::Event>();
       if (!event) return event.error();
-      if (event->type == wire::EventType::kEnd) {
+      if (event->type == base::EventType::kEnd) {
         EXPECT_TRUE(event->error || due == started->revision + 1);
         return event->error;
       }
@@ -131,10 +131,10 @@ TEST(Pruning, AWatchFromTheOldestKeptRevisionGetsEveryEventOrARefusal) {
     }
   };
   EXPECT_TRUE(eventually([&] {
-    const std::optional<wire::Error> refusal = watch_once();
-    EXPECT_TRUE(!refusal || refusal->code == wire::Code::kHistoryGone) << refusal->message;
+    const std::optional<base::Error> refusal = watch_once();
+    EXPECT_TRUE(!refusal || refusal->code == base::Code::kHistoryGone) << refusal->message;
     if (!refusal) ++whole;
-    const wire::Revision oldest = std::stoll(Database::shared().value("SELECT oldest FROM muster_checkpoint"));
+    const base::Revision oldest = std::stoll(Database::shared().value("SELECT oldest FROM muster_checkpoint"));
     if (std::exchange(from, oldest + 1) != oldest + 1) ++prunings;
     return prunings >= 3 && whole >= 3;
   }));

@@ -25,7 +25,7 @@ class CappedAgent : public AgentProcess {
  public:
   explicit CappedAgent(std::vector<std::string> flags = {})
       : AgentProcess(Database::shared().fresh(), {.flags = std::move(flags)}) {
-    if (kMemoryIsMeasurable) set_limit(RLIMIT_DATA, 512 * wire::kMiB);
+    if (kMemoryIsMeasurable) set_limit(RLIMIT_DATA, 512 * base::kMiB);
   }
 
   /// Gives the limit that it had.
@@ -79,13 +79,13 @@ std::string encoded(const Request& request, std::size_t times = 1) {
   return bytes;
 }
 
-inline wire::Txn repeated(const wire::Step& step, std::size_t times) {
+inline wire::Txn repeated(const base::Step& step, std::size_t times) {
   return {.then_steps = std::vector(times, step), .timeout_ms = kPatience.count()};
 }
 
 inline void fill(RawClient& client, const std::string& path, int thousands) {
   for (int part = 0; part < thousands; ++part) {
-    wire::Txn txn = repeated({wire::Verb::kPut}, 1000);
+    wire::Txn txn = repeated({base::Verb::kPut}, 1000);
     for (int index = 0; index < 1000; ++index)
       txn.then_steps[index].key = path + "/" + std::to_string(1000 * part + index);
     ASSERT_TRUE(client.call(txn));

@@ -16,7 +16,7 @@ class Overload : public testing::Test {
   /// Sends `bytes` again and again. With `reads` it throws the replies away, and without it stops when the agent does.
   static void flood(const RawClient& client, const std::string& bytes, bool reads, std::chrono::milliseconds length) {
     const auto end = std::chrono::steady_clock::now() + length;
-    std::vector<char> replies(wire::kMiB);
+    std::vector<char> replies(base::kMiB);
     for (std::size_t at = 0; std::chrono::steady_clock::now() < end;) {
       pollfd socket{.fd = client.fd(), .events = static_cast<short>(reads ? POLLIN | POLLOUT : POLLOUT)};
       if (poll(&socket, 1, 500) == 0 && !reads) return;
@@ -27,7 +27,7 @@ class Overload : public testing::Test {
     }
   }
 
-  const std::string large_ = std::string(wire::kMaxValueBytes, 'x');
+  const std::string large_ = std::string(base::kMaxValueBytes, 'x');
   CappedAgent agent_;
   std::optional<Bystander> bystander_{agent_};
   RawClient client_ = connect_raw(agent_);
@@ -48,7 +48,7 @@ TEST_F(Overload, TenThousandConnectionsAreEachServedAndGiveTheirDescriptorsBack)
     client.send(
         wire::Put{.key = "/crowd/" + std::to_string(index), .ephemeral = true, .timeout_ms = kPatience.count()});
   }
-  for (RawClient& client : crowd) ASSERT_TRUE(client.reply<wire::Position>(2));
+  for (RawClient& client : crowd) ASSERT_TRUE(client.reply<base::Position>(2));
   EXPECT_EQ(client_.call(wire::Status{})->clients, 10'002);
   crowd.clear();
   EXPECT_TRUE(eventually([&] { return client_.call(wire::Status{})->keys == 1; }));
@@ -64,15 +64,15 @@ TEST_F(Overload, AFloodOfWrites) {
 
 TEST_F(Overload, AFloodOfRequestsThatEachGoThroughTheWholeNamespace) {
   fill(client_, "/many", 20);
-  const wire::Step remove{.op = wire::Verb::kDelete, .key = "/many", .recursive = true};
+  const base::Step remove{.op = base::Verb::kDelete, .key = "/many", .recursive = true};
   ASSERT_TRUE(client_.call(wire::Put{.key = "/ephemeral", .ephemeral = true}));
   // Each is refused at its last step, so the next has the same work to do.
-  const wire::Txn futile{.then_steps = {remove, {wire::Verb::kPut, "/ephemeral"}}};
+  const wire::Txn futile{.then_steps = {remove, {base::Verb::kPut, "/ephemeral"}}};
   const wire::Watch snapshot{.path = "/many", .snapshot = true};
   std::string listings;
   for (int cursor = 1; cursor <= 1000; ++cursor) {
     listings += encoded(wire::List{.path = "/many", .children = true, .cached = true}) +
-                encoded(wire::More{wire::CursorId{cursor}, true});
+                encoded(wire::More{base::CursorId{cursor}, true});
   }
   for (const std::string& bytes : {listings, encoded(futile, 1000), encoded(snapshot, 1000)}) {
     const RawClient flooder = connect_raw(agent_);
@@ -84,7 +84,7 @@ TEST_F(Overload, AFloodOfRequestsThatEachGoThroughTheWholeNamespace) {
 
 TEST_F(Overload, AClientThatNeverReadsIsNoLongerRead) {
   ASSERT_TRUE(client_.call(wire::Put{"/large", large_}));
-  for (int index = 1; index <= 2000; ++index) client_.send(wire::Lock{wire::LockHandle{index}, "/queue", "", 2000});
+  for (int index = 1; index <= 2000; ++index) client_.send(wire::Lock{base::LockHandle{index}, "/queue", "", 2000});
   ASSERT_TRUE(client_.call(wire::Locks{}));
   for (const std::string& bytes :
        {encoded(wire::Ping{}, 1000), encoded(wire::Get{"/large"}, 1000), encoded(wire::Locks{}, 1000)}) {
@@ -105,7 +105,7 @@ TEST_F(Overload, ManyThatLeaveLargeRepliesUnreadAreDroppedForOneThatReads) {
   std::deque<RawClient> idlers;
   for (int index = 0; index < 20; ++index) {
     idlers.push_back(connect_raw(agent_));
-    idlers.back().send(repeated({wire::Verb::kGet, "/large"}, 16));
+    idlers.back().send(repeated({base::Verb::kGet, "/large"}, 16));
   }
   const auto got = client_.call(wire::Get{"/large"});
   ASSERT_TRUE(got);
@@ -114,13 +114,13 @@ TEST_F(Overload, ManyThatLeaveLargeRepliesUnreadAreDroppedForOneThatReads) {
 }
 
 TEST_F(Overload, HalfMessagesAreDroppedOldestFirstAndShutNobodyOut) {
-  const std::string message = encoded(repeated({wire::Verb::kPut, "/half", large_}, 3));
+  const std::string message = encoded(repeated({base::Verb::kPut, "/half", large_}, 3));
   std::deque<RawClient> halves;
   for (int index = 0; index < 70; ++index) {
     halves.push_back(connect_raw(agent_));
     halves.back().send_bytes(std::string_view(message).substr(0, message.size() - 1));
   }
-  EXPECT_TRUE(client_.call(repeated({wire::Verb::kPut, "/whole", large_}, 3)));
+  EXPECT_TRUE(client_.call(repeated({base::Verb::kPut, "/whole", large_}, 3)));
   EXPECT_THAT(halves.front().notification<wire::Goodbye>()->reason, testing::HasSubstr("unfinished messages"));
   EXPECT_FALSE(client_.call(wire::Get{"/half"})->entry);
   halves.back().send_bytes(message.substr(message.size() - 1));
@@ -134,7 +134,7 @@ TEST_F(Overload, TheStartOfAMessageDoesNotKeepTheBufferOfALargeOne) {
   for (int index = 0; index < 60; ++index) {
     senders.push_back(connect_raw(agent_));
     senders.back().send_bytes(message);
-    EXPECT_EQ(senders.back().reply<wire::Position>(2).error().code, wire::Code::kInvalid);
+    EXPECT_EQ(senders.back().reply<base::Position>(2).error().code, base::Code::kInvalid);
   }
   agent_.expect_peak_below_mib(60);
 }
@@ -168,7 +168,7 @@ TEST(OverloadFromTheStart, ALowLimitOnDescriptorsTurnsClientsAwayBeforeTheDataba
 TEST_F(Overload, WithTheDiskFullNothingFalseIsAcknowledgedAndAllGoesOnAfterwards) {
   bystander_.reset();
   ASSERT_TRUE(client_.call(wire::Put{.key = "/member", .ephemeral = true}));
-  const rlim_t before = agent_.set_limit(RLIMIT_FSIZE, 4 * wire::kMiB);
+  const rlim_t before = agent_.set_limit(RLIMIT_FSIZE, 4 * base::kMiB);
   int acknowledged = 0;
   while (client_.call(wire::Put{.key = "/fill/" + std::to_string(acknowledged), .value = large_, .timeout_ms = 2000})) {
     ASSERT_LT(++acknowledged, 20);
@@ -193,21 +193,21 @@ class OverloadWithNoDatabase : public testing::Test {
     EXPECT_TRUE(eventually([&] { return RawClient(agent_.socket()).connected(); }));
   }
 
-  const std::string large_ = std::string(wire::kMaxValueBytes, 'x');
+  const std::string large_ = std::string(base::kMaxValueBytes, 'x');
   AgentProcess agent_{"postgres://127.0.0.1:" + std::to_string(free_port()) + "/muster", {.wait = false}};
 };
 
 TEST_F(OverloadWithNoDatabase, ALockAskedForAgainAndAgainCountsEachTime) {
   RawClient client = connect_raw(agent_);
   wire::RequestId last = 0;
-  for (int count = 0; count < 150; ++count) last = client.send(wire::Lock{wire::LockHandle{1}, "/lock", large_});
-  EXPECT_EQ(client.reply<wire::LockReply>(last, 5s).error().code, wire::Code::kLimit);
+  for (int count = 0; count < 150; ++count) last = client.send(wire::Lock{base::LockHandle{1}, "/lock", large_});
+  EXPECT_EQ(client.reply<wire::LockReply>(last, 5s).error().code, base::Code::kLimit);
   EXPECT_LT(peak_mib(agent_.process()), 100);
 }
 
 TEST_F(OverloadWithNoDatabase, RequestsCountAfterTheirConnectionHasGone) {
   const std::string message = encoded(
-      wire::Txn{.then_steps = std::vector(3, wire::Step{wire::Verb::kPut, "/k", large_}), .timeout_ms = 600'000});
+      wire::Txn{.then_steps = std::vector(3, base::Step{base::Verb::kPut, "/k", large_}), .timeout_ms = 600'000});
   for (int count = 0; count < 130; ++count) {
     RawClient client = connect_raw(agent_);
     ASSERT_TRUE(client.send_bytes(message));

@@ -13,9 +13,9 @@ class StuckAgent : public testing::Test {
   static constexpr std::size_t kAll = SIZE_MAX;
 
   /// Sends a transaction that ends by writing the mark, and stops it in the proxy where the mark first shows.
-  void stall(std::size_t withheld, std::vector<wire::Step> steps = {}, std::vector<wire::Condition> conditions = {}) {
+  void stall(std::size_t withheld, std::vector<base::Step> steps = {}, std::vector<base::Condition> conditions = {}) {
     link_.blackhole_at(kMark, withheld);
-    steps.push_back({wire::Verb::kPut, "/stuck", kMark});
+    steps.push_back({base::Verb::kPut, "/stuck", kMark});
     request_ = writer_.send(
         wire::Txn{.conditions = std::move(conditions), .then_steps = std::move(steps), .timeout_ms = 60'000});
     ASSERT_TRUE(eventually([&] { return link_.blackholed(); }));
@@ -48,7 +48,7 @@ class StuckAgent : public testing::Test {
     EXPECT_THAT(history.lines(), testing::ElementsAre("add /stuck=stop-here", "end"));
   }
 
-  const std::string large_ = std::string(wire::kMaxValueBytes, 'x');
+  const std::string large_ = std::string(base::kMaxValueBytes, 'x');
   Database& database_ = Database::shared();
   AgentProcess healthy_{database_.fresh()};
   TcpProxy link_{database_.port()};
@@ -87,7 +87,7 @@ TEST_F(StuckAgent, WithAReplyUnreadThatTheServerCannotFinishSending) {
 TEST_F(StuckAgent, HoldingTheTurnAfterAConflict) {
   other_.put("/read", "same").or_throw();
   ASSERT_TRUE(writer_.call(wire::Get{"/read"}));
-  stall(kAll, {}, {{wire::Test::kValue, "/read", "same"}});
+  stall(kAll, {}, {{base::Test::kValue, "/read", "same"}});
   other_.put("/read", "same").or_throw();
   link_.pass_requests();
   ASSERT_TRUE(eventually([&] { return database_.value("SELECT turn_until_ms FROM muster_counter") != "0"; }));
@@ -100,7 +100,7 @@ TEST_F(StuckAgent, InTheMiddleOfSpooling) {
   // Deletes carry the last values, so the mark comes in the second part of the spool.
   other_.put("/large/2", std::string(kMark) + kMark + large_.substr(100)).or_throw();
   ASSERT_TRUE(writer_.call(wire::Get{"/large"}));
-  stall(1, {{.op = wire::Verb::kDelete, .key = "/large", .recursive = true}});
+  stall(1, {{.op = base::Verb::kDelete, .key = "/large", .recursive = true}});
   EXPECT_NE(database_.value("SELECT count(*) FROM muster_spool"), "0");
   EXPECT_TRUE(other_.get("/large/0")) << "a part of the transaction shows";
   expect_no_stall_and_one_write();

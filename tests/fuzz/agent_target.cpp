@@ -91,8 +91,8 @@ class AgentRig {
     line.output += traffic.output;
     agent_.sent(line.id, traffic.output.size());
     for (;;) {
-      const wire::Parser::Parsed parsed = parser_.parse(line.output);
-      if (parsed.state == wire::Parser::State::kIncomplete) return true;
+      const base::Parser::Parsed parsed = parser_.parse(line.output);
+      if (parsed.state == base::Parser::State::kIncomplete) return true;
       const auto frame = parsed.value != nullptr ? wire::open_envelope(*parsed.value) : std::nullopt;
       require(frame.has_value(), "the agent writes only frames");
       if (frame->kind == wire::Envelope::Kind::kReply && frame->error == nullptr) ++line.successes;
@@ -113,7 +113,7 @@ class AgentRig {
                      {.random = [this] { return draw(); }, .log = [](core::Severity, const std::string&) {}},
                      now_};
   std::array<Line, 2> lines_;
-  wire::Parser parser_{wire::kMaxReplyBytes, wire::kMaxReplyValues};
+  base::Parser parser_{base::kMaxReplyBytes, base::kMaxReplyValues};
 };
 
 void run_agent(std::string_view input) {
@@ -130,6 +130,7 @@ Scene request(const Request& message, Cue then = Cue::kSettle) {
 }
 
 std::vector<std::string> agent_seeds() {
+  using namespace base;
   using namespace wire;
   const Scene hello = request(Hello{.name = "fuzz"});
   // The registry takes the first draw, the first secret the next two, its session the fourth, and a job the next.

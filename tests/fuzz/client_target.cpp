@@ -48,7 +48,7 @@ class ClientRig {
     const client::Time deadline = now_ + 5s;
     session_.submit(wire::Get{"/a", true}, deadline, counted());
     session_.submit(wire::Put{"/e", "1", true}, deadline, counted());
-    session_.submit(wire::Txn{{}, {{wire::Verb::kDelete, "/e"}}}, deadline, counted());
+    session_.submit(wire::Txn{{}, {{base::Verb::kDelete, "/e"}}}, deadline, counted());
     session_.list(wire::List{}, deadline, counted());
     session_.watches().open({.path = "/", .snapshot = true}, deadline, client::kIgnore, counted());
     session_.watches().follow("/l", deadline, client::kIgnore, client::kIgnore, counted());
@@ -61,7 +61,7 @@ class ClientRig {
   void write() {
     std::string_view output = session_.output();
     while (!output.empty()) {
-      const wire::Parser::Parsed parsed = parser_.parse(output);
+      const base::Parser::Parsed parsed = parser_.parse(output);
       require(parsed.value != nullptr && wire::open_envelope(*parsed.value), "the library writes only frames");
       output.remove_prefix(parsed.size);
     }
@@ -72,7 +72,7 @@ class ClientRig {
   std::deque<int> completions_;
   client::Session session_{{.name = "fuzz", .session_timeout = 3s}, now_};
   client::LockId lock_ = session_.locks().open({.key = "/l"}, [] {});
-  wire::Parser parser_{wire::kMaxReplyBytes, wire::kMaxReplyValues};
+  base::Parser parser_{base::kMaxReplyBytes, base::kMaxReplyValues};
 };
 
 void run_client(std::string_view input) {
@@ -84,7 +84,7 @@ void run_client(std::string_view input) {
 template <class Reply>
 Scene reply(wire::RequestId id, const Reply& message, Cue then = Cue::kSettle) {
   Scene scene{.then = then};
-  if constexpr (std::same_as<Reply, wire::Error>) {
+  if constexpr (std::same_as<Reply, base::Error>) {
     wire::write_error(scene.bytes, id, message);
   } else {
     wire::write_reply(scene.bytes, id, message);
@@ -100,6 +100,7 @@ Scene news(const Notification& message, Cue then = Cue::kSettle) {
 }
 
 std::vector<std::string> client_seeds() {
+  using namespace base;
   using namespace wire;
   const Position at{5, BatchId{1}};
   const Entry entry{"/a", "1", 5, SessionId{2}, 1, {"name", "host", 1, 1}};
@@ -108,7 +109,7 @@ std::vector<std::string> client_seeds() {
   welcome_back.resumed = true;
   welcome_back.locks = {LockHandle{2}, LockHandle{3}};
   const LeaderReply leader{Contender{entry, 1, true, 1}, at};
-  const auto event = [&](EventType type, int route) { return news(Event{type, entry, at, {}, WatchId{route}}); };
+  const auto event = [&](EventType type, int route) { return news(Event{type, entry, at, {}, {}, WatchId{route}}); };
 
   const Script success = {
       reply(1, welcome),

@@ -5,13 +5,13 @@
 #include <iostream>
 #include <limits>
 
-#include "libclient/wire/codec.h"
-#include "libclient/wire/limits.h"
+#include "libclient/base/limits.h"
+#include "libclient/base/msgpack.h"
 
 namespace muster::fuzz {
 namespace {
 
-using Type = wire::Value::Type;
+using Type = base::Value::Type;
 
 constexpr char kEscape = '\xc1';
 constexpr auto kOddIntegers = std::to_array<std::int64_t>(
@@ -21,11 +21,11 @@ constexpr auto kOddTexts = std::to_array<std::string_view>(
 
 Cue to_cue(std::size_t number) { return static_cast<Cue>(number % static_cast<std::size_t>(Cue::kCount)); }
 
-void write_odd(wire::Writer& out, Type like, std::mt19937& random) {
+void write_odd(base::Writer& out, Type like, std::mt19937& random) {
   const Type type = random() % 6 == 0 ? static_cast<Type>(random() % 7) : like;
   if (type == Type::kInteger) return out.integer(kOddIntegers.at(random() % kOddIntegers.size()));
   if (type == Type::kBytes && random() % 8 == 0)
-    return out.text(std::string(wire::kMaxKeyBytes - 2 + random() % 4, 'x'));
+    return out.text(std::string(base::kMaxKeyBytes - 2 + random() % 4, 'x'));
   if (type == Type::kBytes) return out.text(kOddTexts.at(random() % kOddTexts.size()));
   if (type == Type::kBool) return out.boolean(random() % 2 == 0);
   if (type == Type::kReal) return out.real(random() % 2 == 0 ? std::numeric_limits<double>::quiet_NaN() : -1e300);
@@ -33,7 +33,7 @@ void write_odd(wire::Writer& out, Type like, std::mt19937& random) {
   type == Type::kMap ? out.map(0) : out.nil();
 }
 
-void write_shallow(wire::Writer& out, const wire::Value& value) {
+void write_shallow(base::Writer& out, const base::Value& value) {
   if (value.type == Type::kInteger) return out.integer(value.integer);
   if (value.type == Type::kBytes) return out.text(value.text());
   if (value.type == Type::kBool) return out.boolean(value.integer != 0);
@@ -44,17 +44,17 @@ void write_shallow(wire::Writer& out, const wire::Value& value) {
 
 /// Replaces one value of the first frame.
 void change_value(std::string& bytes, std::mt19937& random) {
-  wire::Parser parser(wire::kMaxRequestBytes, wire::kMaxRequestValues);
-  const wire::Parser::Parsed parsed = parser.parse(bytes);
+  base::Parser parser(base::kMaxRequestBytes, base::kMaxRequestValues);
+  const base::Parser::Parsed parsed = parser.parse(bytes);
   if (parsed.value == nullptr) return;
-  const wire::Value* end = parsed.value->next();
+  const base::Value* end = parsed.value->next();
   // The later of two draws, since the first few values are only the envelope.
   const auto count = static_cast<std::size_t>(end - parsed.value);
   const std::size_t draw = random() % count;
-  const wire::Value* chosen = parsed.value + std::max<std::size_t>(draw, random() % count);
+  const base::Value* chosen = parsed.value + std::max<std::size_t>(draw, random() % count);
   std::string changed;
-  wire::Writer out(changed);
-  for (const wire::Value* value = parsed.value; value != end; value = value == chosen ? value->next() : value + 1) {
+  base::Writer out(changed);
+  for (const base::Value* value = parsed.value; value != end; value = value == chosen ? value->next() : value + 1) {
     value == chosen ? write_odd(out, value->type, random) : write_shallow(out, *value);
   }
   bytes.replace(0, parsed.size, changed);

@@ -14,9 +14,9 @@ namespace {
 class JobFault : public JobTest {
  protected:
   /// Claims a task with no library in between, and stages the key "stale".
-  static wire::Attempt claim_raw(RawClient& raw) {
+  static base::Attempt claim_raw(RawClient& raw) {
     EXPECT_TRUE(raw.call(wire::Hello{.name = "raw"}));
-    const wire::Attempt of = raw.call(wire::Claim{.handle = wire::LockHandle{1}, .type = "t"})->of;
+    const base::Attempt of = raw.call(wire::Claim{.handle = base::LockHandle{1}, .type = "t"})->of;
     EXPECT_TRUE(raw.call(wire::Stage{.of = of, .rows = {{"stale", "1"}}}));
     return of;
   }
@@ -48,14 +48,14 @@ TEST_F(JobFault, DeadWorkersTaskIsOfferedAgainWithoutItsWrites) {
 TEST_F(JobFault, OldAttemptsReportsAfterItsSuccessorFinishedChangeNothing) {
   begin(2);
   RawClient old(agent_.socket());
-  const wire::Attempt of = claim_raw(old);
+  const base::Attempt of = claim_raw(old);
   const Task other = claim(client_);
-  ASSERT_TRUE(old.call(wire::Unclaim{wire::LockHandle{1}}));
+  ASSERT_TRUE(old.call(wire::Unclaim{base::LockHandle{1}}));
   complete(claim(client_), {{"fresh", "1"}});
 
-  EXPECT_EQ(old.call(wire::FailTask{.of = of, .error = "late", .fatal = true}).error().code, wire::Code::kCancelled);
-  EXPECT_EQ(old.call(wire::FinishTask{.of = of, .parts = 1, .bad = 9}).error().code, wire::Code::kCancelled);
-  EXPECT_EQ(old.call(wire::Stage{.of = of, .rows = {{"late", "1"}}}).error().code, wire::Code::kCancelled);
+  EXPECT_EQ(old.call(wire::FailTask{.of = of, .error = "late", .fatal = true}).error().code, base::Code::kCancelled);
+  EXPECT_EQ(old.call(wire::FinishTask{.of = of, .parts = 1, .bad = 9}).error().code, base::Code::kCancelled);
+  EXPECT_EQ(old.call(wire::Stage{.of = of, .rows = {{"late", "1"}}}).error().code, base::Code::kCancelled);
   complete(other, {});
   ASSERT_EQ(state(), "FINISHED");
   EXPECT_EQ(keys_of(client_, "/"), Lines{"/fresh"});
@@ -64,7 +64,7 @@ TEST_F(JobFault, OldAttemptsReportsAfterItsSuccessorFinishedChangeNothing) {
 TEST_F(JobFault, RepeatedReportsCountOnce) {
   begin(2);
   RawClient raw(agent_.socket());
-  const wire::Attempt of = claim_raw(raw);
+  const base::Attempt of = claim_raw(raw);
   EXPECT_TRUE(raw.call(wire::Stage{.of = of, .rows = {{"stale", "1"}}}));
   for (int time = 0; time < 2; ++time) EXPECT_TRUE(raw.call(wire::FinishTask{.of = of, .parts = 1, .good = 1}));
   EXPECT_EQ(show()->job->good, 1);

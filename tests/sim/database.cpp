@@ -14,7 +14,7 @@ std::int64_t beat_of(const core::Call& call) {
 bool is_reap(const core::Call& call) {
   const auto* append = std::get_if<core::Append>(&call.what);
   if (append == nullptr) return false;
-  return !append->silences.empty() || std::ranges::any_of(append->changes, [](const core::Event& change) {
+  return !append->expected_heartbeats.empty() || std::ranges::any_of(append->changes, [](const core::Event& change) {
     return change.action == core::Action::kDelete && change.record.author()->name == "muster-agent";
   });
 }

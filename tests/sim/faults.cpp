@@ -135,7 +135,7 @@ void Faults::cut(std::size_t host, Database::Trouble trouble, Duration length) {
 }
 
 void Faults::evict(ClientProcess& evictor) {
-  const wire::SessionId victim = random_.pick(world_.active_clients())->session().id();
+  const base::SessionId victim = random_.pick(world_.active_clients())->session().id();
   evictor.later({}, [&evictor, victim] {
     evictor.session().submit(wire::Evict{victim}, evictor.session().now() + 1s, client::kIgnore);
   });

@@ -2,14 +2,14 @@
 
 #include <cmath>
 
-#include "libclient/wire/path.h"
+#include "libclient/base/path.h"
 #include "tests/sim/transcript.h"
 
 namespace muster::sim {
 namespace {
 
+using base::JobState;
 using core::Kind;
-using wire::JobState;
 
 std::vector<core::Record> records_of(const Moment& moment, Kind kind, std::string_view prefix = {}) {
   std::vector<core::Record> found;
@@ -25,7 +25,7 @@ bool is_legal_move(JobState from, JobState to) {
 }
 
 bool is_loaded_key(const core::Record& record) {
-  return record.kind() == Kind::kData && wire::within(record.key(), kJobRoot);
+  return record.kind() == Kind::kData && base::within(record.key(), kJobRoot);
 }
 
 /// A task as the records have it.
@@ -41,7 +41,7 @@ struct TaskState {
 };
 
 /// Empty once the job has ended. It goes by attempts, where the agent goes by revisions.
-std::vector<TaskState> tasks_at(const Moment& moment, wire::JobId job) {
+std::vector<TaskState> tasks_at(const Moment& moment, base::JobId job) {
   std::vector<TaskState> tasks;
   for (const core::Record& record : records_of(moment, Kind::kJob)) {
     const core::StoredJob stored = core::stored_job(record);
@@ -63,7 +63,7 @@ std::vector<TaskState> tasks_at(const Moment& moment, wire::JobId job) {
   return tasks;
 }
 
-std::string name_of(const wire::Attempt& of) { return core::task_prefix(of.job, of.task); }
+std::string name_of(const base::Attempt& of) { return core::task_prefix(of.job, of.task); }
 
 /// Finds the attempt at a task whose claim, or whose successful end, is in a note.
 auto find_attempt(auto& attempts, std::size_t task, const core::Record& note,
@@ -76,7 +76,7 @@ auto find_attempt(auto& attempts, std::size_t task, const core::Record& note,
 
 }  // namespace
 
-std::optional<wire::JobInfo> job_at(const Moment& moment, wire::JobId job) {
+std::optional<wire::JobInfo> job_at(const Moment& moment, base::JobId job) {
   for (const core::Record& record : records_of(moment, Kind::kJob)) {
     if (record.key().ends_with(core::job_prefix(job))) return core::stored_job(record).info;
   }
@@ -135,7 +135,7 @@ void JobChecks::committed(const Moment& before, const Moment& after) {
 }
 
 void JobChecks::check_note(const core::Record& note, const Moment& before, const Moment& after) {
-  const wire::JobId job = core::job_of(note);
+  const base::JobId job = core::job_of(note);
   std::vector<TaskState> tasks = tasks_at(before, job);
   const std::vector<core::StoredTask> entries = core::stored_tasks(note);
   if (entries.size() > 1) world_.scheduler.count("notes of several tasks");
@@ -187,7 +187,7 @@ void JobChecks::check_submission(const wire::JobInfo& job, const Moment& before,
 
 void JobChecks::check_move(const wire::JobInfo& job, JobState from, const Moment& before, const Moment& after) {
   if (!is_legal_move(from, job.state)) {
-    throw Violation("J1 moves", "'{}' went from {} to {}", job.label, wire::name_of(from), wire::name_of(job.state));
+    throw Violation("J1 moves", "'{}' went from {} to {}", job.label, base::name_of(from), base::name_of(job.state));
   }
   if (job.state == JobState::kCommitted) check_commit(job, before, after);
   if (job.state < JobState::kFinished) return;
@@ -217,7 +217,7 @@ std::optional<JobChecks::Outcome> JobChecks::outcome_of(const wire::JobInfo& job
     if (winner == nullptr) return std::nullopt;
     outcome.good += winner->report->good;
     outcome.bad += winner->report->bad;
-    for (const wire::Row& row : winner->staged.rows) {
+    for (const base::Row& row : winner->staged.rows) {
       outcome.changes[job.prefix + '/' + row.key] = row.erase ? std::nullopt : std::optional(row.value);
     }
   }
@@ -252,26 +252,26 @@ void JobChecks::check_commit(const wire::JobInfo& job, const Moment& before, con
 }
 
 bool JobChecks::has_cause(const wire::JobInfo& job, const Moment& before) const {
-  if (job.cause == wire::Cause::kUser) return std::ranges::count(cancelled_labels_, job.label) > 0;
-  if (job.cause == wire::Cause::kTimeout) {
+  if (job.cause == base::Cause::kUser) return std::ranges::count(cancelled_labels_, job.label) > 0;
+  if (job.cause == base::Cause::kTimeout) {
     // Records are stamped in whole milliseconds, by the database's clock.
     const std::int64_t age_ms = core::to_ms(world_.scheduler.now() - origins_.at(job.job).submitted) + 2;
     return age_ms >= job.job_timeout_ms || world_.scenario.has(Fault::kClockJump);
   }
   const std::optional<Outcome> outcome = outcome_of(job, before);
-  if (job.cause == wire::Cause::kQuality) return outcome && outcome->poor;
-  if (outcome) return job.cause == wire::Cause::kLoading && outcome->breaks_ownership;
+  if (job.cause == base::Cause::kQuality) return outcome && outcome->poor;
+  if (outcome) return job.cause == base::Cause::kLoading && outcome->breaks_ownership;
 
   return std::ranges::any_of(tasks_at(before, job.job), [&](const TaskState& task) {
     const Attempt* attempt = find_attempt(attempts_, task.stored.index, task.note, &Attempt::claim);
     const bool gave_up = task.running && attempt != nullptr && attempt->failed_fatally;
-    return (task.stored.index == 0) == (job.cause == wire::Cause::kPlanning) && (task.exhausted(job) || gave_up);
+    return (task.stored.index == 0) == (job.cause == base::Cause::kPlanning) && (task.exhausted(job) || gave_up);
   });
 }
 
 void JobChecks::expect_visible(core::Revision commit) {
   for (ClientProcess* client : world_.active_clients()) {
-    const auto check = [this, client, commit](const wire::Result<wire::GetReply>& reply) {
+    const auto check = [this, client, commit](const base::Result<wire::GetReply>& reply) {
       if (!reply || !client->in_touch() || world_.ledger.rewinds() > 0 || reply->at.revision >= commit) return;
       throw Violation("J7", "{} is connected, and read revision {} after the commit at {} was published", client->name,
                       reply->at.revision, commit);
@@ -287,7 +287,7 @@ std::string JobChecks::outstanding() const {
   for (const core::Record& record : records_of(world_.ledger.head(), Kind::kJob)) {
     const JobState state = core::stored_job(record).info.state;
     if (state == JobState::kCommitted || (state < JobState::kCommitted && has_workers)) {
-      return fmt::format("the job {} is still {}", record.key(), wire::name_of(state));
+      return fmt::format("the job {} is still {}", record.key(), base::name_of(state));
     }
   }
   return {};

@@ -17,7 +17,7 @@ class JobChecks final : public Check {
  public:
   /// One claim that reached its worker, and what the worker did with it.
   struct Attempt {
-    wire::Attempt of;
+    base::Attempt of;
     core::Record claim;  ///< The note that has it.
     wire::Stage staged;
     std::optional<wire::FinishTask> report;
@@ -33,7 +33,7 @@ class JobChecks final : public Check {
   bool stands(const Attempt& attempt) const;
   void cancelling(const std::string& label) { cancelled_labels_.push_back(label); }
   /// The spec that the job was created with.
-  const std::string& spec_of(wire::JobId job) const { return origins_.at(job).spec; }
+  const std::string& spec_of(base::JobId job) const { return origins_.at(job).spec; }
 
   void committed(const Moment& before, const Moment& after) override;
   std::string outstanding() const override;
@@ -55,7 +55,7 @@ class JobChecks final : public Check {
   void check_note(const core::Record& note, const Moment& before, const Moment& after);
   void check_outdated(const core::Record& note, const Moment& before, const Moment& after) const;
   void check_submission(const wire::JobInfo& job, const Moment& before, const Moment& after);
-  void check_move(const wire::JobInfo& job, wire::JobState from, const Moment& before, const Moment& after);
+  void check_move(const wire::JobInfo& job, base::JobState from, const Moment& before, const Moment& after);
   void check_commit(const wire::JobInfo& job, const Moment& before, const Moment& after) const;
   bool has_cause(const wire::JobInfo& job, const Moment& before) const;
   /// Empty unless every task is done.
@@ -64,11 +64,11 @@ class JobChecks final : public Check {
 
   World& world_;
   std::deque<Attempt> attempts_;
-  std::map<wire::JobId, Origin> origins_;
+  std::map<base::JobId, Origin> origins_;
   std::vector<std::string> cancelled_labels_;
 };
 
 /// Empty if the moment has no such job.
-std::optional<wire::JobInfo> job_at(const Moment& moment, wire::JobId job);
+std::optional<wire::JobInfo> job_at(const Moment& moment, base::JobId job);
 
 }  // namespace muster::sim

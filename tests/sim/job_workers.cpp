@@ -2,7 +2,7 @@
 
 namespace muster::sim {
 
-void JobWorkers::start(ClientProcess& client, wire::JobId job) {
+void JobWorkers::start(ClientProcess& client, base::JobId job) {
   for (int count = in_step_ ? 3 : 1; count > 0; --count) {
     Worker& worker = workers_.emplace_back(Worker{client});
     worker.handle = client.session().tasks().open({.type = std::string(kJobType), .job = job},
@@ -31,7 +31,7 @@ void JobWorkers::claim(Worker& worker) {
       worker.attempt = &checks_.claimed(*reply);
       return proceed(worker, &JobWorkers::stage);
     }
-    if (reply.error().code != wire::Code::kCancelled) worker.client.later(50ms, [this, &worker] { claim(worker); });
+    if (reply.error().code != base::Code::kCancelled) worker.client.later(50ms, [this, &worker] { claim(worker); });
   });
 }
 
@@ -56,8 +56,8 @@ wire::Stage JobWorkers::make_batch(const JobChecks::Attempt& attempt) {
   }
   // The library starts another part only when one is full. The later row wins, so no large value is published.
   if (attempt.of.task > 0 && world_.scenario.socket_bytes > 100'000 && random.one_in(30)) {
-    batch.rows.push_back({"a", std::string(wire::kMaxValueBytes, 'x')});
-    batch.rows.push_back({"a", mark + std::string(wire::kMaxKeyBytes, '.')});
+    batch.rows.push_back({"a", std::string(base::kMaxValueBytes, 'x')});
+    batch.rows.push_back({"a", mark + std::string(base::kMaxKeyBytes, '.')});
     world_.scheduler.count("tasks of several parts");
   }
   return batch;
@@ -102,7 +102,7 @@ void JobWorkers::conclude(Worker& worker) {
 }
 
 /// Has some client write one of the job's keys at about the time when the job may commit.
-void JobWorkers::race_the_commit(wire::JobId id) {
+void JobWorkers::race_the_commit(base::JobId id) {
   const std::optional<wire::JobInfo> job = job_at(world_.ledger.head(), id);
   if (!job) return;
   ClientProcess& rival = *world_.random.pick(world_.active_clients());

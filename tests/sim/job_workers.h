@@ -12,7 +12,7 @@ class JobWorkers {
   JobWorkers(World& world, JobChecks& checks) : world_(world), checks_(checks), in_step_(world.random.one_in(3)) {}
 
   /// With `job`, the worker takes only that job's tasks, and stops when there can be no more.
-  void start(ClientProcess& client, wire::JobId job = {});
+  void start(ClientProcess& client, base::JobId job = {});
   void wind_down(ClientProcess& client);
 
  private:
@@ -28,7 +28,7 @@ class JobWorkers {
   void proceed(Worker& worker, void (JobWorkers::*step)(Worker&));
   void stage(Worker& worker);
   void conclude(Worker& worker);
-  void race_the_commit(wire::JobId id);
+  void race_the_commit(base::JobId id);
   void move_on(Worker& worker);
   void report_late(ClientProcess& client, const JobChecks::Attempt& attempt);
   wire::Stage make_batch(const JobChecks::Attempt& attempt);

@@ -39,7 +39,7 @@ void JobWorkload::submit(ClientProcess& client) {
   if (!submitted_.empty() && random.one_in(4)) request = random.pick(submitted_);
   submitted_.push_back(request);
 
-  const auto answered = [this, &client, request](const wire::Result<wire::JobReply>& reply) {
+  const auto answered = [this, &client, request](const base::Result<wire::JobReply>& reply) {
     if (reply) {
       check_reply(*reply);
       if (reply->job.label != request.label || checks_.spec_of(reply->job.job) != request.spec) {
@@ -50,7 +50,7 @@ void JobWorkload::submit(ClientProcess& client) {
       return;
     }
     const auto differs = [&](const auto& other) { return other.label == request.label && other.spec != request.spec; };
-    if (reply.error().code == wire::Code::kCondition && std::ranges::none_of(submitted_, differs)) {
+    if (reply.error().code == base::Code::kCondition && std::ranges::none_of(submitted_, differs)) {
       throw Violation("J2 labels", "{} was refused for no reason: {}", client.name, reply.error().message);
     }
   };
@@ -64,7 +64,7 @@ void JobWorkload::cancel(ClientProcess& client) {
   client.session().jobs().cancel({label}, client.session().now() + world_.random.up_to(5s), [this](const auto& reply) {
     if (!reply) return;
     check_reply(*reply);
-    if (reply->job.state != wire::JobState::kCancelled)
+    if (reply->job.state != base::JobState::kCancelled)
       throw Violation("J4", "'{}' is not cancelled", reply->job.label);
   });
 }
@@ -78,7 +78,7 @@ void JobWorkload::check_reply(const wire::JobReply& reply) const {
 
 void JobWorkload::subscribe(ClientProcess& client, const std::string& label) {
   Subscriber& subscriber = subscribers_.emplace_back(Subscriber{&client});
-  const auto on_error = [this, &subscriber](const wire::Error& error) {
+  const auto on_error = [this, &subscriber](const base::Error& error) {
     subscriber.over = true;
     if (!log_may_forget()) throw Violation("callbacks", "a subscription failed: {}", error.message);
   };
@@ -101,9 +101,9 @@ void JobWorkload::told(Subscriber& subscriber, client::Milestone milestone, cons
   const std::optional<wire::JobInfo> real = job_at(world_.ledger.head(), job.job);
   if (!real) return;
   const bool happened = milestone == Milestone::kAborted
-                            ? real->state == wire::JobState::kCancelled
-                            : real->state == wire::JobState::kFinished ||
-                                  (real->state == wire::JobState::kCommitted && milestone == Milestone::kCommitted);
+                            ? real->state == base::JobState::kCancelled
+                            : real->state == base::JobState::kFinished ||
+                                  (real->state == base::JobState::kCommitted && milestone == Milestone::kCommitted);
   if (!happened) throw Violation("callbacks", "{} heard of what '{}' has not done", subscriber.client->name, job.label);
 }
 

@@ -1,12 +1,12 @@
 #include "tests/sim/key_checks.h"
 
-#include "libclient/wire/path.h"
+#include "libclient/base/path.h"
 #include "tests/sim/transcript.h"
 
 namespace muster::sim {
 namespace {
 
-using wire::Verb;
+using base::Verb;
 
 /// What a transaction should do.
 struct Effect {
@@ -22,18 +22,18 @@ struct Effect {
   std::vector<Result> results;
 };
 
-bool is_met(const wire::Condition& condition, const Moment& moment) {
+bool is_met(const base::Condition& condition, const Moment& moment) {
   const core::Record record = moment.find(core::Kind::kData, condition.key);
   switch (condition.test) {
-    case wire::Test::kExists:
+    case base::Test::kExists:
       return static_cast<bool>(record);
-    case wire::Test::kAbsent:
+    case base::Test::kAbsent:
       return !record;
-    case wire::Test::kValue:
+    case base::Test::kValue:
       return record && record.value() == condition.value;
-    case wire::Test::kRevision:
+    case base::Test::kRevision:
       return (record ? record.revision() : 0) == condition.revision;
-    case wire::Test::kLock:
+    case base::Test::kLock:
       break;
   }
   return moment.holds(condition.key, condition.token);
@@ -43,13 +43,13 @@ Effect effect_of(const wire::Txn& txn, const Moment& moment) {
   std::map<std::string, std::string> keys;
   for (const core::Record& record : moment.subtree(kKeyRoot)) keys.emplace(record.key(), record.value());
   Effect effect{std::ranges::all_of(txn.conditions, [&](const auto& condition) { return is_met(condition, moment); })};
-  for (const wire::Step& step : effect.succeeded ? txn.then_steps : txn.else_steps) {
+  for (const base::Step& step : effect.succeeded ? txn.then_steps : txn.else_steps) {
     Effect::Result& result = effect.results.emplace_back();
     if (step.op == Verb::kGet && keys.contains(step.key)) result.value = keys[step.key];
     if (step.op == Verb::kPut) effect.changes.emplace_back(step.key, keys[step.key] = step.value);
     if (step.op != Verb::kDelete) continue;
     result.deleted = static_cast<std::int64_t>(std::erase_if(keys, [&](const auto& pair) {
-      const bool covered = step.recursive ? wire::within(pair.first, step.key) : pair.first == step.key;
+      const bool covered = step.recursive ? base::within(pair.first, step.key) : pair.first == step.key;
       if (covered) effect.changes.emplace_back(pair.first, std::nullopt);
       return covered;
     }));
@@ -72,7 +72,7 @@ KeyChecks::Operation& KeyChecks::begin_write(ClientProcess& client, Instant dead
 
 void KeyChecks::committed(const Moment& before, const Moment& after) {
   const core::Record& last = after.event.record;
-  if (last.kind() != core::Kind::kData || !wire::within(last.key(), kKeyRoot)) return;
+  if (last.kind() != core::Kind::kData || !base::within(last.key(), kKeyRoot)) return;
   std::vector<Effect::Change> changes;
   for (const Moment* moment : between(before, after)) {
     const core::Event& event = moment->event;
@@ -91,7 +91,7 @@ void KeyChecks::committed(const Moment& before, const Moment& after) {
                   render(after.event));
 }
 
-const Moment& KeyChecks::place(Operation& operation, wire::Position position) {
+const Moment& KeyChecks::place(Operation& operation, base::Position position) {
   if (std::exchange(operation.answered, true)) throw Violation("once", "a request completed twice");
   operation.may_land = false;
   const Moment& moment = world_.ledger.at(position);
@@ -141,8 +141,8 @@ void KeyChecks::wrote(Operation& write, const wire::TxnReply& reply) {
   world_.scheduler.count("writes");
 }
 
-void KeyChecks::failed(Operation& operation, const wire::Error& error) {
-  using wire::Code;
+void KeyChecks::failed(Operation& operation, const base::Error& error) {
+  using base::Code;
   if (std::exchange(operation.answered, true)) throw Violation("once", "a request completed twice");
   const std::string& client = operation.client->name;
   if (error.code == Code::kUnknownOutcome) {

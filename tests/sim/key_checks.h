@@ -32,7 +32,7 @@ class KeyChecks final : public Check {
   Operation& begin_read(ClientProcess& client, Instant deadline, bool cached);
   Operation& begin_write(ClientProcess& client, Instant deadline, wire::Txn write);
 
-  void failed(Operation& operation, const wire::Error& error);
+  void failed(Operation& operation, const base::Error& error);
   void got(Operation& read, std::string_view key, const wire::GetReply& reply);
   void listed(Operation& read, std::string_view path, const wire::Page& page);
   void wrote(Operation& write, const wire::TxnReply& reply);
@@ -42,7 +42,7 @@ class KeyChecks final : public Check {
 
  private:
   /// Checks that the operation may have happened at `position`.
-  const Moment& place(Operation& operation, wire::Position position);
+  const Moment& place(Operation& operation, base::Position position);
   bool may_be_unknown(const Operation& write) const;
   bool condition_could_fail(const Operation& write) const;
 

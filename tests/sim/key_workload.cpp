@@ -33,7 +33,7 @@ void KeyWorkload::wind_down(ClientProcess& client) {
 void KeyWorkload::get(ClientProcess& client, const std::string& key, bool cached) {
   KeyChecks::Operation& read = checks_.begin_read(client, some_deadline(), cached);
   client.session().submit(wire::Get{key, cached}, read.deadline,
-                          [this, &read, key](const wire::Result<wire::GetReply>& reply) {
+                          [this, &read, key](const base::Result<wire::GetReply>& reply) {
                             reply ? checks_.got(read, key, *reply) : checks_.failed(read, reply.error());
                           });
 }
@@ -46,11 +46,11 @@ void KeyWorkload::list(ClientProcess& client) {
   });
 }
 
-void KeyWorkload::put(ClientProcess& client, const std::string& key, std::vector<wire::Condition> conditions,
+void KeyWorkload::put(ClientProcess& client, const std::string& key, std::vector<base::Condition> conditions,
                       std::function<void(bool)> done) {
   const wire::Put request{.key = key, .value = new_value(), .conditions = std::move(conditions)};
   KeyChecks::Operation& write =
-      checks_.begin_write(client, some_deadline(), {request.conditions, {{wire::Verb::kPut, key, request.value}}});
+      checks_.begin_write(client, some_deadline(), {request.conditions, {{base::Verb::kPut, key, request.value}}});
   client.session().submit(request, write.deadline, [this, &write, done = std::move(done)](const auto& reply) {
     reply ? checks_.wrote(write, {true, {{}}, *reply}) : checks_.failed(write, reply.error());
     if (done) done(static_cast<bool>(reply));
@@ -62,7 +62,7 @@ void KeyWorkload::erase(ClientProcess& client) {
   const KeyChecks::Operation*& last = last_deletes_[client.name];
   if (last != nullptr && last->may_land) return;
   const wire::Delete request{.key = any_key(), .recursive = world_.random.one_in(2), .conditions = some_conditions()};
-  const wire::Step step{.op = wire::Verb::kDelete, .key = request.key, .recursive = request.recursive};
+  const base::Step step{.op = base::Verb::kDelete, .key = request.key, .recursive = request.recursive};
   KeyChecks::Operation& write = checks_.begin_write(client, some_deadline(), {request.conditions, {step}});
   last = &write;
   client.session().submit(request, write.deadline, [this, &write](const auto& reply) {
@@ -87,11 +87,11 @@ std::string KeyWorkload::new_value() {
   return fmt::format("v{}", ++values_) + std::string(padding, '.');
 }
 
-std::vector<wire::Condition> KeyWorkload::some_conditions() {
-  std::vector<wire::Condition> conditions;
+std::vector<base::Condition> KeyWorkload::some_conditions() {
+  std::vector<base::Condition> conditions;
   while (world_.random.one_in(2)) {
-    using wire::Test;
-    wire::Condition condition{world_.random.pick({Test::kExists, Test::kAbsent, Test::kValue, Test::kRevision}),
+    using base::Test;
+    base::Condition condition{world_.random.pick({Test::kExists, Test::kAbsent, Test::kValue, Test::kRevision}),
                               any_key()};
     if (const core::Record record = world_.ledger.head().find(core::Kind::kData, condition.key)) {
       if (condition.test == Test::kValue) condition.value = record.value();
@@ -102,17 +102,17 @@ std::vector<wire::Condition> KeyWorkload::some_conditions() {
   return conditions;
 }
 
-std::vector<wire::Step> KeyWorkload::some_steps() {
-  using wire::Verb;
-  std::vector<wire::Step> steps;
+std::vector<base::Step> KeyWorkload::some_steps() {
+  using base::Verb;
+  std::vector<base::Step> steps;
   for (std::size_t left = world_.random.below(4); left > 0; --left) {
-    wire::Step step{world_.random.pick({Verb::kGet, Verb::kPut, Verb::kDelete}), any_key()};
+    base::Step step{world_.random.pick({Verb::kGet, Verb::kPut, Verb::kDelete}), any_key()};
     if (step.op == Verb::kPut) step.value = new_value();
     step.recursive = step.op == Verb::kDelete && world_.random.one_in(2);
     steps.push_back(std::move(step));
   }
   // A value of its own tells a transaction from any other.
-  if (std::ranges::count(steps, Verb::kDelete, &wire::Step::op) > 0)
+  if (std::ranges::count(steps, Verb::kDelete, &base::Step::op) > 0)
     steps.push_back({Verb::kPut, any_key(), new_value()});
   return steps;
 }

@@ -17,7 +17,7 @@ class KeyWorkload final : public Workload {
 
   void get(ClientProcess& client, const std::string& key, bool cached);
   /// `done` is told whether the write succeeded.
-  void put(ClientProcess& client, const std::string& key, std::vector<wire::Condition> conditions,
+  void put(ClientProcess& client, const std::string& key, std::vector<base::Condition> conditions,
            std::function<void(bool)> done = {});
 
  private:
@@ -27,8 +27,8 @@ class KeyWorkload final : public Workload {
 
   std::string any_key();
   std::string new_value();
-  std::vector<wire::Condition> some_conditions();
-  std::vector<wire::Step> some_steps();
+  std::vector<base::Condition> some_conditions();
+  std::vector<base::Step> some_steps();
   Instant some_deadline();
 
   World& world_;

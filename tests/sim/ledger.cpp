@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "agent/core/layout.h"
-#include "libclient/wire/path.h"
+#include "libclient/base/path.h"
 #include "tests/sim/scheduler.h"
 #include "tests/sim/transcript.h"
 
@@ -45,7 +45,7 @@ core::Record Moment::find(core::Kind kind, std::string_view key) const {
 std::vector<core::Record> Moment::subtree(std::string_view root) const {
   std::vector<core::Record> found;
   for (const core::Record& record : records) {
-    if (record.kind() == core::Kind::kData && wire::within(record.key(), root)) found.push_back(record);
+    if (record.kind() == core::Kind::kData && base::within(record.key(), root)) found.push_back(record);
   }
   return found;
 }

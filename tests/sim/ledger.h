@@ -5,7 +5,7 @@
 #include <map>
 #include <vector>
 
-#include "agent/core/record.h"
+#include "agent/core/model/record.h"
 
 namespace muster::sim {
 

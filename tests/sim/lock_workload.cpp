@@ -51,7 +51,7 @@ void LockWorkload::hold(const ContestPtr& contest) {
   keys_.get(client, "/k/guarded", /*cached=*/true);
   const Duration held = world_.random.up_to(world_.random.one_in(4) ? 2 * client.timeout : 300ms);
   // It may come after the release, as a stale holder's would.
-  const wire::Condition fence{.test = wire::Test::kLock, .key = attempt.key, .token = attempt.token};
+  const base::Condition fence{.test = base::Test::kLock, .key = attempt.key, .token = attempt.token};
   client.later(world_.random.up_to(2 * held), [this, &client, fence] { keys_.put(client, "/k/guarded", {fence}); });
   client.later(held, [this, contest] { finish(*contest); });
 }

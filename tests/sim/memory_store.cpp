@@ -21,7 +21,7 @@ bool breaks(const core::Event& event, const core::Dependency& dependency) {
 core::Tail MemoryStore::apply(const core::Call& call) {
   if (const auto* what = std::get_if<core::Append>(&call.what)) return append(call.caller, *what);
   if (const auto* what = std::get_if<core::Heartbeat>(&call.what)) return {.outcome = beat(call.caller, *what)};
-  if (const auto* what = std::get_if<core::Tidy>(&call.what)) return {.more = tidy(*what)};
+  if (const auto* what = std::get_if<core::Compact>(&call.what)) return {.more = tidy(*what)};
   if (const auto* what = std::get_if<core::Join>(&call.what)) join(call.caller, *what);
   if (const auto* what = std::get_if<core::Spool>(&call.what)) spool(call.caller, *what);
   return {};
@@ -29,7 +29,7 @@ core::Tail MemoryStore::apply(const core::Call& call) {
 
 core::Answer MemoryStore::report(const core::Call& call, core::Tail effect) const {
   if (const auto* what = std::get_if<core::Scan>(&call.what)) return scan(*what);
-  if (std::holds_alternative<core::Spool>(call.what) || std::holds_alternative<core::Tidy>(call.what)) return effect;
+  if (std::holds_alternative<core::Spool>(call.what) || std::holds_alternative<core::Compact>(call.what)) return effect;
   effect.head = head();
   effect.oldest = oldest_;
   effect.now_ms = now_ms;
@@ -110,10 +110,11 @@ bool MemoryStore::conflicts(const core::Append& append) const {
   const bool broken = std::any_of(first_after(base.revision), log_.end(), [&](const core::Event& event) {
     return std::ranges::any_of(append.dependencies, [&](const auto& dependency) { return breaks(event, dependency); });
   });
-  return broken || !std::ranges::all_of(append.silences, [&](const auto& silence) { return is_silent(silence); });
+  return broken ||
+         !std::ranges::all_of(append.expected_heartbeats, [&](const auto& silence) { return is_silent(silence); });
 }
 
-bool MemoryStore::tidy(const core::Tidy& tidy) {
+bool MemoryStore::tidy(const core::Compact& tidy) {
   auto next = first_after(checkpoint_);
   for (std::size_t share = page_rows(); share > 0 && next != log_.end(); --share, ++next) {
     Name name(next->record.kind(), next->record.key());
@@ -123,7 +124,7 @@ bool MemoryStore::tidy(const core::Tidy& tidy) {
   for (auto old = first_after(oldest_); old != next && old->record.time_ms() < tidy.cutoff_ms; ++old) {
     oldest_ = old->record.revision();
   }
-  for (const core::Silence& silence : tidy.forget) {
+  for (const core::ExpectedHeartbeat& silence : tidy.forget) {
     if (!is_silent(silence)) continue;
     agents_.erase(silence.agent);
     spools_.erase(silence.agent);
@@ -136,7 +137,7 @@ bool MemoryStore::is_current(core::Caller caller) const {
   return row != agents_.end() && row->second.epoch == caller.epoch;
 }
 
-bool MemoryStore::is_silent(const core::Silence& silence) const {
+bool MemoryStore::is_silent(const core::ExpectedHeartbeat& silence) const {
   const auto row = agents_.find(silence.agent);
   return silence.beat == (row == agents_.end() ? 0 : row->second.shown.beat);
 }

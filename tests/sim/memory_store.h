@@ -1,4 +1,4 @@
-// The store of agent/core/calls.h, in memory. A copy of it is a backup.
+// The store of agent/core/model/store_calls.h, in memory. A copy of it is a backup.
 #pragma once
 
 #include <functional>
@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "agent/core/calls.h"
+#include "agent/core/model/store_calls.h"
 
 namespace muster::sim {
 
@@ -51,10 +51,10 @@ class MemoryStore {
   core::Outcome beat(core::Caller caller, const core::Heartbeat& heartbeat);
   void spool(core::Caller caller, const core::Spool& spool);
   core::Tail append(core::Caller caller, const core::Append& append);
-  bool tidy(const core::Tidy& tidy);
+  bool tidy(const core::Compact& tidy);
 
   bool is_current(core::Caller caller) const;
-  bool is_silent(const core::Silence& silence) const;
+  bool is_silent(const core::ExpectedHeartbeat& silence) const;
   bool conflicts(const core::Append& append) const;
   Entry first_after(core::Revision revision) const;
   core::BatchId batch_at(core::Revision revision) const;

@@ -28,7 +28,7 @@ Instant SessionChecks::counting_from() const {
   return world_.calm_from() + (may_change ? kChangeOfReaper : 0s);
 }
 
-void SessionChecks::expect_end(wire::SessionId session, Duration allowed, Instant until) {
+void SessionChecks::expect_end(base::SessionId session, Duration allowed, Instant until) {
   const Instant due = std::max(world_.scheduler.now(), counting_from()) + allowed;
   if (due >= until) return;
   world_.scheduler.after(due - world_.scheduler.now(), [=, this] {

@@ -37,12 +37,12 @@ class SessionChecks final : public Check {
   /// From when some reaper is sure to be counting silence.
   Instant counting_from() const;
   /// Fails if the session lasts for `allowed` of undisturbed service, all of it before `until`.
-  void expect_end(wire::SessionId session, Duration allowed, Instant until);
+  void expect_end(base::SessionId session, Duration allowed, Instant until);
 
   World& world_;
   std::map<std::string, Registration> registrations_;
   /// The sessions that have records: whose each is, and since when.
-  std::map<wire::SessionId, std::pair<core::AgentId, Instant>> homes_;
+  std::map<base::SessionId, std::pair<core::AgentId, Instant>> homes_;
 };
 
 }  // namespace muster::sim

@@ -24,7 +24,7 @@ void SessionWorkload::register_own(ClientProcess& client, bool claim) {
   const std::string key = "/r/" + client.name;
   const std::string value = fmt::format("r{:06}", ++values_);
   const client::Time deadline = client.session().now() + world_.random.up_to(8s);
-  const auto done = [this, key, value](const wire::Result<wire::Position>& reply) {
+  const auto done = [this, key, value](const base::Result<base::Position>& reply) {
     checks_.registered(key, value, static_cast<bool>(reply));
   };
   checks_.registering(client, key, value);

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "libclient/wire/limits.h"
+#include "libclient/base/limits.h"
 #include "tests/sim/transcript.h"
 
 namespace muster::sim {
@@ -33,7 +33,7 @@ void Pipe::close() {
 
 void Pipe::trace(std::string_view bytes) {
   constexpr auto kHidden = std::to_array<std::string_view>({"batch", "time_ms", "author", "secret", "registry"});
-  wire::Parser parser(wire::kMaxReplyBytes, wire::kMaxReplyValues);
+  base::Parser parser(base::kMaxReplyBytes, base::kMaxReplyValues);
   untraced_ += bytes;
   for (auto parsed = parser.parse(untraced_); parsed.value != nullptr; parsed = parser.parse(untraced_)) {
     scheduler_.trace("{} reads from {}: {}", reader_.name, writer_.name, render(*parsed.value, kHidden));

@@ -11,7 +11,7 @@
 namespace muster::sim {
 namespace {
 
-using Type = wire::Value::Type;
+using Type = base::Value::Type;
 
 /// These speak for themselves.
 constexpr auto kUnlabelled = std::to_array<std::string_view>({"entry", "type", "leader", "code", "error"});
@@ -20,7 +20,7 @@ bool is_among(std::span<const std::string_view> names, std::string_view name) {
   return std::ranges::find(names, name) != names.end();
 }
 
-bool is_default(const wire::Value& value) {
+bool is_default(const base::Value& value) {
   if (value.type == Type::kBool || value.type == Type::kInteger) return value.integer == 0;
   return value.size == 0;
 }
@@ -35,14 +35,14 @@ void add_word(std::string& words, const std::string& word) {
   words += word;
 }
 
-std::string render_map(const wire::Value& map, std::span<const std::string_view> hidden) {
-  const wire::Result<wire::Entry> entry = wire::read<wire::Entry>(map);
+std::string render_map(const base::Value& map, std::span<const std::string_view> hidden) {
+  const base::Result<wire::Entry> entry = wire::read<wire::Entry>(map);
   const bool is_entry = entry && !entry->key.empty() && entry->revision != 0;
   std::string words = is_entry ? fmt::format("{}={}@{}", entry->key, shorten(entry->value), entry->revision) : "";
-  const wire::Value* key = map.first();
+  const base::Value* key = map.first();
   for (std::uint32_t pair = 0; pair < map.size; ++pair, key = key->next()->next()) {
     const std::string_view name = key->text();
-    const wire::Value& field = *key->next();
+    const base::Value& field = *key->next();
     if (is_default(field) || is_among(hidden, name)) continue;
     if (is_entry && (name == "key" || name == "value" || name == "revision")) continue;
     if (field.type == Type::kBool) {
@@ -57,13 +57,13 @@ std::string render_map(const wire::Value& map, std::span<const std::string_view>
 
 }  // namespace
 
-std::string render(const wire::Value& value, std::span<const std::string_view> hidden) {
+std::string render(const base::Value& value, std::span<const std::string_view> hidden) {
   if (value.type == Type::kMap) return render_map(value, hidden);
   if (value.type == Type::kBytes) return shorten(value.text());
   if (value.type == Type::kNil) return "nil";
   if (value.type != Type::kArray) return std::to_string(value.integer);
   std::string text = "[";
-  const wire::Value* item = value.first();
+  const base::Value* item = value.first();
   for (std::uint32_t index = 0; index < value.size; ++index, item = item->next()) {
     text += (index == 0 ? "" : ", ") + render(*item, hidden);
   }

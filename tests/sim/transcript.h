@@ -5,14 +5,14 @@
 #include <string>
 #include <string_view>
 
-#include "agent/core/calls.h"
-#include "libclient/wire/codec.h"
+#include "agent/core/model/store_calls.h"
+#include "libclient/base/msgpack.h"
 
 namespace muster::sim {
 
 /// Leaves out the `hidden` fields, and those that are 0, false or empty. An entry reads `key=value@revision`, and a
 /// message's own revision reads `at N`.
-std::string render(const wire::Value& value, std::span<const std::string_view> hidden = {});
+std::string render(const base::Value& value, std::span<const std::string_view> hidden = {});
 
 std::string render(const core::Event& event);
 std::string render(const core::Call& call);

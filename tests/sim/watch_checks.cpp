@@ -1,13 +1,13 @@
 #include "tests/sim/watch_checks.h"
 
-#include "libclient/wire/path.h"
+#include "libclient/base/path.h"
 
 namespace muster::sim {
 namespace {
 
 bool is_watched(const wire::Watch& watch, const core::Record& record) {
   return record.kind() == core::Kind::kData &&
-         (watch.exact ? record.key() == watch.path : wire::within(record.key(), watch.path));
+         (watch.exact ? record.key() == watch.path : base::within(record.key(), watch.path));
 }
 
 /// The first event after the watcher's cursor, and up to `last`, that it should be told of.
@@ -32,10 +32,10 @@ bool WatchChecks::history_may_be_gone(const Watcher& watcher) const {
   return world_.ledger.rewinds() > 0 || world_.database.pruned() > watcher.cursor->revision();
 }
 
-void WatchChecks::opened(Watcher& watcher, const wire::Result<wire::Position>& reply) const {
+void WatchChecks::opened(Watcher& watcher, const base::Result<base::Position>& reply) const {
   if (!reply) {
     watcher.closed = true;
-    if (reply.error().code == wire::Code::kHistoryGone && !history_may_be_gone(watcher)) {
+    if (reply.error().code == base::Code::kHistoryGone && !history_may_be_gone(watcher)) {
       throw Violation("W3 refusal", "{} was refused history that is kept", watcher.client->name);
     }
     return;
@@ -49,7 +49,7 @@ void WatchChecks::opened(Watcher& watcher, const wire::Result<wire::Position>& r
 }
 
 void WatchChecks::told(Watcher& watcher, const wire::Event& event) const {
-  using Type = wire::EventType;
+  using Type = base::EventType;
   const std::string& client = watcher.client->name;
   if (watcher.closed) throw Violation("W1", "{} was told of an event on a closed watch", client);
   if (event.type == Type::kEnd) return ended(watcher, event);
@@ -63,7 +63,7 @@ void WatchChecks::told(Watcher& watcher, const wire::Event& event) const {
     return watcher.snapshot.clear();
   }
   if ((event.type == Type::kSnapshot || event.type == Type::kSynced) != (watcher.cursor == nullptr)) {
-    throw Violation("W2", "{} was told of '{}' out of place", client, wire::name_of(event.type));
+    throw Violation("W2", "{} was told of '{}' out of place", client, base::name_of(event.type));
   }
   if (event.type == Type::kSnapshot) return watcher.snapshot.push_back(summary(*event.entry));
   event.type == Type::kSynced ? synced(watcher, world_.ledger.at(event.at)) : changed(watcher, event);

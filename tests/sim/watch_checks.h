@@ -25,7 +25,7 @@ class WatchChecks final : public Check {
 
   /// `after` is the moment before `request.from`, if that is set.
   Watcher& open(const ClientProcess& client, wire::Watch request, const Moment* after);
-  void opened(Watcher& watcher, const wire::Result<wire::Position>& reply) const;
+  void opened(Watcher& watcher, const base::Result<base::Position>& reply) const;
   void told(Watcher& watcher, const wire::Event& event) const;
 
   std::string outstanding() const override;

@@ -30,7 +30,7 @@ WatchWorkload::Open WatchWorkload::open(ClientProcess& client) {
     request.history = random.one_in(3);
   }
   WatchChecks::Watcher& watcher = checks_.open(client, request, after);
-  const wire::WatchId id = client.session().watches().open(
+  const base::WatchId id = client.session().watches().open(
       request, client.session().now() + random.up_to(8s),
       [this, &watcher](const wire::Event& event) { checks_.told(watcher, event); },
       [this, &watcher](const auto& reply) { checks_.opened(watcher, reply); });

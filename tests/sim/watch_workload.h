@@ -15,7 +15,7 @@ class WatchWorkload final : public Workload {
 
  private:
   struct Open {
-    wire::WatchId id{};
+    base::WatchId id{};
     WatchChecks::Watcher* watcher = nullptr;
   };
 

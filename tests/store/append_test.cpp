@@ -128,11 +128,11 @@ TEST_F(Appending, ABaseFromAnotherHistoryConflicts) {
 TEST_F(Appending, AReapLosesToAHeartbeat) {
   two.call(core::Heartbeat{.beat = 4});
   core::Append append = one.batch({erase("/a")});
-  append.silences = {{core::AgentId{kEndOfTime}, 0}, {two.caller.agent, 3}};
+  append.expected_heartbeats = {{core::AgentId{kEndOfTime}, 0}, {two.caller.agent, 3}};
   EXPECT_EQ(one.call(append).outcome, Outcome::kConflict);
-  append.silences = {{core::AgentId{kEndOfTime}, 1}};
+  append.expected_heartbeats = {{core::AgentId{kEndOfTime}, 1}};
   EXPECT_EQ(one.call(append).outcome, Outcome::kConflict);
-  append.silences = {{core::AgentId{kEndOfTime}, 0}, {two.caller.agent, 4}};
+  append.expected_heartbeats = {{core::AgentId{kEndOfTime}, 0}, {two.caller.agent, 4}};
   EXPECT_EQ(one.call(append).outcome, Outcome::kCommitted);
 }
 

@@ -77,7 +77,7 @@ std::vector<core::Event> BlockingStore::log_after(core::Revision after) {
 }
 
 void BlockingStore::tidy(std::int64_t cutoff_ms) {
-  while (call(core::Tidy{.cutoff_ms = cutoff_ms}).more) continue;
+  while (call(core::Compact{.cutoff_ms = cutoff_ms}).more) continue;
 }
 
 int BlockingStore::hints() {

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "agent/loop.h"
+#include "agent/io/loop.h"
 #include "agent/store/store.h"
 
 namespace muster::test {

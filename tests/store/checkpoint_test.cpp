@@ -40,7 +40,7 @@ TEST_F(Tidying, AScanGoesByKindAndThenByBytes) {
 
 TEST_F(Tidying, ALargeBacklogTakesSeveralSharesAndPages) {
   for (std::size_t first = 0; first < 20'000; first += 5'000) one.commit(many_adds(5'000, first));
-  EXPECT_TRUE(one.call(core::Tidy{.cutoff_ms = kEndOfTime}).more);
+  EXPECT_TRUE(one.call(core::Compact{.cutoff_ms = kEndOfTime}).more);
   const core::Tail partway = two.join();
   EXPECT_LT(partway.checkpoint, 20'000);
   EXPECT_LE(partway.oldest, partway.checkpoint);
@@ -93,9 +93,9 @@ TEST_F(Tidying, ForgetsOnlyAnAgentWhoseCountIsUnmoved) {
   const core::Append append{.batch = core::BatchId{77}, .spooled = 1};
   two.call(core::Heartbeat{.beat = 5});
   two.call(core::Spool{append.batch, 0, {add("/a")}});
-  one.call(core::Tidy{.forget = {{two.caller.agent, 4}}});
+  one.call(core::Compact{.forget = {{two.caller.agent, 4}}});
   EXPECT_EQ(one.call(core::Heartbeat{}).agents.size(), 2);
-  one.call(core::Tidy{.forget = {{two.caller.agent, 5}}});
+  one.call(core::Compact{.forget = {{two.caller.agent, 5}}});
   EXPECT_EQ(one.call(core::Heartbeat{}).agents.size(), 1);
   EXPECT_EQ(database.value("SELECT count(*) FROM muster_spool WHERE batch = 77"), "0");
   EXPECT_EQ(two.call(core::Heartbeat{.beat = 6}).outcome, Outcome::kFenced);

@@ -36,7 +36,7 @@ TEST_F(Chunks, PruningMayStopInsideABatch) {
   one.call(core::Spool{append.batch, 0, many_adds(2 * kLargest)});
   append.spooled = 2 * kLargest;
   const core::Position end{one.call(append).head, append.batch};
-  ASSERT_TRUE(one.call(core::Tidy{.cutoff_ms = kEndOfTime}).more);
+  ASSERT_TRUE(one.call(core::Compact{.cutoff_ms = kEndOfTime}).more);
   const core::Revision oldest = one.call(core::Read{}).oldest;
   ASSERT_THAT(oldest, testing::AllOf(testing::Gt(1), testing::Lt(end.revision)));
 

@@ -1,4 +1,4 @@
-// The contract of agent/core/calls.h is tested on the database that $MUSTER_TEST_DB names.
+// The contract of agent/core/model/store_calls.h is tested on the database that $MUSTER_TEST_DB names.
 #pragma once
 
 #include <fmt/core.h>

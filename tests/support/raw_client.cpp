@@ -31,7 +31,7 @@ bool RawClient::read_frames(std::chrono::steady_clock::time_point end) {
   const int ready = poll(&readable, 1, static_cast<int>(left.count()));
   if (ready <= 0) return ready < 0 && errno == EINTR;
 
-  std::array<char, 64 * wire::kKiB> buffer;
+  std::array<char, 64 * base::kKiB> buffer;
   const ssize_t size = read(fd(), buffer.data(), buffer.size());
   if (size <= 0) {
     close();
@@ -41,8 +41,8 @@ bool RawClient::read_frames(std::chrono::steady_clock::time_point end) {
 
   std::string_view rest = input_;
   while (!rest.empty()) {
-    const wire::Parser::Parsed parsed = parser_.parse(rest);
-    if (parsed.state == wire::Parser::State::kIncomplete) break;
+    const base::Parser::Parsed parsed = parser_.parse(rest);
+    if (parsed.state == base::Parser::State::kIncomplete) break;
     const auto frame = parsed.value != nullptr ? wire::open_envelope(*parsed.value) : std::nullopt;
     if (!frame) throw std::runtime_error("the agent sent a malformed frame: " + parsed.problem);
     frames_.push_back({{frame->id, std::string(frame->method)}, std::string(rest.substr(0, parsed.size))});

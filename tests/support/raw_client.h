@@ -6,8 +6,8 @@
 #include <optional>
 #include <string>
 
+#include "libclient/base/limits.h"
 #include "libclient/wire/envelope.h"
-#include "libclient/wire/limits.h"
 #include "tests/support/eventually.h"
 #include "tests/support/socket.h"
 
@@ -40,18 +40,18 @@ class RawClient {
 
   /// Waits for a reply. Other frames are kept for later.
   template <class Reply>
-  wire::Result<Reply> reply(wire::RequestId id, Deadline deadline = kPatience) {
+  base::Result<Reply> reply(wire::RequestId id, Deadline deadline = kPatience) {
     return body_of<Reply>(receive({.id = id}, deadline));
   }
 
   template <class Request>
-  wire::Result<typename Request::Reply> call(const Request& request, Deadline deadline = kPatience) {
+  base::Result<typename Request::Reply> call(const Request& request, Deadline deadline = kPatience) {
     return reply<typename Request::Reply>(send(request), deadline);
   }
 
   /// Waits for the next notification of a type. Other frames are kept for later.
   template <class Notification>
-  wire::Result<Notification> notification(Deadline deadline = kPatience) {
+  base::Result<Notification> notification(Deadline deadline = kPatience) {
     return body_of<Notification>(receive({.method = std::string(Notification::kMethod)}, deadline));
   }
 
@@ -71,12 +71,12 @@ class RawClient {
   };
 
   template <class Message>
-  static wire::Result<Message> body_of(const std::optional<wire::Envelope>& frame) {
-    if (!frame) return wire::Error{wire::Code::kUnavailable, "the agent did not answer"};
+  static base::Result<Message> body_of(const std::optional<wire::Envelope>& frame) {
+    if (!frame) return base::Error{base::Code::kUnavailable, "the agent did not answer"};
     if (frame->error == nullptr) return wire::read<Message>(*frame->body);
-    wire::Error error;
-    wire::Mismatch mismatch;
-    wire::decode(*frame->error, error, mismatch);
+    base::Error error;
+    base::Mismatch mismatch;
+    base::decode(*frame->error, error, mismatch);
     return error;
   }
 
@@ -86,7 +86,7 @@ class RawClient {
 
   Descriptor socket_;
   wire::RequestId last_id_ = 0;
-  wire::Parser parser_{wire::kMaxReplyBytes, wire::kMaxReplyValues};
+  base::Parser parser_{base::kMaxReplyBytes, base::kMaxReplyValues};
   std::string input_;
   std::deque<Frame> frames_;
   std::string current_;

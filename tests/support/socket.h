@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "libclient/wire/descriptor.h"
+#include "libclient/base/descriptor.h"
 
 namespace muster::test {
 

@@ -1,4 +1,4 @@
-add_executable(unit_tests pacer_test.cpp wire_test.cpp ${PROJECT_SOURCE_DIR}/agent/pacer.cpp)
+add_executable(unit_tests pacer_test.cpp wire_test.cpp ${PROJECT_SOURCE_DIR}/agent/app/pacer.cpp)
 target_link_libraries(unit_tests PRIVATE muster_core GTest::gmock GTest::gtest_main)
 add_test(NAME unit COMMAND unit_tests)
 

@@ -11,7 +11,7 @@ class ClientLocks : public ClientScript {
   void acquire(Time wait_until = kNever) { locks().acquire(lock_, wait_until, in(5s), note("acquire")); }
   void release() { locks().release(lock_, in(5s), note("release")); }
 
-  wire::LockHandle hold() {
+  base::LockHandle hold() {
     acquire();
     const auto request = take<wire::Lock>();
     answer(request, {.token = 42});
@@ -76,15 +76,15 @@ TEST_F(ClientLocks, ALostLockIsGivenUpAtItsDeadlineAndNeverRetaken) {
 }
 
 TEST_F(ClientLocks, SurviveAResumeThatListsThem) {
-  const wire::LockHandle handle = hold();
+  const base::LockHandle handle = hold();
   drop_connection();
   const auto hello = reconnect();
   EXPECT_EQ(hello.resume->locks, std::vector{handle});
   EXPECT_TRUE(hello.resume->owns);
-  answer(hello, resumed({handle, wire::LockHandle{77}}));
+  answer(hello, resumed({handle, base::LockHandle{77}}));
   EXPECT_EQ(heard(), (Lines{"suspended", "reconnected"}));
   EXPECT_EQ(locks().token(lock_), 42);
-  EXPECT_EQ(take<wire::Unlock>().handle, wire::LockHandle{77});
+  EXPECT_EQ(take<wire::Unlock>().handle, base::LockHandle{77});
 }
 
 TEST_F(ClientLocks, AreLostByAResumeThatDoesNot) {
@@ -112,7 +112,7 @@ TEST_F(ClientLocks, AResumeReplacesTheLeaseEvenWithAShorterOne) {
 
 TEST_F(ClientLocks, AWaiterKeepsItsPlaceAcrossConnections) {
   acquire();
-  const wire::LockHandle handle = take<wire::Lock>().handle;
+  const base::LockHandle handle = take<wire::Lock>().handle;
   drop_connection();
   answer(reconnect(), resumed({handle}));
   const auto again = take<wire::Lock>();
@@ -166,7 +166,7 @@ TEST_F(ClientLocks, AWaitThatTheAgentNeverAnswersLeavesTheQueue) {
 }
 
 TEST_F(ClientLocks, AReleaseGoesOnAfterItsDeadline) {
-  const wire::LockHandle handle = hold();
+  const base::LockHandle handle = hold();
   drop_connection();
   release();
   pass(6s);

@@ -19,8 +19,8 @@ using Lines = std::vector<std::string>;
 /// goes into one transcript.
 class ClientScript : public testing::Test {
  protected:
-  static constexpr wire::SessionId kFirst{101};
-  static constexpr wire::SessionId kSecond{102};
+  static constexpr base::SessionId kFirst{101};
+  static constexpr base::SessionId kSecond{102};
 
   template <class Request>
   struct Sent : Request {
@@ -81,7 +81,7 @@ class ClientScript : public testing::Test {
   }
 
   template <class Request>
-  void refuse(const Sent<Request>& request, wire::Code code) {
+  void refuse(const Sent<Request>& request, base::Code code) {
     std::string bytes;
     wire::write_error(bytes, request.id, {code, "refused"});
     session_.receive(bytes, now_);
@@ -94,11 +94,11 @@ class ClientScript : public testing::Test {
     session_.receive(bytes, now_);
   }
 
-  static wire::HelloReply fresh(wire::SessionId id) {
-    return {.session = id, .secret = "secret", .lease_ms = 12'000, .in_touch = true, .registry = wire::RegistryId{7}};
+  static wire::HelloReply fresh(base::SessionId id) {
+    return {.session = id, .secret = "secret", .lease_ms = 12'000, .in_touch = true, .registry = base::RegistryId{7}};
   }
 
-  static wire::HelloReply resumed(std::vector<wire::LockHandle> locks = {}) {
+  static wire::HelloReply resumed(std::vector<base::LockHandle> locks = {}) {
     wire::HelloReply reply = fresh(kFirst);
     reply.resumed = true;
     reply.locks = std::move(locks);
@@ -126,7 +126,7 @@ class ClientScript : public testing::Test {
   /// A completion that writes "`what`: ok", or the error's code, into the transcript.
   auto note(const std::string& what) {
     return [this, what](const auto& outcome) {
-      transcript_.push_back(what + ": " + std::string(outcome ? "ok" : wire::name_of(outcome.error().code)));
+      transcript_.push_back(what + ": " + std::string(outcome ? "ok" : base::name_of(outcome.error().code)));
     };
   }
 
@@ -148,7 +148,7 @@ class ClientScript : public testing::Test {
  private:
   using Frame = std::pair<std::string, std::string>;
 
-  wire::Parser parser_{wire::kMaxRequestBytes, wire::kMaxRequestValues};
+  base::Parser parser_{base::kMaxRequestBytes, base::kMaxRequestValues};
   std::deque<Frame> frames_;
 };
 

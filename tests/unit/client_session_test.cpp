@@ -3,7 +3,7 @@
 namespace muster::client {
 namespace {
 
-using wire::Code;
+using base::Code;
 
 class ClientSession : public ClientScript {
  protected:
@@ -49,7 +49,7 @@ TEST_F(ClientSession, ReadsMessagesThatArriveAByteAtATime) {
   open();
   put("/a");
   std::string bytes;
-  wire::write_reply(bytes, take<wire::Put>().id, wire::Position{.revision = 5});
+  wire::write_reply(bytes, take<wire::Put>().id, base::Position{.revision = 5});
   for (const char& byte : bytes) session_.receive({&byte, 1}, now_);
   EXPECT_EQ(heard(), Lines{"put: ok"});
 }
@@ -162,8 +162,8 @@ TEST_F(ClientSession, GivesTheAgentAGraceAndThenCompletesOnce) {
 
 TEST_F(ClientSession, BoundsItsOutputWhenTheAgentDoesNotRead) {
   open();
-  for (int count = 0; count < 10; ++count) put("/a", std::string(wire::kMiB, 'v'));
-  EXPECT_LT(session_.output().size(), 2 * wire::kMiB);
+  for (int count = 0; count < 10; ++count) put("/a", std::string(base::kMiB, 'v'));
+  EXPECT_LT(session_.output().size(), 2 * base::kMiB);
   pass(6s);
   EXPECT_EQ(std::ranges::count(heard(), "put: unavailable"), 9);
 }
@@ -187,9 +187,9 @@ TEST_F(ClientSession, AsksTheDatabaseWhenACachedReadWouldGoBackwards) {
 
 TEST_F(ClientSession, ACursorDoesNotOutliveItsConnection) {
   open();
-  wire::CursorId cursor{};
+  base::CursorId cursor{};
   session_.list(wire::List{}, in(5s), [&](const auto& page) { cursor = page->cursor; });
-  answer(take<wire::List>(), {.cursor = wire::CursorId{1}});
+  answer(take<wire::List>(), {.cursor = base::CursorId{1}});
   drop_connection();
   answer(reconnect(), resumed());
   heard();
@@ -229,11 +229,11 @@ TEST_F(ClientSession, ARestoreWaitsForAnotherSessionToLetGo) {
   refuse(take<wire::Put>(), Code::kOwnership);
   const auto watch = take<wire::Watch>();
   answer(watch, {});
-  const wire::Entry theirs{.key = "/a", .session = wire::SessionId{999}};
-  notify(wire::Event{.type = wire::EventType::kSnapshot, .entry = theirs, .watch = watch.watch});
-  notify(wire::Event{.type = wire::EventType::kSynced, .watch = watch.watch});
+  const wire::Entry theirs{.key = "/a", .session = base::SessionId{999}};
+  notify(wire::Event{.type = base::EventType::kSnapshot, .entry = theirs, .watch = watch.watch});
+  notify(wire::Event{.type = base::EventType::kSynced, .watch = watch.watch});
   EXPECT_EQ(unread(), Lines{});
-  notify(wire::Event{.type = wire::EventType::kDelete, .entry = theirs, .watch = watch.watch});
+  notify(wire::Event{.type = base::EventType::kDelete, .entry = theirs, .watch = watch.watch});
   EXPECT_EQ(unread(), (Lines{"unwatch", "put"}));
 }
 

@@ -5,7 +5,7 @@ namespace {
 
 class ClientWatches : public ClientScript {
  protected:
-  using Type = wire::EventType;
+  using Type = base::EventType;
 
   ClientWatches() { open(); }
 
@@ -18,18 +18,18 @@ class ClientWatches : public ClientScript {
 
   Watches::OnEvent record() {
     return [this](const wire::Event& event) {
-      transcript_.push_back(std::string(wire::name_of(event.type)) + " " + std::to_string(event.at.revision));
+      transcript_.push_back(std::string(base::name_of(event.type)) + " " + std::to_string(event.at.revision));
     };
   }
 
-  wire::Watch accept(wire::Revision revision = 10) {
+  wire::Watch accept(base::Revision revision = 10) {
     Sent<wire::Watch> request = take<wire::Watch>();
     route_ = request.watch;
     answer(request, {.revision = revision});
     return request;
   }
 
-  void event(Type type, wire::Revision revision) {
+  void event(Type type, base::Revision revision) {
     notify(wire::Event{.type = type, .at = {.revision = revision}, .watch = route_});
   }
 
@@ -40,8 +40,8 @@ class ClientWatches : public ClientScript {
     return accept(99);
   }
 
-  wire::WatchId id_{};
-  wire::WatchId route_{};
+  base::WatchId id_{};
+  base::WatchId route_{};
 };
 
 TEST_F(ClientWatches, GoOnFromWhereTheyStartedOrFromTheirLastEvent) {
@@ -81,7 +81,7 @@ TEST_F(ClientWatches, AreResetByARewindOrAnotherRegistry) {
   EXPECT_TRUE(carry_over(other).reset);
   event(Type::kSynced, 2);
   other.rewound = false;
-  other.registry = wire::RegistryId{8};
+  other.registry = base::RegistryId{8};
   EXPECT_TRUE(carry_over(other).reset);
 }
 
@@ -110,15 +110,15 @@ TEST_F(ClientWatches, TryAgainAfterAnOutageButEndOnARefusal) {
   watch();
   drop_connection();
   answer(reconnect(), resumed());
-  refuse(take<wire::Watch>(), wire::Code::kUnavailable);
+  refuse(take<wire::Watch>(), base::Code::kUnavailable);
   pass(kRetryDelay);
-  refuse(take<wire::Watch>(), wire::Code::kDenied);
+  refuse(take<wire::Watch>(), base::Code::kDenied);
   EXPECT_EQ(heard(), (Lines{"suspended", "reconnected", "end 0"}));
 }
 
 TEST_F(ClientWatches, AFollowerHearsOfEachLeaderOnce) {
-  const auto led_by = [](wire::Revision token) { return wire::LeaderReply{wire::Contender{{.revision = token}}}; };
-  std::vector<wire::Revision> tokens;
+  const auto led_by = [](base::Revision token) { return wire::LeaderReply{wire::Contender{{.revision = token}}}; };
+  std::vector<base::Revision> tokens;
   const auto on_leader = [&](const auto& now) { tokens.push_back(now.leader ? now.leader->entry.revision : 0); };
   session_.watches().follow("/e", in(5s), on_leader, record(), kIgnore);
   answer(take<wire::Leader>(), led_by(5));
@@ -127,7 +127,7 @@ TEST_F(ClientWatches, AFollowerHearsOfEachLeaderOnce) {
   const auto again = take<wire::Leader>();
   answer(again, led_by(5));
   notify(wire::LeaderChanged{again.follow, {}});
-  EXPECT_EQ(tokens, (std::vector<wire::Revision>{5, 0}));
+  EXPECT_EQ(tokens, (std::vector<base::Revision>{5, 0}));
 }
 
 }  // namespace

@@ -33,7 +33,7 @@ void CoreTest::Client::close(bool by_client) {
   node_.agent->closed(id_, by_client);
 }
 
-wire::Hello CoreTest::Client::resumption(std::vector<wire::LockHandle> locks) const {
+wire::Hello CoreTest::Client::resumption(std::vector<base::LockHandle> locks) const {
   wire::Hello hello{.name = "test", .session_timeout_ms = timeout_ms, .resume = known};
   hello.resume->owns = true;
   hello.resume->locks = std::move(locks);
@@ -51,7 +51,7 @@ bool CoreTest::Client::read() {
   input_ += traffic.output;
   node_.agent->sent(id_, traffic.output.size());
 
-  wire::Parser parser(wire::kMaxReplyBytes, wire::kMaxReplyValues);
+  base::Parser parser(base::kMaxReplyBytes, base::kMaxReplyValues);
   std::string_view rest = input_;
   for (auto parsed = parser.parse(rest); parsed.value != nullptr; parsed = parser.parse(rest)) {
     note(wire::open_envelope(*parsed.value).value());
@@ -65,8 +65,8 @@ void CoreTest::Client::note(const wire::Envelope& message) {
   const std::string_view method =
       message.kind == wire::Envelope::Kind::kReply ? methods_.at(message.id) : message.method;
   if (message.error != nullptr) {
-    wire::Mismatch mismatch;
-    EXPECT_TRUE(wire::decode(*message.error, last_error, mismatch));
+    base::Mismatch mismatch;
+    EXPECT_TRUE(base::decode(*message.error, last_error, mismatch));
   } else {
     if (const Position at = *wire::read<Position>(*message.body); at.batch != BatchId{}) known.seen = at;
     if (method == "ping") {

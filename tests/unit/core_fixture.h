@@ -67,7 +67,7 @@ class CoreTest : public testing::Test {
     bool read();
     void close(bool by_client = true);
     /// The `hello` that would resume its session.
-    wire::Hello resumption(std::vector<wire::LockHandle> locks = {}) const;
+    wire::Hello resumption(std::vector<base::LockHandle> locks = {}) const;
 
     bool reading = true;
     bool pinging = true;
@@ -104,10 +104,10 @@ class CoreTest : public testing::Test {
   void serve(Node& node);
 
   static wire::Lock lock(int handle, std::string key = "/l", std::int64_t limit = 1) {
-    return {.handle = wire::LockHandle{handle}, .key = std::move(key), .limit = limit};
+    return {.handle = base::LockHandle{handle}, .key = std::move(key), .limit = limit};
   }
-  static wire::Unlock unlock(int handle) { return {wire::LockHandle{handle}}; }
-  static wire::Watch watch(std::string path) { return {.watch = wire::WatchId{1}, .path = std::move(path)}; }
+  static wire::Unlock unlock(int handle) { return {base::LockHandle{handle}}; }
+  static wire::Watch watch(std::string path) { return {.watch = base::WatchId{1}, .path = std::move(path)}; }
   static bool has(const Node& node, std::string_view key) {
     return static_cast<bool>(node.agent->replica().records().find(Kind::kData, key));
   }

@@ -13,7 +13,7 @@ using testing::SizeIs;
 
 class CoreJobs : public CoreTest {
  protected:
-  static wire::Claim claim(int handle) { return {wire::LockHandle{handle}, "type", {}, /*wait_ms=*/0}; }
+  static wire::Claim claim(int handle) { return {base::LockHandle{handle}, "type", {}, /*wait_ms=*/0}; }
   wire::FinishTask finish(int task, int attempt = 1) const { return {{job_, task, attempt}}; }
   static std::size_t notes(const Node& node) { return node.agent->replica().records().with_prefix(Kind::kNote).size(); }
 
@@ -40,7 +40,7 @@ class CoreJobs : public CoreTest {
     return resumed;
   }
 
-  wire::JobId job_{};
+  base::JobId job_{};
 };
 
 TEST_F(CoreJobs, TasksThatStartOrEndTogetherShareEventsAndANewAgentReadsThemBack) {
@@ -128,9 +128,9 @@ TEST_F(CoreJobs, ALongPrefixDoesNotSwellAPart) {
   Client& worker = connect(node);
   worker.ask(claim(1));
   wire::Stage stage{{job_, 1, 1}};
-  while (stage.rows.size() < wire::kMaxPartRows) stage.rows.push_back({std::to_string(stage.rows.size())});
+  while (stage.rows.size() < base::kMaxPartRows) stage.rows.push_back({std::to_string(stage.rows.size())});
   worker.ask(stage);
-  EXPECT_LT(node.agent->replica().records().first_from(Kind::kPart, task_prefix(job_, 1)).bytes(), wire::kMiB);
+  EXPECT_LT(node.agent->replica().records().first_from(Kind::kPart, task_prefix(job_, 1)).bytes(), base::kMiB);
   worker.ask(wire::FinishTask{stage.of, /*parts=*/1});
   pass(1s);
   EXPECT_TRUE(has(node, prefix + "/9999"));
@@ -142,7 +142,7 @@ TEST_F(CoreJobs, ATaskThatIsGivenBackAgainAndAgainLeavesFewNotes) {
   Client& worker = connect(node);
   for (int round = 0; round < 100; ++round) {
     worker.ask(claim(1));
-    worker.ask(wire::Unclaim{wire::LockHandle{1}});
+    worker.ask(wire::Unclaim{base::LockHandle{1}});
   }
   pass(3s);
   EXPECT_EQ(notes(node), 2);
@@ -157,7 +157,7 @@ TEST_F(CoreJobs, AClaimWhoseCommitWasPrunedBeforeItsAgentSawItStillReachesItsWor
   worker.ask(wire::Get{"/"});
 
   node.reach = Reach::kLossy;
-  worker.ask(wire::Claim{wire::LockHandle{1}, "type"});
+  worker.ask(wire::Claim{base::LockHandle{1}, "type"});
   const Revision claimed = store_.head();
   submitter.ask(wire::Put{"/later"});
   pass(5s);

@@ -3,10 +3,10 @@
 namespace muster::core {
 namespace {
 
+using base::Verb;
 using testing::HasSubstr;
 using wire::Get;
 using wire::Put;
-using wire::Verb;
 
 class CoreKeys : public CoreTest {
  protected:
@@ -16,7 +16,7 @@ class CoreKeys : public CoreTest {
   Client& bob_ = connect(b_);
 };
 
-wire::Condition absent(std::string key) { return {wire::Test::kAbsent, std::move(key)}; }
+base::Condition absent(std::string key) { return {base::Test::kAbsent, std::move(key)}; }
 
 TEST_F(CoreKeys, AWriteIsSeenAtOnceThroughAnotherAgent) {
   EXPECT_EQ(ann_.ask(Put{"a//b/", "1"}), "put: at 1");
@@ -52,7 +52,7 @@ TEST_F(CoreKeys, AConditionIsTestedAgainAfterAConflict) {
 
 TEST_F(CoreKeys, AConditionThatFailsOnAStaleReplicaIsTestedAgain) {
   ann_.ask(Put{"/k", "1"});
-  EXPECT_EQ(bob_.ask(Put{.key = "/k", .value = "2", .conditions = {{wire::Test::kValue, "/k", "1"}}}), "put: at 2");
+  EXPECT_EQ(bob_.ask(Put{.key = "/k", .value = "2", .conditions = {{base::Test::kValue, "/k", "1"}}}), "put: at 2");
 }
 
 TEST_F(CoreKeys, PlainPutsOfOneKeyDoNotConflict) {
@@ -135,11 +135,11 @@ TEST_F(CoreKeys, AListingsPagesAreFromOneRevision) {
   for (const char* key : {"/1", "/2"}) ann_.ask(Put{key, std::string(300'000, 'x')});
   EXPECT_EQ(ann_.ask(wire::List{}), "list: entries=[/1=<300000 bytes>@1] cursor=1 at 2");
   ann_.ask(wire::Delete{"/2"});
-  EXPECT_EQ(ann_.ask(wire::More{wire::CursorId{1}}), "more: entries=[/2=<300000 bytes>@2] at 2");
+  EXPECT_EQ(ann_.ask(wire::More{base::CursorId{1}}), "more: entries=[/2=<300000 bytes>@2] at 2");
   ann_.ask(Put{"/2"});
   ann_.ask(wire::List{});
   pass(61s);
-  EXPECT_EQ(ann_.ask(wire::More{wire::CursorId{2}}), "more: history_gone");
+  EXPECT_EQ(ann_.ask(wire::More{base::CursorId{2}}), "more: history_gone");
 }
 
 TEST_F(CoreKeys, ALargeChangeIsSpooledAndCommittedWhole) {
@@ -174,9 +174,9 @@ TEST_F(CoreKeys, AFullNamespaceRefusesGrowthAndAllowsDeletes) {
 }
 
 TEST_F(CoreKeys, ValuesAndTransactionsHaveLimits) {
-  EXPECT_EQ(ann_.ask(Put{"/k", std::string(wire::kMaxValueBytes, 'x')}), "put: at 1");
-  EXPECT_EQ(ann_.ask(Put{"/k", std::string(wire::kMaxValueBytes + 1, 'x')}), "put: limit");
-  wire::Txn txn{.then_steps = std::vector<wire::Step>(wire::kMaxOperations + 1, {Verb::kPut, "/k"})};
+  EXPECT_EQ(ann_.ask(Put{"/k", std::string(base::kMaxValueBytes, 'x')}), "put: at 1");
+  EXPECT_EQ(ann_.ask(Put{"/k", std::string(base::kMaxValueBytes + 1, 'x')}), "put: limit");
+  wire::Txn txn{.then_steps = std::vector<base::Step>(base::kMaxOperations + 1, {Verb::kPut, "/k"})};
   EXPECT_EQ(ann_.ask(txn), "txn: limit");
   txn.then_steps.pop_back();
   EXPECT_THAT(ann_.ask(txn), testing::EndsWith("at 1001"));

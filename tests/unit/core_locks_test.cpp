@@ -80,7 +80,7 @@ TEST_F(CoreLocks, ASemaphoreAdmitsItsLimitAndRefusesAnother) {
 }
 
 TEST_F(CoreLocks, AWriteCanBeFencedByTheToken) {
-  const wire::Put fenced{.key = "/k", .conditions = {{.test = wire::Test::kLock, .key = "/l", .token = 2}}};
+  const wire::Put fenced{.key = "/k", .conditions = {{.test = base::Test::kLock, .key = "/l", .token = 2}}};
   ann_.ask(lock(1));
   EXPECT_EQ(bob_.ask(fenced), "put: at 3");
   ann_.ask(unlock(1));
@@ -105,16 +105,16 @@ TEST_F(CoreLocks, AWaiterKeepsItsPlaceAcrossAResume) {
   cy_.ask(lock(1));
   b_.reach = Reach::kStopped;
   Client& again = dial(a_);
-  again.ask(bob_.resumption({wire::LockHandle{1}}));
+  again.ask(bob_.resumption({base::LockHandle{1}}));
   EXPECT_EQ(again.ask(lock(1)), "");
   ann_.ask(unlock(1));
   EXPECT_EQ(again.line(), "lock: token=4 at 8");
 }
 
 TEST_F(CoreLocks, AFollowerHearsOfEachLeader) {
-  EXPECT_EQ(cy_.ask(wire::Leader{"/e", wire::WatchId{1}}), "leader");
-  ann_.ask(wire::Lock{wire::LockHandle{1}, "/e", "ann"});
-  bob_.ask(wire::Lock{wire::LockHandle{1}, "/e", "bob"});
+  EXPECT_EQ(cy_.ask(wire::Leader{"/e", base::WatchId{1}}), "leader");
+  ann_.ask(wire::Lock{base::LockHandle{1}, "/e", "ann"});
+  bob_.ask(wire::Lock{base::LockHandle{1}, "/e", "bob"});
   ann_.ask(unlock(1));
   bob_.ask(unlock(1));
   pass(60ms);

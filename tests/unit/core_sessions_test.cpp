@@ -181,7 +181,7 @@ TEST_F(CoreSessions, ASessionResumesOnASuccessorWithTheLocksThatItLists) {
   before.ask(lock(2, "/dropped"));
   a_.reach = Reach::kStopped;
   Client& after = dial(start());
-  EXPECT_EQ(after.ask(before.resumption({wire::LockHandle{1}})), "hello: in_touch resumed locks=[1] at 6");
+  EXPECT_EQ(after.ask(before.resumption({base::LockHandle{1}})), "hello: in_touch resumed locks=[1] at 6");
   pass(20s);
   EXPECT_EQ(after.ask(wire::Locks{}), "locks: locks=[/kept=@3 held]");
   EXPECT_TRUE(has(b_, "/k"));

@@ -10,7 +10,7 @@ using wire::Put;
 class CoreWatches : public CoreTest {
  protected:
   static wire::Watch watch_from(Revision from, bool resume = false) {
-    return {.watch = wire::WatchId{1}, .path = "/", .from = from, .resume = resume};
+    return {.watch = base::WatchId{1}, .path = "/", .from = from, .resume = resume};
   }
 
   /// Updates `/k` this many times, and gives the events that a watcher should hear.
@@ -42,7 +42,7 @@ TEST_F(CoreWatches, EveryChangeInTheSubtreeComesOnceAndInOrder) {
 TEST_F(CoreWatches, ASnapshotIsFollowedByExactlyTheChangesAfterIt) {
   for (const char* key : {"/1", "/2", "/3", "/4"}) writer_.ask(Put{key});
   watcher_.reading = false;
-  watcher_.ask(wire::Watch{.watch = wire::WatchId{1}, .path = "/", .snapshot = true});
+  watcher_.ask(wire::Watch{.watch = base::WatchId{1}, .path = "/", .snapshot = true});
   writer_.ask(wire::Delete{"/4"});
   pass(60ms);
   watcher_.reading = true;
@@ -54,7 +54,7 @@ TEST_F(CoreWatches, ASnapshotIsFollowedByExactlyTheChangesAfterIt) {
 TEST_F(CoreWatches, ASnapshotLeftUnreadStartsAgainWithAReset) {
   for (const char* key : {"/1", "/2", "/3", "/4"}) writer_.ask(Put{key});
   watcher_.reading = watcher_.pinging = false;
-  watcher_.ask(wire::Watch{.watch = wire::WatchId{1}, .path = "/", .snapshot = true});
+  watcher_.ask(wire::Watch{.watch = base::WatchId{1}, .path = "/", .snapshot = true});
   pass(61s);
   watcher_.reading = true;
   EXPECT_THAT(watcher_.heard(), testing::IsSupersetOf({"event: reset at 4", "event: synced at 4"}));
@@ -103,7 +103,7 @@ TEST_F(CoreWatches, AWatchFromPrunedHistoryIsRefusedOrReset) {
 
 TEST_F(CoreWatches, AHistoryEndsAtTheRevisionOfItsReply) {
   update(2);
-  EXPECT_EQ(watcher_.ask(wire::Watch{.watch = wire::WatchId{1}, .path = "/k", .history = true}),
+  EXPECT_EQ(watcher_.ask(wire::Watch{.watch = base::WatchId{1}, .path = "/k", .history = true}),
             "watch: at 2; event: add /k=v@1 at 1; event: update /k=v@2 at 2; event: end");
 }
 
@@ -128,9 +128,9 @@ TEST_F(CoreWatches, AJumpOfTheDatabasesClockPrunesNothingEarly) {
 TEST_F(CoreWatches, WatchesHaveALimit) {
   Client& client = connect(start({.max_watches = 1}));
   client.ask(watch("/"));
-  EXPECT_EQ(client.ask(wire::Watch{.watch = wire::WatchId{2}, .path = "/"}), "watch: limit");
-  client.ask(wire::Unwatch{wire::WatchId{1}});
-  EXPECT_EQ(client.ask(wire::Watch{.watch = wire::WatchId{2}, .path = "/"}), "watch");
+  EXPECT_EQ(client.ask(wire::Watch{.watch = base::WatchId{2}, .path = "/"}), "watch: limit");
+  client.ask(wire::Unwatch{base::WatchId{1}});
+  EXPECT_EQ(client.ask(wire::Watch{.watch = base::WatchId{2}, .path = "/"}), "watch");
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-#include "agent/pacer.h"
+#include "agent/app/pacer.h"
 
 #include <gtest/gtest.h>
 

@@ -1,15 +1,17 @@
 #include <gmock/gmock.h>
 
+#include "libclient/base/duration.h"
+#include "libclient/base/path.h"
 #include "libclient/wire/admin_messages.h"
-#include "libclient/wire/duration.h"
 #include "libclient/wire/envelope.h"
 #include "libclient/wire/key_messages.h"
 #include "libclient/wire/lock_messages.h"
-#include "libclient/wire/path.h"
 #include "libclient/wire/session_messages.h"
 
 namespace muster::wire {
 namespace {
+
+using namespace base;
 
 using namespace std::string_literals;
 using testing::HasSubstr;
@@ -58,7 +60,7 @@ TEST(Path, MatchesSubtreesByWholeSegments) {
 
 TEST(Codec, ReadsARequestOnlyOnceItIsWhole) {
   std::string bytes;
-  write_request(bytes, 7, Put{.key = "/k", .value = "\0\xff"s, .conditions = {{wire::Test::kRevision, "/k", "", 3}}});
+  write_request(bytes, 7, Put{.key = "/k", .value = "\0\xff"s, .conditions = {{base::Test::kRevision, "/k", "", 3}}});
   Parser parser(kMaxRequestBytes, kMaxRequestValues);
   for (std::size_t size = 0; size < bytes.size(); ++size) {
     EXPECT_EQ(parser.parse(std::string_view(bytes).substr(0, size)).state, Parser::State::kIncomplete);

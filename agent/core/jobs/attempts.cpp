@@ -12,7 +12,7 @@ Record ending(const Draft& draft, const Job& job, const Task& task) {
 
 }  // namespace
 
-wire::Attempt begin_attempt(Draft& draft, const Job& job, const Task& task, ClaimName name, const AuthorPtr& author) {
+base::Attempt begin_attempt(Draft& draft, const Job& job, const Task& task, ClaimName name, const AuthorPtr& author) {
   const StoredTask claimed{task.stored.index, task.stored.attempts + 1, task.stored.forgiven, name.first, name.second};
   if (task.stored.attempts > 0) {
     for (const Record& part : draft.with_prefix(Kind::kPart, task_prefix(job.id(), claimed.index))) {
@@ -41,14 +41,14 @@ void end_attempt(Draft& draft, const Job& job, const StoredTask& ended, AuthorPt
   draft.add_to_series(make_note_record(job.stored.info, ended, std::move(author)), kSeriesBytes);
 }
 
-bool has_finished(const Draft& draft, const Job& job, const wire::Attempt& of) {
+bool has_finished(const Draft& draft, const Job& job, const base::Attempt& of) {
   const Task* task = job.find(of);
   if (task == nullptr) return false;
   const Record note = task->stored.claimed() ? ending(draft, job, *task) : Record();
   return note ? stored_tasks(note).front().done : task->stored.done;
 }
 
-void drop_claims(Draft& draft, const JobTable& table, SessionId session, const std::vector<wire::LockHandle>& kept,
+void drop_claims(Draft& draft, const JobTable& table, SessionId session, const std::vector<base::LockHandle>& kept,
                  const AuthorPtr& author) {
   // The session's last agent may have made or ended a claim meanwhile.
   for (const Record& record : draft.owned_by(session)) {

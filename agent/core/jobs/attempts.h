@@ -10,7 +10,7 @@ namespace muster::core {
 
 /// Claims a ready task, which `draft` has not claimed yet, for a session that is enrolled. It discards what an earlier
 /// attempt staged.
-wire::Attempt begin_attempt(Draft& draft, const Job& job, const Task& task, ClaimName name, const AuthorPtr& author);
+base::Attempt begin_attempt(Draft& draft, const Job& job, const Task& task, ClaimName name, const AuthorPtr& author);
 
 /// Whether the claim that the table has on the task still stands in `draft`. Only the agent that serves its session
 /// may end it, so a caller that is about to must also note a read of the session.
@@ -20,10 +20,10 @@ bool claim_stands(Draft& draft, const Job& job, const Task& task);
 void end_attempt(Draft& draft, const Job& job, const StoredTask& ended, AuthorPtr author);
 
 /// Whether this very attempt has finished its task, in the table or in `draft`.
-bool has_finished(const Draft& draft, const Job& job, const wire::Attempt& of);
+bool has_finished(const Draft& draft, const Job& job, const base::Attempt& of);
 
 /// Ends the session's attempts other than those with the handles in `kept`, which is sorted. They count as used.
-void drop_claims(Draft& draft, const JobTable& table, SessionId session, const std::vector<wire::LockHandle>& kept,
+void drop_claims(Draft& draft, const JobTable& table, SessionId session, const std::vector<base::LockHandle>& kept,
                  const AuthorPtr& author);
 
 /// Removes the notes that are the latest of no task.

@@ -94,11 +94,11 @@ void Carrier::plan(Draft& draft, JobId id, bool visible) const {
   } else if (job->state() == JobState::kCommitted) {
     if (visible) finish_job(draft, *job);
   } else if (overdue) {
-    cancel_job(draft, *job, wire::Cause::kTimeout,
+    cancel_job(draft, *job, base::Cause::kTimeout,
                fmt::format("the job did not commit within its timeout of {} ms", job->stored.info.job_timeout_ms));
   } else if (!job->exhausted.empty()) {
     const std::int64_t index = *job->exhausted.begin();
-    cancel_job(draft, *job, index == 0 ? wire::Cause::kPlanning : wire::Cause::kLoading, last_error(*job, index));
+    cancel_job(draft, *job, index == 0 ? base::Cause::kPlanning : base::Cause::kLoading, last_error(*job, index));
   } else if (job->loaded()) {
     commit_job(draft, *job, context_.settings);
   } else if (job->cluttered()) {

@@ -3,13 +3,13 @@
 #include <algorithm>
 
 #include "agent/core/jobs/attempts.h"
-#include "libclient/wire/path.h"
+#include "libclient/base/path.h"
 
 namespace muster::core {
 namespace {
 
 Error no_task(const wire::Claim& asked) {
-  return {Code::kBusy, "no task of the type " + wire::quote(asked.type) + " is waiting"};
+  return {Code::kBusy, "no task of the type " + base::quote(asked.type) + " is waiting"};
 }
 
 Error no_more_tasks() { return {Code::kCancelled, "the job has no more tasks"}; }
@@ -80,7 +80,7 @@ class Claims::ClaimOperation final : public Operation {
  private:
   void stop_trying() { --claims_.lines_.at(waiter_->asked.type).trying; }
 
-  bool stands(Draft& draft, const wire::Attempt& of) const {
+  bool stands(Draft& draft, const base::Attempt& of) const {
     const Job* job = claims_.table_.find(of.job);
     const Task* task = job != nullptr ? job->find(of) : nullptr;
     return task != nullptr && task->claim() == waiter_->name() && claim_stands(draft, *job, *task);
@@ -107,7 +107,7 @@ class Claims::ClaimOperation final : public Operation {
 
   Claims& claims_;
   WaiterPtr waiter_;
-  std::optional<wire::Attempt> taken_;
+  std::optional<base::Attempt> taken_;
   std::optional<Error> refusal_;
 };
 
@@ -125,10 +125,10 @@ void Claims::claim(Request request, wire::Claim message) {
   const auto session = Sessions::owner(request.connection());
   if (!session) return request.fail(session.error());
   const ClaimName name{(*session)->id, message.handle};
-  if (message.handle <= wire::LockHandle{} || waiters_.contains(name) || running_.contains(name)) {
+  if (message.handle <= base::LockHandle{} || waiters_.contains(name) || running_.contains(name)) {
     return request.fail({Code::kInvalid, "claim: 'handle' must be above 0, and not in use"});
   }
-  if (message.type.empty() || message.type.size() > wire::kMaxNameBytes) {
+  if (message.type.empty() || message.type.size() > base::kMaxNameBytes) {
     return request.fail({Code::kInvalid, "claim: 'type' must have from 1 to 255 bytes"});
   }
   const auto waiter = waiters_[name] = std::make_shared<Waiter>(context_.timers);
@@ -241,7 +241,7 @@ void Claims::drop_waiters(const Session& session, const std::optional<Error>& er
   }
 }
 
-void Claims::give_back(std::shared_ptr<Session> session, wire::LockHandle handle, std::function<void()> done) {
+void Claims::give_back(std::shared_ptr<Session> session, base::LockHandle handle, std::function<void()> done) {
   pipeline_.submit(
       [this, session = std::move(session), handle](Draft& draft) {
         if (!sessions_.serves(draft, session->id)) return;
@@ -264,7 +264,7 @@ void Claims::resumed(const std::shared_ptr<Session>& session) {
 void Claims::closed(Session& session) {
   drop_waiters(session, Error{Code::kSessionEnded, "the session ended while it waited for a task"});
   running_.erase(running_.lower_bound({session.id, {}}),
-                 running_.upper_bound({session.id, wire::LockHandle{INT64_MAX}}));
+                 running_.upper_bound({session.id, base::LockHandle{INT64_MAX}}));
 }
 
 void Claims::revoke(const ClaimName& name) {

@@ -65,7 +65,7 @@ class Claims final : public Observer, public SessionObserver {
   void end_wait(const WaiterPtr& waiting, const std::optional<Error>& error);
   void drop_waiters(const Session& session, const std::optional<Error>& error);
   void revoke(const ClaimName& name);
-  void give_back(std::shared_ptr<Session> session, wire::LockHandle handle, std::function<void()> done = {});
+  void give_back(std::shared_ptr<Session> session, base::LockHandle handle, std::function<void()> done = {});
 
   Context& context_;
   Pipeline& pipeline_;

@@ -19,28 +19,28 @@ constexpr std::int64_t kSmallestGroup = 4;
 template <class T>
 std::string packed(const T& value) {
   std::string bytes;
-  wire::Writer writer(bytes);
-  wire::encode(writer, value);
+  base::Writer writer(bytes);
+  base::encode(writer, value);
   return bytes;
 }
 
 /// Takes the first value off `bytes`, which are the record's.
 template <class T>
-T unpack(wire::Parser& parser, std::string_view& bytes, const Record& record) {
-  const wire::Parser::Parsed parsed = parser.parse(bytes);
+T unpack(base::Parser& parser, std::string_view& bytes, const Record& record) {
+  const base::Parser::Parsed parsed = parser.parse(bytes);
   T value;
-  if (wire::Mismatch mismatch; parsed.value == nullptr || !wire::decode(*parsed.value, value, mismatch)) {
+  if (base::Mismatch mismatch; parsed.value == nullptr || !base::decode(*parsed.value, value, mismatch)) {
     throw std::runtime_error(fmt::format("the job record written at revision {} is damaged", record.revision()));
   }
   bytes.remove_prefix(parsed.size);
   return value;
 }
 
-wire::Parser make_parser() { return {wire::kMaxReplyBytes, wire::kMaxReplyValues}; }
+base::Parser make_parser() { return {base::kMaxReplyBytes, base::kMaxReplyValues}; }
 
 template <class T>
 T unpacked(const Record& record) {
-  wire::Parser parser = make_parser();
+  base::Parser parser = make_parser();
   std::string_view bytes = record.value();
   return unpack<T>(parser, bytes, record);
 }
@@ -82,7 +82,7 @@ Record make_note_record(const wire::JobInfo& job, const StoredTask& task, Author
   return Record({.kind = Kind::kNote, .key = note_key(job, task), .value = packed(task), .author = std::move(author)});
 }
 
-Record make_part_record(const wire::Attempt& of, std::int64_t part, const std::vector<StoredRow>& rows, Volume volume,
+Record make_part_record(const base::Attempt& of, std::int64_t part, const std::vector<StoredRow>& rows, Volume volume,
                         AuthorPtr author) {
   return Record({.kind = Kind::kPart,
                  .key = fmt::format(FMT_COMPILE("{}{:08x}"), task_prefix(of.job, of.task), part),
@@ -95,7 +95,7 @@ StoredJob stored_job(const Record& record) { return unpacked<StoredJob>(record);
 std::vector<StoredRow> stored_rows(const Record& part) { return unpacked<std::vector<StoredRow>>(part); }
 
 std::vector<StoredTask> stored_tasks(const Record& note) {
-  wire::Parser parser = make_parser();
+  base::Parser parser = make_parser();
   std::vector<StoredTask> tasks;
   for (std::string_view bytes = note.value(); !bytes.empty();) tasks.push_back(unpack<StoredTask>(parser, bytes, note));
   return tasks;

@@ -14,13 +14,13 @@
 #include <string_view>
 #include <vector>
 
-#include "agent/core/record.h"
+#include "agent/core/model/record.h"
 #include "libclient/wire/job_messages.h"
 
 namespace muster::core {
 
-using wire::JobId;
-using wire::JobState;
+using base::JobId;
+using base::JobState;
 
 /// The counts in `info` are filled in when the job commits or is cancelled. Until then they are in its tasks.
 struct StoredJob {
@@ -33,7 +33,7 @@ struct StoredJob {
     field("info", self.info);
     field("digest", self.digest);
     field("scope", self.scope);
-    field("spec", wire::binary(self.spec));
+    field("spec", base::binary(self.spec));
   }
 };
 
@@ -43,7 +43,7 @@ struct StoredTask {
   std::int64_t attempts = 0;
   std::int64_t forgiven = 0;  ///< Attempts that were given back, and do not count.
   SessionId session{};        ///< Only for a claim, as is the handle.
-  wire::LockHandle handle{};
+  base::LockHandle handle{};
   std::int64_t backoff_ms = 0;
   std::string_view error;
   bool done = false;
@@ -79,7 +79,7 @@ struct StoredRow {
 
   static void fields(auto& self, auto&& field) {
     field("k", self.key);
-    field("v", wire::binary(self.value));
+    field("v", base::binary(self.value));
     field("d", self.erase);
   }
 };
@@ -107,7 +107,7 @@ inline constexpr std::size_t kSeriesBytes = 20;
 
 Record make_job_record(const StoredJob& job, AuthorPtr author);
 Record make_note_record(const wire::JobInfo& job, const StoredTask& task, AuthorPtr author);
-Record make_part_record(const wire::Attempt& of, std::int64_t part, const std::vector<StoredRow>& rows, Volume volume,
+Record make_part_record(const base::Attempt& of, std::int64_t part, const std::vector<StoredRow>& rows, Volume volume,
                         AuthorPtr author);
 
 StoredJob stored_job(const Record& record);

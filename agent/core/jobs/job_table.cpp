@@ -20,7 +20,7 @@ JobTable::Active::value_type rank_of(const Job& job) { return {job.stored.info.t
 
 }  // namespace
 
-const Task* Job::find(const wire::Attempt& of) const {
+const Task* Job::find(const base::Attempt& of) const {
   const bool known = of.task >= 0 && of.task < std::ssize(tasks);
   return known && tasks[of.task].stored.attempts == of.attempt ? &tasks[of.task] : nullptr;
 }
@@ -62,7 +62,7 @@ std::vector<wire::BadRow> Job::first_bad_rows() const {
   std::vector<wire::BadRow> rows;
   for (const std::int64_t index : with_bad_rows) {
     for (const wire::BadRow& row : tasks.at(index).stored.bad_rows) {
-      if (rows.size() == wire::kMaxBadRows) return rows;
+      if (rows.size() == base::kMaxBadRows) return rows;
       rows.push_back(row);
     }
   }
@@ -91,9 +91,9 @@ const Job* JobTable::find(JobId job, std::string_view label) const {
 }
 
 std::ranges::subrange<absl::btree_set<JobTable::Standing>::const_iterator> JobTable::claims_of(
-    SessionId session, std::optional<wire::LockHandle> handle) const {
-  const ClaimName last{session, handle.value_or(wire::LockHandle{INT64_MAX})};
-  return {claims_.lower_bound({{session, handle.value_or(wire::LockHandle{})}}),
+    SessionId session, std::optional<base::LockHandle> handle) const {
+  const ClaimName last{session, handle.value_or(base::LockHandle{INT64_MAX})};
+  return {claims_.lower_bound({{session, handle.value_or(base::LockHandle{})}}),
           claims_.upper_bound({last, JobId{INT64_MAX}, INT64_MAX})};
 }
 

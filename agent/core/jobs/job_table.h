@@ -17,7 +17,7 @@ namespace muster::core {
 inline constexpr Duration kEndedJobLifetime = 72h;
 
 /// How a worker knows its claim.
-using ClaimName = std::pair<SessionId, wire::LockHandle>;
+using ClaimName = std::pair<SessionId, base::LockHandle>;
 
 struct Task {
   std::string_view text;
@@ -66,7 +66,7 @@ struct Job : Progress {
   bool cluttered() const { return notes > 2 * std::ssize(tasks) + 4; }
 
   /// The task, if this is its latest attempt.
-  const Task* find(const wire::Attempt& of) const;
+  const Task* find(const base::Attempt& of) const;
 
   /// What is stored, with the present counts and times. `in_full` adds the workers and the bad rows.
   wire::JobInfo describe(bool in_full) const;
@@ -106,7 +106,7 @@ class JobTable final : public Observer {
   };
   /// The session's claims that stand, or those with one handle.
   std::ranges::subrange<absl::btree_set<Standing>::const_iterator> claims_of(
-      SessionId session, std::optional<wire::LockHandle> handle = {}) const;
+      SessionId session, std::optional<base::LockHandle> handle = {}) const;
 
   void applied(const Event& event, const Record& previous) override;
   void settled() override;

@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "agent/core/jobs/transitions.h"
-#include "libclient/wire/path.h"
+#include "libclient/base/path.h"
 
 namespace muster::core {
 namespace {
@@ -17,17 +17,17 @@ constexpr std::int64_t kMaxAttempts = 100;
 constexpr std::int64_t kMaxJobTimeoutMs = std::int64_t{30} * 24 * 3600 * 1000;
 
 std::optional<Error> check_name(std::string_view what, std::string_view name) {
-  if (name.size() > wire::kMaxNameBytes)
+  if (name.size() > base::kMaxNameBytes)
     return Error{Code::kLimit, fmt::format("a job's {} is limited to 255 bytes", what)};
-  if (!name.empty() && wire::is_printable(name)) return std::nullopt;
-  return Error{Code::kInvalid, fmt::format("the job's {} {} is empty or not printable UTF-8", what, wire::quote(name))};
+  if (!name.empty() && base::is_printable(name)) return std::nullopt;
+  return Error{Code::kInvalid, fmt::format("the job's {} {} is empty or not printable UTF-8", what, base::quote(name))};
 }
 
 std::optional<Error> check_submission(wire::SubmitJob& message) {
   if (auto error = check_name("label", message.label)) return error;
   if (auto error = check_name("type", message.type)) return error;
-  if (auto error = wire::normalize(message.prefix)) return error;
-  if (message.spec.size() > wire::kMaxValueBytes) return Error{Code::kLimit, "a job's spec is limited to 1 MiB"};
+  if (auto error = base::normalize(message.prefix)) return error;
+  if (message.spec.size() > base::kMaxValueBytes) return Error{Code::kLimit, "a job's spec is limited to 1 MiB"};
   if (std::isnan(message.max_filter_ratio) || message.max_filter_ratio < 0 || message.max_filter_ratio > 1) {
     return Error{Code::kInvalid, "the max filter ratio must be from 0 to 1"};
   }
@@ -54,7 +54,7 @@ Jobs::Jobs(Context& context, Router& router, Pipeline& pipeline, JobTable& table
   table.listen([this](JobId id) { changed(id); });
 }
 
-wire::Result<StoredJob> Jobs::check(const Connection& connection, wire::SubmitJob& message) const {
+base::Result<StoredJob> Jobs::check(const Connection& connection, wire::SubmitJob& message) const {
   if (auto error = check_submission(message)) return *error;
   std::vector<std::string> scope = context_.access.subtrees(connection.peer, Right::kWrite, message.prefix);
   if (scope.empty() || (message.replace && scope.front() != message.prefix)) {
@@ -75,7 +75,7 @@ wire::Result<StoredJob> Jobs::check(const Connection& connection, wire::SubmitJo
 }
 
 void Jobs::submit(Request request, wire::SubmitJob message) {
-  wire::Result<StoredJob> job = check(request.connection(), message);
+  base::Result<StoredJob> job = check(request.connection(), message);
   if (!job) return request.fail(job.error());
   const JobId fresh = job->info.job;
   const AuthorPtr author = request.connection().author;
@@ -87,7 +87,7 @@ void Jobs::submit(Request request, wire::SubmitJob message) {
       [this, fresh](Request& asked, JobId id) { reply(asked, id, id == fresh); });
 }
 
-wire::Result<JobId> Jobs::plan_submit(Draft& draft, StoredJob job, std::string_view spec,
+base::Result<JobId> Jobs::plan_submit(Draft& draft, StoredJob job, std::string_view spec,
                                       const AuthorPtr& author) const {
   const std::string& label = job.info.label;
   for (const Record& record : draft.with_prefix(Kind::kJob, label_prefix(label))) {
@@ -95,7 +95,7 @@ wire::Result<JobId> Jobs::plan_submit(Draft& draft, StoredJob job, std::string_v
     if (other.info.label != label || other.info.state == JobState::kCancelled) continue;
     if (other.digest == job.digest) return other.info.job;
     return Error{Code::kCondition, fmt::format("the label {} belongs to a different job, which is {}; choose another",
-                                               wire::quote(label), wire::name_of(other.info.state))};
+                                               base::quote(label), base::name_of(other.info.state))};
   }
   if (table_.active().size() >= kMaxActiveJobs || table_.all().size() >= kMaxKeptJobs) {
     return Error{Code::kLimit, "a namespace is limited to 1,000 running jobs, and 50,000 in three days"};
@@ -105,14 +105,14 @@ wire::Result<JobId> Jobs::plan_submit(Draft& draft, StoredJob job, std::string_v
   return job.info.job;
 }
 
-wire::Result<const Job*> Jobs::find(const Peer& peer, Right right, JobId id, std::string_view label) const {
+base::Result<const Job*> Jobs::find(const Peer& peer, Right right, JobId id, std::string_view label) const {
   const Job* job = table_.find(id, label);
   if (job == nullptr) {
-    return Error{Code::kNotFound, "there is no job " + (id == JobId{} ? wire::quote(label) : job_prefix(id))};
+    return Error{Code::kNotFound, "there is no job " + (id == JobId{} ? base::quote(label) : job_prefix(id))};
   }
   if (job->allows(context_.access, peer, right)) return job;
   return Error{Code::kDenied, fmt::format("no rule gives uid {} {} access to all that the job may write", peer.uid,
-                                          wire::name_of(right))};
+                                          base::name_of(right))};
 }
 
 void Jobs::reply(Request& request, JobId id, bool created) const {
@@ -161,7 +161,7 @@ void Jobs::leaving(Connection& connection) {
 void Jobs::cancel(Request request, wire::CancelJob message) {
   const Instant deadline = context_.deadline(message.timeout_ms);
   const auto plan = [this, message = std::move(message), peer = request.peer(),
-                     author = request.connection().author](Draft& draft) -> wire::Result<JobId> {
+                     author = request.connection().author](Draft& draft) -> base::Result<JobId> {
     // The table lacks a job that is submitted in this same batch.
     const std::string prefix = message.job == JobId{} ? label_prefix(message.label) : "";
     const auto found = find(peer, Right::kWrite, message.job, message.label);
@@ -172,12 +172,12 @@ void Jobs::cancel(Request request, wire::CancelJob message) {
     if (!found) return found.error();
     const std::optional<StoredJob> job = read_job(draft, **found);
     if (job && job->info.state <= JobState::kLoading) {
-      cancel_job(draft, **found, wire::Cause::kUser,
-                 fmt::format("cancelled by {} (pid {} on {})", wire::quote(author->name), author->pid,
-                             wire::quote(author->host)));
+      cancel_job(draft, **found, base::Cause::kUser,
+                 fmt::format("cancelled by {} (pid {} on {})", base::quote(author->name), author->pid,
+                             base::quote(author->host)));
     } else if (job && job->info.state != JobState::kCancelled) {
       return Error{Code::kCondition,
-                   "the job " + wire::quote(job->info.label) + " has committed, and cannot be cancelled"};
+                   "the job " + base::quote(job->info.label) + " has committed, and cannot be cancelled"};
     }
     return (*found)->id();
   };

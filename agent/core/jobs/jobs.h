@@ -31,10 +31,10 @@ class Jobs final : public ConnectionObserver {
   void cancel(Request request, wire::CancelJob message);
   void list(Request request, wire::ListJobs message);
 
-  wire::Result<StoredJob> check(const Connection& connection, wire::SubmitJob& message) const;
+  base::Result<StoredJob> check(const Connection& connection, wire::SubmitJob& message) const;
   /// Gives the job that has the label, which is `job` if it was free.
-  wire::Result<JobId> plan_submit(Draft& draft, StoredJob job, std::string_view spec, const AuthorPtr& author) const;
-  wire::Result<const Job*> find(const Peer& peer, Right right, JobId id, std::string_view label) const;
+  base::Result<JobId> plan_submit(Draft& draft, StoredJob job, std::string_view spec, const AuthorPtr& author) const;
+  base::Result<const Job*> find(const Peer& peer, Right right, JobId id, std::string_view label) const;
   void reply(Request& request, JobId id, bool created = false) const;
   void changed(JobId id);
 

@@ -7,7 +7,7 @@
 #include "agent/core/jobs/attempts.h"
 #include "agent/core/jobs/transitions.h"
 #include "agent/core/key_rules.h"
-#include "libclient/wire/path.h"
+#include "libclient/base/path.h"
 
 namespace muster::core {
 namespace {
@@ -24,11 +24,11 @@ Error attempt_over() {
 }
 
 std::string kept_text(std::string_view text) {
-  text = wire::clip(text, kMaxReportedTextBytes);
-  return wire::is_utf8(text) ? std::string(text) : wire::quote(text);
+  text = base::clip(text, kMaxReportedTextBytes);
+  return base::is_utf8(text) ? std::string(text) : base::quote(text);
 }
 
-wire::Cause cause_for(const wire::Attempt& of) { return of.task == 0 ? wire::Cause::kPlanning : wire::Cause::kLoading; }
+base::Cause cause_for(const base::Attempt& of) { return of.task == 0 ? base::Cause::kPlanning : base::Cause::kLoading; }
 
 std::optional<Error> check_part(const wire::Stage& message) {
   if (message.part < 0 || message.part >= kMaxParts) return Error{Code::kLimit, "a task is limited to a million parts"};
@@ -36,30 +36,30 @@ std::optional<Error> check_part(const wire::Stage& message) {
     return Error{Code::kInvalid, "the pending task stages only tasks, and a loading task only rows"};
   }
   std::size_t bytes = 0;
-  for (const wire::Row& row : message.rows) {
+  for (const base::Row& row : message.rows) {
     if (auto error = check_value(row.key, row.value)) return error;
     bytes += row.key.size() + row.value.size();
   }
   for (const wire::TaskText& task : message.tasks) {
-    if (task.text.size() > wire::kMaxTaskBytes) return Error{Code::kLimit, "a task's text is limited to 64 KiB"};
+    if (task.text.size() > base::kMaxTaskBytes) return Error{Code::kLimit, "a task's text is limited to 64 KiB"};
     bytes += task.text.size();
   }
-  if (message.rows.size() + message.tasks.size() <= wire::kMaxPartRows && bytes <= wire::kMaxPartBytes)
+  if (message.rows.size() + message.tasks.size() <= base::kMaxPartRows && bytes <= base::kMaxPartBytes)
     return std::nullopt;
   return Error{Code::kLimit, "a part is limited to 10,000 rows, and to 1 MiB and 1 KiB"};
 }
 
 /// The rows view `message`, and `keys`, where their full keys are put.
-wire::Result<std::vector<StoredRow>> rows_to_store(const wire::Stage& message, const StoredJob& job,
+base::Result<std::vector<StoredRow>> rows_to_store(const wire::Stage& message, const StoredJob& job,
                                                    std::vector<std::string>& keys) {
   std::vector<StoredRow> rows;
   keys.reserve(message.rows.size());
-  for (const wire::Row& row : message.rows) {
+  for (const base::Row& row : message.rows) {
     if (row.key.empty()) return Error{Code::kInvalid, "the key is empty"};
     std::string& key = keys.emplace_back(job.info.prefix + '/' + row.key);
-    if (auto error = wire::normalize(key)) return *error;
-    if (std::ranges::none_of(job.scope, [&](const std::string& path) { return wire::within(key, path); })) {
-      return Error{Code::kDenied, "the job's submitter may not write " + wire::quote(key)};
+    if (auto error = base::normalize(key)) return *error;
+    if (std::ranges::none_of(job.scope, [&](const std::string& path) { return base::within(key, path); })) {
+      return Error{Code::kDenied, "the job's submitter may not write " + base::quote(key)};
     }
     rows.push_back(
         {std::string_view(key).substr(job.info.prefix.size()), row.erase ? std::string_view() : row.value, row.erase});
@@ -69,7 +69,7 @@ wire::Result<std::vector<StoredRow>> rows_to_store(const wire::Stage& message, c
 }
 
 std::optional<std::string> past_plan_limits(Volume plan) {
-  if (std::cmp_greater(plan.rows, wire::kMaxJobTasks)) return "the plan has more than the limit of 100,000 tasks";
+  if (std::cmp_greater(plan.rows, base::kMaxJobTasks)) return "the plan has more than the limit of 100,000 tasks";
   return past_job_limits({0, plan.bytes});
 }
 
@@ -83,7 +83,7 @@ Reports::Reports(Context& context, Router& router, Pipeline& pipeline, const Ses
   router.on(*this, &Reports::fail);
 }
 
-wire::Result<Reports::Running> Reports::running(Draft& draft, const Session& session, const wire::Attempt& of) const {
+base::Result<Reports::Running> Reports::running(Draft& draft, const Session& session, const base::Attempt& of) const {
   const Job* job = table_.find(of.job);
   const Task* task = job != nullptr ? job->find(of) : nullptr;
   if (task == nullptr || task->stored.session != session.id || !claim_stands(draft, *job, *task)) return attempt_over();
@@ -103,7 +103,7 @@ void Reports::stage(Request request, wire::Stage message) {
         });
 }
 
-wire::Result<std::optional<Error>> Reports::plan_stage(Draft& draft, const Session& session,
+base::Result<std::optional<Error>> Reports::plan_stage(Draft& draft, const Session& session,
                                                        const wire::Stage& message) const {
   const auto attempt = running(draft, session, message.of);
   if (!attempt) return attempt.error();
@@ -131,7 +131,7 @@ void Reports::finish(Request request, wire::FinishTask message) {
   if (std::min(message.good, message.bad) < 0 || std::max(message.good, message.bad) > kMaxRowCount) {
     return request.fail({Code::kInvalid, "finish: 'good' and 'bad' must be counts of rows"});
   }
-  message.bad_rows.resize(std::min(message.bad_rows.size(), wire::kMaxBadRows));
+  message.bad_rows.resize(std::min(message.bad_rows.size(), base::kMaxBadRows));
   message.bad = std::max(message.bad, std::ssize(message.bad_rows));
   for (wire::BadRow& row : message.bad_rows) row = {kept_text(row.file), row.line, kept_text(row.reason)};
 
@@ -146,9 +146,9 @@ void Reports::finish(Request request, wire::FinishTask message) {
   });
 }
 
-wire::Result<wire::Empty> Reports::plan_finish(Draft& draft, const Session& session,
+base::Result<wire::Empty> Reports::plan_finish(Draft& draft, const Session& session,
                                                const wire::FinishTask& message) const {
-  const wire::Attempt& of = message.of;
+  const base::Attempt& of = message.of;
   const auto attempt = running(draft, session, of);
   if (!attempt) {
     if (const Job* job = table_.find(of.job); job != nullptr && has_finished(draft, *job, of)) return wire::Empty{};
@@ -165,7 +165,7 @@ wire::Result<wire::Empty> Reports::plan_finish(Draft& draft, const Session& sess
     Volume plan;
     for (const Record& part : parts) plan.add(volume_of(part));
     if (auto problem = past_plan_limits(plan)) {
-      cancel_job(draft, job, wire::Cause::kPlanning, *problem);
+      cancel_job(draft, job, base::Cause::kPlanning, *problem);
       return wire::Empty{};
     }
     start_loading(draft, job, plan.rows);
@@ -175,10 +175,10 @@ wire::Result<wire::Empty> Reports::plan_finish(Draft& draft, const Session& sess
   // They can never be shown if earlier tasks have as many as are kept.
   std::size_t earlier = 0;
   for (auto index = job.with_bad_rows.begin();
-       index != job.with_bad_rows.end() && *index < of.task && earlier < wire::kMaxBadRows; ++index) {
+       index != job.with_bad_rows.end() && *index < of.task && earlier < base::kMaxBadRows; ++index) {
     earlier += job.tasks.at(*index).stored.bad_rows.size();
   }
-  if (earlier < wire::kMaxBadRows) done.bad_rows = message.bad_rows;
+  if (earlier < base::kMaxBadRows) done.bad_rows = message.bad_rows;
   end_attempt(draft, job, done, session.author);
   return wire::Empty{};
 }
@@ -193,7 +193,7 @@ void Reports::fail(Request request, wire::FailTask message) {
         [this](Request& asked, wire::Empty /*done*/) { asked.reply(context_.replica.position()); });
 }
 
-wire::Result<wire::Empty> Reports::plan_fail(Draft& draft, const Session& session,
+base::Result<wire::Empty> Reports::plan_fail(Draft& draft, const Session& session,
                                              const wire::FailTask& message) const {
   const auto attempt = running(draft, session, message.of);
   if (!attempt) return attempt.error();

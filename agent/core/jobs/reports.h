@@ -23,11 +23,11 @@ class Reports {
   void finish(Request request, wire::FinishTask message);
   void fail(Request request, wire::FailTask message);
 
-  wire::Result<Running> running(Draft& draft, const Session& session, const wire::Attempt& of) const;
+  base::Result<Running> running(Draft& draft, const Session& session, const base::Attempt& of) const;
   /// Gives a refusal that has cancelled the job, if there is one.
-  wire::Result<std::optional<Error>> plan_stage(Draft& draft, const Session& session, const wire::Stage& message) const;
-  wire::Result<wire::Empty> plan_finish(Draft& draft, const Session& session, const wire::FinishTask& message) const;
-  wire::Result<wire::Empty> plan_fail(Draft& draft, const Session& session, const wire::FailTask& message) const;
+  base::Result<std::optional<Error>> plan_stage(Draft& draft, const Session& session, const wire::Stage& message) const;
+  base::Result<wire::Empty> plan_finish(Draft& draft, const Session& session, const wire::FinishTask& message) const;
+  base::Result<wire::Empty> plan_fail(Draft& draft, const Session& session, const wire::FailTask& message) const;
 
   Context& context_;
   Pipeline& pipeline_;

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "agent/core/key_rules.h"
-#include "libclient/wire/path.h"
+#include "libclient/base/path.h"
 
 namespace muster::core {
 namespace {
@@ -46,14 +46,14 @@ void depend_on_keys(Draft& draft, const std::vector<StoredRow>& rows) {
     const std::string_view key = rows[row].key;
     shared.push_back(static_cast<std::size_t>(std::ranges::mismatch(key, rows[row - 1].key).in1 - key.begin()));
   }
-  std::size_t length = wire::kMaxKeyBytes;
+  std::size_t length = base::kMaxKeyBytes;
   if (shared.size() > kMaxCoveringPrefixes) {
     std::ranges::nth_element(shared, shared.begin() + kMaxCoveringPrefixes);
     length = shared[kMaxCoveringPrefixes];
   }
   std::optional<std::string_view> last;
   for (const StoredRow& row : rows) {
-    const std::string_view prefix = wire::clip(row.key, length);
+    const std::string_view prefix = base::clip(row.key, length);
     if (std::exchange(last, prefix) != prefix) draft.depend(Dependency::On::kPrefix, Kind::kData, prefix);
   }
 }
@@ -101,7 +101,7 @@ void start_loading(Draft& draft, const Job& job, std::int64_t tasks) {
   store_job(draft, job, next);
 }
 
-void cancel_job(Draft& draft, const Job& job, wire::Cause cause, std::string error) {
+void cancel_job(Draft& draft, const Job& job, base::Cause cause, std::string error) {
   StoredJob next = *read_job(draft, job);
   next.info.state = JobState::kCancelled;
   next.info.cause = cause;
@@ -117,11 +117,11 @@ void commit_job(Draft& draft, const Job& job, const Settings& settings) {
   // The quotient rounds as the ratio did when it was typed. A product would not: 100 times 0.29 is less than 29.
   if (info.bad > 0 &&
       static_cast<double>(info.bad) / static_cast<double>(info.good + info.bad) > info.max_filter_ratio) {
-    return cancel_job(draft, job, wire::Cause::kQuality,
+    return cancel_job(draft, job, base::Cause::kQuality,
                       fmt::format("{} of {} rows are bad, and the max filter ratio is {}", info.bad,
                                   info.good + info.bad, info.max_filter_ratio));
   }
-  if (auto problem = past_job_limits(job.staged)) return cancel_job(draft, job, wire::Cause::kLoading, *problem);
+  if (auto problem = past_job_limits(job.staged)) return cancel_job(draft, job, base::Cause::kLoading, *problem);
 
   const std::vector<Record> parts = draft.with_prefix(Kind::kPart, job_prefix(job.id()));
   const Draft::Usage before = draft.usage();
@@ -130,7 +130,7 @@ void commit_job(Draft& draft, const Job& job, const Settings& settings) {
   if (!error) error = check_growth(settings, before, draft.usage());
   if (error) {
     draft.roll_back();
-    return cancel_job(draft, job, wire::Cause::kLoading, error->message);
+    return cancel_job(draft, job, base::Cause::kLoading, error->message);
   }
   info.state = JobState::kCommitted;
   store_job(draft, job, next);
@@ -144,8 +144,8 @@ void finish_job(Draft& draft, const Job& job) {
 }
 
 std::optional<std::string> past_job_limits(Volume staged) {
-  if (std::cmp_greater(staged.rows, wire::kMaxJobKeys)) return "the job stages more than the limit of 250,000 keys";
-  if (std::cmp_greater(staged.bytes, wire::kMaxJobBytes)) return "the job stages more than the limit of 128 MiB";
+  if (std::cmp_greater(staged.rows, base::kMaxJobKeys)) return "the job stages more than the limit of 250,000 keys";
+  if (std::cmp_greater(staged.bytes, base::kMaxJobBytes)) return "the job stages more than the limit of 128 MiB";
   return std::nullopt;
 }
 

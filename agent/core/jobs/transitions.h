@@ -15,7 +15,7 @@ std::optional<StoredJob> read_job(Draft& draft, const Job& job);
 void start_loading(Draft& draft, const Job& job, std::int64_t tasks);
 
 /// PENDING or LOADING to CANCELLED. It takes back every claim, and discards what was staged.
-void cancel_job(Draft& draft, const Job& job, wire::Cause cause, std::string error);
+void cancel_job(Draft& draft, const Job& job, base::Cause cause, std::string error);
 
 /// LOADING, with every task done, to COMMITTED with all the staged writes, or else to CANCELLED with none. It must
 /// begin its transaction.

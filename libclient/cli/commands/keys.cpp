@@ -1,12 +1,12 @@
 // put, get, exists and del.
 #include <fmt/core.h>
 
+#include "libclient/base/limits.h"
+#include "libclient/base/path.h"
 #include "libclient/cli/client.h"
 #include "libclient/cli/failure.h"
 #include "libclient/cli/json.h"
 #include "libclient/cli/streams.h"
-#include "libclient/wire/limits.h"
-#include "libclient/wire/path.h"
 
 namespace muster::cli {
 namespace {
@@ -46,7 +46,7 @@ int run_put(const Arguments& arguments) {
   const std::string key = arguments.key("KEY");
   const WriteConditions conditions(arguments, key);
   const std::string value =
-      arguments.has("VALUE") ? *arguments.text("VALUE") : read_input("the value", wire::kMaxValueBytes);
+      arguments.has("VALUE") ? *arguments.text("VALUE") : read_input("the value", base::kMaxValueBytes);
   const muster_options options = conditions.options();
   const Reply reply = Client(arguments).ask(muster_put, key.c_str(), bytes_of(value), &options);
   if (arguments.json()) print_json({{"revision", reply->revision}});
@@ -57,7 +57,7 @@ int run_get(const Arguments& arguments) {
   const std::string key = arguments.key("KEY");
   const muster_options options{.flags = flag_if(arguments.has("--cached"), MUSTER_CACHED)};
   const Reply reply = Client(arguments).find(muster_get, key.c_str(), &options);
-  if (!reply) throw Failure(kNo, fmt::format("there is no key {}; 'muster ls' shows what there is", wire::quote(key)));
+  if (!reply) throw Failure(kNo, fmt::format("there is no key {}; 'muster ls' shows what there is", base::quote(key)));
   if (arguments.json()) {
     print_json(entry_json(*reply->entry));
   } else {

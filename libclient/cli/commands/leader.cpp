@@ -1,11 +1,11 @@
 #include <fmt/core.h>
 
+#include "libclient/base/path.h"
 #include "libclient/cli/client.h"
 #include "libclient/cli/failure.h"
 #include "libclient/cli/json.h"
 #include "libclient/cli/streams.h"
 #include "libclient/cli/text.h"
-#include "libclient/wire/path.h"
 
 namespace muster::cli {
 namespace {
@@ -33,7 +33,7 @@ int run_leader(const Arguments& arguments) {
   Client client(arguments);
   if (arguments.has("--follow")) follow_leader(client, key, arguments.json());
   const Reply reply = client.find(muster_leader, key.c_str(), nullptr);
-  if (!reply) throw Failure(kNo, fmt::format("nobody leads {}; --follow waits for a leader", wire::quote(key)));
+  if (!reply) throw Failure(kNo, fmt::format("nobody leads {}; --follow waits for a leader", base::quote(key)));
   if (arguments.json()) {
     print_json(leader_json(key, reply->leader));
   } else {

@@ -1,12 +1,12 @@
 // lock and elect.
 #include <fmt/core.h>
 
+#include "libclient/base/path.h"
 #include "libclient/cli/commands/once_per.h"
 #include "libclient/cli/failure.h"
 #include "libclient/cli/json.h"
 #include "libclient/cli/process/child.h"
 #include "libclient/cli/streams.h"
-#include "libclient/wire/path.h"
 
 namespace muster::cli {
 namespace {
@@ -62,7 +62,7 @@ class Turn {
         check(answer.status, answer.message.c_str());
         return answer.token;
       }
-      report(fmt::format("{}; joining the queue for {} again", answer.message, wire::quote(plan_.key)));
+      report(fmt::format("{}; joining the queue for {} again", answer.message, base::quote(plan_.key)));
     }
   }
 
@@ -127,7 +127,7 @@ class Turn {
   [[noreturn]] void fail_as_busy() const {
     if (plan_.busy_status == kDone) throw Failure(kDone, "");
     throw Failure(plan_.busy_status,
-                  fmt::format("the lock {} is taken; 'muster locks' shows by whom", wire::quote(plan_.key)));
+                  fmt::format("the lock {} is taken; 'muster locks' shows by whom", base::quote(plan_.key)));
   }
 
   const LockPlan& plan_;
@@ -160,7 +160,7 @@ int run_lock(const Arguments& arguments) {
     }
     if (status) return *status;
 
-    const std::string loss = fmt::format("the lock {} was lost{}", wire::quote(plan.key),
+    const std::string loss = fmt::format("the lock {} was lost{}", base::quote(plan.key),
                                          arguments.program().empty() ? "" : ", so the command was stopped");
     if (!arguments.has("--rejoin") || turn.told_to_end()) {
       throw Failure(kLockLost, loss + "; the session was evicted or its lease ran out, so check 'muster status'");

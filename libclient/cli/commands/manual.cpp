@@ -3,10 +3,10 @@
 
 #include <fmt/format.h>
 
+#include "libclient/base/path.h"
 #include "libclient/cli/arguments.h"
 #include "libclient/cli/failure.h"
 #include "libclient/cli/streams.h"
-#include "libclient/wire/path.h"
 
 namespace muster::cli {
 namespace {
@@ -14,7 +14,7 @@ namespace {
 int run_help(const Arguments& arguments) {
   const std::string name = fmt::to_string(fmt::join(arguments.operands(), " "));
   if (find_command(name) == nullptr && words_after(name).empty()) {
-    throw Failure(kUsage, fmt::format("there is no command {}; see 'muster --help'", wire::quote(name)));
+    throw Failure(kUsage, fmt::format("there is no command {}; see 'muster --help'", base::quote(name)));
   }
   print(help_text(name));
   return kDone;

@@ -4,10 +4,10 @@
 
 #include <charconv>
 
+#include "libclient/base/path.h"
 #include "libclient/cli/failure.h"
 #include "libclient/cli/streams.h"
 #include "libclient/cli/text.h"
-#include "libclient/wire/path.h"
 
 namespace muster::cli {
 namespace {
@@ -29,11 +29,11 @@ bool Period::has_run(Client& client) const {
   std::int64_t last_ms = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), last_ms);
   if (error != std::errc() || end != text.end()) {
-    throw Failure(kRefused, fmt::format("the key {} does not hold a time; delete it", wire::quote(record_key_)));
+    throw Failure(kRefused, fmt::format("the key {} does not hold a time; delete it", base::quote(record_key_)));
   }
   if (Millis(last_ms) > wall_time() + length_) {
     report(fmt::format("{} made the run for {} already; check its clock and this host's, then delete the key {}",
-                       reply->entry->author.host, time_text(last_ms), wire::quote(record_key_)));
+                       reply->entry->author.host, time_text(last_ms), base::quote(record_key_)));
   }
   return Millis(last_ms) >= start_;
 }

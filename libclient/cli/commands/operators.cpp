@@ -3,13 +3,13 @@
 
 #include <charconv>
 
+#include "libclient/base/path.h"
 #include "libclient/cli/client.h"
 #include "libclient/cli/failure.h"
 #include "libclient/cli/json.h"
 #include "libclient/cli/streams.h"
 #include "libclient/cli/table.h"
 #include "libclient/cli/text.h"
-#include "libclient/wire/path.h"
 
 namespace muster::cli {
 namespace {
@@ -157,7 +157,7 @@ int run_evict(const Arguments& arguments) {
   std::int64_t session = 0;
   if (given.size() != id_text(0).size() || std::from_chars(given.data(), end, session, 16).ptr != end || session <= 0) {
     arguments.refuse(
-        fmt::format("{} is not a session id, the 16 hex digits that 'muster sessions' shows", wire::quote(given)));
+        fmt::format("{} is not a session id, the 16 hex digits that 'muster sessions' shows", base::quote(given)));
   }
   const Reply reply = Client(arguments).find(muster_evict, session, nullptr);
   if (!reply) throw Failure(kNo, fmt::format("there is no session {}; 'muster sessions' lists them", given));

@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "libclient/base/path.h"
 #include "libclient/cli/streams.h"
-#include "libclient/wire/path.h"
 
 namespace muster::cli {
 namespace {
@@ -30,7 +30,7 @@ void Registration::step(bool wanted) {
   collect_answers();
   if (now() >= notice_time_) {
     report(
-        fmt::format("waiting for the key {}: another session has it, or the agent is out of touch", wire::quote(key_)));
+        fmt::format("waiting for the key {}: another session has it, or the agent is out of touch", base::quote(key_)));
     notice_time_ = kNever;
   }
   const bool work = !removing_ && (wanted ? !adding_ && !present() : may_exist_);

@@ -4,19 +4,19 @@
 #include <deque>
 #include <set>
 
+#include "libclient/base/limits.h"
+#include "libclient/base/path.h"
 #include "libclient/cli/base64.h"
 #include "libclient/cli/client.h"
 #include "libclient/cli/failure.h"
 #include "libclient/cli/json.h"
 #include "libclient/cli/streams.h"
-#include "libclient/wire/limits.h"
-#include "libclient/wire/path.h"
 
 namespace muster::cli {
 namespace {
 
 /// JSON takes more room than the request that it stands for.
-constexpr std::size_t kMaxTxnTextBytes = 2 * wire::kMaxRequestBytes;
+constexpr std::size_t kMaxTxnTextBytes = 2 * base::kMaxRequestBytes;
 
 [[noreturn]] void refuse_txn(std::string_view reason) {
   throw Failure(kRefused, fmt::format("{}; see 'muster txn --help'", reason));
@@ -24,23 +24,23 @@ constexpr std::size_t kMaxTxnTextBytes = 2 * wire::kMaxRequestBytes;
 
 Json parse_txn(const std::string& text) {
   // More than any transaction within the limit has: a step takes at most ten.
-  constexpr std::size_t kMaxEvents = 16 * wire::kMaxOperations;
+  constexpr std::size_t kMaxEvents = 16 * base::kMaxOperations;
   std::size_t events = 0;
   std::vector<std::set<std::string>> open_objects;
   const auto vet = [&](int depth, Json::parse_event_t event, const Json& parsed) {
-    if (std::cmp_greater(depth, wire::kMaxNesting)) refuse_txn("the transaction is nested past the limit of 16 deep");
+    if (std::cmp_greater(depth, base::kMaxNesting)) refuse_txn("the transaction is nested past the limit of 16 deep");
     if (++events > kMaxEvents) refuse_txn("the transaction is past the limit of 1,000 operations");
     if (event == Json::parse_event_t::object_start) open_objects.emplace_back();
     if (event == Json::parse_event_t::object_end) open_objects.pop_back();
     if (event == Json::parse_event_t::key && !open_objects.back().insert(parsed.get<std::string>()).second) {
-      refuse_txn(fmt::format("the field {} comes twice in one object", wire::quote(parsed.get<std::string>())));
+      refuse_txn(fmt::format("the field {} comes twice in one object", base::quote(parsed.get<std::string>())));
     }
     return true;
   };
   if (text.empty()) refuse_txn("standard input is empty, and should hold the transaction");
   // The parser would take a NUL for the end, and miss what follows.
   if (text.find('\0') != std::string::npos) refuse_txn("the transaction holds a NUL byte, so save it as UTF-8");
-  if (!wire::is_utf8(text)) refuse_txn("the transaction is not UTF-8, so save it as that, or use value_base64");
+  if (!base::is_utf8(text)) refuse_txn("the transaction is not UTF-8, so save it as that, or use value_base64");
   try {
     return Json::parse(text, vet);
   } catch (const Json::exception& error) {
@@ -60,7 +60,7 @@ class TxnObject {
   void allow_only(std::initializer_list<std::string_view> known) const {
     for (const auto& field : json_.items()) {
       if (std::ranges::find(known, field.key()) != known.end()) continue;
-      refuse(fmt::format("unknown field {} (expected {})", wire::quote(field.key()), fmt::join(known, ", ")));
+      refuse(fmt::format("unknown field {} (expected {})", base::quote(field.key()), fmt::join(known, ", ")));
     }
   }
 
@@ -69,7 +69,7 @@ class TxnObject {
     const std::string given = json_.contains(name) ? text(name) : "";
     const auto* const found = std::ranges::find(choices, given);
     if (found == choices.end()) {
-      refuse(fmt::format("\"{}\" is {} (expected {})", name, json_.contains(name) ? wire::quote(given) : "missing",
+      refuse(fmt::format("\"{}\" is {} (expected {})", name, json_.contains(name) ? base::quote(given) : "missing",
                          fmt::join(choices, ", ")));
     }
     return static_cast<int>(found - choices.begin());
@@ -77,7 +77,7 @@ class TxnObject {
 
   std::string key() const {
     std::string path = text("key");
-    if (const auto error = wire::normalize(path)) refuse(error->message);
+    if (const auto error = base::normalize(path)) refuse(error->message);
     return path;
   }
 

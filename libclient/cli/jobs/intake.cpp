@@ -72,9 +72,9 @@ std::map<std::string_view, std::int64_t> spool_file(Source& source, const Format
   const auto add = [&](const SourceRow& row) {
     spool.add(row);
     progress.show([&] { return fmt::format("reading: {} rows", spool.rows()); });
-    if (!one_job || (spool.keys() <= wire::kMaxJobKeys && spool.bytes() <= wire::kMaxJobBytes)) return;
+    if (!one_job || (spool.keys() <= base::kMaxJobKeys && spool.bytes() <= base::kMaxJobBytes)) return;
     source.refuse(fmt::format("takes the job past its limit of {} at line {}; --chunked loads it as several jobs",
-                              spool.keys() > wire::kMaxJobKeys ? "250,000 keys" : "128 MiB", row.line));
+                              spool.keys() > base::kMaxJobKeys ? "250,000 keys" : "128 MiB", row.line));
   };
   spool.begin_file(source.name());
   format.read(source, {add, [&](std::string_view what) { ++notes[what]; }});

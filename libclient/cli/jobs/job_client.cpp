@@ -4,10 +4,10 @@
 
 #include <charconv>
 
+#include "libclient/base/path.h"
 #include "libclient/cli/failure.h"
 #include "libclient/cli/streams.h"
 #include "libclient/cli/text.h"
-#include "libclient/wire/path.h"
 
 namespace muster::cli {
 namespace {
@@ -18,7 +18,7 @@ double filter_ratio(const Arguments& arguments) {
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), ratio);
   if (error == std::errc() && end == text.data() + text.size() && ratio >= 0 && ratio <= 1) return ratio;
   arguments.refuse(
-      fmt::format("--max-filter-ratio takes a number from 0 to 1, such as 0.05, not {}", wire::quote(text)));
+      fmt::format("--max-filter-ratio takes a number from 0 to 1, such as 0.05, not {}", base::quote(text)));
 }
 
 Json worker_json(const muster_worker& worker) {
@@ -120,7 +120,7 @@ void conclude(const Arguments& arguments, const Json& job) {
   if (arguments.json()) print_json(job);
   if (job.contains("cause")) {
     flush_output();
-    throw Failure(kNo, fmt::format("the job {} is CANCELLED ({}): {}; nothing was written", wire::quote(text("label")),
+    throw Failure(kNo, fmt::format("the job {} is CANCELLED ({}): {}; nothing was written", base::quote(text("label")),
                                    text("cause"), text("error")));
   }
   if (!arguments.json()) {

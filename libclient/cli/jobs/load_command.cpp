@@ -4,6 +4,7 @@
 #include <list>
 #include <random>
 
+#include "libclient/base/path.h"
 #include "libclient/cli/failure.h"
 #include "libclient/cli/jobs/input/formats.h"
 #include "libclient/cli/jobs/intake.h"
@@ -13,7 +14,6 @@
 #include "libclient/cli/process/signals.h"
 #include "libclient/cli/streams.h"
 #include "libclient/cli/text.h"
-#include "libclient/wire/path.h"
 
 namespace muster::cli {
 namespace {
@@ -50,10 +50,10 @@ std::vector<Slices> chunks_of(Slices slices) {
   std::vector<Slices> chunks;
   do {
     std::size_t count = 0;
-    for (std::size_t keys = 0, bytes = 0; count < std::min(slices.size(), wire::kMaxJobTasks); ++count) {
+    for (std::size_t keys = 0, bytes = 0; count < std::min(slices.size(), base::kMaxJobTasks); ++count) {
       keys += slices[count].keys;
       bytes += slices[count].bytes;
-      if (keys > wire::kMaxJobKeys || bytes > wire::kMaxJobBytes) break;
+      if (keys > base::kMaxJobKeys || bytes > base::kMaxJobBytes) break;
     }
     chunks.push_back(slices.first(count));
     slices = slices.subspan(count);
@@ -82,7 +82,7 @@ class Load {
       } catch (...) {
         if (done > 0) {
           report(fmt::format("{} of {} jobs are loaded; run it again with --label {} for the rest", done, chunks.size(),
-                             wire::quote(label_)));
+                             base::quote(label_)));
         }
         throw;
       }
@@ -146,7 +146,7 @@ class Load {
     if (status == MUSTER_CONDITION) {
       throw Failure(kNo, fmt::format("the label {} belongs to a job with different files or options; nothing was "
                                      "written; choose another label",
-                                     wire::quote(label)));
+                                     base::quote(label)));
     }
     check(status);
     return Reply(result);
@@ -156,7 +156,7 @@ class Load {
     const Reply submitted = submit(client, label, slices);
     const muster_job& found = *submitted->job;
     const bool repeated = !submitted->created && found.state >= MUSTER_JOB_COMMITTED;
-    if (!submitted->created && !repeated) report(fmt::format("carrying on with the job {}", wire::quote(label)));
+    if (!submitted->created && !repeated) report(fmt::format("carrying on with the job {}", base::quote(label)));
 
     Json job = see_through(client, signals, found, slices);
     if (!repeated) return conclude(arguments_, job);
@@ -191,7 +191,7 @@ class Load {
       if (now() > in_touch_at + client.session_timeout() + patience_) {
         throw Failure(kUnknownOutcome, fmt::format("the agent or its database is out of reach; run this again with "
                                                    "--label {} to carry the job on",
-                                                   wire::quote(label_)));
+                                                   base::quote(label_)));
       }
     }
     return *end.job();
@@ -199,15 +199,15 @@ class Load {
 
   [[noreturn]] static void interrupt(Client& client, Signals& signals, const muster_job& job, Signal signal) {
     const bool cancelled = muster_job_cancel(client.get(), nullptr, job.id, nullptr, nullptr) == MUSTER_OK;
-    report(cancelled ? fmt::format("the job {} is CANCELLED, and wrote nothing", wire::quote(job.label))
-                     : fmt::format("{}; see 'muster job show' for {}", muster_last_error(), wire::quote(job.label)));
+    report(cancelled ? fmt::format("the job {} is CANCELLED, and wrote nothing", base::quote(job.label))
+                     : fmt::format("{}; see 'muster job show' for {}", muster_last_error(), base::quote(job.label)));
     throw Failure(signals.status_for(signal.number), "");
   }
 
   const Arguments& arguments_;
   const std::string prefix_ = arguments_.key("--prefix");
   muster_job_config config_ = job_config(arguments_, prefix_);
-  const Millis patience_ = arguments_.positive_duration("--timeout").value_or(wire::kDefaultRequestTimeout);
+  const Millis patience_ = arguments_.positive_duration("--timeout").value_or(base::kDefaultRequestTimeout);
   const std::string label_ = arguments_.has("--label") ? *arguments_.text("--label")
                                                        : "load-" + id_text(std::mt19937_64(std::random_device()())());
   Spool spool_{prefix_};

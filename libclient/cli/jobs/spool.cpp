@@ -5,7 +5,7 @@
 
 #include <cstring>
 
-#include "libclient/wire/path.h"
+#include "libclient/base/path.h"
 
 namespace muster::cli {
 
@@ -15,8 +15,8 @@ Spool::Hash Spool::hash_of(std::string_view text) {
 }
 
 void Spool::add(const SourceRow& row) {
-  constexpr std::size_t kSliceBytes = 2 * wire::kMiB;
-  if (const wire::Result<std::string> key = target_key(prefix_, row)) {
+  constexpr std::size_t kSliceBytes = 2 * base::kMiB;
+  if (const base::Result<std::string> key = target_key(prefix_, row)) {
     const Sighting here{hash_of(row.key).first, files_.size() - 1, row.line};
     const auto& [hash, first] = *first_seen_.try_emplace(hash_of(*key), here).first;
     if (first.spelling != here.spelling) spelt_otherwise_.try_emplace(hash, here);
@@ -26,11 +26,11 @@ void Spool::add(const SourceRow& row) {
     bytes_ += key->size() + row.value.size();
     filling_.bytes += key->size() + row.value.size();
   } else {
-    const bool shown = rows_ - keys_ < wire::kMaxBadRows;
+    const bool shown = rows_ - keys_ < base::kMaxBadRows;
     append(Head::Kind::kBad, row.line, "", shown ? key.error().message : "");
   }
   ++rows_;
-  if (++filling_.rows == wire::kMaxPartRows || buffer_.size() >= kSliceBytes) seal();
+  if (++filling_.rows == base::kMaxPartRows || buffer_.size() >= kSliceBytes) seal();
 }
 
 void Spool::append(Head::Kind kind, std::int64_t line, std::string_view key, std::string_view value) {
@@ -60,13 +60,13 @@ std::string Spool::collision(std::string_view source_key) const {
   if (second == spelt_otherwise_.end()) return "";
   const Sighting& first = first_seen_.at(second->first);
   const Sighting& other = first.spelling == hash_of(source_key).first ? second->second : first;
-  return fmt::format("the key {} and a different one at {}:{} would both become {}", wire::quote(source_key),
-                     files_[other.file], other.line, wire::quote(key));
+  return fmt::format("the key {} and a different one at {}:{} would both become {}", base::quote(source_key),
+                     files_[other.file], other.line, base::quote(key));
 }
 
-std::vector<wire::Row> Spool::read(const Slice& slice, Tally& tally) const {
+std::vector<base::Row> Spool::read(const Slice& slice, Tally& tally) const {
   const std::string bytes = file_.read(slice.offset, slice.size);
-  std::vector<wire::Row> rows;
+  std::vector<base::Row> rows;
   for (std::string_view rest = bytes; !rest.empty();) {
     Head head;
     std::memcpy(&head, rest.data(), sizeof head);

@@ -41,7 +41,7 @@ class Spool {
   bool has(std::string_view key) const;
 
   /// Gives a slice's good rows, without the prefix, and counts all its rows in `tally`.
-  std::vector<wire::Row> read(const Slice& slice, Tally& tally) const;
+  std::vector<base::Row> read(const Slice& slice, Tally& tally) const;
 
  private:
   using Hash = std::pair<std::uint64_t, std::uint64_t>;

@@ -2,24 +2,24 @@
 
 #include <fmt/core.h>
 
-#include "libclient/wire/path.h"
+#include "libclient/base/path.h"
 
 namespace muster::cli {
 
-wire::Result<std::string> target_key(std::string_view prefix, const SourceRow& row) {
-  if (!row.problem.empty()) return wire::Error{wire::Code::kInvalid, std::string(row.problem)};
-  if (row.key.empty()) return wire::Error{wire::Code::kInvalid, "the key is empty"};
+base::Result<std::string> target_key(std::string_view prefix, const SourceRow& row) {
+  if (!row.problem.empty()) return base::Error{base::Code::kInvalid, std::string(row.problem)};
+  if (row.key.empty()) return base::Error{base::Code::kInvalid, "the key is empty"};
   std::string key(prefix == "/" ? "" : prefix);
   key.append(key.empty() ? "" : "/").append(row.key);
-  if (auto error = wire::normalize(key)) return *error;
-  if (row.value.size() <= wire::kMaxValueBytes) return key;
-  return wire::Error{wire::Code::kLimit, fmt::format("the value of {} has {} bytes; the limit is 1 MiB",
-                                                     wire::quote(key), row.value.size())};
+  if (auto error = base::normalize(key)) return *error;
+  if (row.value.size() <= base::kMaxValueBytes) return key;
+  return base::Error{base::Code::kLimit, fmt::format("the value of {} has {} bytes; the limit is 1 MiB",
+                                                     base::quote(key), row.value.size())};
 }
 
 void Tally::add_bad(std::string_view file, std::int64_t line, std::string_view reason) {
   ++bad;
-  if (bad_rows.size() < wire::kMaxBadRows) bad_rows.push_back({std::string(file), line, std::string(reason)});
+  if (bad_rows.size() < base::kMaxBadRows) bad_rows.push_back({std::string(file), line, std::string(reason)});
 }
 
 std::vector<muster_bad_row> Tally::native_bad_rows() const {

@@ -12,7 +12,7 @@
 namespace muster::cli {
 
 /// The key that a row writes under `prefix`, or why the row is bad.
-wire::Result<std::string> target_key(std::string_view prefix, const SourceRow& row);
+base::Result<std::string> target_key(std::string_view prefix, const SourceRow& row);
 
 /// Counts of rows, with the first bad ones.
 struct Tally {

@@ -3,19 +3,19 @@
 
 #include <list>
 
+#include "libclient/base/path.h"
 #include "libclient/cli/failure.h"
 #include "libclient/cli/jobs/input/formats.h"
 #include "libclient/cli/jobs/scratch_file.h"
 #include "libclient/cli/jobs/worker.h"
 #include "libclient/cli/process/child.h"
 #include "libclient/cli/streams.h"
-#include "libclient/wire/path.h"
 
 namespace muster::cli {
 namespace {
 
 /// More than the largest job takes, with each byte escaped.
-constexpr std::size_t kMaxCommandOutputBytes = 1024 * wire::kMiB;
+constexpr std::size_t kMaxCommandOutputBytes = 1024 * base::kMiB;
 constexpr Millis kOutputCheckInterval(200);
 
 /// Runs a line of shell, and once it has succeeded stages what it printed. The task reaches it only on standard input.
@@ -40,7 +40,7 @@ class CommandWork final : public Work {
       if (drained_) return tally_;
       return task_.number == 0 ? Step(read_tasks()) : Step(read_rows());
     } catch (const Failure& failure) {
-      report(fmt::format("{} of the job {} failed: {}", name_, wire::quote(task_.label), failure.what()));
+      report(fmt::format("{} of the job {} failed: {}", name_, base::quote(task_.label), failure.what()));
       return Failed{failure.what()};
     }
   }
@@ -69,24 +69,24 @@ class CommandWork final : public Work {
   std::vector<std::string> read_tasks() {
     std::vector<std::string> tasks;
     std::string line;
-    for (std::size_t bytes = 0; bytes < wire::kMaxPartBytes && !drained_; bytes += line.size() + 1) {
+    for (std::size_t bytes = 0; bytes < base::kMaxPartBytes && !drained_; bytes += line.size() + 1) {
       drained_ = !source_->read_line(line);
       if (!line.empty()) tasks.push_back(line);
     }
     return tasks;
   }
 
-  std::vector<wire::Row> read_rows() {
-    std::vector<wire::Row> rows;
+  std::vector<base::Row> read_rows() {
+    std::vector<base::Row> rows;
     std::size_t bytes = 0;
     const RowSink sink{[&](const SourceRow& row) {
-      const wire::Result<std::string> key = target_key(task_.prefix, row);
+      const base::Result<std::string> key = target_key(task_.prefix, row);
       if (!key) return tally_.add_bad(name_, row.line, key.error().message);
       ++tally_.good;
       bytes += row.key.size() + row.value.size();
       rows.push_back({std::string(row.key), std::string(row.value), row.erase});
     }};
-    for (std::size_t lines = 0; lines < wire::kMaxPartRows && bytes < wire::kMaxPartBytes && !drained_; ++lines) {
+    for (std::size_t lines = 0; lines < base::kMaxPartRows && bytes < base::kMaxPartBytes && !drained_; ++lines) {
       drained_ = !reader_->next(sink);
     }
     return rows;

@@ -62,10 +62,10 @@ void Worker::answered(Asked what, const Answer& answer) {
 
 void Worker::perform(const Work::Step& step) {
   muster_task* const task = task_.get();
-  if (const auto* rows = std::get_if<std::vector<wire::Row>>(&step)) {
+  if (const auto* rows = std::get_if<std::vector<base::Row>>(&step)) {
     std::vector<muster_row> native;
     native.reserve(rows->size());
-    for (const wire::Row& row : *rows) native.push_back({row.key.c_str(), bytes_of(row.value), row.erase});
+    for (const base::Row& row : *rows) native.push_back({row.key.c_str(), bytes_of(row.value), row.erase});
     ask(Asked::kStage, [&](auto* options) { return muster_task_stage(task, native.data(), native.size(), options); });
   } else if (const auto* texts = std::get_if<std::vector<std::string>>(&step)) {
     std::vector<muster_bytes> native(texts->size());

@@ -27,7 +27,7 @@ class Work {
     std::string error;
   };
   /// Rows to stage, tasks to plan, or the end: a tally or a failure.
-  using Step = std::variant<Waiting, std::vector<wire::Row>, std::vector<std::string>, Tally, Failed>;
+  using Step = std::variant<Waiting, std::vector<base::Row>, std::vector<std::string>, Tally, Failed>;
 
   virtual ~Work() = default;
   virtual Step next() = 0;

@@ -4,9 +4,9 @@
 #include <optional>
 #include <utility>
 
+#include "libclient/base/descriptor.h"
 #include "libclient/cli/clock.h"
 #include "libclient/cli/process/signals.h"
-#include "libclient/wire/descriptor.h"
 
 namespace muster::cli {
 

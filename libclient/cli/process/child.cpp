@@ -3,10 +3,10 @@
 #include <fmt/core.h>
 #include <sys/wait.h>
 
+#include "libclient/base/path.h"
 #include "libclient/cli/failure.h"
 #include "libclient/cli/process/descendants.h"
 #include "libclient/cli/process/supervisor.h"
-#include "libclient/wire/path.h"
 
 namespace muster::cli {
 namespace {
@@ -78,7 +78,7 @@ const std::optional<Outcome>& Child::outcome() {
   if (const int cause = outcome_ ? outcome_->start_errno : 0; cause != 0) {
     throw Failure(cause == ENOENT ? kNoSuchProgram : kCannotRun,
                   fmt::format("cannot run {}: {}; check its path and mode, and use sh -c for a line of shell",
-                              wire::quote(launch_.program.front()), std::strerror(cause)));
+                              base::quote(launch_.program.front()), std::strerror(cause)));
   }
   return outcome_;
 }

@@ -10,9 +10,9 @@
 #include <map>
 #include <vector>
 
+#include "libclient/base/descriptor.h"
 #include "libclient/cli/failure.h"
 #include "libclient/cli/process/signals.h"
-#include "libclient/wire/descriptor.h"
 
 namespace muster::cli {
 namespace {

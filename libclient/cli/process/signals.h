@@ -5,7 +5,7 @@
 #include <initializer_list>
 #include <optional>
 
-#include "libclient/wire/descriptor.h"
+#include "libclient/base/descriptor.h"
 
 namespace muster::cli {
 

@@ -3,15 +3,15 @@
 #include <limits>
 #include <vector>
 
-#include "libclient/wire/limits.h"
+#include "libclient/base/limits.h"
 
 namespace muster::client {
 namespace {
 
-using wire::Code;
+using base::Code;
 
 /// Past this much unwritten output, requests are held, where a deadline can still take them back.
-constexpr std::size_t kMaxUnwrittenBytes = 128 * wire::kKiB;
+constexpr std::size_t kMaxUnwrittenBytes = 128 * base::kKiB;
 /// Deadlines are found by a scan, so that a request costs no timer. This bounds how often one runs.
 constexpr Duration kScanInterval = milliseconds(5);
 constexpr CallId kIdSpace = CallId{1} << 32;
@@ -27,23 +27,23 @@ struct AnyError {
   }
 };
 
-wire::Error read_error(const wire::Value& value) {
+base::Error read_error(const base::Value& value) {
   const auto error = wire::read<AnyError>(value);
   if (!error) return {Code::kInternal, "the agent sent an error that cannot be read"};
-  return {wire::from_name<Code>(error->code).value_or(Code::kInternal), error->message};
+  return {base::from_name<Code>(error->code).value_or(Code::kInternal), error->message};
 }
 
 bool changes_state(const Policy& policy) {
   return policy.repeat == Repeat::kAtMostOnce || policy.repeat == Repeat::kUntilDone;
 }
 
-wire::Error unknown_outcome(const std::string& cause) {
+base::Error unknown_outcome(const std::string& cause) {
   return {Code::kUnknownOutcome, cause + "; the write may or may not take effect"};
 }
 
 }  // namespace
 
-bool is_passing(const wire::Error& error) {
+bool is_passing(const base::Error& error) {
   return error.code == Code::kUnavailable || error.code == Code::kUnknownOutcome || error.code == Code::kSessionEnded ||
          error.code == Code::kInternal;
 }
@@ -140,7 +140,7 @@ void Calls::answer(const wire::Envelope& reply) {
       return;
     case Call::Verdict::kUnreadable:
       return call.fail(changes_state(call.policy) ? unknown_outcome("the agent's reply cannot be read")
-                                                  : wire::Error{Code::kInternal, "the agent's reply cannot be read"});
+                                                  : base::Error{Code::kInternal, "the agent's reply cannot be read"});
     case Call::Verdict::kStale:
       call.end_offset = 0;
       call.policy.needs = Gate::kOpen;
@@ -150,7 +150,7 @@ void Calls::answer(const wire::Envelope& reply) {
   }
 }
 
-void Calls::fail(CallId id, const wire::Error& error) {
+void Calls::fail(CallId id, const base::Error& error) {
   Table::node_type node = calls_.extract(id);
   if (node.empty() || node.mapped()->completed) return;
   Call& call = *node.mapped();
@@ -163,13 +163,13 @@ void Calls::fail(CallId id, const wire::Error& error) {
 }
 
 void Calls::connection_ended(bool orderly) {
-  std::vector<std::pair<CallId, wire::Error>> failures;
+  std::vector<std::pair<CallId, base::Error>> failures;
   for (auto& [id, call] : calls_) {
     const bool arrived = call->end_offset != 0 && call->end_offset <= written_;
     call->end_offset = 0;
     next_expiry_ = std::min(next_expiry_, expiry(*call));
     if (call->policy.repeat == Repeat::kNo) {
-      failures.emplace_back(id, wire::Error{Code::kUnavailable, "the connection to the agent was lost"});
+      failures.emplace_back(id, base::Error{Code::kUnavailable, "the connection to the agent was lost"});
     } else if (call->policy.repeat == Repeat::kAtMostOnce && arrived && !orderly) {
       failures.emplace_back(id, unknown_outcome("the connection to the agent was lost before its reply"));
     }
@@ -189,14 +189,14 @@ void Calls::abort() {
     answered_was_sent_ = call->ever_sent;
     call->fail(changes_state(call->policy) && call->end_offset != 0
                    ? unknown_outcome("the client was closed before the agent's reply")
-                   : wire::Error{Code::kCancelled, "the client was closed"});
+                   : base::Error{Code::kCancelled, "the client was closed"});
   }
 }
 
 void Calls::expire() {
   const Time now = timers_.now();
   if (now < next_expiry_) return;
-  std::vector<std::pair<CallId, wire::Error>> failures;
+  std::vector<std::pair<CallId, base::Error>> failures;
   next_expiry_ = kNever;
   for (const auto& [id, call] : calls_) {
     if (expiry(*call) > now) {
@@ -206,10 +206,10 @@ void Calls::expire() {
     const bool sent = call->end_offset != 0;
     const std::string cause = sent ? "the agent did not answer in time" : obstacle_;
     if (call->policy.repeat == Repeat::kUntilDone) {
-      failures.emplace_back(id, wire::Error{Code::kUnknownOutcome, cause + "; the library keeps trying"});
+      failures.emplace_back(id, base::Error{Code::kUnknownOutcome, cause + "; the library keeps trying"});
     } else {
       failures.emplace_back(
-          id, sent && changes_state(call->policy) ? unknown_outcome(cause) : wire::Error{Code::kUnavailable, cause});
+          id, sent && changes_state(call->policy) ? unknown_outcome(cause) : base::Error{Code::kUnavailable, cause});
     }
   }
   for (const auto& [id, error] : failures) fail(id, error);

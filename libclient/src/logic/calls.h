@@ -16,7 +16,7 @@ namespace muster::client {
 
 /// Takes a request's outcome. Text in a reply lives until it returns.
 template <class Reply>
-using Done = std::function<void(const wire::Result<Reply>&)>;
+using Done = std::function<void(const base::Result<Reply>&)>;
 
 /// Rises with each request. 0 names none.
 using CallId = std::uint64_t;
@@ -81,8 +81,8 @@ class Calls {
   const std::string& obstacle() const { return obstacle_; }
 
   /// The highest place in the log that any message has shown.
-  const wire::Position& seen() const { return seen_; }
-  void see(const wire::Position& position) {
+  const base::Position& seen() const { return seen_; }
+  void see(const base::Position& position) {
     if (position.revision > seen_.revision) seen_ = position;
   }
   void forget_seen() { seen_ = {}; }
@@ -100,13 +100,13 @@ class Calls {
 
     virtual ~Call() = default;
     virtual void encode(std::string& out, wire::RequestId id, Time now) = 0;
-    virtual Verdict succeed(const wire::Value& body, Calls& calls) = 0;
-    virtual void fail(const wire::Error& error) = 0;
+    virtual Verdict succeed(const base::Value& body, Calls& calls) = 0;
+    virtual void fail(const base::Error& error) = 0;
 
     Policy policy;
     std::uint64_t end_offset = 0;  ///< Of its last byte in this connection's stream; 0 while it is held.
     std::uint64_t generation = 0;
-    wire::Revision floor = 0;  ///< What the client had seen when it was sent.
+    base::Revision floor = 0;  ///< What the client had seen when it was sent.
     bool ever_sent = false;
     bool completed = false;
   };
@@ -125,8 +125,8 @@ class Calls {
       wire::write_request(out, id, request);
     }
 
-    Verdict succeed(const wire::Value& body, Calls& calls) override {
-      const wire::Result<Reply> reply = wire::read<Reply>(body);
+    Verdict succeed(const base::Value& body, Calls& calls) override {
+      const base::Result<Reply> reply = wire::read<Reply>(body);
       if (!reply) return Verdict::kUnreadable;
       if constexpr (requires { request.cached; }) {
         // Another agent's memory may be behind what this client has seen. The database never is.
@@ -135,13 +135,13 @@ class Calls {
           return Verdict::kStale;
         }
       }
-      if constexpr (std::same_as<Reply, wire::Position>) calls.see(*reply);
+      if constexpr (std::same_as<Reply, base::Position>) calls.see(*reply);
       if constexpr (requires { reply->at; } && !requires { reply->lease_ms; }) calls.see(reply->at);
       done(reply);
       return Verdict::kDone;
     }
 
-    void fail(const wire::Error& error) override { done(wire::Result<Reply>(error)); }
+    void fail(const base::Error& error) override { done(base::Result<Reply>(error)); }
 
     Request request;
     Completion done;
@@ -157,7 +157,7 @@ class Calls {
   bool has_room() const;
   void transmit(CallId id, Call& call);
   void transmit_held();
-  void fail(CallId id, const wire::Error& error);
+  void fail(CallId id, const base::Error& error);
 
   const Timers& timers_;
   Table calls_;
@@ -169,7 +169,7 @@ class Calls {
   std::uint64_t written_ = 0;
   Time next_expiry_ = kNever;
   std::string obstacle_;
-  wire::Position seen_;
+  base::Position seen_;
   std::uint64_t generation_ = 0;
   std::uint64_t answer_generation_ = 0;
   bool answered_was_sent_ = false;
@@ -182,6 +182,6 @@ inline constexpr auto kIgnore = [](const auto& /*outcome*/) {};
 inline constexpr Duration kRetryDelay = milliseconds(200);
 
 /// Whether the same request may succeed later.
-bool is_passing(const wire::Error& error);
+bool is_passing(const base::Error& error);
 
 }  // namespace muster::client

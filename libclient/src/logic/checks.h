@@ -4,13 +4,13 @@
 
 #include <optional>
 
+#include "libclient/base/path.h"
 #include "libclient/wire/key_messages.h"
 #include "libclient/wire/lock_messages.h"
-#include "libclient/wire/path.h"
 
 namespace muster::client {
 
-using Refusal = std::optional<wire::Error>;
+using Refusal = std::optional<base::Error>;
 
 Refusal check(wire::Put& request);
 Refusal check(wire::Delete& request);
@@ -21,8 +21,8 @@ Refusal check_job_name(std::string_view what, std::string_view name);
 
 template <class Request>
 Refusal check(Request& request) {
-  if constexpr (requires { request.key; }) return wire::normalize(request.key);
-  if constexpr (requires { request.path; }) return wire::normalize(request.path);
+  if constexpr (requires { request.key; }) return base::normalize(request.key);
+  if constexpr (requires { request.path; }) return base::normalize(request.path);
   return std::nullopt;
 }
 

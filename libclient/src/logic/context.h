@@ -15,7 +15,7 @@ struct Context {
   Timers timers;
   Calls calls{timers};
   Lease lease;
-  wire::SessionId session{};
+  base::SessionId session{};
   bool owns = false;  ///< Whether the session was ever given an ephemeral key, a lock or a task.
 };
 

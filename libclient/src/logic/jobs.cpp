@@ -6,13 +6,13 @@ namespace {
 /// A request cannot be taken back, so this is how long an agent keeps one of a closed subscription.
 constexpr Duration kLongestJobPoll = std::chrono::seconds(30);
 
-std::vector<Milestone> milestones(std::optional<wire::JobState> known, wire::JobState state) {
-  if (state == wire::JobState::kCancelled) return {Milestone::kAborted};
+std::vector<Milestone> milestones(std::optional<base::JobState> known, base::JobState state) {
+  if (state == base::JobState::kCancelled) return {Milestone::kAborted};
   std::vector<Milestone> passed;
-  if (state >= wire::JobState::kCommitted && known < wire::JobState::kCommitted) {
+  if (state >= base::JobState::kCommitted && known < base::JobState::kCommitted) {
     passed.push_back(Milestone::kCommitted);
   }
-  if (state == wire::JobState::kFinished) passed.push_back(Milestone::kVisible);
+  if (state == base::JobState::kFinished) passed.push_back(Milestone::kVisible);
   return passed;
 }
 
@@ -22,15 +22,15 @@ template <class Request>
 void Jobs::insist(const Request& request, Time deadline, bool in_doubt, Done<wire::JobReply> done) {
   context_.calls.send(
       request, {.deadline = deadline, .repeat = Repeat::kAtMostOnce},
-      [this, request, deadline, in_doubt, done = std::move(done)](const wire::Result<wire::JobReply>& reply) {
+      [this, request, deadline, in_doubt, done = std::move(done)](const base::Result<wire::JobReply>& reply) {
         if (reply) return done(reply);
-        const wire::Error& error = reply.error();
-        if (error.code == wire::Code::kUnknownOutcome && context_.now() < deadline && !closed_) {
+        const base::Error& error = reply.error();
+        if (error.code == base::Code::kUnknownOutcome && context_.now() < deadline && !closed_) {
           return insist(request, deadline, /*in_doubt=*/true, done);
         }
-        const bool unanswered = is_passing(error) || error.code == wire::Code::kCancelled;
+        const bool unanswered = is_passing(error) || error.code == base::Code::kCancelled;
         if (!in_doubt || !unanswered) return done(reply);
-        done(wire::Error{wire::Code::kUnknownOutcome, error.message + "; it is safe to send the request again"});
+        done(base::Error{base::Code::kUnknownOutcome, error.message + "; it is safe to send the request again"});
       });
 }
 
@@ -57,7 +57,7 @@ void Jobs::ask(SubscriptionId id, const Policy& policy) {
 
 void Jobs::ask_for_change(SubscriptionId id) { ask(id, {.wait_until = context_.now() + kLongestJobPoll}); }
 
-void Jobs::answered(SubscriptionId id, const wire::Result<wire::JobReply>& reply) {
+void Jobs::answered(SubscriptionId id, const base::Result<wire::JobReply>& reply) {
   Subscription& subscription = subscriptions_.at(id);
   if (!reply && !subscription.done && is_passing(reply.error())) {
     return context_.timers.set(subscription.timer, context_.now() + kRetryDelay, [this, id] { ask_for_change(id); });
@@ -65,7 +65,7 @@ void Jobs::answered(SubscriptionId id, const wire::Result<wire::JobReply>& reply
   // Copies, since any callback may unsubscribe.
   const Done<wire::JobReply> done = std::exchange(subscription.done, {});
   const Listener listener = subscription.listener;
-  const std::optional<wire::JobState> known = subscription.request.after;
+  const std::optional<base::JobState> known = subscription.request.after;
   if (!reply) {
     unsubscribe(id);
     return done ? done(reply) : listener.on_error(reply.error());
@@ -78,7 +78,7 @@ void Jobs::answered(SubscriptionId id, const wire::Result<wire::JobReply>& reply
   for (const Milestone milestone : milestones(known, job.state)) {
     if (subscriptions_.contains(id)) listener.on_milestone(milestone, job);
   }
-  if (job.state >= wire::JobState::kFinished) unsubscribe(id);
+  if (job.state >= base::JobState::kFinished) unsubscribe(id);
   if (subscriptions_.contains(id)) ask_for_change(id);
 }
 
@@ -87,7 +87,7 @@ void Jobs::unsubscribe(SubscriptionId id) {
   if (node.empty()) return;
   context_.calls.drop(node.mapped().call);
   context_.timers.cancel(node.mapped().timer);
-  if (node.mapped().done) node.mapped().done(wire::Error{wire::Code::kCancelled, "the subscription was closed"});
+  if (node.mapped().done) node.mapped().done(base::Error{base::Code::kCancelled, "the subscription was closed"});
 }
 
 void Jobs::close_all() {

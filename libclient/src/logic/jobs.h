@@ -19,7 +19,7 @@ class Jobs {
  public:
   struct Listener {
     std::function<void(Milestone, const wire::JobInfo&)> on_milestone;
-    std::function<void(const wire::Error&)> on_error;
+    std::function<void(const base::Error&)> on_error;
   };
 
   explicit Jobs(Context& context) : context_(context) {}
@@ -47,7 +47,7 @@ class Jobs {
   void insist(const Request& request, Time deadline, bool in_doubt, Done<wire::JobReply> done);
   void ask(SubscriptionId id, const Policy& policy);
   void ask_for_change(SubscriptionId id);
-  void answered(SubscriptionId id, const wire::Result<wire::JobReply>& reply);
+  void answered(SubscriptionId id, const base::Result<wire::JobReply>& reply);
 
   Context& context_;
   std::map<SubscriptionId, Subscription> subscriptions_;

@@ -2,13 +2,13 @@
 
 #include <set>
 
-#include "libclient/wire/path.h"
+#include "libclient/base/path.h"
 
 namespace muster::client {
 namespace {
 
-wire::Error lock_error(wire::Code code, const wire::Lock& request, std::string_view text) {
-  return {code, "the lock " + wire::quote(request.key) + " " + std::string(text)};
+base::Error lock_error(base::Code code, const wire::Lock& request, std::string_view text) {
+  return {code, "the lock " + base::quote(request.key) + " " + std::string(text)};
 }
 
 }  // namespace
@@ -25,7 +25,7 @@ void Locks::close(LockId id) {
   Lock& lock = node.mapped();
   if (lock.state == State::kHeld) unlock(lock.request.handle);
   if (lock.state == State::kLost) yield(lock);
-  if (lock.done) give_up(lock, lock_error(wire::Code::kCancelled, lock.request, "was closed"));
+  if (lock.done) give_up(lock, lock_error(base::Code::kCancelled, lock.request, "was closed"));
 }
 
 void Locks::close_all() {
@@ -43,29 +43,29 @@ void Locks::acquire(LockId id, Time wait_until, Time deadline, Done<wire::LockRe
       ++lock.count;
       return done(lock.grant);
     case State::kLost:
-      return done(lock_error(wire::Code::kSessionEnded, lock.request, "was lost; release it before taking it again"));
+      return done(lock_error(base::Code::kSessionEnded, lock.request, "was lost; release it before taking it again"));
     case State::kWaiting:
     case State::kGranted:
-      return done(lock_error(wire::Code::kInvalid, lock.request,
+      return done(lock_error(base::Code::kInvalid, lock.request,
                              "is already awaited on this handle; give each thread a handle of its own"));
     case State::kIdle:
       lock.state = State::kWaiting;
       lock.done = std::move(done);
       lock.deadline = std::max(wait_until, deadline);
-      lock.request.handle = wire::LockHandle{++last_number_};
+      lock.request.handle = base::LockHandle{++last_number_};
       lock.call = context_.calls.send(lock.request, {.deadline = lock.deadline, .wait_until = wait_until},
                                       [this, id](const auto& reply) { answered(id, reply); });
   }
 }
 
-void Locks::answered(LockId id, const wire::Result<wire::LockReply>& reply) {
+void Locks::answered(LockId id, const base::Result<wire::LockReply>& reply) {
   Lock& lock = locks_.at(id);
   if (!reply) {
     // An agent that refuses clears the place itself, but a silent one may yet grant it.
     if (!is_passing(reply.error()) || !context_.calls.answered_call_was_sent()) lock.request.handle = {};
     lock.call = 0;
-    wire::Error error = reply.error();
-    if (error.code == wire::Code::kUnknownOutcome) error.code = wire::Code::kUnavailable;
+    base::Error error = reply.error();
+    if (error.code == base::Code::kUnknownOutcome) error.code = base::Code::kUnavailable;
     return give_up(lock, error);
   }
   context_.owns = true;
@@ -76,7 +76,7 @@ void Locks::answered(LockId id, const wire::Result<wire::LockReply>& reply) {
   granted_.push_back(id);
   context_.timers.set(lock.timer, lock.deadline, [this, id] {
     Lock& late = locks_.at(id);
-    give_up(late, lock_error(wire::Code::kUnavailable, late.request, "was granted, but the session has no lease"));
+    give_up(late, lock_error(base::Code::kUnavailable, late.request, "was granted, but the session has no lease"));
   });
 }
 
@@ -96,40 +96,40 @@ void Locks::lease_renewed() {
 
 void Locks::cancel(LockId id) {
   Lock& lock = locks_.at(id);
-  if (lock.done) give_up(lock, lock_error(wire::Code::kCancelled, lock.request, "is no longer awaited"));
+  if (lock.done) give_up(lock, lock_error(base::Code::kCancelled, lock.request, "is no longer awaited"));
 }
 
-void Locks::give_up(Lock& lock, const wire::Error& error) {
-  const wire::LockHandle handle = std::exchange(lock.request.handle, {});
-  if (handle != wire::LockHandle{} && (lock.call == 0 || context_.calls.was_sent(lock.call))) unlock(handle);
+void Locks::give_up(Lock& lock, const base::Error& error) {
+  const base::LockHandle handle = std::exchange(lock.request.handle, {});
+  if (handle != base::LockHandle{} && (lock.call == 0 || context_.calls.was_sent(lock.call))) unlock(handle);
   context_.calls.drop(std::exchange(lock.call, 0));
   context_.timers.cancel(lock.timer);
   lock.state = State::kIdle;
   std::exchange(lock.done, {})(error);
 }
 
-void Locks::release(LockId id, Time deadline, const Done<wire::Position>& done) {
+void Locks::release(LockId id, Time deadline, const Done<base::Position>& done) {
   Lock& lock = locks_.at(id);
-  if (lock.count == 0) return done(lock_error(wire::Code::kInvalid, lock.request, "is not held by this handle"));
+  if (lock.count == 0) return done(lock_error(base::Code::kInvalid, lock.request, "is not held by this handle"));
   const bool lost = lock.state == State::kLost;
   if (--lock.count == 0) {
     lock.state = State::kIdle;
     if (!lost) return unlock(std::exchange(lock.request.handle, {}), deadline, done);
     yield(lock);
   }
-  if (lost) return done(lock_error(wire::Code::kSessionEnded, lock.request, "was lost before its release"));
+  if (lost) return done(lock_error(base::Code::kSessionEnded, lock.request, "was lost before its release"));
   done(lock.grant.at);
 }
 
-void Locks::unlock(wire::LockHandle handle, Time deadline, Done<wire::Position> done) {
+void Locks::unlock(base::LockHandle handle, Time deadline, Done<base::Position> done) {
   context_.calls.send(wire::Unlock{handle}, {.deadline = deadline, .repeat = Repeat::kUntilDone},
-                      [done = std::move(done)](const wire::Result<wire::Position>& reply) {
-                        const bool gone_anyway = !reply && reply.error().code == wire::Code::kSessionEnded;
-                        gone_anyway ? done(wire::Position{}) : done(reply);
+                      [done = std::move(done)](const base::Result<base::Position>& reply) {
+                        const bool gone_anyway = !reply && reply.error().code == base::Code::kSessionEnded;
+                        gone_anyway ? done(base::Position{}) : done(reply);
                       });
 }
 
-wire::Revision Locks::token(LockId id) const {
+base::Revision Locks::token(LockId id) const {
   const Lock& lock = locks_.at(id);
   return lock.state == State::kHeld && context_.lease.valid(context_.now()) ? lock.grant.token : 0;
 }
@@ -140,10 +140,10 @@ Time Locks::deadline(LockId id) const {
   return lock.state == State::kLost ? lock.deadline : Time{};
 }
 
-std::vector<wire::LockHandle> Locks::handles() const {
-  std::vector<wire::LockHandle> handles;
+std::vector<base::LockHandle> Locks::handles() const {
+  std::vector<base::LockHandle> handles;
   for (const auto& [id, lock] : locks_) {
-    if (lock.request.handle != wire::LockHandle{}) handles.push_back(lock.request.handle);
+    if (lock.request.handle != base::LockHandle{}) handles.push_back(lock.request.handle);
   }
   return handles;
 }
@@ -152,7 +152,7 @@ bool Locks::any_held() const {
   return std::ranges::any_of(locks_, [](const auto& pair) { return pair.second.state == State::kHeld; });
 }
 
-bool Locks::all_granted_in(const std::vector<wire::LockHandle>& places) const {
+bool Locks::all_granted_in(const std::vector<base::LockHandle>& places) const {
   const std::set listed(places.begin(), places.end());
   return std::ranges::all_of(locks_, [&](const auto& pair) {
     const Lock& lock = pair.second;
@@ -160,13 +160,13 @@ bool Locks::all_granted_in(const std::vector<wire::LockHandle>& places) const {
   });
 }
 
-void Locks::release_strays(const std::vector<wire::LockHandle>& places) {
+void Locks::release_strays(const std::vector<base::LockHandle>& places) {
   std::set strays(places.begin(), places.end());
-  for (const wire::LockHandle known : handles()) strays.erase(known);
-  for (const wire::LockHandle stray : strays) unlock(stray);
+  for (const base::LockHandle known : handles()) strays.erase(known);
+  for (const base::LockHandle stray : strays) unlock(stray);
 }
 
-void Locks::lose_all(const wire::Error& error, bool unsent_too) {
+void Locks::lose_all(const base::Error& error, bool unsent_too) {
   // Every holder is marked before anyone is told, since being told may lead to a release and so to a new session.
   std::vector<LockId> losers;
   std::vector<LockId> waiters;
@@ -192,7 +192,7 @@ void Locks::lose(LockId id, Lock& lock) {
 }
 
 void Locks::yield(Lock& lock) {
-  if (lock.request.handle == wire::LockHandle{}) return;
+  if (lock.request.handle == base::LockHandle{}) return;
   context_.timers.cancel(lock.timer);
   unlock(std::exchange(lock.request.handle, {}));
   if (--yielding_ == 0) on_yielded_();

@@ -26,26 +26,26 @@ class Locks {
   /// Waits its turn until `wait_until`. The agent has until the later of that and `deadline` to answer.
   void acquire(LockId id, Time wait_until, Time deadline, Done<wire::LockReply> done);
   void cancel(LockId id);
-  void release(LockId id, Time deadline, const Done<wire::Position>& done);
+  void release(LockId id, Time deadline, const Done<base::Position>& done);
 
   /// 0 unless it is safe to act on the lock now.
-  wire::Revision token(LockId id) const;
+  base::Revision token(LockId id) const;
   /// Until when nobody else can be granted it. The clock's zero if the handle has no lock.
   Time deadline(LockId id) const;
 
   // For the session:
 
   /// The attempts that must keep their place in a resume.
-  std::vector<wire::LockHandle> handles() const;
+  std::vector<base::LockHandle> handles() const;
   /// Whether each grant is among the places that the agent lists.
-  bool all_granted_in(const std::vector<wire::LockHandle>& places) const;
+  bool all_granted_in(const std::vector<base::LockHandle>& places) const;
   /// Releases the places that no handle here knows.
-  void release_strays(const std::vector<wire::LockHandle>& places);
+  void release_strays(const std::vector<base::LockHandle>& places);
   /// Hands over the grants that came while the lease was not valid.
   void lease_renewed();
   /// Tells holders and waiters, which get `error`, that the lease or the session is over. Without `unsent_too`, it
   /// spares the attempts that have not reached an agent.
-  void lose_all(const wire::Error& error, bool unsent_too);
+  void lose_all(const base::Error& error, bool unsent_too);
   /// Whether the holder of a lost lock may still be acting on it.
   bool yielding() const { return yielding_ != 0; }
   bool any_held() const;
@@ -73,12 +73,12 @@ class Locks {
     Timers::Id timer;
   };
 
-  void answered(LockId id, const wire::Result<wire::LockReply>& reply);
+  void answered(LockId id, const base::Result<wire::LockReply>& reply);
   void hand_over(Lock& lock);
-  void give_up(Lock& lock, const wire::Error& error);
+  void give_up(Lock& lock, const base::Error& error);
   void lose(LockId id, Lock& lock);
   void yield(Lock& lock);
-  void unlock(wire::LockHandle handle, Time deadline = kNever, Done<wire::Position> done = kIgnore);
+  void unlock(base::LockHandle handle, Time deadline = kNever, Done<base::Position> done = kIgnore);
   std::vector<LockId> ids() const;
 
   Context& context_;

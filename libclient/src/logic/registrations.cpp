@@ -1,32 +1,32 @@
 #include "libclient/src/logic/registrations.h"
 
-#include "libclient/wire/path.h"
+#include "libclient/base/path.h"
 
 namespace muster::client {
 namespace {
 
-std::vector<wire::Step> registration_steps(const std::vector<wire::Step>& steps) {
-  std::vector<wire::Step> kept;
-  std::ranges::copy_if(steps, std::back_inserter(kept), [](const wire::Step& step) {
-    return step.op == wire::Verb::kDelete || (step.op == wire::Verb::kPut && step.ephemeral);
+std::vector<base::Step> registration_steps(const std::vector<base::Step>& steps) {
+  std::vector<base::Step> kept;
+  std::ranges::copy_if(steps, std::back_inserter(kept), [](const base::Step& step) {
+    return step.op == base::Verb::kDelete || (step.op == base::Verb::kPut && step.ephemeral);
   });
   return kept;
 }
 
-bool covers(const wire::Step& step, std::string_view key) {
-  return step.op == wire::Verb::kDelete && step.recursive ? wire::within(key, step.key) : key == step.key;
+bool covers(const base::Step& step, std::string_view key) {
+  return step.op == base::Verb::kDelete && step.recursive ? base::within(key, step.key) : key == step.key;
 }
 
 }  // namespace
 
-void Registrations::write(wire::Put request, Time deadline, Done<wire::Position> done) {
+void Registrations::write(wire::Put request, Time deadline, Done<base::Position> done) {
   Write write;
-  if (request.ephemeral) write.then_steps.push_back({wire::Verb::kPut, request.key, request.value});
+  if (request.ephemeral) write.then_steps.push_back({base::Verb::kPut, request.key, request.value});
   track(std::move(request), std::move(write), deadline, std::move(done));
 }
 
 void Registrations::write(wire::Delete request, Time deadline, Done<wire::DeleteReply> done) {
-  Write write{{{.op = wire::Verb::kDelete, .key = request.key, .recursive = request.recursive}}};
+  Write write{{{.op = base::Verb::kDelete, .key = request.key, .recursive = request.recursive}}};
   track(std::move(request), std::move(write), deadline, std::move(done));
 }
 
@@ -48,11 +48,11 @@ void Registrations::track(Request request, Write write, Time deadline, Done<type
     writes_.erase(place);
     if constexpr (std::same_as<Request, wire::Txn>) {
       if (reply) apply(reply->succeeded ? finished.then_steps : finished.else_steps);
-    } else if (reply || (std::same_as<Request, wire::Delete> && reply.error().code == wire::Code::kUnknownOutcome)) {
+    } else if (reply || (std::same_as<Request, wire::Delete> && reply.error().code == base::Code::kUnknownOutcome)) {
       apply(finished.then_steps);
     }
     for (const auto* steps : {&finished.then_steps, &finished.else_steps}) {
-      for (const wire::Step& step : *steps) {
+      for (const base::Step& step : *steps) {
         for (const std::string& name : covered_by(step)) pursue(name);
       }
     }
@@ -60,9 +60,9 @@ void Registrations::track(Request request, Write write, Time deadline, Done<type
   });
 }
 
-void Registrations::apply(const std::vector<wire::Step>& steps) {
-  for (const wire::Step& step : steps) {
-    if (step.op == wire::Verb::kPut) {
+void Registrations::apply(const std::vector<base::Step>& steps) {
+  for (const base::Step& step : steps) {
+    if (step.op == base::Verb::kPut) {
       place(step.key, step.value);
       continue;
     }
@@ -76,7 +76,7 @@ void Registrations::apply(const std::vector<wire::Step>& steps) {
   }
 }
 
-std::vector<std::string> Registrations::covered_by(const wire::Step& step) const {
+std::vector<std::string> Registrations::covered_by(const base::Step& step) const {
   std::vector<std::string> names;
   for (auto next = keys_.lower_bound(step.key); next != keys_.end() && next->first.starts_with(step.key); ++next) {
     if (covers(step, next->first)) names.push_back(next->first);
@@ -86,7 +86,7 @@ std::vector<std::string> Registrations::covered_by(const wire::Step& step) const
 }
 
 bool Registrations::being_written(const std::string& name) const {
-  const auto covers_name = [&](const wire::Step& step) { return covers(step, name); };
+  const auto covers_name = [&](const base::Step& step) { return covers(step, name); };
   return std::ranges::any_of(writes_, [&](const Write& write) {
     return std::ranges::any_of(write.then_steps, covers_name) || std::ranges::any_of(write.else_steps, covers_name);
   });
@@ -102,8 +102,8 @@ void Registrations::place(const std::string& name, std::string value) {
   if (!key.claim) stop_pursuit(key);
 }
 
-void Registrations::claim(const std::string& key, std::string value, Time deadline, Done<wire::Position> done) {
-  settle(key, wire::Error{wire::Code::kCancelled, "the key " + wire::quote(key) + " was registered again"});
+void Registrations::claim(const std::string& key, std::string value, Time deadline, Done<base::Position> done) {
+  settle(key, base::Error{base::Code::kCancelled, "the key " + base::quote(key) + " was registered again"});
   Key& claimed = keys_[key];
   stop_pursuit(claimed);
   claimed.claim = Claim{std::move(value), deadline, std::move(done)};
@@ -115,19 +115,19 @@ void Registrations::claim(const std::string& key, std::string value, Time deadli
 }
 
 void Registrations::withdraw(const std::string& key, Time deadline, Done<wire::Empty> done) {
-  settle(key, wire::Error{wire::Code::kCancelled, "the key " + wire::quote(key) + " was deregistered"});
-  apply({{.op = wire::Verb::kDelete, .key = key}});
-  const auto deleted = [done](const wire::Result<wire::DeleteReply>& reply) {
-    reply || reply.error().code == wire::Code::kCondition ? done(wire::Empty{}) : done(reply.error());
+  settle(key, base::Error{base::Code::kCancelled, "the key " + base::quote(key) + " was deregistered"});
+  apply({{.op = base::Verb::kDelete, .key = key}});
+  const auto deleted = [done](const base::Result<wire::DeleteReply>& reply) {
+    reply || reply.error().code == base::Code::kCondition ? done(wire::Empty{}) : done(reply.error());
   };
   context_.calls.send(wire::Get{.key = key, .keys_only = true}, {.deadline = deadline},
-                      [=, this, done = std::move(done)](const wire::Result<wire::GetReply>& reply) {
+                      [=, this, done = std::move(done)](const base::Result<wire::GetReply>& reply) {
                         if (!reply) return done(reply.error());
                         const auto& entry = reply->entry;
-                        if (!entry || entry->session == wire::SessionId{} || entry->session != context_.session) {
+                        if (!entry || entry->session == base::SessionId{} || entry->session != context_.session) {
                           return done(wire::Empty{});
                         }
-                        const wire::Condition unchanged{wire::Test::kRevision, key, {}, entry->revision};
+                        const base::Condition unchanged{base::Test::kRevision, key, {}, entry->revision};
                         write(wire::Delete{.key = key, .conditions = {unchanged}}, deadline, deleted);
                       });
 }
@@ -137,7 +137,7 @@ void Registrations::pursue(const std::string& name) {
   const auto found = keys_.find(name);
   if (found == keys_.end()) return;
   Key& key = found->second;
-  if ((key.placed && !key.claim) || key.put != 0 || key.watch != wire::WatchId{}) return;
+  if ((key.placed && !key.claim) || key.put != 0 || key.watch != base::WatchId{}) return;
   // An old value must not land on top of a write that the client has made since. That write's answer leads back here.
   if (!being_written(name)) attempt(name, key);
 }
@@ -148,7 +148,7 @@ void Registrations::attempt(const std::string& name, Key& key) {
                                 [this, name](const auto& reply) { attempted(name, reply); });
 }
 
-void Registrations::attempted(const std::string& name, const wire::Result<wire::Position>& reply) {
+void Registrations::attempted(const std::string& name, const base::Result<base::Position>& reply) {
   Key& key = keys_.at(name);
   key.put = 0;
   if (reply) {
@@ -156,12 +156,12 @@ void Registrations::attempted(const std::string& name, const wire::Result<wire::
     settle(name, reply);
     return pursue(name);
   }
-  const bool taken = reply.error().code == wire::Code::kOwnership;
+  const bool taken = reply.error().code == base::Code::kOwnership;
   if (key.claim) {
-    wire::Error& obstacle = key.claim->obstacle;
+    base::Error& obstacle = key.claim->obstacle;
     if (taken) {
-      obstacle = {wire::Code::kBusy, reply.error().message};
-    } else if (obstacle.code != wire::Code::kUnknownOutcome) {
+      obstacle = {base::Code::kBusy, reply.error().message};
+    } else if (obstacle.code != base::Code::kUnknownOutcome) {
       obstacle = reply.error();
     }
     if (context_.now() >= key.claim->deadline || !(taken || is_passing(reply.error()))) return settle(name, obstacle);
@@ -171,13 +171,13 @@ void Registrations::attempted(const std::string& name, const wire::Result<wire::
 
 void Registrations::await_vacancy(const std::string& name, Key& key) {
   const auto on_event = [this, name, occupied = false](const wire::Event& event) mutable {
-    using Type = wire::EventType;
+    using Type = base::EventType;
     if (event.type == Type::kEnd) return retry_later(name);
     if (event.type == Type::kReset) occupied = false;
     if (event.type == Type::kSnapshot && event.entry) {
       occupied = event.entry->session != context_.session;
-      if (event.entry->session == wire::SessionId{} && keys_.at(name).claim) {
-        return settle(name, wire::Error{wire::Code::kOwnership, "the key " + wire::quote(name) +
+      if (event.entry->session == base::SessionId{} && keys_.at(name).claim) {
+        return settle(name, base::Error{base::Code::kOwnership, "the key " + base::quote(name) +
                                                                     " is persistent; delete it before registering it"});
       }
     }
@@ -187,8 +187,8 @@ void Registrations::await_vacancy(const std::string& name, Key& key) {
     }
   };
   key.watch = watches_.open({.path = name, .exact = true, .snapshot = true}, kNever, on_event,
-                            [this, name](const wire::Result<wire::Position>& reply) {
-                              if (!reply && reply.error().code != wire::Code::kCancelled) retry_later(name);
+                            [this, name](const base::Result<base::Position>& reply) {
+                              if (!reply && reply.error().code != base::Code::kCancelled) retry_later(name);
                             });
 }
 
@@ -205,14 +205,14 @@ void Registrations::stop_pursuit(Key& key) {
 }
 
 /// Completes the key's claim, if it has one.
-void Registrations::settle(const std::string& name, const wire::Result<wire::Position>& outcome) {
+void Registrations::settle(const std::string& name, const base::Result<base::Position>& outcome) {
   const auto found = keys_.find(name);
   if (found == keys_.end() || !found->second.claim) return;
   Key& key = found->second;
   const Claim claim = *std::exchange(key.claim, std::nullopt);
-  const wire::Result<wire::Position> told =
+  const base::Result<base::Position> told =
       context_.calls.was_sent(key.put)
-          ? wire::Error{wire::Code::kUnknownOutcome, outcome.error().message + " while its put was under way"}
+          ? base::Error{base::Code::kUnknownOutcome, outcome.error().message + " while its put was under way"}
           : outcome;
   context_.timers.cancel(claim.expiry);
   stop_pursuit(key);
@@ -236,8 +236,8 @@ void Registrations::close_all() {
   restore_ = false;
   while (!keys_.empty()) {
     const std::string name = keys_.begin()->first;
-    apply({{.op = wire::Verb::kDelete, .key = name}});
-    settle(name, wire::Error{wire::Code::kCancelled, "the client was closed"});
+    apply({{.op = base::Verb::kDelete, .key = name}});
+    settle(name, base::Error{base::Code::kCancelled, "the client was closed"});
   }
 }
 

@@ -20,12 +20,12 @@ class Registrations {
       : context_(context), watches_(watches), restore_(restore) {}
 
   // Each of these sends a write, and notes what it does to the client's ephemeral keys.
-  void write(wire::Put request, Time deadline, Done<wire::Position> done);
+  void write(wire::Put request, Time deadline, Done<base::Position> done);
   void write(wire::Delete request, Time deadline, Done<wire::DeleteReply> done);
   void write(wire::Txn request, Time deadline, Done<wire::TxnReply> done);
 
   /// Puts an ephemeral key, waiting until `deadline` for another session to give it up.
-  void claim(const std::string& key, std::string value, Time deadline, Done<wire::Position> done);
+  void claim(const std::string& key, std::string value, Time deadline, Done<base::Position> done);
   /// Ends a claim, forgets the key, and deletes it if it is this session's.
   void withdraw(const std::string& key, Time deadline, Done<wire::Empty> done);
 
@@ -39,8 +39,8 @@ class Registrations {
   struct Claim {
     std::string value;
     Time deadline;
-    Done<wire::Position> done;
-    wire::Error obstacle;  ///< What to report at the deadline.
+    Done<base::Position> done;
+    base::Error obstacle;  ///< What to report at the deadline.
     Timers::Id expiry;
   };
 
@@ -49,30 +49,30 @@ class Registrations {
     bool placed = false;               ///< In the present session.
     std::optional<Claim> claim;
     CallId put = 0;
-    wire::WatchId watch{};  ///< On the key, while another has it.
+    base::WatchId watch{};  ///< On the key, while another has it.
     Timers::Id retry;
   };
 
   /// The ephemeral puts and the deletes of one write, by branch.
   struct Write {
-    std::vector<wire::Step> then_steps;
-    std::vector<wire::Step> else_steps;
+    std::vector<base::Step> then_steps;
+    std::vector<base::Step> else_steps;
   };
 
   template <class Request>
   void track(Request request, Write write, Time deadline, Done<typename Request::Reply> done);
-  void apply(const std::vector<wire::Step>& steps);
-  std::vector<std::string> covered_by(const wire::Step& step) const;
+  void apply(const std::vector<base::Step>& steps);
+  std::vector<std::string> covered_by(const base::Step& step) const;
   bool being_written(const std::string& name) const;
 
   void place(const std::string& name, std::string value);
   void pursue(const std::string& name);
   void attempt(const std::string& name, Key& key);
-  void attempted(const std::string& name, const wire::Result<wire::Position>& reply);
+  void attempted(const std::string& name, const base::Result<base::Position>& reply);
   void await_vacancy(const std::string& name, Key& key);
   void retry_later(const std::string& name);
   void stop_pursuit(Key& key);
-  void settle(const std::string& name, const wire::Result<wire::Position>& outcome);
+  void settle(const std::string& name, const base::Result<base::Position>& outcome);
 
   Context& context_;
   Watches& watches_;

@@ -86,8 +86,8 @@ void Session::receive(std::string_view bytes, Time now) {
   const bool buffered = !partial_.empty();
   if (buffered) bytes = partial_.append(bytes);
   while (!garbled_ && !stopped_) {
-    const wire::Parser::Parsed parsed = parser_.parse(bytes);
-    if (parsed.state == wire::Parser::State::kIncomplete) break;
+    const base::Parser::Parsed parsed = parser_.parse(bytes);
+    if (parsed.state == base::Parser::State::kIncomplete) break;
     const auto message = parsed.value != nullptr ? wire::open_envelope(*parsed.value) : std::nullopt;
     if (message) {
       dispatch(*message);
@@ -113,7 +113,7 @@ void Session::dispatch(const wire::Envelope& message) {
     said_goodbye_ = true;
     context_.calls.set_gate(Gate::kShut);
     context_.calls.set_obstacle("the agent at " + settings_.address +
-                                " closed the connection: " + wire::quote(goodbye.reason));
+                                " closed the connection: " + base::quote(goodbye.reason));
   });
 }
 
@@ -135,7 +135,7 @@ void Session::greet() {
   if (!needs_hello_ || !connected_ || greeting_ || said_goodbye_ || garbled_ || locks_.yielding() || stopped_) return;
   // With no session to resume, another agent must still check what the watches go on from.
   const bool new_agent = std::exchange(new_connection_, false);
-  const bool resuming = context_.session != wire::SessionId{} || (new_agent && context_.calls.seen().revision > 0);
+  const bool resuming = context_.session != base::SessionId{} || (new_agent && context_.calls.seen().revision > 0);
   wire::Hello hello{.name = settings_.name, .session_timeout_ms = settings_.session_timeout.count()};
   if (resuming) {
     hello.resume = {
@@ -146,7 +146,7 @@ void Session::greet() {
   greeting_ = true;
   hold_requests();
   context_.calls.send(std::move(hello), {.repeat = Repeat::kNo, .needs = Gate::kSession},
-                      [this, resuming, asked_at = context_.now()](const wire::Result<wire::HelloReply>& reply) {
+                      [this, resuming, asked_at = context_.now()](const base::Result<wire::HelloReply>& reply) {
                         if (!connected_ || stopped_) return;
                         greeting_ = false;
                         reply ? greeted(asked_at, resuming, *reply) : refused(reply.error());
@@ -158,9 +158,9 @@ void Session::greet() {
 }
 
 void Session::greeted(Time asked_at, bool resuming, const wire::HelloReply& reply) {
-  constexpr wire::RegistryId kUnknown{};
+  constexpr base::RegistryId kUnknown{};
   // The session was declared over while this hello was on its way, so a new one is still needed.
-  if (resuming && reply.resumed && context_.session == wire::SessionId{}) return greet();
+  if (resuming && reply.resumed && context_.session == base::SessionId{}) return greet();
   const bool rewound =
       reply.rewound || (registry_ != kUnknown && reply.registry != kUnknown && reply.registry != registry_);
   const bool replaced = resuming && !reply.resumed;
@@ -194,10 +194,10 @@ void Session::greeted(Time asked_at, bool resuming, const wire::HelloReply& repl
   report_contact(reply.in_touch);
 }
 
-void Session::refused(const wire::Error& error) {
+void Session::refused(const base::Error& error) {
   refusal_ = error;
   needs_hello_ = true;
-  if (!is_passing(error) && context_.session != wire::SessionId{}) {
+  if (!is_passing(error) && context_.session != base::SessionId{}) {
     disconnect(error.message);
     forget_session();
   }
@@ -215,7 +215,7 @@ void Session::ping() {
   const Time now = context_.now();
   context_.timers.set(ping_timer_, now + settings_.session_timeout / 4, [this] { report_contact(false); });
   context_.calls.send(wire::Ping{}, {.repeat = Repeat::kNo, .needs = Gate::kSession},
-                      [this, now](const wire::Result<wire::PingReply>& reply) {
+                      [this, now](const base::Result<wire::PingReply>& reply) {
                         if (!connected_ || stopped_) return;
                         pinging_ = false;
                         if (reply) ponged(now, *reply);
@@ -237,7 +237,7 @@ void Session::schedule_ping(Time last_sent) {
 
 void Session::ponged(Time asked_at, const wire::PingReply& reply) {
   if (greeting_ || needs_hello_) return;
-  if (registry_ == wire::RegistryId{}) registry_ = reply.registry;
+  if (registry_ == base::RegistryId{}) registry_ = reply.registry;
   if (!context_.calls.answer_is_current()) return;
   context_.calls.see(reply.at);
   context_.lease.extend(asked_at, reply.lease_ms, context_.now());
@@ -265,15 +265,15 @@ void Session::ended(const wire::Ended& news) {
   needs_hello_ = true;
   hold_requests();
   forget_session();
-  disconnect("the session was ended: " + wire::quote(news.reason));
+  disconnect("the session was ended: " + base::quote(news.reason));
   greet();
 }
 
 void Session::disconnect(const std::string& reason) {
   const bool news = state_ != State::kConnecting && state_ != State::kDisconnected;
   if (needs_hello_ && !greeting_) hold_requests();
-  locks_.lose_all({wire::Code::kSessionEnded, reason}, /*unsent_too=*/news);
-  tasks_.lose_all({wire::Code::kSessionEnded, reason});
+  locks_.lose_all({base::Code::kSessionEnded, reason}, /*unsent_too=*/news);
+  tasks_.lose_all({base::Code::kSessionEnded, reason});
   context_.lease.clear();
   if (news) enter(State::kDisconnected);
 }
@@ -293,10 +293,10 @@ void Session::enter(State state) {
 // ---- Listings ----
 
 Done<wire::Page> Session::paged(Done<wire::Page> done) {
-  return [this, done = std::move(done)](const wire::Result<wire::Page>& reply) {
-    if (!reply || reply->cursor == wire::CursorId{}) return done(reply);
+  return [this, done = std::move(done)](const base::Result<wire::Page>& reply) {
+    if (!reply || reply->cursor == base::CursorId{}) return done(reply);
     wire::Page page = *reply;
-    page.cursor = wire::CursorId{++last_cursor_};
+    page.cursor = base::CursorId{++last_cursor_};
     cursors_[page.cursor] = reply->cursor;
     if (cursors_.size() > kMaxCursors) cursors_.erase(cursors_.begin());
     done(std::move(page));
@@ -310,7 +310,7 @@ void Session::list(wire::List request, Time deadline, Done<wire::Page> done) {
 void Session::list(wire::More request, Time deadline, Done<wire::Page> done) {
   const auto cursor = cursors_.extract(request.cursor);
   if (cursor.empty())
-    return done(wire::Error{wire::Code::kHistoryGone, "the listing is no longer open; start it again"});
+    return done(base::Error{base::Code::kHistoryGone, "the listing is no longer open; start it again"});
   request.cursor = cursor.mapped();
   context_.calls.send(request, {.deadline = deadline, .repeat = Repeat::kNo, .needs = Gate::kLocal},
                       paged(std::move(done)));

@@ -23,7 +23,7 @@ enum class State { kConnecting, kConnected, kSuspended, kReconnected, kDisconnec
 struct Settings {
   std::string name;
   std::string address;  ///< Where the agent is, for messages.
-  milliseconds session_timeout = wire::kDefaultSessionTimeout;
+  milliseconds session_timeout = base::kDefaultSessionTimeout;
   bool restore = true;
   std::function<void(State)> on_state = [](State /*state*/) {};
 };
@@ -88,13 +88,13 @@ class Session {
 
   Time now() const { return context_.now(); }
   State state() const { return state_; }
-  wire::SessionId id() const { return context_.session; }
+  base::SessionId id() const { return context_.session; }
   const Lease& lease() const { return context_.lease; }
   std::size_t open_requests() const { return context_.calls.size(); }
   /// Why requests cannot be sent at present.
   const std::string& obstacle() const { return context_.calls.obstacle(); }
   /// The agent's refusal of the last `hello`.
-  const std::optional<wire::Error>& refusal() const { return refusal_; }
+  const std::optional<base::Error>& refusal() const { return refusal_; }
 
  private:
   template <class Request>
@@ -108,7 +108,7 @@ class Session {
 
   void greet();
   void greeted(Time asked_at, bool resuming, const wire::HelloReply& reply);
-  void refused(const wire::Error& error);
+  void refused(const base::Error& error);
   void ping();
   void schedule_ping(Time last_sent);
   void ponged(Time asked_at, const wire::PingReply& reply);
@@ -134,8 +134,8 @@ class Session {
 
   State state_ = State::kConnecting;
   std::string secret_;
-  wire::RegistryId registry_{};
-  std::optional<wire::Error> refusal_;
+  base::RegistryId registry_{};
+  std::optional<base::Error> refusal_;
   bool ending_ = false;
   bool stopped_ = false;
 
@@ -156,8 +156,8 @@ class Session {
   Timers::Id ping_timer_;
   Timers::Id hello_timer_;
   std::string partial_;
-  wire::Parser parser_{wire::kMaxReplyBytes, wire::kMaxReplyValues};
-  std::map<wire::CursorId, wire::CursorId> cursors_;
+  base::Parser parser_{base::kMaxReplyBytes, base::kMaxReplyValues};
+  std::map<base::CursorId, base::CursorId> cursors_;
   std::int64_t last_cursor_ = 0;
 };
 

@@ -3,9 +3,9 @@
 namespace muster::client {
 namespace {
 
-wire::Error job_cancelled() { return {wire::Code::kCancelled, "the task was revoked"}; }
+base::Error job_cancelled() { return {base::Code::kCancelled, "the task was revoked"}; }
 
-bool worth_repeating(const wire::Error& error) { return is_passing(error) && error.code != wire::Code::kInternal; }
+bool worth_repeating(const base::Error& error) { return is_passing(error) && error.code != base::Code::kInternal; }
 
 }  // namespace
 
@@ -17,7 +17,7 @@ TaskId Tasks::open(wire::Claim request, std::function<void()> on_revoked) {
 
 void Tasks::close(TaskId id) {
   auto node = tasks_.extract(id);
-  if (!node.empty()) end(node.mapped(), {wire::Code::kCancelled, "the task handle was closed"});
+  if (!node.empty()) end(node.mapped(), {base::Code::kCancelled, "the task handle was closed"});
 }
 
 void Tasks::close_all() {
@@ -29,7 +29,7 @@ void Tasks::close_all() {
 void Tasks::claim(TaskId id, Time wait_until, Time deadline, Done<wire::ClaimReply> done) {
   Task& task = tasks_.at(id);
   if (task.state != State::kIdle) {
-    return done(wire::Error{wire::Code::kInvalid,
+    return done(base::Error{base::Code::kInvalid,
                             "this handle already has or awaits a task; finish, fail or release it, or open another"});
   }
   task.state = State::kWaiting;
@@ -43,12 +43,12 @@ void Tasks::ask(TaskId id) {
   Task& task = tasks_.at(id);
   unclaim(task);
   context_.timers.cancel(task.now.timer);
-  task.request.handle = wire::LockHandle{++last_number_};
+  task.request.handle = base::LockHandle{++last_number_};
   task.now.call =
       context_.calls.send(task.request, task.now.claim_policy, [this, id](const auto& reply) { answered(id, reply); });
 }
 
-void Tasks::answered(TaskId id, const wire::Result<wire::ClaimReply>& reply) {
+void Tasks::answered(TaskId id, const base::Result<wire::ClaimReply>& reply) {
   Task& task = tasks_.at(id);
   task.now.call = 0;
   if (reply) {
@@ -63,27 +63,27 @@ void Tasks::answered(TaskId id, const wire::Result<wire::ClaimReply>& reply) {
   if (worth_repeating(reply.error()) && again_at < task.now.claim_policy.deadline) {
     return context_.timers.set(task.now.timer, again_at, [this, id] { ask(id); });
   }
-  wire::Error error = reply.error();
-  if (error.code == wire::Code::kUnknownOutcome) error.code = wire::Code::kUnavailable;
+  base::Error error = reply.error();
+  if (error.code == base::Code::kUnknownOutcome) error.code = base::Code::kUnavailable;
   end(task, error);
 }
 
 void Tasks::release(TaskId id) {
   Task& task = tasks_.at(id);
-  if (task.state != State::kIdle) end(task, {wire::Code::kCancelled, "the task handle was released"});
+  if (task.state != State::kIdle) end(task, {base::Code::kCancelled, "the task handle was released"});
 }
 
 // ---- Working ----
 
 /// Takes `done` as the handle's one open request, or completes it with the reason why not.
-bool Tasks::admit(Task& task, Done<wire::Position>& done, bool despite_problem) {
+bool Tasks::admit(Task& task, Done<base::Position>& done, bool despite_problem) {
   const bool running = task.state == State::kRunning;
   if (task.now.problem && !(running && despite_problem)) {
-    done(wire::Error(*task.now.problem));
+    done(base::Error(*task.now.problem));
   } else if (!running) {
-    done(wire::Error{wire::Code::kInvalid, "this handle has no task; claim one first"});
+    done(base::Error{base::Code::kInvalid, "this handle has no task; claim one first"});
   } else if (task.now.done) {
-    done(wire::Error{wire::Code::kInvalid, "a request on this task is still open; wait for it to complete"});
+    done(base::Error{base::Code::kInvalid, "a request on this task is still open; wait for it to complete"});
   } else {
     task.now.done = std::move(done);
     return true;
@@ -91,16 +91,16 @@ bool Tasks::admit(Task& task, Done<wire::Position>& done, bool despite_problem) 
   return false;
 }
 
-void Tasks::stage(TaskId id, wire::Stage batch, Done<wire::Position> done) {
+void Tasks::stage(TaskId id, wire::Stage batch, Done<base::Position> done) {
   Task& task = tasks_.at(id);
   if (!admit(task, done, /*despite_problem=*/false)) return;
   Progress& now = task.now;
   const auto make_room = [&now](std::size_t bytes) {
     const std::size_t count = now.filling.rows.size() + now.filling.tasks.size();
-    if (count == wire::kMaxPartRows || now.filling_bytes + bytes > wire::kMaxPartBytes) seal(now);
+    if (count == base::kMaxPartRows || now.filling_bytes + bytes > base::kMaxPartBytes) seal(now);
     now.filling_bytes += bytes;
   };
-  for (wire::Row& row : batch.rows) {
+  for (base::Row& row : batch.rows) {
     make_room(row.key.size() + row.value.size());
     now.filling.rows.push_back(std::move(row));
   }
@@ -119,7 +119,7 @@ void Tasks::seal(Progress& now) {
   now.filling_bytes = 0;
 }
 
-void Tasks::finish(TaskId id, wire::FinishTask report, Done<wire::Position> done) {
+void Tasks::finish(TaskId id, wire::FinishTask report, Done<base::Position> done) {
   Task& task = tasks_.at(id);
   if (!admit(task, done, /*despite_problem=*/false)) return;
   seal(task.now);
@@ -129,7 +129,7 @@ void Tasks::finish(TaskId id, wire::FinishTask report, Done<wire::Position> done
   pump(id);
 }
 
-void Tasks::fail(TaskId id, wire::FailTask report, Done<wire::Position> done) {
+void Tasks::fail(TaskId id, wire::FailTask report, Done<base::Position> done) {
   Task& task = tasks_.at(id);
   if (!admit(task, done, /*despite_problem=*/true)) return;
   drop_parts(task.now);
@@ -148,16 +148,16 @@ void Tasks::pump(TaskId id) {
         part.request, {}, [this, id, number = part.request.part](const auto& reply) { stored(id, number, reply); });
   }
   if (std::holds_alternative<std::monostate>(now.report)) {
-    if (now.done && now.parts.size() <= kWindow) std::exchange(now.done, {})(wire::Position{});
+    if (now.done && now.parts.size() <= kWindow) std::exchange(now.done, {})(base::Position{});
   } else if (now.parts.empty() && now.call == 0) {
-    const auto then = [this, id](const wire::Result<wire::Position>& reply) { reported(id, reply); };
+    const auto then = [this, id](const base::Result<base::Position>& reply) { reported(id, reply); };
     const auto* finished = std::get_if<wire::FinishTask>(&now.report);
     now.call = finished != nullptr ? context_.calls.send(*finished, {}, then)
                                    : context_.calls.send(std::get<wire::FailTask>(now.report), {}, then);
   }
 }
 
-void Tasks::stored(TaskId id, std::int64_t part, const wire::Result<wire::Position>& reply) {
+void Tasks::stored(TaskId id, std::int64_t part, const base::Result<base::Position>& reply) {
   std::deque<Part>& parts = tasks_.at(id).now.parts;
   const auto found = std::ranges::find(parts, part, [](const Part& sent) { return sent.request.part; });
   found->call = 0;
@@ -166,17 +166,17 @@ void Tasks::stored(TaskId id, std::int64_t part, const wire::Result<wire::Positi
   pump(id);
 }
 
-void Tasks::reported(TaskId id, const wire::Result<wire::Position>& reply) {
+void Tasks::reported(TaskId id, const base::Result<base::Position>& reply) {
   Task& task = tasks_.at(id);
   task.now.call = 0;
   if (!reply) return refused(id, reply.error());
   task.request.handle = {};
-  reset(task, {wire::Code::kInvalid, "the task is over; claim another first"}).done(reply);
+  reset(task, {base::Code::kInvalid, "the task is over; claim another first"}).done(reply);
 }
 
-void Tasks::refused(TaskId id, const wire::Error& error) {
+void Tasks::refused(TaskId id, const base::Error& error) {
   Progress& now = tasks_.at(id).now;
-  if (error.code == wire::Code::kCancelled || error.code == wire::Code::kSessionEnded) return revoke(id, error);
+  if (error.code == base::Code::kCancelled || error.code == base::Code::kSessionEnded) return revoke(id, error);
   if (worth_repeating(error)) {
     return context_.timers.set(now.timer, context_.now() + kRetryDelay, [this, id] { pump(id); });
   }
@@ -196,14 +196,14 @@ void Tasks::drop_parts(Progress& now) {
 
 /// Has the agent forget the handle, if it may know of it.
 void Tasks::unclaim(Task& task) {
-  const wire::LockHandle handle = std::exchange(task.request.handle, {});
+  const base::LockHandle handle = std::exchange(task.request.handle, {});
   const bool unsent = task.state == State::kWaiting && task.now.call != 0 && !context_.calls.was_sent(task.now.call);
   context_.calls.drop(std::exchange(task.now.call, 0));
-  if (handle != wire::LockHandle{} && !unsent) context_.calls.send(wire::Unclaim{handle}, {}, kIgnore);
+  if (handle != base::LockHandle{} && !unsent) context_.calls.send(wire::Unclaim{handle}, {}, kIgnore);
 }
 
 /// Makes the handle idle, with `why` as its answer until it claims again. Gives what was open.
-Tasks::Progress Tasks::reset(Task& task, const wire::Error& why) {
+Tasks::Progress Tasks::reset(Task& task, const base::Error& why) {
   unclaim(task);
   drop_parts(task.now);
   context_.timers.cancel(task.now.timer);
@@ -211,7 +211,7 @@ Tasks::Progress Tasks::reset(Task& task, const wire::Error& why) {
   return std::exchange(task.now, {.problem = why});
 }
 
-void Tasks::end(Task& task, const wire::Error& why) {
+void Tasks::end(Task& task, const base::Error& why) {
   const Progress last = reset(task, why);
   if (last.claimed) {
     task.now.problem.reset();
@@ -220,7 +220,7 @@ void Tasks::end(Task& task, const wire::Error& why) {
   if (last.done) last.done(why);
 }
 
-void Tasks::revoke(TaskId id, const wire::Error& why) {
+void Tasks::revoke(TaskId id, const base::Error& why) {
   const auto found = tasks_.find(id);
   if (found == tasks_.end() || found->second.state != State::kRunning) return;
   const std::function<void()> on_revoked = found->second.on_revoked;
@@ -232,20 +232,20 @@ void Tasks::revoke(TaskId id, const wire::Error& why) {
 
 // ---- For the session ----
 
-std::vector<wire::LockHandle> Tasks::with_handles(std::vector<wire::LockHandle> handles) const {
+std::vector<base::LockHandle> Tasks::with_handles(std::vector<base::LockHandle> handles) const {
   for (const TaskId id : ids(State::kRunning)) handles.push_back(tasks_.at(id).request.handle);
   return handles;
 }
 
-std::vector<wire::LockHandle> Tasks::greeted(std::vector<wire::LockHandle> places) {
+std::vector<base::LockHandle> Tasks::greeted(std::vector<base::LockHandle> places) {
   for (const TaskId id : ids(State::kRunning)) {
     const auto found = tasks_.find(id);
     if (found == tasks_.end() || std::erase(places, found->second.request.handle) != 0) continue;
     // If its report is what ended the claim, the answer to that says so.
     if (found->second.now.call == 0) revoke(id, job_cancelled());
   }
-  const auto is_claim = [](wire::LockHandle handle) { return handle > wire::LockHandle{kFirstHandle}; };
-  for (const wire::LockHandle stray : places) {
+  const auto is_claim = [](base::LockHandle handle) { return handle > base::LockHandle{kFirstHandle}; };
+  for (const base::LockHandle stray : places) {
     if (is_claim(stray)) context_.calls.send(wire::Unclaim{stray}, {}, kIgnore);
   }
   std::erase_if(places, is_claim);
@@ -255,13 +255,13 @@ std::vector<wire::LockHandle> Tasks::greeted(std::vector<wire::LockHandle> place
   return places;
 }
 
-void Tasks::revoked(wire::LockHandle handle) {
+void Tasks::revoked(base::LockHandle handle) {
   const auto found = std::ranges::find(tasks_, handle, [](const auto& pair) { return pair.second.request.handle; });
   // A report that is on its way may itself have ended the job, and gets its own answer.
   if (found != tasks_.end() && found->second.now.call == 0) revoke(found->first, job_cancelled());
 }
 
-void Tasks::lose_all(const wire::Error& error) {
+void Tasks::lose_all(const base::Error& error) {
   for (const TaskId id : ids(State::kWaiting)) {
     if (context_.calls.was_sent(tasks_.at(id).now.call)) ask(id);
   }

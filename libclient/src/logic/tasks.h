@@ -34,20 +34,20 @@ class Tasks {
   bool running(TaskId id) const { return tasks_.at(id).state == State::kRunning; }
 
   /// `batch` has any number of rows or tasks, each within the limits.
-  void stage(TaskId id, wire::Stage batch, Done<wire::Position> done);
+  void stage(TaskId id, wire::Stage batch, Done<base::Position> done);
   // The attempt and the number of parts are filled in here.
-  void finish(TaskId id, wire::FinishTask report, Done<wire::Position> done);
-  void fail(TaskId id, wire::FailTask report, Done<wire::Position> done);
+  void finish(TaskId id, wire::FinishTask report, Done<base::Position> done);
+  void fail(TaskId id, wire::FailTask report, Done<base::Position> done);
 
   // For the session:
 
   /// Adds the claims that must be kept in a resume.
-  std::vector<wire::LockHandle> with_handles(std::vector<wire::LockHandle> handles) const;
+  std::vector<base::LockHandle> with_handles(std::vector<base::LockHandle> handles) const;
   /// Takes the places that the agent lists after a hello, and gives those that are not claims.
-  std::vector<wire::LockHandle> greeted(std::vector<wire::LockHandle> places);
-  void revoked(wire::LockHandle handle);
+  std::vector<base::LockHandle> greeted(std::vector<base::LockHandle> places);
+  void revoked(base::LockHandle handle);
   /// The lease or the session is over. Running tasks end with `error`, and waiting claims start again.
-  void lose_all(const wire::Error& error);
+  void lose_all(const base::Error& error);
   void close_all();
 
  private:
@@ -60,15 +60,15 @@ class Tasks {
 
   /// What a handle knows of its present wait or attempt.
   struct Progress {
-    wire::Attempt of;
+    base::Attempt of;
     wire::Stage filling;
     std::size_t filling_bytes = 0;
     std::deque<Part> parts;  ///< Full, and not yet stored.
     std::int64_t part_count = 0;
     std::variant<std::monostate, wire::FinishTask, wire::FailTask> report;
-    std::optional<wire::Error> problem;  ///< Why it cannot be finished.
+    std::optional<base::Error> problem;  ///< Why it cannot be finished.
     Done<wire::ClaimReply> claimed;
-    Done<wire::Position> done;
+    Done<base::Position> done;
     CallId call = 0;  ///< The claim or the report.
     Policy claim_policy;
     Timers::Id timer;
@@ -82,18 +82,18 @@ class Tasks {
   };
 
   void ask(TaskId id);
-  void answered(TaskId id, const wire::Result<wire::ClaimReply>& reply);
-  bool admit(Task& task, Done<wire::Position>& done, bool despite_problem);
+  void answered(TaskId id, const base::Result<wire::ClaimReply>& reply);
+  bool admit(Task& task, Done<base::Position>& done, bool despite_problem);
   static void seal(Progress& now);
   void pump(TaskId id);
-  void stored(TaskId id, std::int64_t part, const wire::Result<wire::Position>& reply);
-  void reported(TaskId id, const wire::Result<wire::Position>& reply);
-  void refused(TaskId id, const wire::Error& error);
+  void stored(TaskId id, std::int64_t part, const base::Result<base::Position>& reply);
+  void reported(TaskId id, const base::Result<base::Position>& reply);
+  void refused(TaskId id, const base::Error& error);
   void drop_parts(Progress& now);
   void unclaim(Task& task);
-  Progress reset(Task& task, const wire::Error& why);
-  void end(Task& task, const wire::Error& why);
-  void revoke(TaskId id, const wire::Error& why);
+  Progress reset(Task& task, const base::Error& why);
+  void end(Task& task, const base::Error& why);
+  void revoke(TaskId id, const base::Error& why);
   std::vector<TaskId> ids(State state) const;
 
   /// Claims and locks share one space of handles, and locks count from 1.

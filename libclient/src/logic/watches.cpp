@@ -2,10 +2,10 @@
 
 namespace muster::client {
 
-using wire::EventType;
-using wire::WatchId;
+using base::EventType;
+using base::WatchId;
 
-WatchId Watches::open(wire::Watch request, Time deadline, OnEvent on_event, Done<wire::Position> done) {
+WatchId Watches::open(wire::Watch request, Time deadline, OnEvent on_event, Done<base::Position> done) {
   Watch watch{.request = std::move(request), .on_event = std::move(on_event), .opened = std::move(done)};
   watch.cursor = watch.request.from.value_or(1) - 1;
   watch.in_snapshot = watch.request.snapshot;
@@ -13,7 +13,7 @@ WatchId Watches::open(wire::Watch request, Time deadline, OnEvent on_event, Done
 }
 
 WatchId Watches::follow(std::string key, Time deadline, OnLeader on_leader, OnEvent on_event,
-                        Done<wire::Position> done) {
+                        Done<base::Position> done) {
   return add({.request = {.path = std::move(key)},
               .on_event = std::move(on_event),
               .on_leader = std::move(on_leader),
@@ -50,7 +50,7 @@ void Watches::start(WatchId id, Watch& watch, const Policy& policy) {
   routes_[watch.route] = id;
   if (watch.on_leader) {
     watch.call = context_.calls.send(wire::Leader{.key = watch.request.path, .follow = watch.route}, policy,
-                                     [this, id](const wire::Result<wire::LeaderReply>& reply) {
+                                     [this, id](const base::Result<wire::LeaderReply>& reply) {
                                        if (!reply) return started(id, reply.error());
                                        started(id, reply->at);
                                        if (const Shared follower = find(id)) tell_leader(*follower, *reply);
@@ -67,7 +67,7 @@ void Watches::restart(WatchId id) {
   if (watch && greeted_ && !watch->paused && watch->route == WatchId{}) start(id, *watch, {.repeat = Repeat::kNo});
 }
 
-void Watches::started(WatchId id, const wire::Result<wire::Position>& reply) {
+void Watches::started(WatchId id, const base::Result<base::Position>& reply) {
   const Shared watch = find(id);
   watch->call = 0;
   if (!reply && !context_.calls.answered_call_was_sent()) routes_.erase(std::exchange(watch->route, {}));
@@ -101,7 +101,7 @@ void Watches::close(WatchId id) {
   if (!watch) return;
   watches_.erase(id);
   stop(*watch);
-  if (watch->opened) std::exchange(watch->opened, {})(wire::Error{wire::Code::kCancelled, "the watch was closed"});
+  if (watch->opened) std::exchange(watch->opened, {})(base::Error{base::Code::kCancelled, "the watch was closed"});
 }
 
 void Watches::close_all() {
@@ -162,11 +162,11 @@ void Watches::receive(const wire::LeaderChanged& change) {
 }
 
 void Watches::tell_leader(Watch& watch, const wire::LeaderReply& now) {
-  const wire::Revision token = now.leader ? now.leader->entry.revision : 0;
+  const base::Revision token = now.leader ? now.leader->entry.revision : 0;
   if (watch.on_leader && std::exchange(watch.leader_token, token) != token) watch.on_leader(now);
 }
 
-void Watches::progress(wire::Revision revision) {
+void Watches::progress(base::Revision revision) {
   for (const auto& [route, id] : routes_) {
     Watch& watch = *watches_.at(id);
     if (watch.call == 0 && !watch.in_snapshot && !watch.request.history)
@@ -196,7 +196,7 @@ void Watches::rewound(bool restart) {
     watch->in_snapshot = true;
     if (restart) stop(*watch);
   }
-  const wire::Error gone{wire::Code::kHistoryGone, "the database lost writes while the history was being read"};
+  const base::Error gone{base::Code::kHistoryGone, "the database lost writes while the history was being read"};
   for (const WatchId id : histories) {
     if (find(id)) end(id, {.type = EventType::kEnd, .error = gone});
   }

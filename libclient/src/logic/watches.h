@@ -22,21 +22,21 @@ class Watches {
   explicit Watches(Context& context) : context_(context) {}
 
   /// `request` has passed check(). If `done` gets an error, the watch is closed.
-  wire::WatchId open(wire::Watch request, Time deadline, OnEvent on_event, Done<wire::Position> done);
+  base::WatchId open(wire::Watch request, Time deadline, OnEvent on_event, Done<base::Position> done);
   /// `on_event` gets only an `end`, if the agent refuses to go on.
-  wire::WatchId follow(std::string key, Time deadline, OnLeader on_leader, OnEvent on_event, Done<wire::Position> done);
-  void close(wire::WatchId id);
+  base::WatchId follow(std::string key, Time deadline, OnLeader on_leader, OnEvent on_event, Done<base::Position> done);
+  void close(base::WatchId id);
 
   /// Stops the events of a watcher that is behind. A pause in the middle of a snapshot costs a `reset`.
-  void pause(wire::WatchId id);
-  void unpause(wire::WatchId id);
+  void pause(base::WatchId id);
+  void unpause(base::WatchId id);
 
   // For the session:
 
   void receive(const wire::Event& event);
   void receive(const wire::LeaderChanged& change);
   /// Every live watch has had all its events up to `revision`.
-  void progress(wire::Revision revision);
+  void progress(base::Revision revision);
   void connection_ended();
   /// Starts again the watches that the agent does not have.
   void greeted();
@@ -49,12 +49,12 @@ class Watches {
     wire::Watch request;
     OnEvent on_event;
     OnLeader on_leader;
-    Done<wire::Position> opened;  ///< Set until the first answer.
-    wire::WatchId route{};        ///< Its id at the agent: a new one for each start, so that late events find nobody.
+    Done<base::Position> opened;  ///< Set until the first answer.
+    base::WatchId route{};        ///< Its id at the agent: a new one for each start, so that late events find nobody.
     CallId call = 0;              ///< The start that awaits its answer.
-    wire::Revision cursor = 0;    ///< The watcher has all up to here.
-    wire::Revision until = 0;     ///< Where a history ends.
-    std::optional<wire::Revision> leader_token;
+    base::Revision cursor = 0;    ///< The watcher has all up to here.
+    base::Revision until = 0;     ///< Where a history ends.
+    std::optional<base::Revision> leader_token;
     bool in_snapshot = false;
     bool paused = false;
     Timers::Id retry;
@@ -62,19 +62,19 @@ class Watches {
   /// Shared, so that a watch outlives a callback that closes it.
   using Shared = std::shared_ptr<Watch>;
 
-  wire::WatchId add(Watch watch, Time deadline);
-  void start(wire::WatchId id, Watch& watch, const Policy& policy);
-  void restart(wire::WatchId id);
-  void started(wire::WatchId id, const wire::Result<wire::Position>& reply);
+  base::WatchId add(Watch watch, Time deadline);
+  void start(base::WatchId id, Watch& watch, const Policy& policy);
+  void restart(base::WatchId id);
+  void started(base::WatchId id, const base::Result<base::Position>& reply);
   void stop(Watch& watch);
-  void end(wire::WatchId id, const wire::Event& last);
+  void end(base::WatchId id, const wire::Event& last);
   static wire::Watch continuation(const Watch& watch);
   static void tell_leader(Watch& watch, const wire::LeaderReply& now);
-  Shared find(wire::WatchId id) const;
+  Shared find(base::WatchId id) const;
 
   Context& context_;
-  std::map<wire::WatchId, Shared> watches_;
-  std::map<wire::WatchId, wire::WatchId> routes_;
+  std::map<base::WatchId, Shared> watches_;
+  std::map<base::WatchId, base::WatchId> routes_;
   std::int64_t last_number_ = 0;
   bool greeted_ = false;
 };

@@ -20,7 +20,7 @@ class ProtocolClient final : public Client {
     driver.on_readable(socket_.get(), [this] { receive(); });
     // The session outlasts any workload, so it needs no pings.
     static const Done kIgnore = [](std::string_view) {};
-    request(wire::Hello{.name = "bench", .session_timeout_ms = wire::kMaxSessionTimeout.count()}, kIgnore);
+    request(wire::Hello{.name = "bench", .session_timeout_ms = base::kMaxSessionTimeout.count()}, kIgnore);
   }
 
   void send(Op op, const std::string& key, std::string_view value, const Done& done) override {
@@ -51,13 +51,13 @@ class ProtocolClient final : public Client {
   }
 
   void receive() {
-    std::array<char, 64 * wire::kKiB> buffer;
+    std::array<char, 64 * base::kKiB> buffer;
     const ssize_t size = read(socket_.get(), buffer.data(), buffer.size());
     if (size <= 0) return driver_.fail("the agent closed the connection");
     std::string_view rest = input_.append(buffer.data(), size);
     while (!rest.empty()) {
-      const wire::Parser::Parsed parsed = parser_.parse(rest);
-      if (parsed.state == wire::Parser::State::kIncomplete) break;
+      const base::Parser::Parsed parsed = parser_.parse(rest);
+      if (parsed.state == base::Parser::State::kIncomplete) break;
       const auto frame = parsed.value != nullptr ? wire::open_envelope(*parsed.value) : std::nullopt;
       if (!frame) return driver_.fail("the agent sent a malformed frame");
       if (frame->kind == wire::Envelope::Kind::kReply) answer(*frame);
@@ -68,9 +68,9 @@ class ProtocolClient final : public Client {
 
   void answer(const wire::Envelope& frame) {
     if (frame.error != nullptr) {
-      wire::Error error;
-      wire::Mismatch mismatch;
-      wire::decode(*frame.error, error, mismatch);
+      base::Error error;
+      base::Mismatch mismatch;
+      base::decode(*frame.error, error, mismatch);
       return driver_.fail(error.message);
     }
     // Any other reply reads as that of a get which found nothing.
@@ -84,7 +84,7 @@ class ProtocolClient final : public Client {
   Descriptor socket_;
   wire::RequestId last_id_ = 0;
   std::unordered_map<wire::RequestId, const Done*> waiting_;
-  wire::Parser parser_{wire::kMaxReplyBytes, wire::kMaxReplyValues};
+  base::Parser parser_{base::kMaxReplyBytes, base::kMaxReplyValues};
   std::string input_;
   std::string output_;
 };

@@ -43,7 +43,7 @@ bool has_known_extension(std::string_view path) { return !extension_kind(path).e
 const Format& guess_format(Source& source) {
   const std::string kind = extension_kind(source.name());
   if (const Format* format = find_format(kind)) return *format;
-  std::string start(source.peek().substr(0, wire::kKiB));
+  std::string start(source.peek().substr(0, base::kKiB));
   std::erase_if(start, [](unsigned char byte) { return std::isspace(byte) != 0; });
   if (start.starts_with('[')) return *find_format("consul");
   if (!start.starts_with('{') && kind == "json") source.refuse("is not JSON: it starts with neither '[' nor '{'");

@@ -17,7 +17,7 @@ Source::Source(std::string name, Descriptor file, std::function<void(std::string
 }
 
 void Source::fill() {
-  constexpr std::size_t kBlockBytes = 64 * wire::kKiB;
+  constexpr std::size_t kBlockBytes = 64 * base::kKiB;
   at_ = 0;
   text_.resize(ended_ ? 0 : kBlockBytes);
   std::size_t size = 0;

@@ -6,13 +6,13 @@
 #include <string>
 #include <string_view>
 
-#include "libclient/wire/descriptor.h"
-#include "libclient/wire/limits.h"
+#include "libclient/base/descriptor.h"
+#include "libclient/base/limits.h"
 
 namespace muster::cli {
 
 /// The most text that one row may take: the largest value, with each byte escaped, fits.
-inline constexpr std::size_t kMaxRowTextBytes = 8 * wire::kMiB;
+inline constexpr std::size_t kMaxRowTextBytes = 8 * base::kMiB;
 
 /// Holds one block at a time. It drops a byte-order mark, and converts UTF-16 that has one. Throws Failure.
 class Source {

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <vector>
 
+#include "libclient/base/path.h"
 #include "libclient/cli/jobs/input/formats.h"
-#include "libclient/wire/path.h"
 
 namespace muster::cli {
 namespace {
@@ -55,7 +55,7 @@ class CsvParser {
     csv_init(&parser_, kStrict);
     csv_set_delim(&parser_, separator_);
     csv_set_space_func(&parser_, [](unsigned char /*byte*/) { return 0; });
-    csv_set_blk_size(&parser_, 64 * wire::kKiB);
+    csv_set_blk_size(&parser_, 64 * base::kKiB);
   }
 
   void parse(std::string_view piece) {
@@ -169,14 +169,14 @@ void read_table(Source& source, const RowSink& sink) {
         !std::all_of(cells.begin() + std::ssize(header.names), cells.end(), is_blank)) {
       return sink.bad(line, "it has more cells than the header; put quotes around a value that holds the separator");
     }
-    if (!wire::is_utf8(cells[value])) return sink.bad(line, "its value is not UTF-8; save the file as UTF-8");
+    if (!base::is_utf8(cells[value])) return sink.bad(line, "its value is not UTF-8; save the file as UTF-8");
     if (header.spaced && cells[value].starts_with(' ')) {
       return sink.bad(line,
                       "a space follows the separator, here and in the header; remove both, or if it is part of the "
                       "value, the header's");
     }
     if (without_padding(cells[key]) != cells[key]) {
-      return sink.bad(line, "the key " + wire::quote(cells[key]) + " starts or ends with a space; remove it");
+      return sink.bad(line, "the key " + base::quote(cells[key]) + " starts or ends with a space; remove it");
     }
     sink.row({line, cells[key], cells[value]});
   });

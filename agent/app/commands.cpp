@@ -1,0 +1,88 @@
+#include "agent/app/commands.h"
+
+#include <fmt/core.h>
+#include <spdlog/spdlog.h>
+#include <sysexits.h>
+
+#include <cstring>
+
+#include "agent/app/engine.h"
+
+namespace muster::agent {
+namespace {
+
+/// Runs an agent with no socket until `begin`'s work calls `done`, or the database fails once.
+int run_errand(const Options& options, const std::function<void(Engine&, std::function<void()> done)>& begin) {
+  Loop loop;
+  auto engine = Engine::open(loop.get(), options);
+  if (!engine) return report(engine.error());
+  std::optional<int> status;
+  const auto finish = [&](int result) {
+    status = status.value_or(result);
+    uv_stop(&loop.get());
+  };
+  (*engine)->observe_calls([&](const core::Call&, const core::Answer& answer, core::Duration) {
+    const auto* failure = std::get_if<core::Failure>(&answer);
+    if (failure == nullptr) return;
+    finish(report(
+        {base::Code::kUnavailable, fmt::format("{}: {}", (*engine)->core().status().database, failure->message)}));
+  });
+  begin(**engine, [&] { finish(EX_OK); });
+  loop.run();
+  return status.value_or(EX_SOFTWARE);
+}
+
+}  // namespace
+
+int report(const base::Error& error) {
+  spdlog::error("{}", error.message);
+  return error.code == base::Code::kUnavailable ? EX_UNAVAILABLE : EX_USAGE;
+}
+
+int print(const std::string& text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0) return EX_OK;
+  return report({base::Code::kUnavailable, fmt::format("cannot write the output: {}", std::strerror(errno))});
+}
+
+int migrate(Options options) {
+  options.store.migrate = true;
+  return run_errand(options, [](Engine& engine, std::function<void()> done) {
+    engine.before_wait([&engine, done = std::move(done)] {
+      const wire::StatusReply status = engine.core().status();
+      if (status.registry != base::RegistryId{}) done();
+      return status.registry != base::RegistryId{};
+    });
+  });
+}
+
+int declare_restored(const Options& options) {
+  return run_errand(options, [](Engine& engine, std::function<void()> done) {
+    engine.core().declare_restored([&engine, done = std::move(done)] {
+      const wire::StatusReply status = engine.core().status();
+      fmt::print("The namespace '{}' goes on from revision {}. Every earlier session and watch is void.\n",
+                 status.space, status.revision);
+      done();
+    });
+  });
+}
+
+int check_config(const Options& options) {
+  Loop loop;
+  const auto engine = Engine::open(loop.get(), options);
+  if (!engine) return report(engine.error());
+  std::string text = fmt::format("database: {}\nnamespace: {}\nsocket: {}\n", (*engine)->core().status().database,
+                                 options.core.space, options.socket.path);
+  if (options.rules.empty()) text += "access: everything, for whoever can open the socket\n";
+  for (const core::Rule& rule : options.rules) {
+    text += fmt::format("access: {} {} may {} {}\n", rule.uid ? "uid" : "gid", rule.uid ? *rule.uid : *rule.gid,
+                        rule.right == core::Right::kAdmin ? "administer" : base::name_of(rule.right), rule.path);
+  }
+  return print(text);
+}
+
+int print_schema(const std::string& dialect) {
+  const base::Result<std::string> text = store::schema_text(dialect);
+  return text ? print(*text) : report(text.error());
+}
+
+}  // namespace muster::agent

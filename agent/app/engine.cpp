@@ -1,0 +1,119 @@
+#include "agent/app/engine.h"
+
+#include <spdlog/spdlog.h>
+#include <unistd.h>
+
+#include <array>
+#include <ctime>
+#include <thread>
+
+#include "libclient/base/clock.h"
+
+namespace muster::agent {
+namespace {
+
+/// Flushing can make work, which can need flushing. After this many rounds, sockets get their turn.
+constexpr int kRoundsPerTurn = 4;
+
+std::uint64_t secure_random() {
+  std::uint64_t number = 0;
+  if (uv_random(nullptr, nullptr, &number, sizeof number, 0, nullptr) != 0) std::abort();
+  return number;
+}
+
+/// The wall clock only makes older agents likely to be lower. Nothing depends on it.
+core::AgentId new_agent_id() {
+  constexpr unsigned kRandomBits = 31;
+  const std::uint64_t seconds = static_cast<std::uint32_t>(std::time(nullptr));
+  return static_cast<core::AgentId>(seconds << kRandomBits | secure_random() >> (64 - kRandomBits) | 1U);
+}
+
+std::string host_name() {
+  std::array<char, UV_MAXHOSTNAMESIZE> name{};
+  std::size_t size = name.size();
+  uv_os_gethostname(name.data(), &size);
+  return name.data();
+}
+
+void log_notice(core::Severity severity, const std::string& message) {
+  spdlog::log(severity == core::Severity::kWarning ? spdlog::level::warn : spdlog::level::info, "{}", message);
+}
+
+}  // namespace
+
+Engine::Engine(uv_loop_t& loop)
+    : now_(boot_time<core::Instant>()),
+      alarm_(loop, [this] { alarm_at_ = core::kNever; }),
+      before_wait_(loop, [this] { turn(); }) {}
+
+base::Result<std::unique_ptr<Engine>> Engine::open(uv_loop_t& loop, const Options& options) {
+  auto engine = std::make_unique<Engine>(loop);
+  auto store =
+      store::open(loop, options.store,
+                  {.answered = [self = engine.get()](core::Answer answer) { self->answered(std::move(answer)); },
+                   .hinted = [self = engine.get()] { self->core_->hinted(); }});
+  if (!store) return store.error();
+  engine->store_ = std::move(*store);
+
+  core::Settings settings = options.core;
+  settings.agent = new_agent_id();
+  settings.host = host_name();
+  settings.uid = ::getuid();
+  settings.pid = ::getpid();
+  settings.database = engine->store_->describe();
+  engine->core_ =
+      std::make_unique<core::Agent>(std::move(settings), core::Environment{secure_random, log_notice}, engine->now_);
+  engine->core_->set_rules(options.rules);
+  return engine;
+}
+
+void Engine::wake() {
+  now_ = boot_time<core::Instant>();
+  core_->advance(now_);
+}
+
+void Engine::wake_for_client() {
+  wake();
+  pacer_.heard(now_);
+}
+
+void Engine::answered(core::Answer answer) {
+  wake();
+  calling_ = false;
+  if (observe_) observe_(*call_, answer, now_ - call_started_);
+  if (committing()) pacer_.committed(now_, now_ - call_started_, core_->requests());
+  core_->answered(std::move(answer));
+}
+
+void Engine::start_call() {
+  if (calling_ || (core_->has_work() && pacer_.holds(now_, core_->requests()))) return;
+  const core::Call* call = core_->next_call();
+  if (call == nullptr) return;
+  call_ = call;
+  calling_ = true;
+  call_started_ = now_;
+  store_->start(*call);
+}
+
+void Engine::turn() {
+  wake();
+  // The call goes first, so that the database works while the replies are written.
+  bool busy = true;
+  for (int round = 0; busy && round < kRoundsPerTurn; ++round) {
+    start_call();
+    busy = flush_ && flush_();
+    if (busy) pacer_.replied(boot_time<core::Instant>());
+  }
+  if (calling_ ? committing() && pacer_.stays_awake_in_commit(now_ - call_started_) : pacer_.stays_awake(now_)) {
+    // The client or the database may be waiting for this very core.
+    std::this_thread::yield();
+    busy = true;
+  }
+  // An alarm that rings early costs only a turn, so one that is set is moved only forward.
+  const core::Instant next = busy ? now_ : core_->next_wake();
+  if (next >= alarm_at_) return;
+  alarm_at_ = next;
+  alarm_.set(std::chrono::ceil<std::chrono::milliseconds>(std::max(next, now_) - now_));
+}
+
+}  // namespace muster::agent

@@ -1,0 +1,202 @@
+#include "agent/config/options.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/numbers.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cstdlib>
+
+#include "agent/config/accounts.h"
+#include "agent/config/config_file.h"
+#include "libclient/base/duration.h"
+#include "libclient/base/path.h"
+
+namespace muster::agent {
+namespace {
+
+using Problem = std::optional<std::string>;
+
+Problem not_a(const std::string& text, std::string_view wanted) {
+  return fmt::format("{} is not {}", base::quote(text), wanted);
+}
+
+Problem set_text(std::string& into, const std::string& text) {
+  into = text;
+  return text.empty() ? Problem("it is empty") : std::nullopt;
+}
+
+Problem set_switch(bool& into, const std::string& text) {
+  return absl::SimpleAtob(text, &into) ? std::nullopt : Problem("it must be true or false");
+}
+
+Problem set_count(std::size_t& into, const std::string& text) {
+  return absl::SimpleAtoi(text, &into) && into > 0 ? std::nullopt : not_a(text, "a whole number above 0");
+}
+
+Problem set_namespace(Options& options, const std::string& text) {
+  constexpr std::size_t kMaxBytes = 63;
+  const auto fits = [](char letter) {
+    return absl::ascii_isalnum(letter) || std::string_view("_-.").find(letter) != std::string_view::npos;
+  };
+  if (text.empty() || text.size() > kMaxBytes || !std::ranges::all_of(text, fits)) {
+    return not_a(text, "1 to 63 letters, digits, dots, dashes and underscores");
+  }
+  options.store.space = options.core.space = text;
+  return std::nullopt;
+}
+
+Problem set_mode(Options& options, const std::string& text) {
+  const char* end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data(), end, options.socket.mode, 8);
+  const bool fits = error == std::errc() && stop == end && options.socket.mode <= 0777;
+  return fits ? std::nullopt : not_a(text, "an octal mode such as 0660");
+}
+
+Problem set_group(Options& options, const std::string& text) {
+  options.socket.group = find_group(text);
+  return options.socket.group ? std::nullopt : not_a(text, "a group");
+}
+
+Problem set_retention(Options& options, const std::string& text) {
+  const auto duration = base::parse_duration(text);
+  if (!duration) return duration.error().message;
+  options.core.event_retention = *duration;
+  return *duration >= std::chrono::seconds(1) ? std::nullopt : not_a(text, "at least 1s");
+}
+
+Problem set_metrics(Options& options, const std::string& text) {
+  options.metrics = monitor::parse_http_address(text);
+  return options.metrics ? std::nullopt : not_a(text, "an address such as 127.0.0.1:9477, [::1]:9477 or :9477");
+}
+
+Problem set_choice(std::string& into, const std::string& text, std::initializer_list<std::string_view> choices) {
+  into = absl::AsciiStrToLower(text);
+  if (std::ranges::count(choices, into) > 0) return std::nullopt;
+  std::string listed = "one of:";
+  for (const std::string_view choice : choices) listed.append(" ").append(choice);
+  return not_a(text, listed);
+}
+
+using Text = const std::string&;
+
+constexpr auto kSpecs = std::to_array<OptionSpec>({
+    {"db", "URL", "The database: postgres://, mysql://, mariadb:// or sqlite:PATH",
+     [](Options& to, Text text) { return set_text(to.store.url, text); }},
+    {"dev", "", "Use a SQLite file and a socket in your own directory, for trying things on one host",
+     [](Options& to, Text text) { return set_switch(to.dev, text); }},
+    {"db-password-file", "FILE", "Read the password from this file for each connection",
+     [](Options& to, Text text) { return set_text(to.store.password_file, text); }},
+    {"db-password-command", "COMMAND",
+     "Run this shell command for each connection, and take its output as the password",
+     [](Options& to, Text text) { return set_text(to.store.password_command, text); }},
+    {"no-migrate", "", "Never create or change tables",
+     [](Options& to, Text text) {
+       bool forbidden = false;
+       Problem problem = set_switch(forbidden, text);
+       to.store.migrate = !forbidden;
+       return problem;
+     }},
+    {"namespace", "NAME", "The namespace to serve (default: default)", set_namespace},
+    {"socket", "PATH", "Where to listen (default: /run/muster/agent.sock)",
+     [](Options& to, Text text) { return set_text(to.socket.path, text); }},
+    {"socket-mode", "MODE", "The socket's permissions, in octal (default: 0660)", set_mode},
+    {"socket-group", "GROUP", "The socket's group, by name or number (default: the agent's own)", set_group},
+    {"event-retention", "DURATION", "How long events are kept; give every agent the same (default: 2h)", set_retention},
+    {"max-keys", "N", "The most keys in the namespace (default: 2000000)",
+     [](Options& to, Text text) { return set_count(to.core.max_keys, text); }},
+    {"max-bytes", "N", "The most bytes of keys and values in the namespace (default: 1073741824)",
+     [](Options& to, Text text) { return set_count(to.core.max_bytes, text); }},
+    {"max-connections", "N", "The most clients (default: 16384)",
+     [](Options& to, Text text) { return set_count(to.core.max_connections, text); }},
+    {"max-watches", "N", "The most watches for each client (default: 16384)",
+     [](Options& to, Text text) { return set_count(to.core.max_watches, text); }},
+    {"max-requests", "N", "The most requests in flight for each client (default: 16384)",
+     [](Options& to, Text text) { return set_count(to.core.max_requests, text); }},
+    {"metrics", "ADDR",
+     "Serve /metrics, /livez and /readyz on HOST:PORT, or on :PORT of every interface (default: off)", set_metrics},
+    {"log-format", "FORMAT", "text or json (default: text)",
+     [](Options& to, Text text) { return set_choice(to.log_format, text, {"text", "json"}); }},
+    {"log-level", "LEVEL", "debug, info, warning or error (default: info)",
+     [](Options& to, Text text) { return set_choice(to.log_level, text, {"debug", "info", "warning", "error"}); }},
+    {"config", "FILE", "A TOML file of options and access rules",
+     [](Options& to, Text text) { return set_text(to.config, text); }},
+});
+
+OptionTexts texts_from_environment() {
+  OptionTexts texts;
+  for (const OptionSpec& spec : kSpecs) {
+    const char* text = std::getenv(variable_of(spec).c_str());
+    if (text != nullptr && *text != '\0') texts.emplace(spec.name, text);
+  }
+  return texts;
+}
+
+using Label = std::function<std::string(const OptionSpec&)>;
+
+std::optional<base::Error> apply(Options& options, const OptionTexts& texts, const Label& label) {
+  const bool was_dev = options.dev;
+  for (const OptionSpec& spec : kSpecs) {
+    const auto text = texts.find(spec.name);
+    if (text == texts.end()) continue;
+    if (const Problem problem = spec.set(options, text->second)) {
+      return base::Error{base::Code::kInvalid, label(spec) + ": " + *problem};
+    }
+  }
+  // `db` and `dev` are one choice, and the source that goes first makes it.
+  const bool wants_dev = texts.contains("dev") && options.dev;
+  if (wants_dev && texts.contains("db")) {
+    return base::Error{base::Code::kInvalid,
+                       fmt::format("give {} or {}, not both", label(kSpecs[0]), label(kSpecs[1]))};
+  }
+  if (was_dev && texts.contains("db")) options.dev = false;
+  return std::nullopt;
+}
+
+std::optional<base::Error> fill_defaults(Options& options) {
+  if (options.dev) {
+    const char* state = std::getenv("XDG_STATE_HOME");
+    const std::string directory =
+        (state != nullptr && *state != '\0' ? std::string(state) : home_directory() + "/.local/state") + "/muster";
+    options.dev_directory = directory;
+    options.store.url = "sqlite:" + directory + "/dev.db";
+    if (options.socket.path.empty()) options.socket.path = directory + "/agent.sock";
+  }
+  if (options.socket.path.empty()) options.socket.path = base::kDefaultSocket;
+  if (options.store.url.empty()) {
+    return base::Error{base::Code::kInvalid, "no database: give --db URL, or --dev to try Muster on this host alone"};
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::span<const OptionSpec> option_specs() { return kSpecs; }
+
+std::string variable_of(const OptionSpec& spec) {
+  std::string name = "MUSTER_" + absl::AsciiStrToUpper(std::string(spec.name));
+  std::ranges::replace(name, '-', '_');
+  return name;
+}
+
+base::Result<Options> resolve_options(const OptionTexts& flags) {
+  const OptionTexts variables = texts_from_environment();
+  const OptionTexts& naming = flags.contains("config") ? flags : variables;
+  Options options;
+  if (const auto path = naming.find("config"); path != naming.end()) {
+    base::Result<ConfigFile> file = read_config_file(path->second);
+    if (!file) return file.error();
+    options.rules = std::move(file->rules);
+    const Label label = [&](const OptionSpec& spec) { return fmt::format("'{}' in {}", spec.name, path->second); };
+    if (auto error = apply(options, file->texts, label)) return *error;
+  }
+  if (auto error = apply(options, variables, variable_of)) return *error;
+  if (auto error = apply(options, flags, [](const OptionSpec& spec) { return "--" + std::string(spec.name); }))
+    return *error;
+  if (auto error = fill_defaults(options)) return *error;
+  return options;
+}
+
+}  // namespace muster::agent

@@ -1,0 +1,49 @@
+// The agent's settings, from flags, MUSTER_* variables and a TOML file, in that order of precedence.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "agent/core/context.h"
+#include "agent/io/listener.h"
+#include "agent/monitor/http_address.h"
+#include "agent/store/store.h"
+
+namespace muster::agent {
+
+struct Options {
+  store::Options store;
+  io::SocketOptions socket;
+  core::Settings core;
+  std::vector<core::Rule> rules;
+  std::string config;
+  std::string log_level = "info";
+  std::string log_format = "text";
+  std::optional<monitor::HttpAddress> metrics;
+  bool dev = false;
+  std::string dev_directory;
+};
+
+/// One option. Its flag is --name, its variable MUSTER_NAME with underscores, and its key in the file is its name.
+struct OptionSpec {
+  std::string_view name;
+  std::string_view argument;  ///< Empty for a switch, whose text is "true" or "false".
+  std::string_view help;
+  /// Gives the reason if the text will not do.
+  std::optional<std::string> (*set)(Options& options, const std::string& text);
+};
+
+std::span<const OptionSpec> option_specs();
+std::string variable_of(const OptionSpec& spec);
+
+/// Options' texts by name.
+using OptionTexts = std::map<std::string, std::string, std::less<>>;
+
+/// Combines the flags with the environment and the file.
+base::Result<Options> resolve_options(const OptionTexts& flags);
+
+}  // namespace muster::agent

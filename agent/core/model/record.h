@@ -1,0 +1,152 @@
+// Records, which are all the state there is, and events, which are all that happens to them.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "libclient/wire/types.h"
+
+namespace muster::core {
+
+using base::AgentId;
+using base::BatchId;
+using base::Position;
+using base::RegistryId;
+using base::Revision;
+using base::SessionId;
+
+/// What a record is. The numbers are stored. An agent keeps records of a kind that it does not know, and acts on none.
+enum class Kind : std::uint8_t {
+  kData = 0,
+  /// Key: the id in 16 hex digits. Detail: {"agent", "timeout_ms", "secret", "evicted", "attempt"}. It owns itself.
+  kSession = 1,
+  /// Key: the lock's key, a space, the owner in 16 hex digits and the handle in 16 more. Detail: {"limit"}.
+  kLock = 2,
+  /// Key: "rewound". History before its revision is void.
+  kMarker = 3,
+  // Jobs, notes of their tasks' states, the sessions that work on them, and staged parts: see jobs/job_layout.h.
+  kJob = 4,
+  kNote = 5,
+  kWorker = 6,
+  kPart = 7,
+};
+
+/// Who wrote a record.
+struct Author {
+  std::string name;
+  std::string host;
+  std::int64_t uid = 0;
+  std::int64_t pid = 0;
+  std::string json;  ///< The stored form: {"name", "host", "uid", "pid"}.
+
+  wire::Author view() const { return {name, host, uid, pid}; }
+};
+
+using AuthorPtr = std::shared_ptr<const Author>;
+
+AuthorPtr make_author(std::string name, std::string host, std::int64_t uid, std::int64_t pid);
+
+/// Parses stored authors, and shares one copy among the records that have the same.
+class AuthorTable {
+ public:
+  AuthorPtr intern(std::string_view json);
+
+ private:
+  absl::flat_hash_map<std::string, AuthorPtr> known_;
+};
+
+/// A record's parts, for making one.
+struct RecordFields {
+  Kind kind = Kind::kData;
+  std::string_view key;     ///< UTF-8, at most kMaxRecordKeyBytes.
+  std::string_view value;   ///< Any bytes, at most 2 MiB.
+  std::string_view detail;  ///< A JSON object, or empty.
+  SessionId owner{};        ///< The session whose end removes it.
+  AuthorPtr author;
+  Revision revision = 0;
+  std::int64_t time_ms = 0;
+};
+
+inline constexpr std::size_t kMaxRecordKeyBytes = 1100;
+
+/// A shared reference to one version of a record, or to none. It takes one allocation, since a replica has millions.
+///
+/// A record is made with revision 0 and stamped when it commits; nothing else about it ever changes. The count of
+/// references is not atomic, so records stay on the thread that made them.
+class Record {
+ public:
+  Record() = default;
+  explicit Record(RecordFields fields);
+  Record(const Record& other) : body_(other.body_) {
+    if (body_ != nullptr) ++body_->references;
+  }
+  Record(Record&& other) noexcept : body_(std::exchange(other.body_, nullptr)) {}
+  Record& operator=(Record other) noexcept {
+    std::swap(body_, other.body_);
+    return *this;
+  }
+  ~Record() {
+    if (body_ != nullptr && --body_->references == 0) destroy();
+  }
+
+  explicit operator bool() const { return body_ != nullptr; }
+  bool operator==(const Record&) const = default;
+
+  Kind kind() const { return body_->kind; }
+  std::string_view key() const { return {text(), body_->key_size}; }
+  std::string_view value() const { return {text() + body_->key_size, body_->value_size}; }
+  std::string_view detail() const { return {text() + body_->key_size + body_->value_size, body_->detail_size}; }
+  SessionId owner() const { return body_->owner; }
+  const AuthorPtr& author() const { return body_->author; }
+  Revision revision() const { return body_->revision; }
+  std::int64_t time_ms() const { return body_->time_ms; }
+  std::size_t bytes() const { return std::size_t{body_->key_size} + body_->value_size + body_->detail_size; }
+
+  /// The parts, which view this record.
+  RecordFields fields() const { return {kind(), key(), value(), detail(), owner(), author(), revision(), time_ms()}; }
+  wire::Entry entry() const { return {key(), value(), revision(), owner(), time_ms(), author()->view()}; }
+
+  void stamp(Revision revision, std::int64_t time_ms) const {
+    body_->revision = revision;
+    body_->time_ms = time_ms;
+  }
+
+ private:
+  /// The key, the value and the detail follow it in memory.
+  struct Body {
+    AuthorPtr author;
+    Revision revision;
+    std::int64_t time_ms;
+    SessionId owner;
+    std::uint32_t references;
+    std::uint32_t value_size;
+    std::uint32_t detail_size;
+    std::uint16_t key_size;
+    Kind kind;
+  };
+
+  const char* text() const { return reinterpret_cast<const char*>(body_ + 1); }
+  void destroy();
+
+  Body* body_ = nullptr;
+};
+
+/// The numbers are stored.
+enum class Action : std::uint8_t { kAdd = 0, kUpdate = 1, kDelete = 2 };
+
+/// One change. The record of a delete has the last value, with the revision, time and author of the delete.
+struct Event {
+  Record record;
+  BatchId batch{};
+  Action action = Action::kAdd;
+  bool last = false;  ///< Whether it ends its transaction.
+
+  Position position() const { return {record.revision(), batch}; }
+};
+
+}  // namespace muster::core

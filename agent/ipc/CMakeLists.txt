@@ -1,4 +1,0 @@
-pkg_check_modules(LIBUV REQUIRED IMPORTED_TARGET libuv)
-
-add_library(muster_ipc STATIC listener.cpp server.cpp)
-target_link_libraries(muster_ipc PUBLIC muster_core PkgConfig::LIBUV)

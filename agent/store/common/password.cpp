@@ -1,0 +1,109 @@
+#include "agent/store/common/password.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <poll.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <system_error>
+#include <thread>
+
+#include "agent/store/common/store_error.h"
+#include "libclient/base/descriptor.h"
+
+namespace muster::store {
+namespace {
+
+using Deadline = std::chrono::steady_clock::time_point;
+
+constexpr std::size_t kMaxPasswordBytes = 65'536;
+
+/// Gives nothing if the input fails, or does not end within the deadline and the limit.
+std::optional<std::string> read_to_end(const Descriptor& input, Deadline deadline) {
+  std::string text;
+  while (text.size() <= kMaxPasswordBytes) {
+    const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - std::chrono::steady_clock::now());
+    pollfd readable{.fd = input.get(), .events = POLLIN};
+    if (left.count() <= 0) break;
+    if (poll(&readable, 1, static_cast<int>(left.count())) <= 0) continue;
+    std::array<char, 4096> buffer;
+    const ssize_t size = read(input.get(), buffer.data(), buffer.size());
+    if (size == 0) return text;
+    if (size < 0) break;
+    text.append(buffer.data(), size);
+  }
+  return std::nullopt;
+}
+
+std::string read_password_file(const std::string& path, Deadline deadline) {
+  const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  std::string problem = file ? "it is not a file of at most 64 KiB" : std::generic_category().message(errno);
+  if (const auto text = file ? read_to_end(file, deadline) : std::nullopt) return *text;
+  throw StoreError(fmt::format("cannot read --db-password-file {}: {}", path, problem), StoreError::Cause::kSettings);
+}
+
+/// In a process group of its own. Its standard error is dropped, since that may have the secret in it.
+pid_t spawn_shell(const std::string& command, const Descriptor& output) {
+  posix_spawn_file_actions_t files;
+  posix_spawn_file_actions_init(&files);
+  posix_spawn_file_actions_adddup2(&files, output.get(), STDOUT_FILENO);
+  posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  posix_spawn_file_actions_addopen(&files, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  sigset_t all;
+  sigfillset(&all);
+  posix_spawnattr_setsigdefault(&attributes, &all);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
+  const char* arguments[] = {"sh", "-c", command.c_str(), nullptr};
+  pid_t child = 0;
+  const int error = posix_spawn(&child, "/bin/sh", &files, &attributes, const_cast<char**>(arguments), environ);
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&files);
+  if (error != 0) throw StoreError("cannot start --db-password-command: " + std::generic_category().message(error));
+  return child;
+}
+
+std::string run_password_command(const std::string& command, Deadline deadline) {
+  int ends[2];
+  if (pipe2(ends, O_CLOEXEC) != 0) {
+    throw StoreError("cannot start --db-password-command: " + std::generic_category().message(errno));
+  }
+  const Descriptor output(ends[0]);
+  const pid_t child = spawn_shell(command, Descriptor(ends[1]));
+  const std::optional<std::string> text = read_to_end(output, deadline);
+
+  int status = 0;
+  while (waitpid(child, &status, WNOHANG) == 0) {
+    if (!text || std::chrono::steady_clock::now() >= deadline) kill(-child, SIGKILL);
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  if (!text || !WIFEXITED(status)) {
+    throw StoreError(
+        fmt::format("--db-password-command did not finish within {} s and 64 KiB", kPasswordCommandTime.count()));
+  }
+  if (const int code = WEXITSTATUS(status); code != 0) {
+    // A command that ran may do better next time: the service that it asks may be starting too.
+    const bool never_ran = code == 126 || code == 127;
+    throw StoreError(fmt::format("--db-password-command exited with status {}; run it by hand to see why", code),
+                     never_ran ? StoreError::Cause::kSettings : StoreError::Cause::kTransient);
+  }
+  return *text;
+}
+
+}  // namespace
+
+std::optional<std::string> fetch_password(const Options& options) {
+  if (options.password_file.empty() && options.password_command.empty()) return std::nullopt;
+  const Deadline deadline = std::chrono::steady_clock::now() + kPasswordCommandTime;
+  std::string text = options.password_file.empty() ? run_password_command(options.password_command, deadline)
+                                                   : read_password_file(options.password_file, deadline);
+  text.erase(text.find_last_not_of("\r\n") + 1);
+  return text;
+}
+
+}  // namespace muster::store

@@ -1,0 +1,28 @@
+// How a call gives up.
+#pragma once
+
+#include <stdexcept>
+#include <string>
+
+namespace muster::store {
+
+/// Whatever goes wrong with a database ends the whole call and the connection, so it is thrown, and becomes a
+/// core::Failure in one place. It never leaves agent/store. Its message has no secret in it.
+class StoreError : public std::runtime_error {
+ public:
+  enum class Cause {
+    kTransient,
+    kSettings,  ///< Fatal, unless the same settings have worked before.
+    kFatal,
+  };
+
+  explicit StoreError(const std::string& message, Cause cause = Cause::kTransient)
+      : runtime_error(message), cause_(cause) {}
+
+  Cause cause() const { return cause_; }
+
+ private:
+  Cause cause_;
+};
+
+}  // namespace muster::store

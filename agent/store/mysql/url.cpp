@@ -1,0 +1,176 @@
+#include "agent/store/mysql/url.h"
+
+#include <errmsg.h>
+#include <fmt/core.h>
+#include <mysqld_error.h>
+
+#include <algorithm>
+#include <charconv>
+#include <utility>
+
+#include "agent/store/common/address.h"
+#include "agent/store/common/driver.h"
+
+namespace muster::store {
+namespace {
+
+/// What comes before the first separator, and what comes after it.
+std::pair<std::string_view, std::string_view> cut_at(std::string_view text, char separator) {
+  const std::size_t at = text.find(separator);
+  return {text.substr(0, at), at == std::string_view::npos ? "" : text.substr(at + 1)};
+}
+
+std::string percent_decoded(std::string_view text) {
+  std::string decoded;
+  for (; !text.empty(); text.remove_prefix(text[0] == '%' ? 3 : 1)) {
+    auto byte = static_cast<unsigned char>(text[0]);
+    if (byte == '%' && (text.size() < 3 || std::from_chars(&text[1], &text[1] + 2, byte, 16).ptr != &text[1] + 2)) {
+      throw StoreError("a % must be followed by two hex digits; write % itself as %25");
+    }
+    decoded.push_back(static_cast<char>(byte));
+  }
+  return decoded;
+}
+
+bool is_one_of(std::string_view text, std::initializer_list<std::string_view> choices) {
+  return std::ranges::find(choices, text) != choices.end();
+}
+
+}  // namespace
+
+MysqlUrl::MysqlUrl(std::string_view url) {
+  check_credentials_are_escaped(url);
+  const auto [address, query] = cut_at(url.substr(url.find("://") + 3), '?');
+  auto [authority, database] = cut_at(address, '/');
+  if (authority.find('@') != std::string_view::npos) {
+    const auto [credentials, rest] = cut_at(authority, '@');
+    user_ = percent_decoded(cut_at(credentials, ':').first);
+    password_ = percent_decoded(cut_at(credentials, ':').second);
+    authority = rest;
+  }
+  for (const std::string& host : split(authority, ',')) hosts_.push_back(parse_host(host));
+  database_ = percent_decoded(database);
+  if (database_.empty()) throw StoreError("it names no database; write mysql://USER@HOST/DATABASE");
+  parse_parameters(query);
+  if (mysql_library_init(0, nullptr, nullptr) != 0) throw StoreError("MariaDB Connector/C did not start");
+}
+
+MysqlUrl::Host MysqlUrl::parse_host(const std::string& text) {
+  auto [name, port] = cut_at(text, ':');
+  if (text.starts_with('[')) {
+    std::tie(name, port) = cut_at(std::string_view(text).substr(1), ']');
+    port = cut_at(port, ':').second;
+  }
+  Host host{name.empty() ? "localhost" : std::string(name)};
+  if (!port.empty()) host.port = parse_port(std::string(port));
+  return host;
+}
+
+void MysqlUrl::parse_parameters(std::string_view query) {
+  for (const std::string& pair : split(query, '&')) {
+    if (pair.empty()) continue;
+    const auto [name, value] = cut_at(pair, '=');
+    if (!is_one_of(name, {"sslmode", "sslrootcert", "sslcert", "sslkey", "socket"})) {
+      throw StoreError(
+          fmt::format("unknown parameter {:?}; there are sslmode, sslrootcert, sslcert, sslkey and socket", name));
+    }
+    parameters_[std::string(name)] = percent_decoded(value);
+  }
+  if (!is_one_of(tls_mode(hosts_[0]), {"verify-full", "require", "disable"})) {
+    throw StoreError("sslmode must be verify-full, require or disable");
+  }
+}
+
+const char* MysqlUrl::parameter(const std::string& name) const {
+  const auto found = parameters_.find(name);
+  return found != parameters_.end() ? found->second.c_str() : nullptr;
+}
+
+std::string_view MysqlUrl::tls_mode(const Host& host) const {
+  if (const char* mode = parameter("sslmode")) return mode;
+  const bool local = parameters_.contains("socket") || is_local(host.name);
+  return local && !parameters_.contains("sslrootcert") && !parameters_.contains("sslcert") ? "disable" : "verify-full";
+}
+
+std::string MysqlUrl::describe_host(std::size_t index) const {
+  const auto& [name, port] = hosts_[index];
+  if (const char* socket = parameter("socket")) return socket;
+  return name.find(':') == std::string::npos ? fmt::format("{}:{}", name, port) : fmt::format("[{}]:{}", name, port);
+}
+
+std::string MysqlUrl::describe() const {
+  std::string text = "mysql://" + user_ + (user_.empty() ? "" : "@");
+  for (std::size_t index = 0; index < hosts(); ++index) text += (index == 0 ? "" : ",") + describe_host(index);
+  return text + "/" + database_;
+}
+
+MysqlHandle MysqlUrl::connect(std::size_t index, const std::optional<std::string>& password) const {
+  const Host& host = hosts_[index];
+  MysqlHandle handle(mysql_init(nullptr));
+  MYSQL* connection = handle.get();
+  const char* socket = parameter("socket");
+  const unsigned protocol = socket != nullptr ? MYSQL_PROTOCOL_SOCKET : MYSQL_PROTOCOL_TCP;
+  const auto timeout_s = static_cast<unsigned>(kHostTime.count());
+  const unsigned never = 0;
+  mysql_options(connection, MYSQL_OPT_PROTOCOL, &protocol);
+  mysql_options(connection, MYSQL_OPT_CONNECT_TIMEOUT, &timeout_s);
+  mysql_options(connection, MYSQL_OPT_LOCAL_INFILE, &never);
+  mysql_options(connection, MYSQL_OPT_NONBLOCK, nullptr);
+  mysql_options(connection, MYSQL_SET_CHARSET_NAME, "utf8mb4");
+
+  const bool encrypt = tls_mode(host) != "disable";
+  const my_bool verify = tls_mode(host) == "verify-full" ? 1 : 0;
+  mysql_options(connection, MYSQL_OPT_SSL_VERIFY_SERVER_CERT, &verify);
+  if (encrypt) {
+    const char* authorities = parameter("sslrootcert");
+    const std::optional<std::string> system = system_authorities();
+    if (authorities == nullptr || authorities == std::string_view("system")) {
+      authorities = verify != 0 && system ? system->c_str() : nullptr;
+    }
+    mysql_ssl_set(connection, parameter("sslkey"), parameter("sslcert"), authorities, nullptr, nullptr);
+  }
+
+  if (mysql_real_connect(connection, socket != nullptr ? "localhost" : host.name.c_str(), user_.c_str(),
+                         password.value_or(password_).c_str(), database_.c_str(), host.port, socket,
+                         CLIENT_MULTI_STATEMENTS | CLIENT_FOUND_ROWS) == nullptr) {
+    throw mysql_trouble(mysql_errno(connection), mysql_error(connection));
+  }
+  // Unless it verifies, the library falls back to plain text by itself.
+  if (encrypt && mysql_get_ssl_cipher(connection) == nullptr) {
+    throw StoreError("the server does not offer TLS; to use plain text add sslmode=disable to the URL",
+                     StoreError::Cause::kSettings);
+  }
+  return handle;
+}
+
+StoreError mysql_trouble(unsigned error, const std::string& message) {
+  constexpr unsigned kSecureTransportRequired = 3159;
+  const auto has = [&](std::string_view phrase) { return message.find(phrase) != std::string::npos; };
+  switch (error) {
+    case CR_SSL_CONNECTION_ERROR:
+      // The same code stands for a connection that broke.
+      if (!has("ertificate") && !has("does not support") && !has("No such file")) return StoreError(message);
+      return StoreError(message + std::string(kTlsAdvice), StoreError::Cause::kSettings);
+    case ER_DBACCESS_DENIED_ERROR:
+    case ER_TABLEACCESS_DENIED_ERROR:
+    case ER_COLUMNACCESS_DENIED_ERROR:
+    case ER_PROCACCESS_DENIED_ERROR:
+      return StoreError(message + "; `muster-agent print-schema mysql` lists the tables and grants that an agent needs",
+                        StoreError::Cause::kSettings);
+    case ER_BINLOG_STMT_MODE_AND_ROW_ENGINE:
+      return StoreError("the server has binlog_format=STATEMENT; Muster needs ROW or MIXED",
+                        StoreError::Cause::kSettings);
+    case kSecureTransportRequired:
+      return StoreError(message + "; add sslmode=verify-full to the URL", StoreError::Cause::kSettings);
+    case ER_ACCESS_DENIED_ERROR:
+    case ER_ACCESS_DENIED_NO_PASSWORD_ERROR:
+    case ER_HOST_NOT_PRIVILEGED:
+    case ER_BAD_DB_ERROR:
+    case CR_AUTH_PLUGIN_CANNOT_LOAD:
+      return StoreError(message, StoreError::Cause::kSettings);
+    default:
+      return StoreError(message);
+  }
+}
+
+}  // namespace muster::store

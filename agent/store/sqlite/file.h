@@ -1,0 +1,64 @@
+// The core's calls, carried out on a SQLite file.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "agent/core/model/store_calls.h"
+#include "agent/store/common/page.h"
+#include "agent/store/sqlite/connection.h"
+#include "agent/store/store.h"
+
+namespace muster::store {
+
+/// It blocks, so it lives on the worker thread. It keeps no reference to the records that it gives.
+class SqliteFile {
+ public:
+  SqliteFile(std::string path, Options options) : path_(std::move(path)), options_(std::move(options)) {}
+
+  /// Throws StoreError, after which only a Join may come.
+  core::Answer perform(const core::Call& call);
+
+ private:
+  struct Counter {
+    core::Revision head;
+    core::Revision checkpoint;
+    core::Revision oldest;
+    core::AgentId turn_agent;
+    std::int64_t turn_from_ms;
+    std::int64_t turn_until_ms;
+  };
+  /// A stretch of the log for one Compact.
+  struct Share {
+    core::Revision goal = 0;
+    std::int64_t events = 0;
+    bool more = false;
+  };
+
+  core::Tail run(const core::Join& join);
+  core::Tail run(const core::Read& read);
+  core::Tail run(const core::Heartbeat& heartbeat);
+  core::Tail run(const core::Spool& spool);
+  core::Tail run(const core::Append& append);
+  core::RecordPage run(const core::Scan& scan);
+  core::Tail run(const core::Compact& tidy);
+
+  void migrate();
+  Counter counter();
+  core::Tail tail_after(core::Revision after, std::optional<core::Revision> goal = std::nullopt);
+  core::Outcome judge(const core::Append& append, const Counter& state, std::int64_t now_ms);
+  bool breaks_dependency(const core::Append& append);
+  void insert(std::string_view name, std::int64_t first, core::BatchId batch, std::int64_t fourth,
+              const std::vector<core::Event>& changes);
+  Share share_after(core::Revision after, core::Revision limit, std::int64_t cutoff_ms);
+
+  std::string path_;
+  Options options_;
+  std::optional<SqliteConnection> db_;
+  core::Caller caller_;
+  core::RegistryId registry_{};
+  core::AuthorTable authors_;
+  FoldStride stride_;
+};
+
+}  // namespace muster::store

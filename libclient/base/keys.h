@@ -1,0 +1,60 @@
+// What a transaction on keys is made of, and the kinds of event that a watch of keys gives.
+#pragma once
+
+#include <array>
+#include <string>
+#include <string_view>
+
+#include "libclient/base/ids.h"
+#include "libclient/base/msgpack.h"
+
+namespace muster::base {
+
+enum class Test { kExists, kAbsent, kValue, kRevision, kLock };
+constexpr auto names(Test /*tag*/) {
+  return std::to_array<std::string_view>({"exists", "absent", "value", "revision", "lock"});
+}
+
+struct Condition {
+  Test test = Test::kExists;
+  std::string key;
+  std::string value;
+  Revision revision = 0;
+  Revision token = 0;
+
+  static void fields(auto& self, auto&& field) {
+    field("test", self.test);
+    field("key", self.key);
+    field("value", binary(self.value));
+    field("revision", self.revision);
+    field("token", self.token);
+  }
+};
+
+enum class Verb { kGet, kPut, kDelete };
+constexpr auto names(Verb /*tag*/) { return std::to_array<std::string_view>({"get", "put", "delete"}); }
+
+struct Step {
+  Verb op = Verb::kGet;
+  std::string key;
+  std::string value;
+  bool ephemeral = false;
+  bool recursive = false;
+  bool all = false;
+
+  static void fields(auto& self, auto&& field) {
+    field("op", self.op);
+    field("key", self.key);
+    field("value", binary(self.value));
+    field("ephemeral", self.ephemeral);
+    field("recursive", self.recursive);
+    field("all", self.all);
+  }
+};
+
+enum class EventType { kAdd, kUpdate, kDelete, kSnapshot, kSynced, kReset, kEnd };
+constexpr auto names(EventType /*tag*/) {
+  return std::to_array<std::string_view>({"add", "update", "delete", "snapshot", "synced", "reset", "end"});
+}
+
+}  // namespace muster::base
