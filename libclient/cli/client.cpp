@@ -7,7 +7,7 @@
 
 #include "libclient/base/limits.h"
 #include "libclient/cli/failure.h"
-#include "libclient/cli/streams.h"
+#include "libclient/cli/io/streams.h"
 
 namespace muster::cli {
 namespace {

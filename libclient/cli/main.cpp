@@ -3,9 +3,9 @@
 
 #include "libclient/cli/arguments.h"
 #include "libclient/cli/failure.h"
+#include "libclient/cli/io/streams.h"
 #include "libclient/cli/manual/manual.h"
 #include "libclient/cli/process/signals.h"
-#include "libclient/cli/streams.h"
 
 namespace muster::cli {
 namespace {

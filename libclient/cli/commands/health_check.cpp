@@ -4,7 +4,7 @@
 #include <fmt/core.h>
 
 #include "libclient/cli/failure.h"
-#include "libclient/cli/streams.h"
+#include "libclient/cli/io/streams.h"
 
 namespace muster::cli {
 

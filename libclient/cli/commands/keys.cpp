@@ -5,8 +5,8 @@
 #include "libclient/base/path.h"
 #include "libclient/cli/client.h"
 #include "libclient/cli/failure.h"
-#include "libclient/cli/json.h"
-#include "libclient/cli/streams.h"
+#include "libclient/cli/io/json.h"
+#include "libclient/cli/io/streams.h"
 
 namespace muster::cli {
 namespace {

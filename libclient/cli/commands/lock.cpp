@@ -4,9 +4,9 @@
 #include "libclient/base/path.h"
 #include "libclient/cli/commands/once_per.h"
 #include "libclient/cli/failure.h"
-#include "libclient/cli/json.h"
+#include "libclient/cli/io/json.h"
+#include "libclient/cli/io/streams.h"
 #include "libclient/cli/process/child.h"
-#include "libclient/cli/streams.h"
 
 namespace muster::cli {
 namespace {

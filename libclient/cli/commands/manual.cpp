@@ -6,7 +6,7 @@
 #include "libclient/base/path.h"
 #include "libclient/cli/arguments.h"
 #include "libclient/cli/failure.h"
-#include "libclient/cli/streams.h"
+#include "libclient/cli/io/streams.h"
 
 namespace muster::cli {
 namespace {

@@ -6,10 +6,10 @@
 #include "libclient/base/path.h"
 #include "libclient/cli/client.h"
 #include "libclient/cli/failure.h"
-#include "libclient/cli/json.h"
-#include "libclient/cli/streams.h"
-#include "libclient/cli/table.h"
-#include "libclient/cli/text.h"
+#include "libclient/cli/io/json.h"
+#include "libclient/cli/io/streams.h"
+#include "libclient/cli/io/table.h"
+#include "libclient/cli/io/text.h"
 
 namespace muster::cli {
 namespace {

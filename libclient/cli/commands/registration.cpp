@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "libclient/base/path.h"
-#include "libclient/cli/streams.h"
+#include "libclient/cli/io/streams.h"
 
 namespace muster::cli {
 namespace {

@@ -6,11 +6,11 @@
 
 #include "libclient/base/limits.h"
 #include "libclient/base/path.h"
-#include "libclient/cli/base64.h"
 #include "libclient/cli/client.h"
 #include "libclient/cli/failure.h"
-#include "libclient/cli/json.h"
-#include "libclient/cli/streams.h"
+#include "libclient/cli/io/base64.h"
+#include "libclient/cli/io/json.h"
+#include "libclient/cli/io/streams.h"
 
 namespace muster::cli {
 namespace {

@@ -4,10 +4,10 @@
 #include "libclient/cli/client.h"
 #include "libclient/cli/commands/watch_state.h"
 #include "libclient/cli/failure.h"
-#include "libclient/cli/json.h"
-#include "libclient/cli/streams.h"
-#include "libclient/cli/table.h"
-#include "libclient/cli/text.h"
+#include "libclient/cli/io/json.h"
+#include "libclient/cli/io/streams.h"
+#include "libclient/cli/io/table.h"
+#include "libclient/cli/io/text.h"
 
 namespace muster::cli {
 namespace {

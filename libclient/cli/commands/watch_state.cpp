@@ -6,9 +6,9 @@
 #include <map>
 
 #include "libclient/cli/failure.h"
-#include "libclient/cli/json.h"
+#include "libclient/cli/io/json.h"
+#include "libclient/cli/io/streams.h"
 #include "libclient/cli/process/child.h"
-#include "libclient/cli/streams.h"
 
 namespace muster::cli {
 namespace {

@@ -9,9 +9,9 @@
 
 #include "libclient/cli/client.h"
 #include "libclient/cli/failure.h"
+#include "libclient/cli/io/streams.h"
 #include "libclient/cli/jobs/input/formats.h"
 #include "libclient/cli/jobs/progress.h"
-#include "libclient/cli/streams.h"
 
 namespace muster::cli {
 namespace {

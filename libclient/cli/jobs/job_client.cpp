@@ -6,8 +6,8 @@
 
 #include "libclient/base/path.h"
 #include "libclient/cli/failure.h"
-#include "libclient/cli/streams.h"
-#include "libclient/cli/text.h"
+#include "libclient/cli/io/streams.h"
+#include "libclient/cli/io/text.h"
 
 namespace muster::cli {
 namespace {

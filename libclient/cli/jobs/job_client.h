@@ -4,7 +4,7 @@
 #include <span>
 
 #include "libclient/cli/client.h"
-#include "libclient/cli/json.h"
+#include "libclient/cli/io/json.h"
 
 namespace muster::cli {
 

@@ -2,10 +2,10 @@
 #include <fmt/core.h>
 
 #include "libclient/cli/failure.h"
+#include "libclient/cli/io/streams.h"
+#include "libclient/cli/io/table.h"
+#include "libclient/cli/io/text.h"
 #include "libclient/cli/jobs/job_client.h"
-#include "libclient/cli/streams.h"
-#include "libclient/cli/table.h"
-#include "libclient/cli/text.h"
 
 namespace muster::cli {
 namespace {

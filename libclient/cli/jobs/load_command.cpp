@@ -6,14 +6,14 @@
 
 #include "libclient/base/path.h"
 #include "libclient/cli/failure.h"
+#include "libclient/cli/io/streams.h"
+#include "libclient/cli/io/text.h"
 #include "libclient/cli/jobs/input/formats.h"
 #include "libclient/cli/jobs/intake.h"
 #include "libclient/cli/jobs/job_client.h"
 #include "libclient/cli/jobs/progress.h"
 #include "libclient/cli/jobs/worker.h"
 #include "libclient/cli/process/signals.h"
-#include "libclient/cli/streams.h"
-#include "libclient/cli/text.h"
 
 namespace muster::cli {
 namespace {

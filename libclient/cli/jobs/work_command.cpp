@@ -5,11 +5,11 @@
 
 #include "libclient/base/path.h"
 #include "libclient/cli/failure.h"
+#include "libclient/cli/io/streams.h"
 #include "libclient/cli/jobs/input/formats.h"
 #include "libclient/cli/jobs/scratch_file.h"
 #include "libclient/cli/jobs/worker.h"
 #include "libclient/cli/process/child.h"
-#include "libclient/cli/streams.h"
 
 namespace muster::cli {
 namespace {

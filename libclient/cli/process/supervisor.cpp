@@ -11,8 +11,8 @@
 #include <deque>
 
 #include "libclient/cli/failure.h"
+#include "libclient/cli/io/streams.h"
 #include "libclient/cli/process/descendants.h"
-#include "libclient/cli/streams.h"
 
 namespace muster::cli {
 namespace {

@@ -3,7 +3,7 @@
 #include <rapidjson/error/en.h>
 #include <rapidjson/memorystream.h>
 
-#include "libclient/cli/base64.h"
+#include "libclient/cli/io/base64.h"
 #include "libclient/cli/jobs/input/json_records.h"
 
 namespace muster::cli {

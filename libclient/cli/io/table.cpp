@@ -1,11 +1,11 @@
-#include "libclient/cli/table.h"
+#include "libclient/cli/io/table.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 
-#include "libclient/cli/streams.h"
-#include "libclient/cli/text.h"
+#include "libclient/cli/io/streams.h"
+#include "libclient/cli/io/text.h"
 
 namespace muster::cli {
 namespace {

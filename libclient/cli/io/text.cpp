@@ -1,4 +1,4 @@
-#include "libclient/cli/text.h"
+#include "libclient/cli/io/text.h"
 
 #include <fmt/core.h>
 

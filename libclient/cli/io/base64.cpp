@@ -1,4 +1,4 @@
-#include "libclient/cli/base64.h"
+#include "libclient/cli/io/base64.h"
 
 extern "C" {
 #include <b64/cdecode.h>

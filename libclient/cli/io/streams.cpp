@@ -1,4 +1,4 @@
-#include "libclient/cli/streams.h"
+#include "libclient/cli/io/streams.h"
 
 #include <fmt/core.h>
 #include <unistd.h>
@@ -9,7 +9,7 @@
 
 #include "libclient/base/limits.h"
 #include "libclient/cli/failure.h"
-#include "libclient/cli/text.h"
+#include "libclient/cli/io/text.h"
 
 namespace muster::cli {
 namespace {
