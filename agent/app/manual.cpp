@@ -1,7 +1,7 @@
 #include "agent/app/manual.h"
 
 #include <absl/strings/str_replace.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "agent/config/options.h"
 

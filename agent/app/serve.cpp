@@ -1,6 +1,6 @@
 // The agent as a service: its socket, its signals, and what it logs.
 #include <absl/strings/str_replace.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <spdlog/spdlog.h>
 #include <sys/resource.h>
 #include <sysexits.h>

@@ -1,6 +1,6 @@
 #include "agent/core/gateway.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "agent/core/sessions.h"
 #include "libclient/base/path.h"

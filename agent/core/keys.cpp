@@ -2,7 +2,7 @@
 
 #include <absl/container/btree_map.h>
 #include <absl/container/inlined_vector.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

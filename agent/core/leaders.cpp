@@ -1,6 +1,6 @@
 #include "agent/core/leaders.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "libclient/wire/key_messages.h"
 

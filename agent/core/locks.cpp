@@ -1,6 +1,6 @@
 #include "agent/core/locks.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "agent/core/key_rules.h"
 #include "libclient/base/path.h"

@@ -1,6 +1,6 @@
 #include "agent/core/sessions.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace muster::core {
 namespace {

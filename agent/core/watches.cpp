@@ -1,6 +1,6 @@
 #include "agent/core/watches.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "libclient/base/path.h"
 

@@ -1,6 +1,6 @@
 #include "agent/store/store.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <optional>
 

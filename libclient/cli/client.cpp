@@ -1,6 +1,6 @@
 #include "libclient/cli/client.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <vector>

@@ -1,6 +1,7 @@
 #include "tests/bench/trial.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <iostream>
 

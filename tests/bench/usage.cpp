@@ -1,6 +1,6 @@
 #include "tests/bench/usage.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <ctime>
 

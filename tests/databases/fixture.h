@@ -1,7 +1,7 @@
 // For tests that set up a server in some special way. The name of each says which kind it needs: Postgres or Mysql.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include <fstream>

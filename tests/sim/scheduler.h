@@ -1,7 +1,7 @@
 // Virtual time and chance. All that happens in a run follows from its seed.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <functional>
 #include <map>

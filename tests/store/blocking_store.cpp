@@ -1,6 +1,6 @@
 #include "tests/store/blocking_store.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <atomic>
 #include <csignal>

@@ -1,7 +1,7 @@
 // The contract of agent/core/model/store_calls.h is tested on the database that $MUSTER_TEST_DB names.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include <limits>

@@ -1,6 +1,6 @@
 #include "agent/core/jobs/carrier.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "agent/core/jobs/attempts.h"
 #include "agent/core/jobs/transitions.h"

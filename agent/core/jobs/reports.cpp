@@ -1,6 +1,6 @@
 #include "agent/core/jobs/reports.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "agent/store/common/reactor.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <poll.h>
 
 #include <condition_variable>

@@ -1,7 +1,7 @@
 #include "agent/store/common/schema.h"
 
 #include <absl/strings/str_replace.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "agent/store/common/store_error.h"
 

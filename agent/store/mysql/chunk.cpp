@@ -1,7 +1,7 @@
 #include "agent/store/mysql/chunk.h"
 
 #include <absl/strings/escaping.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <charconv>

@@ -1,7 +1,7 @@
 #include "agent/store/mysql/url.h"
 
 #include <errmsg.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <mysqld_error.h>
 
 #include <algorithm>

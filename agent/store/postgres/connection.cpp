@@ -1,6 +1,6 @@
 #include "agent/store/postgres/connection.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <spdlog/spdlog.h>
 
 #include <array>

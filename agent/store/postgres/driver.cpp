@@ -1,6 +1,6 @@
 #include "agent/store/common/driver.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <optional>
 

@@ -1,7 +1,7 @@
 #include "libclient/cli/commands/health_check.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "libclient/cli/failure.h"
 #include "libclient/cli/io/streams.h"

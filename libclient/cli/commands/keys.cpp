@@ -1,5 +1,5 @@
 // put, get, exists and del.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "libclient/base/limits.h"
 #include "libclient/base/path.h"

@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "libclient/base/path.h"
 #include "libclient/cli/client.h"

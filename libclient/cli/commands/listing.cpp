@@ -1,5 +1,5 @@
 // ls and tree.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <map>
 

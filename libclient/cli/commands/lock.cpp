@@ -1,5 +1,5 @@
 // lock and elect.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "libclient/base/path.h"
 #include "libclient/cli/commands/once_per.h"

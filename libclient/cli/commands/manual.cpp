@@ -2,6 +2,7 @@
 #include "libclient/cli/manual/manual.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "libclient/base/path.h"
 #include "libclient/cli/arguments.h"

@@ -1,6 +1,6 @@
 #include "libclient/cli/commands/once_per.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <charconv>
 

@@ -1,5 +1,5 @@
 // status, agents, sessions, locks and evict.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <charconv>
 

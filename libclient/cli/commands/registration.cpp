@@ -1,6 +1,6 @@
 #include "libclient/cli/commands/registration.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "libclient/base/path.h"
 #include "libclient/cli/io/streams.h"

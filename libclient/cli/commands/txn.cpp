@@ -1,5 +1,6 @@
 // txn, and the JSON that it reads. A misspelt condition must never become no condition, so the reader is strict.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <deque>
 #include <set>

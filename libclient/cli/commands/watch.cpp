@@ -1,5 +1,5 @@
 // watch and history.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "libclient/cli/client.h"
 #include "libclient/cli/commands/watch_state.h"

@@ -1,6 +1,6 @@
 #include "libclient/cli/commands/watch_state.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/mman.h>
 
 #include <map>

@@ -1,6 +1,6 @@
 #include "libclient/cli/io/streams.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <array>

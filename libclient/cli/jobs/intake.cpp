@@ -1,7 +1,7 @@
 #include "libclient/cli/jobs/intake.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <xxhash.h>
 
 #include <filesystem>

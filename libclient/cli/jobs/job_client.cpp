@@ -1,6 +1,6 @@
 #include "libclient/cli/jobs/job_client.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <charconv>
 

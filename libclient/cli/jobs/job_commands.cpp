@@ -1,5 +1,5 @@
 // job submit, show, ls, wait and cancel.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "libclient/cli/failure.h"
 #include "libclient/cli/io/streams.h"

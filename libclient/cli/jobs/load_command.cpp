@@ -1,5 +1,5 @@
 // load and export.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <list>
 #include <random>

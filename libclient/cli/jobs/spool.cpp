@@ -1,6 +1,6 @@
 #include "libclient/cli/jobs/spool.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <xxhash.h>
 
 #include <cstring>

@@ -1,6 +1,6 @@
 #include "libclient/cli/jobs/tally.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "libclient/base/path.h"
 

@@ -1,7 +1,7 @@
 // Which rows are good, and how many.
 #pragma once
 
-#include <muster.h>
+#include <muster_jobs.h>
 
 #include <string>
 #include <vector>

@@ -1,5 +1,5 @@
 // job work.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <list>
 

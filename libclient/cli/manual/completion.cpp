@@ -1,5 +1,6 @@
 // Both scripts find the command among the words typed so far, then offer what may follow it.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "libclient/cli/command.h"
 #include "libclient/cli/manual/manual.h"

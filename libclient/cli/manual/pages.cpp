@@ -1,5 +1,6 @@
 // Help, the man page and the Markdown page: one text in three forms.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

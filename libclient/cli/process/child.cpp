@@ -1,6 +1,6 @@
 #include "libclient/cli/process/child.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/wait.h>
 
 #include "libclient/base/path.h"

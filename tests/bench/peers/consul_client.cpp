@@ -1,6 +1,6 @@
 // Consul through its HTTP API, on connections that are kept alive. A general HTTP library would take as much CPU for
 // each request as Consul does, on the same cores.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <http_parser.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>

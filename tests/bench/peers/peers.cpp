@@ -1,7 +1,7 @@
 // How each peer is started: one node, on loopback, as durable as it is by default.
 #include "tests/bench/peers/peers.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <poll.h>
 #include <unistd.h>
 

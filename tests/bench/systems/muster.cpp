@@ -1,6 +1,6 @@
 #include "tests/bench/systems/muster.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace muster::bench {
 namespace {

@@ -1,5 +1,5 @@
 // Load jobs, and a job queue on the same database to compare with.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <csignal>
 #include <future>

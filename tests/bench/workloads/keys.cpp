@@ -1,6 +1,6 @@
 #include "tests/bench/workloads/keys.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <charconv>
 #include <random>

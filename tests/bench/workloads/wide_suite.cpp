@@ -1,5 +1,5 @@
 // Muster alone, at the edges of its range.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <numeric>
 #include <thread>

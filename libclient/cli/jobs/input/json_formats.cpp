@@ -1,5 +1,5 @@
 // JSON Lines, and the dumps of Consul and etcd.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <rapidjson/error/en.h>
 #include <rapidjson/memorystream.h>
 

@@ -1,6 +1,6 @@
 #include "libclient/cli/jobs/input/source.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <utf8/checked.h>
 
 #include "libclient/cli/failure.h"

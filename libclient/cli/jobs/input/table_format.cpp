@@ -1,6 +1,6 @@
 // CSV and TSV.
 #include <csv.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <vector>
