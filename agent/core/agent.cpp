@@ -41,6 +41,21 @@ struct Agent::Parts {
                        .changed = [this](std::string_view lock) { leaders.changed(lock); }});
   }
 
+  void stop_when_clients_have_left() {
+    if (!link.in_touch() || context.now >= *stop_asked + sessions.stop_delay()) return stop();
+    patience.set(context.now + 10ms, [this] { stop_when_clients_have_left(); });
+  }
+
+  void stop() {
+    if (std::exchange(shutting_down, true)) return;
+    gateway.dismiss_all("the agent is shutting down");
+    link.retire();
+    patience.set(context.now + (link.in_touch() ? kShutdownPatience : Duration{}), [this] {
+      out_of_patience = true;
+      pipeline.stop();
+    });
+  }
+
   Context context;
   Router router;
   Gateway gateway{context, router, pipeline};
@@ -73,6 +88,7 @@ struct Agent::Parts {
   Reports reports{context, router, pipeline, sessions, job_table, carrier};
   Admin admin{context, router, pipeline, link, session_table, gateway.clients()};
 
+  std::optional<Instant> stop_asked;
   bool shutting_down = false;
   bool out_of_patience = false;
   Timer patience{context.timers};
@@ -123,13 +139,9 @@ void Agent::declare_restored(std::function<void()> done) {
 
 void Agent::shut_down() {
   Parts& parts = *parts_;
-  if (std::exchange(parts.shutting_down, true)) return;
-  parts.gateway.dismiss_all("the agent is shutting down");
-  parts.link.retire();
-  parts.patience.set(parts.context.now + (parts.link.in_touch() ? kShutdownPatience : Duration{}), [&parts] {
-    parts.out_of_patience = true;
-    parts.pipeline.stop();
-  });
+  if (parts.stop_asked) return parts.stop();
+  parts.stop_asked = parts.context.now;
+  parts.stop_when_clients_have_left();
 }
 
 bool Agent::finished() const { return parts_->out_of_patience || (parts_->link.retired() && parts_->pipeline.idle()); }

@@ -5,13 +5,15 @@
 #include <algorithm>
 
 #include "agent/core/jobs/attempts.h"
+#include "agent/core/rewind.h"
 #include "libclient/base/path.h"
 
 namespace muster::core {
 namespace {
 
-/// Leaves room for the revisions that follow a rewind.
-constexpr Revision kMaxClaimedRevision = Revision{1} << 60U;
+/// On its clients' word, an agent moves revisions forward by about this much in each period at most.
+constexpr Revision kMaxSkip = 100'000'000;
+constexpr Duration kSkipPeriod = 1h;
 constexpr std::size_t kMaxSecretBytes = 64;
 
 std::optional<Error> check_hello(const wire::Hello& hello) {
@@ -27,7 +29,7 @@ std::optional<Error> check_hello(const wire::Hello& hello) {
   }
   if (const auto& resume = hello.resume;
       resume && (resume->session < SessionId{} || resume->secret.size() > kMaxSecretBytes ||
-                 !base::is_printable(resume->secret) || resume->seen.revision > kMaxClaimedRevision)) {
+                 !base::is_printable(resume->secret))) {
     return Error{Code::kInvalid, "'resume' does not hold what an agent gave"};
   }
   return std::nullopt;
@@ -92,6 +94,7 @@ void Greeter::verify(const ResumptionPtr& resumption) {
     return move(resumption);
   }
   if (seen.revision > context_.replica.revision()) return found_rewind(resumption);
+  if (seen.batch == BatchId{}) return move(resumption);
   if (const Stretch* stretch = history_.from(seen.revision)) {
     return stretch->has(seen) ? move(resumption) : found_rewind(resumption);
   }
@@ -101,10 +104,18 @@ void Greeter::verify(const ResumptionPtr& resumption) {
 
 void Greeter::found_rewind(const ResumptionPtr& resumption) {
   resumption->rewound = true;
-  // It ends everyone's sessions, so it takes the word of a client that could have evicted them all.
-  if (!context_.access.allows(resumption->request.peer(), Right::kAdmin, "/")) return move(resumption);
-  context_.environment.log(Severity::kWarning, "a client saw writes that the database no longer has");
-  link_.mark_rewind(resumption->hello.resume->seen.revision, [this, resumption] { move(resumption); });
+  context_.environment.log(Severity::kWarning,
+                           "a client saw writes that the database no longer has; after a restore, run "
+                           "`muster-agent restored`");
+  const Revision head = context_.replica.revision();
+  if (context_.now >= skip_limit_until_) {
+    skip_limit_ = head + kMaxSkip;
+    skip_limit_until_ = context_.now + kSkipPeriod;
+  }
+  const Revision seen = std::min(resumption->hello.resume->seen.revision, skip_limit_);
+  pipeline_.submit(
+      [this, seen](Draft& draft) { skip_revisions(draft, seen, context_.replica.revision(), context_.self); },
+      [this, resumption] { move(resumption); });
 }
 
 void Greeter::move(const ResumptionPtr& resumption) {

@@ -42,6 +42,8 @@ class Greeter {
   Sessions& sessions_;
   const SessionTable& table_;
   const JobTable& jobs_;
+  Revision skip_limit_ = 0;
+  Instant skip_limit_until_;
 };
 
 }  // namespace muster::core

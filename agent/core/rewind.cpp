@@ -37,6 +37,12 @@ class Rewind final : public Operation {
 
 }  // namespace
 
+void skip_revisions(Draft& draft, Revision seen, Revision head, const AuthorPtr& author) {
+  if (seen <= head) return;
+  draft.raise_floor(seen + kRewindJump);
+  draft.put(Record({.kind = Kind::kMarker, .key = "skipped", .author = author}), draft.get(Kind::kMarker, "skipped"));
+}
+
 std::unique_ptr<Operation> make_rewind(Context& context, Revision seen, std::function<void()> done) {
   return std::make_unique<Rewind>(context, seen, std::move(done));
 }

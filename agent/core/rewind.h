@@ -12,4 +12,7 @@ namespace muster::core {
 /// marker above `seen` already, since many agents and clients notice the same rewind.
 std::unique_ptr<Operation> make_rewind(Context& context, Revision seen, std::function<void()> done);
 
+/// Makes revisions go on above `seen`, and changes nothing else.
+void skip_revisions(Draft& draft, Revision seen, Revision head, const AuthorPtr& author);
+
 }  // namespace muster::core

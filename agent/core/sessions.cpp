@@ -21,6 +21,7 @@ Sessions::Sessions(Context& context, Router& router, Pipeline& pipeline, Link& l
                    Dismiss dismiss)
     : context_(context), pipeline_(pipeline), link_(link), table_(table), dismiss_(std::move(dismiss)) {
   router.on(*this, &Sessions::ping);
+  router.on(*this, &Sessions::closing);
   router.on(*this, &Sessions::end);
 }
 
@@ -163,6 +164,20 @@ wire::PingReply Sessions::lease(const Connection& connection) const {
 }
 
 void Sessions::ping(Request request, wire::Ping /*message*/) { request.reply(lease(request.connection())); }
+
+void Sessions::closing(Request request, wire::Closing /*message*/) {
+  request.connection().session->closing = true;
+  request.reply(wire::Empty{});
+}
+
+Duration Sessions::stop_delay() const {
+  Duration delay{};
+  for (const auto& [id, session] : local_) {
+    if (session->connection == nullptr || !session->open || !session->recorded) continue;
+    delay = std::max<Duration>(delay, session->closing ? 25s : 500ms);
+  }
+  return delay;
+}
 
 void Sessions::end(Request request, wire::End message) {
   Session& session = *request.connection().session;

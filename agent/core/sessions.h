@@ -26,6 +26,7 @@ struct Session {
 
   bool open = true;       ///< Whether it is still renewed, and may come to own more.
   bool may_own = false;   ///< Whether anything was submitted that could give it a record.
+  bool closing = false;   ///< Whether its client has said that it is about to end it.
   bool recorded = false;  ///< Whether it has had a record. If that is gone, the session is over.
 };
 
@@ -66,6 +67,8 @@ class Sessions final : public Observer, public ConnectionObserver {
 
   std::shared_ptr<Session> find(SessionId session) const;
   Duration heartbeat_interval() const;
+  /// How long an agent that is told to stop should go on serving the sessions that it has now.
+  Duration stop_delay() const;
   void touch_changed();
   void rewound();
 
@@ -85,6 +88,7 @@ class Sessions final : public Observer, public ConnectionObserver {
 
  private:
   void ping(Request request, wire::Ping message);
+  void closing(Request request, wire::Closing message);
   void end(Request request, wire::End message);
 
   void reconcile(SessionId id);

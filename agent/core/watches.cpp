@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "agent/core/layout.h"
 #include "libclient/base/path.h"
 
 namespace muster::core {
@@ -106,6 +107,7 @@ std::optional<Error> Watches::start(Watch& watch, const wire::Watch& message) {
   watch.cursor = message.history ? history_.oldest() : head;
   if (message.from) watch.cursor = std::max<Revision>(*message.from, 1) - 1;
   if (message.history) watch.until = head;
+  if (message.history && !message.from && watch.cursor > 0) watch.horizon = {watch.cursor + 1};
 
   const bool gone = watch.cursor < history_.oldest();
   if (gone && !message.resume && !message.reset) return history_gone(watch.cursor + 1, history_.oldest());
@@ -151,7 +153,7 @@ void Watches::remove(Watch& watch) {
 }
 
 void Watches::end(Watch& watch, std::optional<Error> error) {
-  wire::Event last{.type = EventType::kEnd, .error = std::move(error), .watch = watch.id};
+  wire::Event last{.type = EventType::kEnd, .error = std::move(error), .horizon = watch.horizon, .watch = watch.id};
   watch.connection->send([last = std::move(last)](std::string& out) { wire::write_notification(out, last); });
   remove(watch);
 }
@@ -200,6 +202,7 @@ bool Watches::replay(const WatchPtr& watch) {
     for (auto event = stretch->after(watch->cursor);
          event != stretch->events.end() && watch->cursor < goal && !watch->connection->congested(); ++event) {
       watch->cursor = event->record.revision();
+      if (watch->horizon && watch->horizon->time_ms == 0) watch->horizon->time_ms = event->record.time_ms();
       if (watch->covers(event->record)) send(*watch, type_of(*event), event->record, event->position());
     }
   } else if (watch->cursor >= history_.oldest()) {
@@ -244,7 +247,7 @@ bool Watches::send_snapshot(const WatchPtr& watch) {
 }
 
 void Watches::applied(const Event& event, const Record& /*previous*/) {
-  rewound_ = rewound_ || event.record.kind() == Kind::kMarker;
+  rewound_ = rewound_ || (event.record.kind() == Kind::kMarker && event.record.key() == kRewoundKey);
   if (event.record.kind() == Kind::kData && !by_path_.empty()) {
     encoded_.clear();
     std::shared_ptr<const std::string> shared;

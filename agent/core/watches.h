@@ -55,6 +55,7 @@ class Watches final : public Observer, public ConnectionObserver {
     State state = State::kStarting;
     Revision cursor = 0;            ///< It has had every event up to this one. Not kept up while it is live.
     std::optional<Revision> until;  ///< Where a history ends.
+    std::optional<wire::Horizon> horizon;
     SnapshotPtr snapshot;
     std::size_t snapshot_next = 0;
     Timer timer;

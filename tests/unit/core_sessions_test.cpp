@@ -261,15 +261,69 @@ TEST_F(CoreSessions, ARewindIsNoticedThoughTheLogHasGrownPastIt) {
   EXPECT_EQ(witness.ask(wire::List{.children = true}), "ended: rewound; list: children=[1, 2] at 1000002");
 }
 
-TEST_F(CoreSessions, AResumingClientThatSawLostWritesDeclaresTheRewind) {
+TEST_F(CoreSessions, AResumingClientThatSawLostWritesLosesItsSessionAndRevisionsGoOnAboveThem) {
   Client& bystander = registered(b_, "/b");
   const sim::MemoryStore backup = store_;
   Client& witness = registered(a_);
   a_.reach = Reach::kStopped;
   store_ = backup;
-  EXPECT_EQ(dial(start()).ask(witness.resumption()), "hello: in_touch rewound at 1000006");
+  EXPECT_EQ(dial(start()).ask(witness.resumption()), "hello: in_touch rewound at 1000005");
   pass(1s);
-  EXPECT_THAT(bystander.heard(), Contains(testing::StartsWith("ended")));
+  EXPECT_EQ(bystander.ask(Put{"/b", "v", true}), "put: at 1000006");
+}
+
+TEST_F(CoreSessions, WhatAClientClaimsToHaveSeenCostsThatClientAlone) {
+  Client& holder = registered(b_);
+  holder.ask(lock(1));
+  holder.ask(watch("/"));
+  for (const Position seen : {Position{2}, Position{2, BatchId{7}}, Position{9}, Position{Revision{1} << 60U},
+                              Position{Revision{1} << 59U}, Position{INT64_MAX, BatchId{7}}}) {
+    const std::string answer = dial(a_).ask(wire::Hello{.resume = wire::Resume{.seen = seen}});
+    EXPECT_EQ(answer.find("rewound") == std::string::npos, seen == Position{2}) << answer;
+  }
+  pass(7s);
+  EXPECT_EQ(holder.line(), "");
+  EXPECT_LT(store_.head(), 200'000'000);
+  EXPECT_THAT(dial(a_).ask(holder.resumption({base::LockHandle{1}})), testing::HasSubstr("resumed locks=[1]"));
+}
+
+TEST_F(CoreSessions, AStoppingAgentWaitsAMomentForClientsThatWereStoppedWithIt) {
+  Client& stopped = registered(a_, "/stopped");
+  Client& running = registered(a_, "/running");
+  a_.agent->shut_down();
+  pass(100ms);
+  stopped.close();
+  pass(500ms);
+  EXPECT_EQ(running.line(), "goodbye; closed");
+  EXPECT_TRUE(a_.agent->finished());
+  EXPECT_FALSE(has(a_, "/stopped"));
+  EXPECT_TRUE(has(a_, "/running"));
+}
+
+TEST_F(CoreSessions, AStoppingAgentServesAClosingClientUntilItGoes) {
+  Client& slow = registered(a_);
+  a_.agent->shut_down();
+  pass(100ms);
+  EXPECT_EQ(slow.ask(wire::Closing{}), "closing");
+  pass(20s);
+  EXPECT_GT(slow.lease_ms, 0);
+  slow.close();
+  pass(100ms);
+  EXPECT_TRUE(a_.agent->finished());
+  EXPECT_FALSE(has(a_, "/k"));
+}
+
+TEST_F(CoreSessions, AClosingClientThatNeverGoesCannotKeepAnAgentFromStopping) {
+  for (Node* node : {&a_, &b_}) {
+    registered(*node, node == &a_ ? "/a" : "/b").ask(wire::Closing{});
+    node->agent->shut_down();
+  }
+  a_.agent->shut_down();
+  pass(100ms);
+  EXPECT_TRUE(a_.agent->finished());
+  EXPECT_FALSE(b_.agent->finished());
+  pass(25s);
+  EXPECT_TRUE(b_.agent->finished());
 }
 
 TEST_F(CoreSessions, DeclaringARestoreEvictsEverySessionAndJumpsFarAhead) {

@@ -107,6 +107,15 @@ TEST_F(CoreWatches, AHistoryEndsAtTheRevisionOfItsReply) {
             "watch: at 2; event: add /k=v@1 at 1; event: update /k=v@2 at 2; event: end");
 }
 
+TEST_F(CoreWatches, AHistorySaysHowFarBackItLookedIfOlderEventsAreGone) {
+  const wire::Watch history{.watch = base::WatchId{1}, .path = "/other", .history = true};
+  update(20);
+  pass(2 * kRetention);
+  EXPECT_EQ(watcher_.ask(history), "watch: at 20; event: end horizon=at 21");
+  update(2);
+  EXPECT_EQ(watcher_.ask(history), "watch: at 22; event: end horizon=at 21");
+}
+
 TEST_F(CoreWatches, AnAgentThatMissedPrunedEventsReloadsAndResetsItsWatchers) {
   watcher_.ask(watch("/"));
   small_.reach = Reach::kCut;

@@ -97,6 +97,14 @@ std::ranges::subrange<absl::btree_set<JobTable::Standing>::const_iterator> JobTa
           claims_.upper_bound({last, JobId{INT64_MAX}, INT64_MAX})};
 }
 
+JobTable::Counts JobTable::counts(const std::string& type) const {
+  const auto kept = kept_by_type_.find(type);
+  if (kept == kept_by_type_.end()) return {};
+  const auto active =
+      std::distance(active_.lower_bound({type, INT64_MIN, {}}), active_.lower_bound({type, INT64_MAX, {}}));
+  return {static_cast<std::size_t>(active), kept->second};
+}
+
 void JobTable::applied(const Event& event, const Record& previous) {
   take(event.record, previous, event.action != Action::kDelete);
 }
@@ -129,7 +137,9 @@ void JobTable::take_job(const Record& record, const Record& previous, bool prese
   const auto [entry, added] = jobs_.try_emplace(id, context_.timers);
   Job& job = entry->second;
   if (!added && job.active()) active_.erase(rank_of(job));
+  if (added) ++kept_by_type_[stored.info.type];
   if (!present) {
+    if (--kept_by_type_.at(stored.info.type) == 0) kept_by_type_.erase(stored.info.type);
     jobs_.erase(entry);
     return;
   }
@@ -257,6 +267,7 @@ void JobTable::settled() {
 void JobTable::reloaded() {
   for (const auto& [id, job] : jobs_) changed_.insert(id);
   jobs_.clear();
+  kept_by_type_.clear();
   active_.clear();
   offering_.clear();
   claims_.clear();

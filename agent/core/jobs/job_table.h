@@ -91,6 +91,12 @@ class JobTable final : public Observer {
   const Job* find(JobId job, std::string_view label) const;
   const std::map<JobId, Job>& all() const { return jobs_; }
 
+  struct Counts {
+    std::size_t active = 0;
+    std::size_t kept = 0;  ///< Ended jobs too.
+  };
+  Counts counts(const std::string& type) const;
+
   /// By type, and then by when they were submitted.
   using Active = absl::btree_set<std::tuple<std::string, std::int64_t, JobId>>;
   const Active& active() const { return active_; }
@@ -130,6 +136,7 @@ class JobTable final : public Observer {
   std::vector<std::function<void(JobId)>> listeners_;
   std::map<JobId, Job> jobs_;
   std::function<void(ClaimName, const Job&)> released_;
+  absl::btree_map<std::string, std::size_t> kept_by_type_;
   Active active_;
   Active offering_;
   absl::btree_set<Standing> claims_;

@@ -97,8 +97,10 @@ base::Result<JobId> Jobs::plan_submit(Draft& draft, StoredJob job, std::string_v
     return Error{Code::kCondition, fmt::format("the label {} belongs to a different job, which is {}; choose another",
                                                base::quote(label), base::name_of(other.info.state))};
   }
-  if (table_.active().size() >= kMaxActiveJobs || table_.all().size() >= kMaxKeptJobs) {
-    return Error{Code::kLimit, "a namespace is limited to 1,000 running jobs, and 50,000 in three days"};
+  const JobTable::Counts counts = table_.counts(job.info.type);
+  if (counts.active >= kMaxActiveJobs || counts.kept >= kMaxKeptJobs) {
+    return Error{Code::kLimit, fmt::format("the job type {} is limited to 1,000 running jobs, and 50,000 in three days",
+                                           base::quote(job.info.type))};
   }
   job.spec = spec;
   draft.put(make_job_record(job, author), {});
