@@ -21,7 +21,7 @@ int run_errand(const Options& options, const std::function<void(Engine&, std::fu
     status = status.value_or(result);
     uv_stop(&loop.get());
   };
-  (*engine)->observe_calls([&](const core::Call&, const core::Answer& answer, core::Duration) {
+  (*engine)->observe_calls([&](const core::Call&, const core::Answer& answer, base::Duration) {
     const auto* failure = std::get_if<core::Failure>(&answer);
     if (failure == nullptr) return;
     finish(report(

@@ -5,15 +5,14 @@
 
 #include <array>
 #include <ctime>
-#include <thread>
 
 #include "libclient/base/clock.h"
 
 namespace muster::agent {
 namespace {
 
-/// Flushing can make work, which can need flushing. After this many rounds, sockets get their turn.
-constexpr int kRoundsPerTurn = 4;
+/// Flushing can make work, which can need flushing. After this many flushes, the loop reads sockets again.
+constexpr int kMaxFlushes = 4;
 
 std::uint64_t secure_random() {
   std::uint64_t number = 0;
@@ -42,9 +41,9 @@ void log_notice(core::Severity severity, const std::string& message) {
 }  // namespace
 
 Engine::Engine(uv_loop_t& loop)
-    : now_(boot_time<core::Instant>()),
-      alarm_(loop, [this] { alarm_at_ = core::kNever; }),
-      before_wait_(loop, [this] { turn(); }) {}
+    : now_(boot_time<base::Instant>()),
+      alarm_(loop, [this] { alarm_at_ = base::kNever; }),
+      before_wait_(loop, [this] { run_round(); }) {}
 
 base::Result<std::unique_ptr<Engine>> Engine::open(uv_loop_t& loop, const Options& options) {
   auto engine = std::make_unique<Engine>(loop);
@@ -68,49 +67,34 @@ base::Result<std::unique_ptr<Engine>> Engine::open(uv_loop_t& loop, const Option
 }
 
 void Engine::wake() {
-  now_ = boot_time<core::Instant>();
+  now_ = boot_time<base::Instant>();
   core_->advance(now_);
-}
-
-void Engine::wake_for_client() {
-  wake();
-  pacer_.heard(now_);
 }
 
 void Engine::answered(core::Answer answer) {
   wake();
-  calling_ = false;
   if (observe_) observe_(*call_, answer, now_ - call_started_);
-  if (committing()) pacer_.committed(now_, now_ - call_started_, core_->requests());
   core_->answered(std::move(answer));
 }
 
 void Engine::start_call() {
-  if (calling_ || (core_->has_work() && pacer_.holds(now_, core_->requests()))) return;
   const core::Call* call = core_->next_call();
   if (call == nullptr) return;
   call_ = call;
-  calling_ = true;
   call_started_ = now_;
   store_->start(*call);
 }
 
-void Engine::turn() {
+void Engine::run_round() {
   wake();
   // The call goes first, so that the database works while the replies are written.
   bool busy = true;
-  for (int round = 0; busy && round < kRoundsPerTurn; ++round) {
+  for (int flushes = 0; busy && flushes < kMaxFlushes; ++flushes) {
     start_call();
     busy = flush_ && flush_();
-    if (busy) pacer_.replied(boot_time<core::Instant>());
   }
-  if (calling_ ? committing() && pacer_.stays_awake_in_commit(now_ - call_started_) : pacer_.stays_awake(now_)) {
-    // The client or the database may be waiting for this very core.
-    std::this_thread::yield();
-    busy = true;
-  }
-  // An alarm that rings early costs only a turn, so one that is set is moved only forward.
-  const core::Instant next = busy ? now_ : core_->next_wake();
+  // An alarm that rings early costs only one round, so an alarm that is set is only ever made earlier.
+  const base::Instant next = busy ? now_ : core_->next_wake();
   if (next >= alarm_at_) return;
   alarm_at_ = next;
   alarm_.set(std::chrono::ceil<std::chrono::milliseconds>(std::max(next, now_) - now_));

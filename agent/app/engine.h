@@ -5,7 +5,6 @@
 #include <memory>
 #include <string>
 
-#include "agent/app/pacer.h"
 #include "agent/config/options.h"
 #include "agent/core/agent.h"
 #include "agent/io/loop.h"
@@ -23,35 +22,29 @@ class Engine {
   /// Brings the core to the present. Call it before giving the core anything.
   void wake();
 
-  /// The same, for a client's socket.
-  void wake_for_client();
-
   /// `flush` runs before each wait, and says whether it did something that can have made more work.
   void before_wait(std::function<bool()> flush) { flush_ = std::move(flush); }
 
   /// `observe` sees each call with its answer, and how long that took.
-  using CallObserver = std::function<void(const core::Call&, const core::Answer&, core::Duration)>;
+  using CallObserver = std::function<void(const core::Call&, const core::Answer&, base::Duration)>;
   void observe_calls(CallObserver observe) { observe_ = std::move(observe); }
 
   explicit Engine(uv_loop_t& loop);
 
  private:
-  void turn();
+  void run_round();
   void start_call();
-  bool committing() const { return std::holds_alternative<core::Append>(call_->what); }
   void answered(core::Answer answer);
 
   std::unique_ptr<core::Agent> core_;
   std::unique_ptr<store::Store> store_;
   const core::Call* call_ = nullptr;
-  core::Instant call_started_;
-  core::Instant now_;
-  bool calling_ = false;
-  Pacer pacer_;
+  base::Instant call_started_;
+  base::Instant now_;
   std::function<bool()> flush_;
   CallObserver observe_;
   Alarm alarm_;
-  core::Instant alarm_at_ = core::kNever;
+  base::Instant alarm_at_ = base::kNever;
   BeforeWait before_wait_;
 };
 

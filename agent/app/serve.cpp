@@ -43,14 +43,14 @@ class Service {
         engine_(engine),
         options_(options),
         flags_(flags),
-        server_(loop, engine.core(), listener.fd(), [&engine] { engine.wake_for_client(); }),
+        server_(loop, engine.core(), listener.fd(), [&engine] { engine.wake(); }),
         terminate_(loop, SIGTERM, [this] { shut_down(); }),
         interrupt_(loop, SIGINT, [this] { shut_down(); }),
         hang_up_(loop, SIGHUP, [this] { reload_rules(); }),
         last_call_(loop, [this] { uv_stop(&loop_); }),
         systemd_(loop) {
     engine.before_wait([this] { return turn(); });
-    engine.observe_calls([this](const core::Call& call, const core::Answer& answer, core::Duration took) {
+    engine.observe_calls([this](const core::Call& call, const core::Answer& answer, base::Duration took) {
       if (monitor_) monitor_->observe(call, answer, took);
       if (const auto* failure = std::get_if<core::Failure>(&answer)) log_failure(*failure);
     });
@@ -65,6 +65,7 @@ class Service {
     const bool flushed = server_.flush();
     if (!ready_ && engine_.core().status().ready) announce_ready();
     if (engine_.core().failed()) uv_stop(&loop_);
+    if (engine_.core().stopping()) server_.stop_accepting();
     if (engine_.core().finished()) {
       if (server_.empty()) uv_stop(&loop_);
       if (!std::exchange(finished_, true)) last_call_.set(kGoodbyePatience);
@@ -103,7 +104,6 @@ class Service {
   void shut_down() {
     SystemdNotifier::stopping();
     engine_.wake();
-    server_.stop_accepting();
     engine_.core().shut_down();
   }
 

@@ -101,7 +101,8 @@ Agent::~Agent() = default;
 
 void Agent::advance(Instant now) {
   parts_->context.now = now;
-  parts_->context.timers.fire(now);
+  parts_->context.timers.set_now(now);
+  parts_->context.timers.run_due();
 }
 
 Instant Agent::next_wake() const {
@@ -123,8 +124,6 @@ void Agent::answered(Answer answer) {
 }
 
 void Agent::hinted() { parts_->link.hinted(); }
-std::size_t Agent::requests() const { return parts_->context.requests; }
-bool Agent::has_work() const { return parts_->pipeline.has_work(); }
 
 void Agent::set_rules(std::vector<Rule> rules) {
   parts_->context.access = Access(std::move(rules));
@@ -144,6 +143,7 @@ void Agent::shut_down() {
   parts.stop_when_clients_have_left();
 }
 
+bool Agent::stopping() const { return parts_->shutting_down; }
 bool Agent::finished() const { return parts_->out_of_patience || (parts_->link.retired() && parts_->pipeline.idle()); }
 
 bool Agent::failed() const { return parts_->link.fatal(); }

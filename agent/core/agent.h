@@ -55,9 +55,6 @@ class Agent {
   const Call* next_call();
   void answered(Answer answer);
   void hinted();
-  /// Whether anything waits to go in a batch, and how many requests are not yet answered.
-  bool has_work() const;
-  std::size_t requests() const;
 
   void set_rules(std::vector<Rule> rules);
 
@@ -66,6 +63,8 @@ class Agent {
 
   /// Takes no more requests, commits what is pending, and leaves the clients' sessions for a successor.
   void shut_down();
+  /// Whether it has said goodbye to its clients.
+  bool stopping() const;
   /// Whether shutting down has nothing left for the store.
   bool finished() const;
   /// Whether the store has said that the settings can never work. The status says why.

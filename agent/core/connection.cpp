@@ -84,7 +84,6 @@ Request::Request(std::shared_ptr<Connection> connection, wire::RequestId id, Con
       id_(id),
       agent_bytes_(context.request_bytes, bytes),
       client_bytes_(connection_->request_bytes, bytes),
-      agent_requests_(context.requests),
       client_requests_(connection_->requests) {}
 
 Request::~Request() {

@@ -166,7 +166,6 @@ class Request {
   wire::RequestId id_;
   Share agent_bytes_;
   Share client_bytes_;
-  Share agent_requests_;
   Share client_requests_;
   Share scan_;
 };

@@ -7,14 +7,20 @@
 
 #include "agent/core/access.h"
 #include "agent/core/model/replica.h"
-#include "agent/core/timers.h"
 #include "libclient/base/limits.h"
+#include "libclient/base/timers.h"
 
 namespace muster::core {
 
 using namespace std::chrono_literals;
 using base::Code;
+using base::Duration;
 using base::Error;
+using base::Instant;
+using base::kNever;
+using base::Timer;
+using base::Timers;
+using base::to_ms;
 
 struct Settings {
   AgentId agent{};  ///< New for each run of the process. The lowest live one keeps house, so older should be lower.
@@ -55,8 +61,6 @@ struct Context {
   AuthorPtr self;  ///< The author of what the agent does of its own accord.
   /// How many watchers and waiters want to hear promptly of other agents' commits.
   std::size_t interest = 0;
-  /// How many requests are not yet answered.
-  std::size_t requests = 0;
   /// What clients make the agent hold: in requests, with the work and sessions that they leave, and in large replies.
   std::size_t request_bytes = 0;
   std::size_t reply_bytes = 0;

@@ -31,7 +31,7 @@ Metrics::Metrics(const core::Settings& settings)
       failures_(add_counter(registry_, "muster_database_failures_total",
                             "Calls and connections to the database that failed or timed out.")) {}
 
-void Metrics::observe(const core::Call& call, const core::Answer& answer, core::Duration took) {
+void Metrics::observe(const core::Call& call, const core::Answer& answer, base::Duration took) {
   if (std::holds_alternative<core::Failure>(answer)) return failures_.Increment();
   const auto* append = std::get_if<core::Append>(&call.what);
   if (append == nullptr) return;

@@ -16,7 +16,7 @@ class Metrics {
  public:
   explicit Metrics(const core::Settings& settings);
 
-  void observe(const core::Call& call, const core::Answer& answer, core::Duration took);
+  void observe(const core::Call& call, const core::Answer& answer, base::Duration took);
 
   /// In Prometheus's text format.
   std::string text(const core::Stats& stats) const;

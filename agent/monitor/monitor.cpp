@@ -13,7 +13,7 @@ Monitor::Monitor(uv_loop_t& loop, const core::Agent& agent, const core::Settings
 
 Monitor::~Monitor() = default;
 
-void Monitor::observe(const core::Call& call, const core::Answer& answer, core::Duration took) {
+void Monitor::observe(const core::Call& call, const core::Answer& answer, base::Duration took) {
   metrics_->observe(call, answer, took);
 }
 

@@ -20,7 +20,7 @@ class Monitor {
           std::function<void()> wake);
   ~Monitor();
 
-  void observe(const core::Call& call, const core::Answer& answer, core::Duration took);
+  void observe(const core::Call& call, const core::Answer& answer, base::Duration took);
 
  private:
   Page page(std::string_view path) const;

@@ -61,11 +61,11 @@ class AgentRig {
     line = {agent_.accept({})};
   }
 
-  void pass(core::Duration length) {
+  void pass(base::Duration length) {
     constexpr int kSteps = 3;
     for (int step = 0; step < kSteps; ++step) {
       now_ += length / kSteps;
-      store_.now_ms += core::to_ms(length / kSteps);
+      store_.now_ms += base::to_ms(length / kSteps);
       settle();
     }
   }
@@ -100,7 +100,7 @@ class AgentRig {
     }
   }
 
-  core::Instant now_{1h};
+  base::Instant now_{1h};
   std::uint64_t draws_ = 0;
   sim::MemoryStore store_;
   bool outage_ = false;

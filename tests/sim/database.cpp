@@ -75,7 +75,7 @@ void Database::depart(Line& line, const CallPtr& call, core::Tail effect) {
 }
 
 core::Tail Database::apply(Line& line, const core::Call& call) {
-  store_.now_ms = core::to_ms(scheduler_.now().time_since_epoch() + skew_);
+  store_.now_ms = base::to_ms(scheduler_.now().time_since_epoch() + skew_);
   const std::size_t known = store_.log().size();
   core::Tail effect = store_.apply(call);
   if (scheduler_.tracing()) scheduler_.trace("database: {} of {}: {}", render(call), line.name, render(effect));

@@ -60,7 +60,7 @@ void Faults::inject(Fault fault, std::size_t host, ClientProcess& client) {
   AgentProcess* agent = world_.agent_on(host);
   const std::string_view name = kFaultNames.at(static_cast<std::size_t>(fault));
   world_.scheduler.count(name);
-  world_.scheduler.trace("FAULT of {}: host {}, {}, {} ms", name, host, client.name, core::to_ms(length));
+  world_.scheduler.trace("FAULT of {}: host {}, {}, {} ms", name, host, client.name, base::to_ms(length));
 
   switch (fault) {
     case Fault::kAgentCrash:

@@ -255,7 +255,7 @@ bool JobChecks::has_cause(const wire::JobInfo& job, const Moment& before) const 
   if (job.cause == base::Cause::kUser) return std::ranges::count(cancelled_labels_, job.label) > 0;
   if (job.cause == base::Cause::kTimeout) {
     // Records are stamped in whole milliseconds, by the database's clock.
-    const std::int64_t age_ms = core::to_ms(world_.scheduler.now() - origins_.at(job.job).submitted) + 2;
+    const std::int64_t age_ms = base::to_ms(world_.scheduler.now() - origins_.at(job.job).submitted) + 2;
     return age_ms >= job.job_timeout_ms || world_.scenario.has(Fault::kClockJump);
   }
   const std::optional<Outcome> outcome = outcome_of(job, before);

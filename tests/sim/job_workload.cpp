@@ -35,7 +35,7 @@ void JobWorkload::submit(ClientProcess& client) {
                           .replace = random.one_in(3),
                           .max_filter_ratio = random.pick({0.0, 0.29, 0.29, 1.0}),
                           .max_attempts = random.pick({1, 3, 3, 10})};
-  if (random.one_in(5)) request.job_timeout_ms = 1 + core::to_ms(random.up_to(3s));
+  if (random.one_in(5)) request.job_timeout_ms = 1 + base::to_ms(random.up_to(3s));
   if (!submitted_.empty() && random.one_in(4)) request = random.pick(submitted_);
   submitted_.push_back(request);
 

@@ -10,13 +10,13 @@
 #include <string>
 #include <vector>
 
-#include "agent/core/timers.h"
+#include "libclient/base/timers.h"
 
 namespace muster::sim {
 
 using namespace std::chrono_literals;
-using core::Duration;
-using core::Instant;
+using base::Duration;
+using base::Instant;
 
 /// A broken promise. It ends the run.
 class Violation : public std::runtime_error {
@@ -124,7 +124,7 @@ class Process {
 
   void wake_at(Instant when) {
     when = std::max({when, thaws_at_, scheduler_.now()});
-    if (!alive_ || when == core::kNever || (alarm_ && (*alarm_)->first <= when)) return;
+    if (!alive_ || when == base::kNever || (alarm_ && (*alarm_)->first <= when)) return;
     if (alarm_) scheduler_.due_.erase(*alarm_);
     alarm_ = scheduler_.due_.emplace(when, [this] { wake(); });
   }

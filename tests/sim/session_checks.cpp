@@ -35,7 +35,7 @@ void SessionChecks::expect_end(base::SessionId session, Duration allowed, Instan
     if (!world_.ledger.head().find(core::Kind::kSession, core::session_key(session))) return;
     if (counting_from() + allowed > due) return expect_end(session, allowed, until);
     throw Violation("S4 upper bound", "the session {} is still there after {} ms", core::session_key(session),
-                    core::to_ms(allowed));
+                    base::to_ms(allowed));
   });
 }
 
@@ -74,7 +74,7 @@ void SessionChecks::check_end(const core::Record& session, const core::Record& e
   if (end.author()->name == "muster-agent") {
     world_.scheduler.count("reaped sessions");
     if (const Duration silence = now - world_.database.last_beat(detail.agent); silence < detail.timeout) {
-      throw Violation("S4 lower bound", "{} was reaped {} ms after a heartbeat", session.key(), core::to_ms(silence));
+      throw Violation("S4 lower bound", "{} was reaped {} ms after a heartbeat", session.key(), base::to_ms(silence));
     }
   }
   for (const ClientProcess* client : world_.active_clients()) {

@@ -1,5 +1,5 @@
-add_executable(unit_tests pacer_test.cpp wire_test.cpp ${PROJECT_SOURCE_DIR}/agent/app/pacer.cpp)
-target_link_libraries(unit_tests PRIVATE muster_core GTest::gmock GTest::gtest_main)
+add_executable(unit_tests wire_test.cpp)
+target_link_libraries(unit_tests PRIVATE muster_wire GTest::gmock GTest::gtest_main)
 add_test(NAME unit COMMAND unit_tests)
 
 add_executable(client_unit_tests client_locks_test.cpp client_session_test.cpp client_watches_test.cpp)

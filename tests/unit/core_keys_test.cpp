@@ -236,5 +236,12 @@ TEST_F(CoreKeys, ShuttingDownGivesUpOnASlowDatabaseAndSaysWhatMayHaveLanded) {
   EXPECT_EQ(bob_.ask(wire::List{}), "list: entries=[/sent=@1] at 1");
 }
 
+TEST_F(CoreKeys, AWriteGoesToTheDatabaseAtOnceWhateverCameBefore) {
+  for (const char* key : {"/1", "/2", "/3"}) ann_.send(Put{key});
+  ann_.heard();
+  // No time passes here, so a write that waited for company would get no answer.
+  EXPECT_EQ(ann_.ask(Put{"/alone"}), "put: at 4");
+}
+
 }  // namespace
 }  // namespace muster::core
