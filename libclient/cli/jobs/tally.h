@@ -1,11 +1,12 @@
 // Which rows are good, and how many.
 #pragma once
 
-#include <muster_jobs.h>
+#include <muster.h>
 
 #include <string>
 #include <vector>
 
+#include "libclient/base/result.h"
 #include "libclient/cli/jobs/input/row.h"
 #include "libclient/wire/job_messages.h"
 

@@ -3,6 +3,7 @@
 
 #include <rapidjson/reader.h>
 
+#include <algorithm>
 #include <array>
 #include <functional>
 #include <string>
