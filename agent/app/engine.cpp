@@ -50,7 +50,7 @@ base::Result<std::unique_ptr<Engine>> Engine::open(uv_loop_t& loop, const Option
   auto store =
       store::open(loop, options.store,
                   {.answered = [self = engine.get()](core::Answer answer) { self->answered(std::move(answer)); },
-                   .hinted = [self = engine.get()] { self->core_->hinted(); }});
+                   .notified = [self = engine.get()] { self->core_->notified(); }});
   if (!store) return store.error();
   engine->store_ = std::move(*store);
 

@@ -77,7 +77,7 @@ void Admin::agents(Request request, wire::Agents message) {
       wire::AgentsReply reply;
       for (const AgentRow& row : link_.roster().agents) {
         const auto served = table_.by_agent().find(row.agent);
-        const std::int64_t age_ms = std::max<std::int64_t>(link_.database_ms() - row.beat_ms, 0);
+        const std::int64_t age_ms = std::max<std::int64_t>(link_.database_ms() - row.heartbeat_ms, 0);
         const bool retired = row.applied == kRetired;
         reply.agents.push_back({row.agent, row.host, row.pid, row.version, row.started_ms, age_ms,
                                 retired ? 0 : row.applied,

@@ -123,7 +123,7 @@ void Agent::answered(Answer answer) {
   if (!parts_->out_of_patience) parts_->link.answered(std::move(answer));
 }
 
-void Agent::hinted() { parts_->link.hinted(); }
+void Agent::notified() { parts_->link.notified(); }
 
 void Agent::set_rules(std::vector<Rule> rules) {
   parts_->context.access = Access(std::move(rules));

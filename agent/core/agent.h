@@ -54,7 +54,7 @@ class Agent {
   /// The call to give the store now, if any. It lives until `answered`.
   const Call* next_call();
   void answered(Answer answer);
-  void hinted();
+  void notified();
 
   void set_rules(std::vector<Rule> rules);
 

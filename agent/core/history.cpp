@@ -38,9 +38,9 @@ std::optional<Read> History::wanted() const {
   return Read{waiting_.lower_bound(newest - kNear)->first};
 }
 
-void History::fetched(Revision after, Tail tail) {
+void History::fetched(Revision after, LogPage tail) {
   if (after >= oldest()) {
-    page_ = Stretch{{after, tail.anchor}};
+    page_ = Stretch{{after, tail.start_batch}};
     std::ranges::move(tail.events, std::back_inserter(page_->events));
     page_expiry_.set(context_.now + kPageLifetime, [this] { page_.reset(); });
   }

@@ -37,7 +37,7 @@ class History final : public Observer {
   void fetch(Revision revision, std::function<void()> ready) { waiting_.emplace(revision, std::move(ready)); }
 
   std::optional<Read> wanted() const;
-  void fetched(Revision after, Tail tail);
+  void fetched(Revision after, LogPage tail);
   void pruned_below(Revision oldest) { oldest_ = oldest; }
 
   void applied(const Event& event, const Record& previous) override;

@@ -21,9 +21,9 @@ constexpr std::int64_t kUnseen = -1;
 
 }  // namespace
 
-void Janitor::heard(const Tail& tail, AgentId only, Duration interval) {
-  advance_clocks(tail.now_ms, interval);
-  recount(tail.agents, only);
+void Janitor::heard(const HeartbeatResult& result, AgentId only, Duration interval) {
+  advance_clocks(result.log.now_ms, interval);
+  recount(result.agents, only);
   choose_senior();
   const auto has_expired = [&](const auto& entry) { return !expired_sessions(entry.first).empty(); };
   if (!reaping_ && std::ranges::any_of(counts_, has_expired)) {
@@ -56,7 +56,7 @@ void Janitor::recount(const std::vector<AgentRow>& rows, AgentId only) {
   } else {
     for (const auto& [agent, sessions] : sessions_.by_agent()) beats[agent] = 0;
   }
-  for (const AgentRow& row : rows) beats[row.agent] = row.beat;
+  for (const AgentRow& row : rows) beats[row.agent] = row.heartbeat_count;
   beats.erase(context_.settings.agent);
 
   absl::btree_map<AgentId, Count> counts;

@@ -21,7 +21,7 @@ class Janitor final : public Observer {
   AgentId senior() const { return senior_; }
 
   /// Takes the answer to a heartbeat that asked for the row of `only`, and was due `interval` after the last.
-  void heard(const Tail& tail, AgentId only, Duration interval);
+  void heard(const HeartbeatResult& result, AgentId only, Duration interval);
 
   /// This agent was out of service, and others may have been too, so their silence until now means nothing.
   void interrupted();

@@ -45,7 +45,7 @@ const Call* Link::next_call() {
   listening_ = context_.interest > 0 || (listening_ && context_.now < interested_at_ + kListenLinger);
   if (purpose_ != Purpose::kHistory && !std::holds_alternative<Compact>(*what) &&
       !std::holds_alternative<Spool>(*what)) {
-    hinted_ = false;
+    notified_ = false;
     read_at_ = context_.now;
   }
   asked_after_ = received();
@@ -94,15 +94,15 @@ Instant Link::beat_due() const {
 
 Instant Link::poll_due() const {
   if (context_.interest == 0) return kNever;
-  if (hinted_ || !listening_) return Instant{};
-  if (hints_arrive_) return kNever;
+  if (notified_ || !listening_) return Instant{};
+  if (notifications_arrive_) return kNever;
   return read_at_ + std::clamp((read_at_ - active_at_) / 4, kFastestPoll, kSlowestPoll);
 }
 
 Heartbeat Link::begin_heartbeat() {
   beat_sent_ = context_.now;
   return {.after = load_ ? kPastAnyHead : received().revision,
-          .beat = ++beat_,
+          .heartbeat_count = ++beat_,
           .applied = retiring_ ? kRetired : context_.replica.revision(),
           .only = std::exchange(roster_wanted_, false) ? AgentId{} : janitor_.senior()};
 }
@@ -121,30 +121,40 @@ void Link::answered(Answer answer) {
   const Call call = *std::exchange(call_, std::nullopt);
   if (const auto* failure = std::get_if<Failure>(&answer)) return failed(*failure);
   if (const auto* page = std::get_if<RecordPage>(&answer)) return scanned(*page);
+  if (std::holds_alternative<Spooled>(answer)) return;
+  if (const auto* compacted = std::get_if<Compacted>(&answer)) return janitor_.tidied(compacted->more);
+  if (const auto* result = std::get_if<Joined>(&answer)) return joined(*result);
 
-  Tail& tail = std::get<Tail>(answer);
-  if (std::holds_alternative<Spool>(call.what)) return;
-  if (std::holds_alternative<Compact>(call.what)) return janitor_.tidied(tail.more);
-  database_ms_ = tail.now_ms;
-  database_ms_at_ = context_.now;
-  history_.pruned_below(tail.oldest);
-  if (std::holds_alternative<Join>(call.what)) return joined(tail);
-
-  hints_arrive_ = tail.hints;
-  if (const auto* heartbeat = std::get_if<Heartbeat>(&call.what)) {
-    heard(*heartbeat, std::move(tail));
-  } else if (const auto* append = std::get_if<Append>(&call.what)) {
-    appended(*append, std::move(tail));
-  } else if (purpose_ == Purpose::kHistory) {
-    // A log that ends before the replica has been rewound, and a Read of the head will find that out.
-    behind_ = tail.head < context_.replica.revision();
-    if (!behind_) history_.fetched(std::get<Read>(call.what).after, std::move(tail));
-  } else if (load_) {
-    replay(tail);
+  if (auto* heartbeat = std::get_if<HeartbeatResult>(&answer)) {
+    note(heartbeat->log);
+    heard(std::get<Heartbeat>(call.what), std::move(*heartbeat));
+  } else if (auto* result = std::get_if<AppendResult>(&answer)) {
+    note(result->log);
+    appended(std::get<Append>(call.what), std::move(*result));
   } else {
-    follow(asked_after_, std::move(tail));
+    note(std::get<LogPage>(answer));
+    was_read(std::get<Read>(call.what), std::get<LogPage>(std::move(answer)));
   }
   confirm_beat();
+}
+
+void Link::note(const LogPage& page) {
+  database_ms_ = page.now_ms;
+  database_ms_at_ = context_.now;
+  history_.pruned_below(page.oldest);
+  notifications_arrive_ = page.notifications;
+}
+
+void Link::was_read(const Read& read, LogPage page) {
+  if (purpose_ == Purpose::kHistory) {
+    // A log that ends before the replica has been rewound, and a Read of the head will find that out.
+    behind_ = page.head < context_.replica.revision();
+    if (!behind_) history_.fetched(read.after, std::move(page));
+  } else if (load_) {
+    replay(page);
+  } else {
+    follow(asked_after_, std::move(page));
+  }
 }
 
 void Link::failed(const Failure& failure) {
@@ -164,31 +174,37 @@ void Link::rejoin() {
   janitor_.interrupted();
 }
 
-void Link::joined(const Tail& tail) {
-  if (registry_ != RegistryId{} && registry_ != tail.registry) rewind();
-  registry_ = tail.registry;
+void Link::joined(const Joined& result) {
+  note({.oldest = result.oldest, .now_ms = result.now_ms});
+  if (registry_ != RegistryId{} && registry_ != result.registry) rewind();
+  registry_ = result.registry;
   joined_ = true;
   behind_ = true;
   beat_sent_.reset();
-  if (reload_) load_ = Load{.position = {tail.checkpoint}};
+  if (reload_) load_ = Load{};
 }
 
 void Link::scanned(const RecordPage& page) {
+  if (load_->checkpoints.empty()) load_->position = page.checkpoint;
+  load_->checkpoints.push_back(page.checkpoint);
   for (const Record& record : page.records) load_->records.apply(record, Action::kAdd);
   load_->scan.reset();
   if (page.more) load_->scan = Scan{page.records.back().kind(), std::string(page.records.back().key())};
 }
 
-void Link::replay(const Tail& tail) {
+void Link::replay(const LogPage& tail) {
   Position& position = load_->position;
-  if (position.batch == BatchId{}) position.batch = tail.anchor;
-  if (position.revision < tail.oldest || position.revision > tail.head || position.batch != tail.anchor)
+  if (position.revision < tail.oldest || position.revision > tail.head || position.batch != tail.start_batch)
     return rejoin();
+  std::erase(load_->checkpoints, position);
   for (const Event& event : tail.events) {
     load_->records.apply(event.record, event.action);
     position = event.position();
+    std::erase(load_->checkpoints, position);
   }
   if (tail.more) return;
+  // Such a page came from a stale standby, or from before a restore, so this log does not put its records right.
+  if (!load_->checkpoints.empty()) return rejoin();
 
   Load load = *std::exchange(load_, std::nullopt);
   if (!lost_ && load.position.revision < context_.replica.revision()) rewind();
@@ -203,16 +219,17 @@ void Link::replay(const Tail& tail) {
   }
 }
 
-void Link::heard(const Heartbeat& heartbeat, Tail tail) {
+void Link::heard(const Heartbeat& heartbeat, HeartbeatResult result) {
+  LogPage& tail = result.log;
   retired_ = heartbeat.applied == kRetired;
-  if (tail.outcome == Outcome::kFenced) return rejoin();
+  if (result.fenced) return rejoin();
   // An earlier one that is still unconfirmed is nearer to being so, and a replica that stays behind needs that.
   if (!unconfirmed_) unconfirmed_ = Beat{call_sent_, tail.head};
   if (load_) return;
-  janitor_.heard(tail, heartbeat.only, listener_.interval());
+  janitor_.heard(result, heartbeat.only, listener_.interval());
   // Taking over from the agent on duty starts with a look at all the others.
   if (heartbeat.only != AgentId{} && janitor_.senior() == AgentId{}) refresh_roster();
-  if (heartbeat.only == AgentId{}) roster_ = {tail.agents, tail.head, tail.now_ms, call_sent_};
+  if (heartbeat.only == AgentId{}) roster_ = {result.agents, tail.head, tail.now_ms, call_sent_};
   follow(asked_after_, std::move(tail));
 }
 
@@ -227,15 +244,16 @@ void Link::confirm_beat() {
   set_problem({});
 }
 
-void Link::appended(const Append& append, Tail tail) {
-  const bool busy = tail.outcome == Outcome::kBusy;
+void Link::appended(const Append& append, AppendResult result) {
+  LogPage& tail = result.log;
+  const bool busy = result.outcome == Outcome::kBusy;
   busy_backoff_ = busy ? std::clamp(2 * busy_backoff_, kFirstBusyBackoff, kMaxBusyBackoff) : Duration{};
   batch_due_ = context_.now + busy_backoff_;
-  if (tail.outcome == Outcome::kConflict) pipeline_.beaten();
+  if (result.outcome == Outcome::kConflict) pipeline_.beaten();
 
-  if (tail.outcome != Outcome::kCommitted) {
+  if (result.outcome != Outcome::kCommitted) {
     pipeline_.caught_up();
-    if (tail.outcome == Outcome::kFenced) return rejoin();
+    if (result.outcome == Outcome::kFenced) return rejoin();
     // If the reason was a reap that lost to a heartbeat, only another heartbeat shows that.
     if (!append.expected_heartbeats.empty() && !busy) beat_now();
     return follow(append.base, std::move(tail));
@@ -246,11 +264,11 @@ void Link::appended(const Append& append, Tail tail) {
   behind_ = tail.more;
   if (behind_) return;
   active_at_ = context_.now;
-  pipeline_.settle(tail.first, tail.commit_ms);
-  hinted_ = hinted_ || tail.head > context_.replica.revision();
+  pipeline_.settle(result.first, result.commit_ms);
+  notified_ = notified_ || tail.head > context_.replica.revision();
 }
 
-void Link::follow(Position after, Tail tail) {
+void Link::follow(Position after, LogPage tail) {
   if (!continues(after, tail)) return;
   absorb(std::move(tail.events));
   behind_ = tail.more;
@@ -258,9 +276,9 @@ void Link::follow(Position after, Tail tail) {
 }
 
 /// Whether the log still has the entry `after`. If not, begins a reload.
-bool Link::continues(Position after, const Tail& tail) {
+bool Link::continues(Position after, const LogPage& tail) {
   const bool pruned = after.revision < tail.oldest;
-  const bool same = after.revision == 0 || tail.anchor == after.batch;
+  const bool same = after.revision == 0 || tail.start_batch == after.batch;
   if (tail.head < received().revision || (!pruned && !same)) {
     rewind();
   } else if (pruned && received().revision >= tail.oldest) {

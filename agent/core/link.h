@@ -34,7 +34,7 @@ class Link {
   /// When `next_call` may have one, if nothing else happens first.
   Instant next_due() const;
   void answered(Answer answer);
-  void hinted() { hinted_ = true; }
+  void notified() { notified_ = true; }
 
   /// When the latest heartbeat was sent that has committed, with the log applied as far as it then went. No session
   /// that the replica gives to this agent can be reaped sooner than its timeout after that.
@@ -71,6 +71,7 @@ class Link {
     Records records;
     std::optional<Scan> scan = Scan{};  ///< Empty once the checkpoint is read, and the log is being replayed.
     Position position;
+    std::vector<Position> checkpoints;  ///< The positions of the pages that the replay has yet to pass through.
   };
   struct Beat {
     Instant sent;
@@ -86,14 +87,16 @@ class Link {
   Position received() const;
 
   void failed(const Failure& failure);
-  void joined(const Tail& tail);
+  void joined(const Joined& result);
+  void note(const LogPage& page);
+  void was_read(const Read& read, LogPage page);
   void scanned(const RecordPage& page);
-  void heard(const Heartbeat& heartbeat, Tail tail);
-  void appended(const Append& append, Tail tail);
-  void replay(const Tail& tail);
-  bool continues(Position after, const Tail& tail);
+  void heard(const Heartbeat& heartbeat, HeartbeatResult result);
+  void appended(const Append& append, AppendResult result);
+  void replay(const LogPage& tail);
+  bool continues(Position after, const LogPage& tail);
   void absorb(std::vector<Event> events);
-  void follow(Position after, Tail tail);
+  void follow(Position after, LogPage tail);
   void rewind();
   void rejoin();
   void confirm_beat();
@@ -142,8 +145,8 @@ class Link {
   Instant batch_due_;
   Duration busy_backoff_{};
 
-  bool hinted_ = false;
-  bool hints_arrive_ = false;
+  bool notified_ = false;
+  bool notifications_arrive_ = false;
   bool listening_ = false;
   Instant interested_at_;
   Instant read_at_;

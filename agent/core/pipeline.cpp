@@ -77,7 +77,7 @@ void Pipeline::plan_batch() {
   batch.unspooled_bytes = draft.bytes();
   batch.append = std::move(draft).finish();
   if (batch.append.changes.empty()) conflicts_ = 0;
-  batch.append.turn = turn_for(batch.unspooled_bytes, conflicts_);
+  batch.append.reservation = turn_for(batch.unspooled_bytes, conflicts_);
   if (!batch.append.changes.empty()) batch.append.batch = context_.make_id<BatchId>();
   for (Event& change : batch.append.changes) change.batch = batch.append.batch;
   batch_ = std::move(batch);
@@ -99,7 +99,7 @@ Pipeline::Step Pipeline::next_step() {
                 .spooled = append.spooled,
                 .changes = {append.changes.begin() + static_cast<std::ptrdiff_t>(append.spooled), append.changes.end()},
                 .floor = append.floor,
-                .turn = append.turn};
+                .reservation = append.reservation};
 }
 
 Spool Pipeline::next_spool() {

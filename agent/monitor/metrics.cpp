@@ -35,7 +35,7 @@ void Metrics::observe(const core::Call& call, const core::Answer& answer, base::
   if (std::holds_alternative<core::Failure>(answer)) return failures_.Increment();
   const auto* append = std::get_if<core::Append>(&call.what);
   if (append == nullptr) return;
-  const core::Outcome outcome = std::get<core::Tail>(answer).outcome;
+  const core::Outcome outcome = std::get<core::AppendResult>(answer).outcome;
   if (outcome == core::Outcome::kConflict) conflicts_.Increment();
   if (outcome == core::Outcome::kBusy) busy_.Increment();
   if (outcome != core::Outcome::kCommitted) return;

@@ -76,21 +76,21 @@ class DrivenStore final : public Store {
     task_.reset();
     listener_.answered(std::move(answer));
     // After the answer, since it may be of a commit that the answer is too old to show.
-    pass_on_hint();
+    pass_on_notification();
   }
 
   void read_idle_input() {
     try {
       driver_->read_idle_input();
-      pass_on_hint();
+      pass_on_notification();
     } catch (const StoreError& error) {
       drop(error);
-      if (listen_) listener_.hinted();  // The call that this prompts reports the failure.
+      if (listen_) listener_.notified();  // The call that this prompts reports the failure.
     }
   }
 
-  void pass_on_hint() {
-    if (driver_->take_hint() && listen_) listener_.hinted();
+  void pass_on_notification() {
+    if (driver_->take_notification() && listen_) listener_.notified();
   }
 
   Listener listener_;
@@ -114,7 +114,7 @@ base::Result<std::unique_ptr<Store>> open(uv_loop_t& loop, const Options& option
   if (!dialect || (dialect != Dialect::kSqlite && options.url.find("://") != colon) || colon == std::string::npos) {
     return invalid("the database URL must start with postgres://, postgresql://, mysql://, mariadb:// or sqlite:");
   }
-  if (options.space.empty() || options.space.size() > kMaxNamespaceBytes) {
+  if (options.namespace_name.empty() || options.namespace_name.size() > kMaxNamespaceBytes) {
     return invalid(fmt::format("a namespace's name must have 1 to {} bytes", kMaxNamespaceBytes));
   }
   if (!options.password_file.empty() && !options.password_command.empty()) {

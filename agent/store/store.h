@@ -15,8 +15,8 @@ namespace muster::store {
 
 struct Options {
   std::string url;
-  std::string space = "default";  ///< The namespace.
-  std::string password_file;      ///< Read again for each connection, as is the command's output.
+  std::string namespace_name = "default";
+  std::string password_file;  ///< Read again for each connection, as is the command's output.
   std::string password_command;
   bool migrate = true;  ///< Whether a Join may create or upgrade the schema.
 };
@@ -28,7 +28,7 @@ class Store {
   /// Both run on the loop, and never from inside `start`. They may call `start`.
   struct Listener {
     std::function<void(core::Answer)> answered;
-    std::function<void()> hinted;  ///< Another agent may have committed.
+    std::function<void()> notified;  ///< Another agent may have committed.
   };
 
   virtual ~Store() = default;

@@ -92,7 +92,7 @@ TEST_P(Credentials, ARoleWithOnlyThePrintedGrantsCanDoEverything) {
   EXPECT_TRUE(serves(limited, {.flags = {"--no-migrate"}}));
 
   // Every procedure and statement, since a grant is only missed when it is used.
-  const store::Options options{.url = limited, .space = "all", .migrate = false};
+  const store::Options options{.url = limited, .namespace_name = "all", .migrate = false};
   BlockingStore one(options, 1);
   BlockingStore two(options, 2);
   one.join();
@@ -105,7 +105,7 @@ TEST_P(Credentials, ARoleWithOnlyThePrintedGrantsCanDoEverything) {
   two.commit({add("/b")});
   one.call(core::Spool{append.batch, 0, many_adds(9)});
   EXPECT_EQ(one.call(append).outcome, Outcome::kCommitted);
-  EXPECT_EQ(two.call(core::Heartbeat{.beat = 1}).events.size(), 12);
+  EXPECT_EQ(two.call(core::Heartbeat{.heartbeat_count = 1}).log.events.size(), 12);
   one.call(core::Compact{.cutoff_ms = std::numeric_limits<std::int64_t>::max(), .forget = {{two.caller.agent, 1}}});
   EXPECT_EQ(one.scan().records.size(), 10);
   EXPECT_EQ(one.call(core::Read{}).oldest, 12);

@@ -190,12 +190,12 @@ TEST_P(Hosts, ALostReplyOrARestartIsAFailureThatAJoinMends) {
   proxy.drop_reply_to("/unanswered");
   EXPECT_TRUE(std::holds_alternative<core::Failure>(store.ask(append)));
   const core::Revision head = store.join().head;
-  EXPECT_EQ(store.call(core::Read{2}).anchor, head == 2 ? append.batch : core::BatchId{});
+  EXPECT_EQ(store.call(core::Read{2}).start_batch, head == 2 ? append.batch : core::BatchId{});
 
   store.listen = true;
   store.call(core::Read{});
   database->kill();
-  EXPECT_TRUE(eventually([&] { return store.hints() > 0; }));
+  EXPECT_TRUE(eventually([&] { return store.notifications() > 0; }));
   EXPECT_TRUE(std::holds_alternative<core::Failure>(store.ask(core::Read{})));
   EXPECT_FALSE(std::get<core::Failure>(BlockingStore({.url = database->url()}).try_join()).fatal);
   database->start();

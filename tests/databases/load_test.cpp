@@ -44,7 +44,7 @@ TEST_P(Load, ACallsWorkDoesNotGrowWithTheTables) {
     append.dependencies = {{.key = "/a"}, {.on = core::Dependency::On::kPrefix, .key = "/c/"}};
     two.commit({add("/b")});
     EXPECT_EQ(one.call(append).outcome, Outcome::kCommitted);
-    EXPECT_EQ(two.call(core::Heartbeat{.after = append.base.revision}).events.size(), 3);
+    EXPECT_EQ(two.call(core::Heartbeat{.after = append.base.revision}).log.events.size(), 3);
     one.tidy();
     EXPECT_EQ(one.scan(core::Kind::kData, "/z").records.size(), 0);
   };
@@ -74,7 +74,7 @@ TEST_P(Load, AHundredThousandChangesCommitAtOnceAndAreLoaded) {
   for (; append.spooled < 100'000; append.spooled += 5'000) {
     store.call(core::Spool{append.batch, append.spooled, many_adds(5'000, append.spooled, std::string(256, 'v'))});
   }
-  ASSERT_EQ(store.call(append).head, 100'000);
+  ASSERT_EQ(store.call(append).log.head, 100'000);
   store.tidy(std::numeric_limits<std::int64_t>::max());
   std::size_t loaded = 0;
   for (core::RecordPage page{.more = true}; page.more; loaded += page.records.size()) {
@@ -92,7 +92,7 @@ TEST_P(Load, EachCallIsOneRoundTrip) {
     for (const What& what :
          {What(store.batch({add("/a")})), What(core::Read{}), What(core::Heartbeat{}), What(core::Compact{})}) {
       const std::size_t before = proxy.requests();
-      store.call(what);
+      std::visit([&store](const auto& request) { store.call(request); }, what);
       if (prepared) {
         EXPECT_EQ(proxy.requests() - before, 1) << what.index();
       }
@@ -111,7 +111,7 @@ TEST_P(Load, WhileTheCounterRowIsHeldAppendsAreBusyAndAllElseGoesOn) {
   EXPECT_TRUE(
       eventually([&] { return database->sql("SELECT head FROM muster_counter FOR UPDATE SKIP LOCKED").empty(); }));
   EXPECT_EQ(store.call(store.batch({add("/b")})).outcome, Outcome::kBusy);
-  EXPECT_EQ(store.call(core::Heartbeat{.beat = 1}).outcome, Outcome::kNone);
+  EXPECT_FALSE(store.call(core::Heartbeat{.heartbeat_count = 1}).fenced);
   store.tidy();
   EXPECT_EQ(store.scan().records.size(), 1);
   EXPECT_TRUE(eventually([&] {

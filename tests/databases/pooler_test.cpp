@@ -51,10 +51,10 @@ TEST_F(PostgresPooler, TheAgentNoticesThatItMustPollAndStillNotifiesOthers) {
   pooled.listen = direct.listen = true;
   pooled.join();
   direct.join();
-  EXPECT_FALSE(pooled.call(core::Read{}).hints);
-  EXPECT_TRUE(direct.call(core::Read{}).hints);
+  EXPECT_FALSE(pooled.call(core::Read{}).notifications);
+  EXPECT_TRUE(direct.call(core::Read{}).notifications);
   pooled.commit({add("/a")});
-  EXPECT_TRUE(eventually([&] { return direct.hints() == 1; }));
+  EXPECT_TRUE(eventually([&] { return direct.notifications() == 1; }));
 
   const AgentProcess agent(url);
   PlainClient watcher(agent);

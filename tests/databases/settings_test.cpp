@@ -58,7 +58,7 @@ TEST_P(Settings, TheServersDefaultsChangeNoResult) {
     hostile = url("muster_agent");
   }
 
-  BlockingStore store({.url = hostile, .space = "☃"});
+  BlockingStore store({.url = hostile, .namespace_name = "☃"});
   const auto now = std::chrono::system_clock::now().time_since_epoch() / std::chrono::milliseconds(1);
   EXPECT_NEAR(static_cast<double>(store.join().now_ms), static_cast<double>(now), 60'000);
   const std::string largest(base::kMaxValueBytes, '\\');

@@ -35,7 +35,7 @@ TEST(Url, ABadOneIsRefusedWithoutShowingItsPassword) {
   for (const auto& [url, problem] : cases) {
     EXPECT_THAT(objection({.url = url}), testing::AllOf(HasSubstr(problem), Not(HasSubstr("s3cret")))) << url;
   }
-  EXPECT_THAT(objection({.url = "sqlite:a", .space = ""}), HasSubstr("namespace"));
+  EXPECT_THAT(objection({.url = "sqlite:a", .namespace_name = ""}), HasSubstr("namespace"));
   EXPECT_THAT(objection({.url = "sqlite:a", .password_file = "a", .password_command = "b"}), HasSubstr("not both"));
 }
 

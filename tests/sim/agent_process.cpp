@@ -13,7 +13,7 @@ AgentProcess::AgentProcess(Scheduler& scheduler, Database& database, const Ledge
                [this](core::Answer answer) {
                  post([this, answer = std::move(answer)]() mutable { agent_->answered(std::move(answer)); });
                },
-           .hinted = [this] { post([this] { agent_->hinted(); }); }};
+           .notified = [this] { post([this] { agent_->notified(); }); }};
   core::Environment environment{
       .random = [this] { return scheduler_.random.bits(); },
       .log = [this](core::Severity, const std::string& text) { scheduler_.trace("{} logs: {}", name, text); }};

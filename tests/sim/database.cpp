@@ -6,9 +6,14 @@ namespace muster::sim {
 namespace {
 
 std::int64_t beat_of(const core::Call& call) {
-  if (const auto* join = std::get_if<core::Join>(&call.what)) return join->beat;
+  if (const auto* join = std::get_if<core::Join>(&call.what)) return join->heartbeat_count;
   const auto* heartbeat = std::get_if<core::Heartbeat>(&call.what);
-  return heartbeat != nullptr ? heartbeat->beat : 0;
+  return heartbeat != nullptr ? heartbeat->heartbeat_count : 0;
+}
+
+bool ended(const core::Answer& answer, core::Outcome outcome) {
+  const auto* result = std::get_if<core::AppendResult>(&answer);
+  return result != nullptr && result->outcome == outcome;
 }
 
 bool is_reap(const core::Call& call) {
@@ -24,7 +29,7 @@ bool is_reap(const core::Call& call) {
 Database::Database(Scheduler& scheduler, const Scenario& scenario, Ledger& ledger,
                    std::function<void(const Moment&, const Moment&)> committed)
     : scheduler_(scheduler), scenario_(scenario), ledger_(ledger), committed_(std::move(committed)) {
-  store_.hints = scenario.hints;
+  store_.notifications = scenario.notifications;
   store_.page_rows = [this] { return 1 + scheduler_.random.below(scenario_.page_rows); };
 }
 
@@ -32,7 +37,7 @@ Duration Database::delay() { return scheduler_.random.up_to(mishap() ? kCallTime
 
 void Database::call(Line& line, const core::Call& call) {
   if (std::holds_alternative<core::Join>(call.what)) line.restores = restores_;
-  if (call.listen && scenario_.hints) {
+  if (call.listen && scenario_.notifications) {
     listeners_[call.caller.agent] = &line;
   } else {
     listeners_.erase(call.caller.agent);
@@ -49,24 +54,24 @@ void Database::call(Line& line, const core::Call& call) {
 void Database::arrive(Line& line, const CallPtr& call) {
   if (obstructed(line, *call)) return;
   if (std::holds_alternative<core::Append>(call->what) && mishap()) {
-    return depart(line, call, {.outcome = core::Outcome::kBusy});
+    return depart(line, call, core::AppendResult{core::Outcome::kBusy});
   }
   if (mishap()) {
     // It lands before the agent has joined again, or after.
     const Duration lateness = scheduler_.random.up_to(scheduler_.random.pick({scenario_.latency, kCallTimeout}));
     scheduler_.after(lateness, [this, &line, call, restores = restores_] {
       if (restores != restores_) return;
-      if (apply(line, *call).outcome == core::Outcome::kCommitted) scheduler_.count("commits after their failure");
+      if (ended(apply(line, *call), core::Outcome::kCommitted)) scheduler_.count("commits after their failure");
     });
     return fail(line, delay(), "it may land later");
   }
   scheduler_.after(delay(), [this, &line, call, effect = apply(line, *call)] { depart(line, call, effect); });
 }
 
-void Database::depart(Line& line, const CallPtr& call, core::Tail effect) {
+void Database::depart(Line& line, const CallPtr& call, core::Answer effect) {
   if (obstructed(line, *call)) return;
   if (mishap()) {
-    if (effect.outcome == core::Outcome::kCommitted) scheduler_.count("lost commit replies");
+    if (ended(effect, core::Outcome::kCommitted)) scheduler_.count("lost commit replies");
     return fail(line, delay(), "the reply was lost");
   }
   scheduler_.after(delay(), [&line, answer = store_.report(*call, std::move(effect))]() mutable {
@@ -74,19 +79,21 @@ void Database::depart(Line& line, const CallPtr& call, core::Tail effect) {
   });
 }
 
-core::Tail Database::apply(Line& line, const core::Call& call) {
+core::Answer Database::apply(Line& line, const core::Call& call) {
   store_.now_ms = base::to_ms(scheduler_.now().time_since_epoch() + skew_);
   const std::size_t known = store_.log().size();
-  core::Tail effect = store_.apply(call);
+  core::Answer effect = store_.apply(call);
   if (scheduler_.tracing()) scheduler_.trace("database: {} of {}: {}", render(call), line.name, render(effect));
 
+  const auto* heartbeat = std::get_if<core::HeartbeatResult>(&effect);
+  const bool fenced = heartbeat != nullptr && heartbeat->fenced;
   // A call that lands after a later one renews nothing.
-  if (Beat& last = beats_[call.caller.agent]; beat_of(call) > last.count && effect.outcome != core::Outcome::kFenced) {
+  if (Beat& last = beats_[call.caller.agent]; beat_of(call) > last.count && !fenced) {
     last = {beat_of(call), scheduler_.now()};
   }
   if (std::holds_alternative<core::Spool>(call.what)) scheduler_.count("spools");
-  if (effect.outcome == core::Outcome::kConflict) scheduler_.count("conflicts");
-  if (effect.outcome == core::Outcome::kCommitted) record(line, known);
+  if (ended(effect, core::Outcome::kConflict)) scheduler_.count("conflicts");
+  if (ended(effect, core::Outcome::kCommitted)) record(line, known);
   pruned_ = std::max(pruned_, store_.oldest());
   return effect;
 }
@@ -100,7 +107,7 @@ void Database::record(const Line& committer, std::size_t from) {
   }
   if (before != &ledger_.head()) throw Violation("K2 atomic", "a batch ends inside a transaction");
   for (const auto& [agent, line] : listeners_) {
-    if (line != &committer && !mishap()) scheduler_.after(delay(), line->hinted);
+    if (line != &committer && !mishap()) scheduler_.after(delay(), line->notified);
   }
 }
 

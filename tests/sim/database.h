@@ -20,7 +20,7 @@ class Database {
     std::size_t host = 0;
     std::string_view name;
     std::function<void(core::Answer)> answered;
-    std::function<void()> hinted;
+    std::function<void()> notified;
     int restores = 0;  ///< A restore breaks the connections that were made before it.
   };
 
@@ -57,8 +57,8 @@ class Database {
   };
 
   void arrive(Line& line, const CallPtr& call);
-  void depart(Line& line, const CallPtr& call, core::Tail effect);
-  core::Tail apply(Line& line, const core::Call& call);
+  void depart(Line& line, const CallPtr& call, core::Answer effect);
+  core::Answer apply(Line& line, const core::Call& call);
   bool obstructed(Line& line, const core::Call& call);
   void fail(Line& line, Duration delay, std::string_view why);
   void record(const Line& committer, std::size_t from);

@@ -18,33 +18,30 @@ bool breaks(const core::Event& event, const core::Dependency& dependency) {
 
 }  // namespace
 
-core::Tail MemoryStore::apply(const core::Call& call) {
+core::Answer MemoryStore::apply(const core::Call& call) {
   if (const auto* what = std::get_if<core::Append>(&call.what)) return append(call.caller, *what);
-  if (const auto* what = std::get_if<core::Heartbeat>(&call.what)) return {.outcome = beat(call.caller, *what)};
-  if (const auto* what = std::get_if<core::Compact>(&call.what)) return {.more = tidy(*what)};
-  if (const auto* what = std::get_if<core::Join>(&call.what)) join(call.caller, *what);
+  if (const auto* what = std::get_if<core::Heartbeat>(&call.what)) return beat(call.caller, *what);
+  if (const auto* what = std::get_if<core::Compact>(&call.what)) return core::Compacted{tidy(*what)};
+  if (const auto* what = std::get_if<core::Join>(&call.what)) {
+    join(call.caller, *what);
+    return core::Joined{registry_, head(), oldest_, now_ms};
+  }
   if (const auto* what = std::get_if<core::Spool>(&call.what)) spool(call.caller, *what);
-  return {};
+  return core::Spooled{};
 }
 
-core::Answer MemoryStore::report(const core::Call& call, core::Tail effect) const {
+core::Answer MemoryStore::report(const core::Call& call, core::Answer effect) const {
   if (const auto* what = std::get_if<core::Scan>(&call.what)) return scan(*what);
-  if (std::holds_alternative<core::Spool>(call.what) || std::holds_alternative<core::Compact>(call.what)) return effect;
-  effect.head = head();
-  effect.oldest = oldest_;
-  effect.now_ms = now_ms;
-  if (std::holds_alternative<core::Join>(call.what)) {
-    effect.registry = registry_;
-    effect.checkpoint = checkpoint_;
-    return effect;
+  if (const auto* what = std::get_if<core::Read>(&call.what)) return read_after(what->after, head(), call.listen);
+  if (auto* result = std::get_if<core::AppendResult>(&effect)) {
+    const core::Revision goal = result->outcome == Outcome::kCommitted ? result->first - 1 : head();
+    result->log = read_after(std::get<core::Append>(call.what).base.revision, goal, call.listen);
   }
-  effect.hints = hints && call.listen;
-  if (const auto* what = std::get_if<core::Read>(&call.what)) read_after(what->after, effect);
-  if (const auto* what = std::get_if<core::Append>(&call.what)) read_after(what->base.revision, effect);
-  if (const auto* what = std::get_if<core::Heartbeat>(&call.what)) {
-    read_after(what->after, effect);
+  if (auto* result = std::get_if<core::HeartbeatResult>(&effect)) {
+    const auto& what = std::get<core::Heartbeat>(call.what);
+    result->log = read_after(what.after, head(), call.listen);
     for (const auto& [agent, row] : agents_) {
-      if (what->only == core::AgentId{} || what->only == agent) effect.agents.push_back(row.shown);
+      if (what.only == core::AgentId{} || what.only == agent) result->agents.push_back(row.shown);
     }
   }
   return effect;
@@ -55,18 +52,18 @@ void MemoryStore::join(core::Caller caller, const core::Join& join) {
   const Row fresh{{caller.agent, 0, 0, join.host, join.pid, join.version, now_ms}};
   Row& row = agents_.try_emplace(caller.agent, fresh).first->second;
   row.epoch = std::max(row.epoch, caller.epoch);
-  row.shown.beat = std::max(row.shown.beat, join.beat);
-  row.shown.beat_ms = now_ms;
+  row.shown.heartbeat_count = std::max(row.shown.heartbeat_count, join.heartbeat_count);
+  row.shown.heartbeat_ms = now_ms;
   spools_.erase(caller.agent);
 }
 
-Outcome MemoryStore::beat(core::Caller caller, const core::Heartbeat& heartbeat) {
-  if (!is_current(caller)) return Outcome::kFenced;
+core::HeartbeatResult MemoryStore::beat(core::Caller caller, const core::Heartbeat& heartbeat) {
+  if (!is_current(caller)) return {.fenced = true};
   core::AgentRow& row = agents_.at(caller.agent).shown;
-  row.beat = heartbeat.beat;
+  row.heartbeat_count = heartbeat.heartbeat_count;
   row.applied = heartbeat.applied;
-  row.beat_ms = now_ms;
-  return Outcome::kNone;
+  row.heartbeat_ms = now_ms;
+  return {};
 }
 
 void MemoryStore::spool(core::Caller caller, const core::Spool& spool) {
@@ -76,7 +73,7 @@ void MemoryStore::spool(core::Caller caller, const core::Spool& spool) {
   spooled.changes.insert(spooled.changes.end(), spool.changes.begin(), spool.changes.end());
 }
 
-core::Tail MemoryStore::append(core::Caller caller, const core::Append& append) {
+core::AppendResult MemoryStore::append(core::Caller caller, const core::Append& append) {
   if (turn_.agent != caller.agent && now_ms >= turn_.from_ms && now_ms < turn_.until_ms) {
     return {.outcome = Outcome::kBusy};
   }
@@ -84,7 +81,7 @@ core::Tail MemoryStore::append(core::Caller caller, const core::Append& append) 
   const bool whole = append.spooled == 0 || (spooled.batch == append.batch && spooled.changes.size() == append.spooled);
   if (!is_current(caller) || !whole) return {.outcome = Outcome::kFenced};
   if (conflicts(append)) {
-    turn_ = {caller.agent, now_ms, now_ms + append.turn.count()};
+    turn_ = {caller.agent, now_ms, now_ms + append.reservation.count()};
     return {.outcome = Outcome::kConflict};
   }
 
@@ -139,7 +136,7 @@ bool MemoryStore::is_current(core::Caller caller) const {
 
 bool MemoryStore::is_silent(const core::ExpectedHeartbeat& silence) const {
   const auto row = agents_.find(silence.agent);
-  return silence.beat == (row == agents_.end() ? 0 : row->second.shown.beat);
+  return silence.heartbeat_count == (row == agents_.end() ? 0 : row->second.shown.heartbeat_count);
 }
 
 MemoryStore::Entry MemoryStore::first_after(core::Revision revision) const {
@@ -152,18 +149,22 @@ core::BatchId MemoryStore::batch_at(core::Revision revision) const {
   return kept ? entry->batch : core::BatchId{};
 }
 
-void MemoryStore::read_after(core::Revision after, core::Tail& tail) const {
-  tail.anchor = batch_at(after);
-  if (after < oldest_) return;
+core::LogPage MemoryStore::read_after(core::Revision after, core::Revision goal, bool listen) const {
+  core::LogPage page{.head = head(),
+                     .oldest = oldest_,
+                     .start_batch = batch_at(after),
+                     .now_ms = now_ms,
+                     .notifications = notifications && listen};
   const auto begin = first_after(after);
-  const auto end = tail.outcome == Outcome::kCommitted ? first_after(tail.first - 1) : log_.end();
-  if (begin >= end) return;
-  tail.events.assign(begin, begin + std::min(end - begin, static_cast<std::ptrdiff_t>(page_rows())));
-  tail.more = std::ssize(tail.events) < end - begin;
+  const auto end = first_after(goal);
+  if (after < oldest_ || begin >= end) return page;
+  page.events.assign(begin, begin + std::min(end - begin, static_cast<std::ptrdiff_t>(page_rows())));
+  page.more = std::ssize(page.events) < end - begin;
+  return page;
 }
 
 core::RecordPage MemoryStore::scan(const core::Scan& scan) const {
-  core::RecordPage page;
+  core::RecordPage page{{checkpoint_, batch_at(checkpoint_)}};
   auto next = records_.upper_bound({scan.kind, scan.key});
   for (std::size_t rows = page_rows(); rows > 0 && next != records_.end(); --rows, ++next) {
     page.records.push_back(next->second);

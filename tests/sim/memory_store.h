@@ -15,8 +15,8 @@ namespace muster::sim {
 class MemoryStore {
  public:
   /// What the transaction did. It is completed by `report`.
-  core::Tail apply(const core::Call& call);
-  core::Answer report(const core::Call& call, core::Tail effect) const;
+  core::Answer apply(const core::Call& call);
+  core::Answer report(const core::Call& call, core::Answer effect) const;
   core::Answer execute(const core::Call& call) { return report(call, apply(call)); }
 
   /// Every event that was committed, pruned ones too.
@@ -26,7 +26,7 @@ class MemoryStore {
   bool has_row(core::AgentId agent) const { return agents_.contains(agent); }
 
   std::int64_t now_ms = 1'700'000'000'000;
-  bool hints = false;
+  bool notifications = false;
   /// How many rows the next page, or the next share of tidying, may have. At least 1.
   std::function<std::size_t()> page_rows = [] { return core::kPageRows; };
 
@@ -48,9 +48,9 @@ class MemoryStore {
   using Entry = std::vector<core::Event>::const_iterator;
 
   void join(core::Caller caller, const core::Join& join);
-  core::Outcome beat(core::Caller caller, const core::Heartbeat& heartbeat);
+  core::HeartbeatResult beat(core::Caller caller, const core::Heartbeat& heartbeat);
   void spool(core::Caller caller, const core::Spool& spool);
-  core::Tail append(core::Caller caller, const core::Append& append);
+  core::AppendResult append(core::Caller caller, const core::Append& append);
   bool tidy(const core::Compact& tidy);
 
   bool is_current(core::Caller caller) const;
@@ -58,7 +58,7 @@ class MemoryStore {
   bool conflicts(const core::Append& append) const;
   Entry first_after(core::Revision revision) const;
   core::BatchId batch_at(core::Revision revision) const;
-  void read_after(core::Revision after, core::Tail& tail) const;
+  core::LogPage read_after(core::Revision after, core::Revision goal, bool listen) const;
   core::RecordPage scan(const core::Scan& scan) const;
 
   core::RegistryId registry_{};

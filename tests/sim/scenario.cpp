@@ -33,7 +33,7 @@ Scenario::Scenario(Random& random) {
   socket_bytes = random.pick({200, 1000, 200'000});
   page_rows = random.pick({3, 10, 10'000});
   latency = random.pick({200us, 2000us, 8000us});
-  hints = !random.one_in(4);
+  notifications = !random.one_in(4);
 }
 
 }  // namespace muster::sim

@@ -53,7 +53,7 @@ struct Scenario {
   std::size_t socket_bytes = 0;
   std::size_t page_rows = 0;
   Duration latency{};
-  bool hints = false;
+  bool notifications = false;
   bool slow_reaps = false;
 };
 

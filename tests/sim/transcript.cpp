@@ -88,9 +88,11 @@ std::string render(const core::Call& call) {
 
 std::string render(const core::Answer& answer) {
   constexpr auto kOutcomes = std::to_array<std::string_view>({"done", "committed", "conflict", "busy", "fenced"});
-  if (const auto* tail = std::get_if<core::Tail>(&answer)) {
-    return std::string(kOutcomes.at(static_cast<std::size_t>(tail->outcome)));
+  if (const auto* result = std::get_if<core::AppendResult>(&answer)) {
+    return std::string(kOutcomes.at(static_cast<std::size_t>(result->outcome)));
   }
+  if (const auto* result = std::get_if<core::HeartbeatResult>(&answer); result != nullptr && result->fenced)
+    return "fenced";
   return std::holds_alternative<core::Failure>(answer) ? "failed" : "done";
 }
 

@@ -29,12 +29,12 @@ TEST_F(Appending, KeepsEveryPartOfAChange) {
                                                                   core::SessionId{kEndOfTime}, author}),
                                    erase("/b"), add("/c", std::string_view("'\0\xff'", 4))});
   append.changes[0].last = false;
-  const core::Tail committed = one.call(append);
+  const core::AppendResult committed = one.call(append);
   ASSERT_EQ(committed.outcome, Outcome::kCommitted);
   EXPECT_EQ(committed.first, 1);
-  EXPECT_EQ(committed.head, 3);
-  EXPECT_THAT(committed.events, IsEmpty());
-  EXPECT_FALSE(committed.more);
+  EXPECT_EQ(committed.log.head, 3);
+  EXPECT_THAT(committed.log.events, IsEmpty());
+  EXPECT_FALSE(committed.log.more);
 
   const std::vector<core::Event> events = two.log_after(0);
   ASSERT_EQ(events.size(), 3);
@@ -53,37 +53,37 @@ TEST_F(Appending, KeepsEveryPartOfAChange) {
 TEST_F(Appending, AReadGivesTheAnchorAndWhatFollowsIt) {
   const core::Position first = one.commit({add("/a"), add("/b")});
   const core::Position second = one.commit({add("/c")});
-  const core::Tail middle = two.call(core::Read{1});
-  EXPECT_EQ(middle.anchor, first.batch);
+  const core::LogPage middle = two.call(core::Read{1});
+  EXPECT_EQ(middle.start_batch, first.batch);
   EXPECT_THAT(shown(middle.events), ElementsAre("2 /b=", "3 /c="));
   EXPECT_FALSE(middle.more);
-  EXPECT_EQ(two.call(core::Read{2}).anchor, first.batch);
-  EXPECT_EQ(two.call(core::Read{3}).anchor, second.batch);
-  EXPECT_EQ(two.call(core::Read{0}).anchor, core::BatchId{});
-  const core::Tail beyond = two.call(core::Read{4});
-  EXPECT_EQ(std::tuple(beyond.head, beyond.anchor, beyond.events.size()), std::tuple(3, core::BatchId{}, 0));
+  EXPECT_EQ(two.call(core::Read{2}).start_batch, first.batch);
+  EXPECT_EQ(two.call(core::Read{3}).start_batch, second.batch);
+  EXPECT_EQ(two.call(core::Read{0}).start_batch, core::BatchId{});
+  const core::LogPage beyond = two.call(core::Read{4});
+  EXPECT_EQ(std::tuple(beyond.head, beyond.start_batch, beyond.events.size()), std::tuple(3, core::BatchId{}, 0));
 }
 
 TEST_F(Appending, ACommitBringsTheOthersEventsButNotItsOwn) {
   const core::Position base = one.commit({add("/base")});
   const core::Append append = one.batch({add("/mine")});
   two.commit({add("/theirs")});
-  const core::Tail tail = one.call(append);
-  EXPECT_EQ(std::tuple(tail.outcome, tail.first, tail.head, tail.anchor),
+  const core::AppendResult result = one.call(append);
+  EXPECT_EQ(std::tuple(result.outcome, result.first, result.log.head, result.log.start_batch),
             std::tuple(Outcome::kCommitted, 3, 3, base.batch));
-  EXPECT_THAT(shown(tail.events), ElementsAre("2 /theirs="));
-  EXPECT_FALSE(tail.more);
+  EXPECT_THAT(shown(result.log.events), ElementsAre("2 /theirs="));
+  EXPECT_FALSE(result.log.more);
 }
 
 TEST_F(Appending, NumbersFromTheFloor) {
   core::Append append = one.batch({add("/mine")});
   append.floor = 5'000'000'000;
   two.commit({add("/theirs")});
-  const core::Tail tail = one.call(append);
-  EXPECT_EQ(tail.first, 5'000'000'001);
-  EXPECT_FALSE(tail.more);
+  const core::AppendResult result = one.call(append);
+  EXPECT_EQ(result.first, 5'000'000'001);
+  EXPECT_FALSE(result.log.more);
   EXPECT_THAT(shown(two.log_after(0)), ElementsAre("1 /theirs=", "5000000001 /mine="));
-  EXPECT_EQ(two.call(core::Read{77}).anchor, core::BatchId{});
+  EXPECT_EQ(two.call(core::Read{77}).start_batch, core::BatchId{});
 }
 
 TEST_F(Appending, EachDependencyIsBrokenByJustItsOwnEvents) {
@@ -120,13 +120,13 @@ TEST_F(Appending, ABaseFromAnotherHistoryConflicts) {
   core::Append append = one.batch({add("/c")});
   for (const core::Position base : {core::Position{2, core::BatchId{1}}, {1, core::BatchId{1}}, {3, real.batch}}) {
     append.base = base;
-    const core::Tail tail = one.call(append);
-    EXPECT_EQ(std::tuple(tail.outcome, tail.head), std::tuple(Outcome::kConflict, 2));
+    const core::AppendResult result = one.call(append);
+    EXPECT_EQ(std::tuple(result.outcome, result.log.head), std::tuple(Outcome::kConflict, 2));
   }
 }
 
 TEST_F(Appending, AReapLosesToAHeartbeat) {
-  two.call(core::Heartbeat{.beat = 4});
+  two.call(core::Heartbeat{.heartbeat_count = 4});
   core::Append append = one.batch({erase("/a")});
   append.expected_heartbeats = {{core::AgentId{kEndOfTime}, 0}, {two.caller.agent, 3}};
   EXPECT_EQ(one.call(append).outcome, Outcome::kConflict);
@@ -139,11 +139,11 @@ TEST_F(Appending, AReapLosesToAHeartbeat) {
 TEST_F(Appending, AConflictGivesTheTurnUntilItsCommit) {
   core::Append beaten = one.batch({add("/a")});
   beaten.dependencies = {{On::kExistence, core::Kind::kData, "/a"}};
-  beaten.turn = 1h;
+  beaten.reservation = 1h;
   two.commit({add("/a", "theirs")});
-  EXPECT_THAT(shown(one.call(beaten).events), ElementsAre("1 /a=theirs"));
-  const core::Tail busy = two.call(two.batch({add("/b")}));
-  EXPECT_EQ(std::tuple(busy.outcome, busy.head), std::tuple(Outcome::kBusy, 1));
+  EXPECT_THAT(shown(one.call(beaten).log.events), ElementsAre("1 /a=theirs"));
+  const core::AppendResult busy = two.call(two.batch({add("/b")}));
+  EXPECT_EQ(std::tuple(busy.outcome, busy.log.head), std::tuple(Outcome::kBusy, 1));
   one.commit({update("/a")});
   EXPECT_EQ(two.commit({add("/b")}).revision, 3);
 }
@@ -151,11 +151,11 @@ TEST_F(Appending, AConflictGivesTheTurnUntilItsCommit) {
 TEST_F(Appending, TheTurnLapsesWithTimeOrAJumpOfTheClock) {
   core::Append beaten = one.batch({add("/a")});
   beaten.base = {1, core::BatchId{1}};
-  beaten.turn = 20ms;
+  beaten.reservation = 20ms;
   ASSERT_EQ(one.call(beaten).outcome, Outcome::kConflict);
   EXPECT_TRUE(eventually([&] { return two.call(two.batch({add("/b")})).outcome == Outcome::kCommitted; }));
 
-  beaten.turn = 1h;
+  beaten.reservation = 1h;
   ASSERT_EQ(one.call(beaten).outcome, Outcome::kConflict);
   database.sql("UPDATE muster_counter SET turn_from_ms = turn_from_ms + 600000");  // The clock went back.
   EXPECT_EQ(two.commit({add("/c")}).revision, 2);
@@ -170,7 +170,7 @@ TEST_F(Appending, ASpooledBatchAppearsWholeAndInOrder) {
   EXPECT_EQ(two.call(core::Read{}).head, 0);
   EXPECT_EQ(one.call(append).first, 1);
 
-  const core::Tail page = two.call(core::Read{});
+  const core::LogPage page = two.call(core::Read{});
   EXPECT_EQ(std::tuple(page.events.size(), page.more, page.head), std::tuple(core::kPageRows, true, 10'503));
   const std::vector<std::string> lines = shown(two.log_after(0));
   ASSERT_EQ(lines.size(), 10'503);
@@ -193,13 +193,13 @@ TEST_F(Appending, AnIncompleteSpoolIsFenced) {
   one.join();
   EXPECT_EQ(one.call(append).outcome, Outcome::kFenced);
   one.call(core::Spool{append.batch, 0, many_adds(3)});
-  EXPECT_EQ(one.call(append).head, 3);
+  EXPECT_EQ(one.call(append).log.head, 3);
 }
 
 TEST_F(Appending, APageOfLargeValuesStopsAtItsBytes) {
   const std::string value(std::size_t{1} << 20U, '\\');
   for (std::size_t first = 0; first < 9; first += 3) one.commit(many_adds(3, first, value));
-  const core::Tail page = two.call(core::Read{});
+  const core::LogPage page = two.call(core::Read{});
   EXPECT_TRUE(page.more);
   EXPECT_THAT(page.events.size(), testing::AllOf(testing::Ge(1), testing::Le(4)));
   const std::vector<core::Event> events = two.log_after(0);

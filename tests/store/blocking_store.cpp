@@ -16,18 +16,13 @@ std::int64_t new_id() {
   return --last;
 }
 
-template <class Wanted>
-Wanted expect(core::Answer answer) {
-  if (const auto* failure = std::get_if<core::Failure>(&answer)) throw std::runtime_error(failure->message);
-  return std::get<Wanted>(std::move(answer));
-}
-
 }  // namespace
 
 BlockingStore::BlockingStore(const store::Options& options, std::int64_t agent) : caller{core::AgentId{agent}} {
   std::signal(SIGPIPE, SIG_IGN);
-  auto opened = store::open(loop_.get(), options,
-                            {[this](core::Answer answer) { answer_ = std::move(answer); }, [this] { ++hints_; }});
+  auto opened =
+      store::open(loop_.get(), options,
+                  {[this](core::Answer answer) { answer_ = std::move(answer); }, [this] { ++notifications_; }});
   if (!opened) throw std::runtime_error(opened.error().message);
   store_ = std::move(*opened);
 }
@@ -40,10 +35,13 @@ core::Answer BlockingStore::ask(What what) {
   return std::exchange(answer_, {}).value();
 }
 
-core::Tail BlockingStore::call(What what) { return expect<core::Tail>(ask(std::move(what))); }
+core::Answer BlockingStore::succeeded(core::Answer answer) {
+  if (const auto* failure = std::get_if<core::Failure>(&answer)) throw std::runtime_error(failure->message);
+  return answer;
+}
 
 core::RecordPage BlockingStore::scan(core::Kind kind, std::string key) {
-  return expect<core::RecordPage>(ask(core::Scan{kind, std::move(key)}));
+  return call(core::Scan{kind, std::move(key)});
 }
 
 core::Answer BlockingStore::try_join() {
@@ -51,25 +49,26 @@ core::Answer BlockingStore::try_join() {
   return ask(core::Join{.registry = core::RegistryId{new_id()}, .host = "host", .pid = 7, .version = "1.2"});
 }
 
-core::Tail BlockingStore::join() { return expect<core::Tail>(try_join()); }
+core::Joined BlockingStore::join() { return std::get<core::Joined>(succeeded(try_join())); }
 
 core::Append BlockingStore::batch(std::vector<core::Event> changes) {
   const core::Revision head = call(core::Read{std::numeric_limits<core::Revision>::max() / 2}).head;
-  return {
-      .base = {head, call(core::Read{head}).anchor}, .batch = core::BatchId{new_id()}, .changes = std::move(changes)};
+  return {.base = {head, call(core::Read{head}).start_batch},
+          .batch = core::BatchId{new_id()},
+          .changes = std::move(changes)};
 }
 
 core::Position BlockingStore::commit(std::vector<core::Event> changes) {
   const core::Append append = batch(std::move(changes));
-  const core::Tail tail = call(append);
-  if (tail.outcome != core::Outcome::kCommitted) throw std::runtime_error("the batch was not committed");
-  return {tail.first + std::ssize(append.changes) - 1, append.batch};
+  const core::AppendResult result = call(append);
+  if (result.outcome != core::Outcome::kCommitted) throw std::runtime_error("the batch was not committed");
+  return {result.first + std::ssize(append.changes) - 1, append.batch};
 }
 
 std::vector<core::Event> BlockingStore::log_after(core::Revision after) {
   std::vector<core::Event> events;
   for (bool more = true; more;) {
-    const core::Tail tail = call(core::Read{events.empty() ? after : events.back().record.revision()});
+    const core::LogPage tail = call(core::Read{events.empty() ? after : events.back().record.revision()});
     events.insert(events.end(), tail.events.begin(), tail.events.end());
     more = tail.more;
   }
@@ -80,9 +79,9 @@ void BlockingStore::tidy(std::int64_t cutoff_ms) {
   while (call(core::Compact{.cutoff_ms = cutoff_ms}).more) continue;
 }
 
-int BlockingStore::hints() {
+int BlockingStore::notifications() {
   uv_run(&loop_.get(), UV_RUN_NOWAIT);
-  return hints_;
+  return notifications_;
 }
 
 core::Event change(core::Action action, core::RecordFields fields) {

@@ -23,12 +23,15 @@ class BlockingStore {
 
   core::Answer ask(What what);
   /// Throws on a Failure.
-  core::Tail call(What what);
+  template <class Request>
+  Request::Answer call(Request request) {
+    return std::get<typename Request::Answer>(succeeded(ask(std::move(request))));
+  }
   core::RecordPage scan(core::Kind kind = core::Kind::kData, std::string key = "");
 
   /// Joins with the next epoch.
   core::Answer try_join();
-  core::Tail join();
+  core::Joined join();
 
   /// A batch with a new id, computed from the head of the log.
   core::Append batch(std::vector<core::Event> changes);
@@ -39,18 +42,20 @@ class BlockingStore {
   /// Until there is no more to do.
   void tidy(std::int64_t cutoff_ms = 0);
 
-  /// Runs the loop without waiting, and gives how many hints have come.
-  int hints();
+  /// Runs the loop without waiting, and gives how many notifications have come.
+  int notifications();
   std::string describe() const { return store_->describe(); }
 
   core::Caller caller;
   bool listen = false;
 
  private:
+  static core::Answer succeeded(core::Answer answer);
+
   Loop loop_;
   std::unique_ptr<store::Store> store_;
   std::optional<core::Answer> answer_;
-  int hints_ = 0;
+  int notifications_ = 0;
 };
 
 /// A change that is a transaction by itself, by the client "writer".

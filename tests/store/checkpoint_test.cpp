@@ -11,13 +11,15 @@ using Tidying = StoreTest;
 TEST_F(Tidying, FoldsTheLastEventOfEachKey) {
   one.commit({add("/a", "1"), add("/b", "1"), add("/c", "1")});
   EXPECT_THAT(one.scan().records, IsEmpty());
+  EXPECT_EQ(one.scan().checkpoint, core::Position{});
   one.tidy();
   one.commit({update("/a", "2"), erase("/b"), erase("/c"), add("/d"), add("/c", "2")});
-  one.commit({update("/a", "3"), erase("/d")});
+  const core::Position head = one.commit({update("/a", "3"), erase("/d")});
   two.tidy();
   EXPECT_THAT(shown(one.scan().records), ElementsAre("9 /a=3", "8 /c=2"));
-  const core::Tail tail = one.join();
-  EXPECT_EQ(std::tuple(tail.checkpoint, tail.oldest), std::tuple(10, 0));
+  EXPECT_EQ(one.scan().checkpoint, head);
+  EXPECT_EQ(one.scan(core::Kind::kLock, "").checkpoint, head);
+  EXPECT_EQ(one.join().oldest, 0);
 }
 
 TEST_F(Tidying, AScanGoesByKindAndThenByBytes) {
@@ -41,9 +43,9 @@ TEST_F(Tidying, AScanGoesByKindAndThenByBytes) {
 TEST_F(Tidying, ALargeBacklogTakesSeveralSharesAndPages) {
   for (std::size_t first = 0; first < 20'000; first += 5'000) one.commit(many_adds(5'000, first));
   EXPECT_TRUE(one.call(core::Compact{.cutoff_ms = kEndOfTime}).more);
-  const core::Tail partway = two.join();
-  EXPECT_LT(partway.checkpoint, 20'000);
-  EXPECT_LE(partway.oldest, partway.checkpoint);
+  const core::Revision partway = two.scan().checkpoint.revision;
+  EXPECT_LT(partway, 20'000);
+  EXPECT_LE(two.join().oldest, partway);
   one.tidy();
 
   const core::RecordPage first = one.scan();
@@ -61,10 +63,10 @@ TEST_F(Tidying, PrunesUpToTheCutoffAndKeepsTheEntryBeforeIt) {
   one.commit({add("/d")});
   one.tidy(cutoff_ms);
 
-  const core::Tail tail = two.call(core::Read{3});
-  EXPECT_EQ(std::tuple(tail.oldest, tail.anchor), std::tuple(3, kept.batch));
+  const core::LogPage tail = two.call(core::Read{3});
+  EXPECT_EQ(std::tuple(tail.oldest, tail.start_batch), std::tuple(3, kept.batch));
   EXPECT_THAT(shown(tail.events), ElementsAre("4 /d="));
-  EXPECT_EQ(two.call(core::Read{2}).anchor, core::BatchId{});
+  EXPECT_EQ(two.call(core::Read{2}).start_batch, core::BatchId{});
   EXPECT_THAT(shown(two.log_after(0)), ElementsAre("3 /c=", "4 /d="));
   EXPECT_EQ(one.scan().records.size(), 4);
 
@@ -74,8 +76,8 @@ TEST_F(Tidying, PrunesUpToTheCutoffAndKeepsTheEntryBeforeIt) {
     EXPECT_EQ(one.call(append).outcome, Outcome::kConflict);
   }
   append.base = kept;
-  const core::Tail committed = one.call(append);
-  EXPECT_EQ(std::tuple(committed.outcome, committed.oldest), std::tuple(Outcome::kCommitted, 3));
+  const core::AppendResult committed = one.call(append);
+  EXPECT_EQ(std::tuple(committed.outcome, committed.log.oldest), std::tuple(Outcome::kCommitted, 3));
 }
 
 TEST_F(Tidying, NeverPrunesTheHead) {
@@ -84,21 +86,21 @@ TEST_F(Tidying, NeverPrunesTheHead) {
   const core::Position head = one.commit({add("/a"), add("/b")});
   one.tidy(kEndOfTime);
   one.tidy(kEndOfTime);
-  const core::Tail tail = one.call(core::Read{2});
-  EXPECT_EQ(std::tuple(tail.oldest, tail.anchor), std::tuple(2, head.batch));
-  EXPECT_EQ(one.call(one.batch({add("/c")})).oldest, 2);
+  const core::LogPage tail = one.call(core::Read{2});
+  EXPECT_EQ(std::tuple(tail.oldest, tail.start_batch), std::tuple(2, head.batch));
+  EXPECT_EQ(one.call(one.batch({add("/c")})).log.oldest, 2);
 }
 
 TEST_F(Tidying, ForgetsOnlyAnAgentWhoseCountIsUnmoved) {
   const core::Append append{.batch = core::BatchId{77}, .spooled = 1};
-  two.call(core::Heartbeat{.beat = 5});
+  two.call(core::Heartbeat{.heartbeat_count = 5});
   two.call(core::Spool{append.batch, 0, {add("/a")}});
   one.call(core::Compact{.forget = {{two.caller.agent, 4}}});
   EXPECT_EQ(one.call(core::Heartbeat{}).agents.size(), 2);
   one.call(core::Compact{.forget = {{two.caller.agent, 5}}});
   EXPECT_EQ(one.call(core::Heartbeat{}).agents.size(), 1);
   EXPECT_EQ(database.value("SELECT count(*) FROM muster_spool WHERE batch = 77"), "0");
-  EXPECT_EQ(two.call(core::Heartbeat{.beat = 6}).outcome, Outcome::kFenced);
+  EXPECT_TRUE(two.call(core::Heartbeat{.heartbeat_count = 6}).fenced);
   EXPECT_EQ(two.call(two.batch({add("/a")})).outcome, Outcome::kFenced);
 }
 
@@ -130,8 +132,9 @@ TEST_F(Tidying, TheCheckpointAndTheViewAgreeWithAModel) {
       two.tidy(round % 2 == 0 ? kEndOfTime : 0);
       ASSERT_EQ(shown(one.scan().records), lines);
     }
-    ASSERT_THAT(database.sql("SELECT data_key, data_text FROM muster_data WHERE namespace = '" + options.space + "'"),
-                testing::UnorderedElementsAreArray(rows));
+    ASSERT_THAT(
+        database.sql("SELECT data_key, data_text FROM muster_data WHERE namespace = '" + options.namespace_name + "'"),
+        testing::UnorderedElementsAreArray(rows));
   }
 }
 

@@ -21,8 +21,8 @@ class Chunks : public StoreTest {
 TEST_F(Chunks, AReadOrABaseMayBeAnywhereInALargeBatch) {
   const core::Position end = two.commit(many_adds(2 * kLargest + 1));
   for (const core::Revision at : {core::Revision{1}, kLargest - 1, kLargest, kLargest + 1, 2 * kLargest}) {
-    const core::Tail tail = one.call(core::Read{at});
-    EXPECT_EQ(tail.anchor, end.batch) << at;
+    const core::LogPage tail = one.call(core::Read{at});
+    EXPECT_EQ(tail.start_batch, end.batch) << at;
     ASSERT_EQ(std::ssize(tail.events), std::min<core::Revision>(tail.head - at, core::kPageRows)) << at;
     EXPECT_EQ(shown(tail.events).front(), fmt::format("{} {}=v", at + 1, key_of(at + 1)));
     EXPECT_EQ(tail.more, tail.events.back().record.revision() < tail.head) << at;
@@ -35,15 +35,15 @@ TEST_F(Chunks, PruningMayStopInsideABatch) {
   core::Append append = one.batch(many_adds(1, 2 * kLargest));
   one.call(core::Spool{append.batch, 0, many_adds(2 * kLargest)});
   append.spooled = 2 * kLargest;
-  const core::Position end{one.call(append).head, append.batch};
+  const core::Position end{one.call(append).log.head, append.batch};
   ASSERT_TRUE(one.call(core::Compact{.cutoff_ms = kEndOfTime}).more);
   const core::Revision oldest = one.call(core::Read{}).oldest;
   ASSERT_THAT(oldest, testing::AllOf(testing::Gt(1), testing::Lt(end.revision)));
 
-  EXPECT_EQ(one.call(core::Read{oldest}).anchor, end.batch);
-  EXPECT_EQ(one.call(core::Read{oldest - 1}).anchor, core::BatchId{});
+  EXPECT_EQ(one.call(core::Read{oldest}).start_batch, end.batch);
+  EXPECT_EQ(one.call(core::Read{oldest - 1}).start_batch, core::BatchId{});
   EXPECT_EQ(one.log_after(0).at(0).record.revision(), oldest);
-  const std::string mine = " WHERE namespace = '" + options.space + "'";
+  const std::string mine = " WHERE namespace = '" + options.namespace_name + "'";
   EXPECT_EQ(database.value("SELECT min(revision) FROM muster_data_change_event" + mine), std::to_string(oldest));
   EXPECT_EQ(database.value("SELECT count(*) FROM muster_data" + mine), std::to_string(end.revision));
   EXPECT_EQ(outcome_from({oldest - 1, end.batch}, {.key = "/other"}), Outcome::kConflict);

@@ -34,7 +34,7 @@ class StoreTest : public testing::Test {
   }
 
   Database& database = Database::shared();
-  store::Options options{.url = database.url(), .space = new_namespace()};
+  store::Options options{.url = database.url(), .namespace_name = new_namespace()};
   BlockingStore one{options, 1};
   BlockingStore two{options, 2};
 };

@@ -9,22 +9,22 @@ using Joining = StoreTest;
 
 TEST_F(Joining, GivesEveryAgentOfANamespaceTheSameRegistry) {
   one.commit({add("/a"), add("/b")});
-  const core::Tail tail = two.join();
-  EXPECT_EQ(tail.registry, one.join().registry);
-  EXPECT_EQ(tail.head, 2);
-  EXPECT_EQ(tail.oldest, 0);
-  EXPECT_EQ(tail.checkpoint, 0);
+  const core::Joined joined = two.join();
+  EXPECT_EQ(joined.registry, one.join().registry);
+  EXPECT_EQ(joined.head, 2);
+  EXPECT_EQ(joined.oldest, 0);
   const auto now = std::chrono::system_clock::now().time_since_epoch() / std::chrono::milliseconds(1);
-  EXPECT_NEAR(static_cast<double>(tail.now_ms), static_cast<double>(now), 60'000);
+  EXPECT_NEAR(static_cast<double>(joined.now_ms), static_cast<double>(now), 60'000);
 }
 
 TEST_F(Joining, NamespacesThatDifferInCaseOrSpacesShareNothing) {
   one.commit({add("/a")});
-  for (const std::string& space : {"S" + options.space.substr(1), options.space + " ", std::string("it's \\ ☃")}) {
-    BlockingStore other({.url = options.url, .space = space});
-    const core::Tail tail = other.join();
-    EXPECT_EQ(tail.head, 0);
-    EXPECT_NE(tail.registry, one.join().registry);
+  for (const std::string& space :
+       {"S" + options.namespace_name.substr(1), options.namespace_name + " ", std::string("it's \\ ☃")}) {
+    BlockingStore other({.url = options.url, .namespace_name = space});
+    const core::Joined joined = other.join();
+    EXPECT_EQ(joined.head, 0);
+    EXPECT_NE(joined.registry, one.join().registry);
   }
 }
 
@@ -33,42 +33,42 @@ TEST_F(Joining, FencesTheAgentsEarlierConnection) {
   successor.caller.epoch = 5;
   successor.join();
   EXPECT_EQ(one.call(one.batch({add("/a")})).outcome, Outcome::kFenced);
-  EXPECT_EQ(one.call(core::Heartbeat{.beat = 9}).outcome, Outcome::kFenced);
+  EXPECT_TRUE(one.call(core::Heartbeat{.heartbeat_count = 9}).fenced);
   one.join();  // With a lower epoch than the successor's, which stands.
   EXPECT_EQ(one.call(one.batch({add("/a")})).outcome, Outcome::kFenced);
   EXPECT_EQ(successor.commit({add("/a")}).revision, 1);
 }
 
 TEST_F(Joining, NeverLowersTheBeat) {
-  one.call(core::Heartbeat{.beat = 9});
+  one.call(core::Heartbeat{.heartbeat_count = 9});
   one.join();
-  EXPECT_EQ(two.call(core::Heartbeat{.only = one.caller.agent}).agents.at(0).beat, 9);
+  EXPECT_EQ(two.call(core::Heartbeat{.only = one.caller.agent}).agents.at(0).heartbeat_count, 9);
 }
 
 TEST_F(Joining, AHeartbeatGivesTheAgentsAndTheTail) {
   one.commit({add("/a", "1")});
-  one.call(core::Heartbeat{.beat = 3, .applied = 1});
-  const core::Tail tail = two.call(core::Heartbeat{.beat = 8});
-  EXPECT_EQ(tail.outcome, Outcome::kNone);
-  EXPECT_THAT(shown(tail.events), ElementsAre("1 /a=1"));
-  ASSERT_EQ(tail.agents.size(), 2);
-  const core::AgentRow& row = tail.agents[0];
-  EXPECT_EQ(std::tie(row.agent, row.beat, row.applied, row.host, row.pid, row.version),
+  one.call(core::Heartbeat{.heartbeat_count = 3, .applied = 1});
+  const core::HeartbeatResult result = two.call(core::Heartbeat{.heartbeat_count = 8});
+  EXPECT_FALSE(result.fenced);
+  EXPECT_THAT(shown(result.log.events), ElementsAre("1 /a=1"));
+  ASSERT_EQ(result.agents.size(), 2);
+  const core::AgentRow& row = result.agents[0];
+  EXPECT_EQ(std::tie(row.agent, row.heartbeat_count, row.applied, row.host, row.pid, row.version),
             std::tuple(one.caller.agent, 3, 1, "host", 7, "1.2"));
-  EXPECT_GE(row.beat_ms, row.started_ms);
+  EXPECT_GE(row.heartbeat_ms, row.started_ms);
   EXPECT_GT(row.started_ms, 0);
-  EXPECT_EQ(tail.agents[1].beat, 8);
-  EXPECT_THAT(two.call(core::Heartbeat{.beat = 8, .only = core::AgentId{99}}).agents, IsEmpty());
+  EXPECT_EQ(result.agents[1].heartbeat_count, 8);
+  EXPECT_THAT(two.call(core::Heartbeat{.heartbeat_count = 8, .only = core::AgentId{99}}).agents, IsEmpty());
 }
 
-TEST_F(Joining, HintsComeWheneverTheStoreSaysThatTheyDo) {
+TEST_F(Joining, NotificationsComeWheneverTheStoreSaysThatTheyDo) {
   two.listen = true;
-  const bool promised = two.call(core::Read{}).hints;
+  const bool promised = two.call(core::Read{}).notifications;
   EXPECT_EQ(promised, database.engine() == Engine::kPostgres);
   two.commit({add("/own")});
-  EXPECT_EQ(two.hints(), 0);
+  EXPECT_EQ(two.notifications(), 0);
   one.commit({add("/a")});
-  EXPECT_TRUE(eventually([&] { return two.hints() == (promised ? 1 : 0); }));
+  EXPECT_TRUE(eventually([&] { return two.notifications() == (promised ? 1 : 0); }));
 }
 
 /// For tests that need tables of their own.

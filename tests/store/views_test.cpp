@@ -6,8 +6,8 @@ namespace {
 class Views : public StoreTest {
  protected:
   Rows select(std::string_view columns, std::string_view view, std::string_view order) {
-    return database.sql(
-        fmt::format("SELECT {} FROM {} WHERE namespace = '{}' ORDER BY {}", columns, view, options.space, order));
+    return database.sql(fmt::format("SELECT {} FROM {} WHERE namespace = '{}' ORDER BY {}", columns, view,
+                                    options.namespace_name, order));
   }
 
   static core::Event contender(core::Action action, std::string_view lock, int session, int limit) {

@@ -96,7 +96,7 @@ TEST_F(CoreKeys, AWriteThatWasLostOnItsWayIsSentAgainAndCannotLandLate) {
   a_.reach = Reach::kFine;
   pass(1s);
   EXPECT_THAT(ann_.heard(), testing::Contains("put: at 1"));
-  EXPECT_EQ(store_.apply(late).outcome, Outcome::kFenced);
+  EXPECT_EQ(std::get<AppendResult>(store_.apply(late)).outcome, Outcome::kFenced);
 }
 
 TEST_F(CoreKeys, AtItsDeadlineAWriteIsUnknownOnlyIfItWasSent) {

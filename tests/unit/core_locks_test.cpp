@@ -33,14 +33,14 @@ TEST_F(CoreLocks, WaitersAreServedInOrderAcrossAgents) {
 }
 
 TEST_F(CoreLocks, WithHintsAWaiterDoesNotPoll) {
-  store_.hints = true;
+  store_.notifications = true;
   ann_.ask(lock(1));
   bob_.ask(lock(1));
   b_.calls.clear();
   pass(500ms);
   ann_.ask(unlock(1));
   EXPECT_EQ(b_.calls["read"], 0);
-  b_.agent->hinted();
+  b_.agent->notified();
   EXPECT_EQ(bob_.line(), "lock: token=4 at 5");
 }
 

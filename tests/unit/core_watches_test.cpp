@@ -72,7 +72,7 @@ TEST_F(CoreWatches, AWatcherThatStopsReadingCatchesUpFromTheStore) {
 }
 
 TEST_F(CoreWatches, AnAgentDoesNotSleepWhileAWatcherNeedsEventsFromTheStore) {
-  store_.hints = true;
+  store_.notifications = true;
   watcher_.ask(watch("/"));
   watcher_.reading = false;
   update(20);

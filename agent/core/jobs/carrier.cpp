@@ -114,11 +114,12 @@ bool Carrier::is_visible(Revision revision) {
   absl::btree_map<AgentId, Sighting> sightings;
   for (const AgentRow& row : roster.agents) {
     const auto seen = sightings_.find(row.agent);
-    const bool unmoved = seen != sightings_.end() && seen->second.beat == row.beat;
-    const Sighting& sighting = sightings[row.agent] = unmoved ? seen->second : Sighting{row.beat, context_.now};
+    const bool unmoved = seen != sightings_.end() && seen->second.beat == row.heartbeat_count;
+    const Sighting& sighting = sightings[row.agent] =
+        unmoved ? seen->second : Sighting{row.heartbeat_count, context_.now};
     const Duration watched = roster.asked - sighting.since;
-    const bool silent =
-        watched >= kSilentAgent || (watched >= kSurelyOutOfTouch && roster.now_ms - row.beat_ms >= to_ms(kSilentAgent));
+    const bool silent = watched >= kSilentAgent ||
+                        (watched >= kSurelyOutOfTouch && roster.now_ms - row.heartbeat_ms >= to_ms(kSilentAgent));
     visible = visible && (row.agent == context_.settings.agent || row.applied >= revision || silent);
   }
   sightings_ = std::move(sightings);

@@ -1,13 +1,14 @@
-// All that the core asks of a database, as data. A store carries out one call at a time, in one namespace.
+// The calls that the core makes on a database, and their answers. A store does one call at a time, in one namespace.
 //
-// A store keeps a counter row, a log of events, a row for each agent, and a checkpoint: the records as they stood at
-// some revision. It does not know what a session, a lock or a job is. Nothing is held between calls, so an agent that
-// freezes holds no database lock.
+// A store keeps a counter row, a log of events, a row for each agent, and a checkpoint, which is the records as they
+// stood at some revision. It does not know what a session, a lock or a job is. It holds no database lock between calls,
+// so an agent that freezes blocks nobody.
+//
+// Each call is answered with its own `Answer` type, or with a Failure.
 #pragma once
 
 #include <chrono>
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -16,40 +17,94 @@
 
 namespace muster::core {
 
-/// A page of events or records stops growing at either of these, but has at least one if there is any.
+/// A page of events or records stops growing at either limit. It has at least one if there is any.
 inline constexpr std::size_t kPageRows = 10'000;
 inline constexpr std::size_t kPageBytes = std::size_t{4} << 20U;
 
-/// Which connection of which agent speaks. An agent raises its epoch with each Join.
+/// The agent and the connection that make a call. An agent raises its epoch with each Join.
 struct Caller {
   AgentId agent{};
   std::int64_t epoch = 0;
 };
 
-/// Connects if need be, and creates the namespace if it is new. Then, holding the counter row, writes the agent's row
-/// with this epoch (never lowering epoch or beat), so that no earlier Append of this agent can land any more, and drops
-/// what the agent has spooled. Durable. Gives a Tail with no events, and only `head`, `oldest`, `checkpoint`,
-/// `registry` and `now_ms` set.
+struct Joined {
+  RegistryId registry{};
+  Revision head = 0;
+  Revision oldest = 0;
+  std::int64_t now_ms = 0;
+  /// The risks that this server has and that the operator has accepted, by name.
+  std::vector<std::string> accepted_risks;
+};
+
+/// Connects, and creates the namespace if it is new. While it holds the counter row, the store durably writes the
+/// caller's epoch to the agent's row, so that no earlier Append of this agent can commit afterwards. It never lowers
+/// the epoch or the heartbeat count. It also drops what the agent has spooled.
 struct Join {
-  RegistryId registry{};  ///< For a new namespace.
-  std::int64_t beat = 0;
+  using Answer = Joined;
+
+  RegistryId registry{};  ///< The id that the namespace gets if it is new.
+  std::int64_t heartbeat_count = 0;
   std::string host;
   std::int64_t pid = 0;
   std::string version;
 };
 
-/// Gives the Tail after a revision.
+/// The log after some revision, from one snapshot that a writable primary took after the call began. Everything in it
+/// is durable.
+struct LogPage {
+  Revision head = 0;
+  Revision oldest = 0;  ///< The entries below this are pruned. It is 0 if none ever was.
+  /// The batch of the entry at the revision that the page starts after. It is none if the log has no such entry.
+  BatchId start_batch{};
+  std::vector<Event> events;   ///< They are in order, with none left out, and may end inside a transaction.
+  bool more = false;           ///< Whether the page was cut short.
+  std::int64_t now_ms = 0;     ///< The database's clock.
+  bool notifications = false;  ///< Whether notifications of other agents' commits are known to arrive.
+};
+
 struct Read {
+  using Answer = LogPage;
+
   Revision after = 0;
 };
 
-/// Durably sets `beat` and `applied` in the agent's row, if that has the caller's epoch; if not, the outcome is
-/// kFenced. It never waits for the counter row. *After* that commit it reads the Tail, with the agents asked for.
-struct Heartbeat {
-  Revision after = 0;
-  std::int64_t beat = 0;
+struct AgentRow {
+  AgentId agent{};
+  std::int64_t heartbeat_count = 0;
   Revision applied = 0;
-  AgentId only{};  ///< Whose row to give; with none, everybody's.
+  std::string host;
+  std::int64_t pid = 0;
+  std::string version;
+  std::int64_t started_ms = 0;
+  std::int64_t heartbeat_ms = 0;  ///< It is on the database's clock, and only for people to read.
+};
+
+struct HeartbeatResult {
+  bool fenced = false;  ///< Whether the agent's row is missing or has another epoch, so that nothing was written.
+  std::vector<AgentRow> agents;
+  LogPage log;
+};
+
+/// Durably sets `heartbeat_count` and `applied` in the agent's row. It never waits for the counter row. The store reads
+/// the agents and the log only after that commit.
+struct Heartbeat {
+  using Answer = HeartbeatResult;
+
+  Revision after = 0;
+  std::int64_t heartbeat_count = 0;
+  Revision applied = 0;
+  AgentId only{};  ///< The agent whose row is wanted. With none, every row is.
+};
+
+struct Spooled {};
+
+/// Uploads part of a batch that is too large for one call. Nobody sees it yet, and it need not be durable.
+struct Spool {
+  using Answer = Spooled;
+
+  BatchId batch{};
+  std::size_t offset = 0;  ///< How many of the batch's changes come before these. At 0, older spools are dropped.
+  std::vector<Event> changes;
 };
 
 /// Something that a batch was computed from.
@@ -67,112 +122,96 @@ struct Dependency {
   SessionId owner{};
 };
 
-/// The heartbeat count that a reaper saw. An agent with no row has count 0.
+/// The heartbeat count that the caller last saw of a silent agent. An agent with no row has count 0.
 struct ExpectedHeartbeat {
   AgentId agent{};
-  std::int64_t beat = 0;
+  std::int64_t heartbeat_count = 0;
 };
 
-/// Uploads part of a batch that is too large for one call, where nobody sees it. Need not be durable. Gives a Tail with
-/// nothing set.
-struct Spool {
-  BatchId batch{};
-  std::size_t offset = 0;  ///< How many of the batch's changes come before these. At 0, older spools are dropped.
-  std::vector<Event> changes;
+/// How an Append ends. The store tests for busy, fenced and conflict in that order, and otherwise commits.
+enum class Outcome : std::uint8_t {
+  /// The spooled changes and then `changes` are durable, numbered from max(head, floor) + 1.
+  kCommitted = 1,
+  /// The log has no entry at `base` with that batch id (revision 0 needs none, unless the log has been pruned), or an
+  /// event after `base` breaks a dependency, or an expected heartbeat count has moved. The rows of those agents stay
+  /// locked until the commit, so that a heartbeat and this batch cannot both win.
+  kConflict = 2,
+  /// The counter row stayed locked for too long, or another agent has a reservation.
+  kBusy = 3,
+  /// The caller's row is missing or has another epoch, or some of the spooled changes are missing.
+  kFenced = 4,
 };
 
-/// Takes the counter row, and in the same transaction finds the first outcome that applies:
+struct AppendResult {
+  Outcome outcome = Outcome::kBusy;
+  Revision first = 0;          ///< After a commit, the revision of the batch's first change.
+  std::int64_t commit_ms = 0;  ///< After a commit, the time that the database gave to its changes.
+  LogPage log;                 ///< It starts after `base`. After a commit, it stops before the batch's own events.
+};
+
+/// Locks the counter row, decides the outcome and writes the batch, in one transaction. Then the store reads the log.
 ///
-///   kBusy       the row was not to be had within half a second, or another agent has the turn
-///   kFenced     the caller's row has another epoch; or it is missing, which may be overlooked while the head is the
-///               caller's own commit; or not all `spooled` changes are there
-///   kConflict   the log has no entry `base` with that batch id (revision 0 needs none, but nothing may be pruned);
-///               or an event after `base` breaks a dependency; or a silent agent's count has moved (its row stays
-///               locked until the commit, so that its heartbeat and this cannot both win)
-///   kCommitted  the spooled changes and then `changes` are numbered from max(head, floor) + 1, given the database's
-///               time, and made durable
-///
-/// A conflict gives the caller the turn for `turn`, so that its next try is not beaten again; its commit gives the turn
-/// back. The turn is only for fairness: it need not be durable, and lapses at once if the clock has jumped. After the
-/// transaction, the store reads the Tail after `base`. On kCommitted that stops short of the batch's own events.
+/// A conflict reserves the next commit for the caller, so that its next try is not beaten again. The reservation ends
+/// with that commit, or after the time `reservation`, or at once if the clock jumps. It is only for fairness, so it
+/// need not be durable.
 struct Append {
+  using Answer = AppendResult;
+
   Position base;
   BatchId batch{};
   std::vector<Dependency> dependencies;
   std::vector<ExpectedHeartbeat> expected_heartbeats;
   std::size_t spooled = 0;
-  std::vector<Event> changes;  ///< With the spooled ones, at least one.
+  std::vector<Event> changes;  ///< There is at least one, counting the spooled ones.
   Revision floor = 0;
-  std::chrono::milliseconds turn{0};
+  std::chrono::milliseconds reservation{0};
 };
 
-/// Gives a RecordPage of the checkpoint: the records that sort after this kind and key. The checkpoint may move on
-/// between pages; replaying the log from where it stood before the first page puts that right.
+struct RecordPage {
+  Position checkpoint;  ///< Where the checkpoint stood in the snapshot that these records come from.
+  std::vector<Record> records;
+  bool more = false;
+};
+
+/// Reads the checkpoint's records that sort after this kind and key. The checkpoint may move between pages. A replay of
+/// the log puts that right, provided that it passes through the position of every page.
 struct Scan {
+  using Answer = RecordPage;
+
   Kind kind = Kind::kData;
   std::string key;
 };
 
-/// A bounded share of housekeeping, safe when several agents do it at once, and never holding the counter row. It moves
-/// the checkpoint towards the head. It prunes the log from its old end, up to the first event that is from `cutoff_ms`
-/// or later or is past the checkpoint, and keeps the entry just before that one, which becomes `oldest`. It removes the
-/// rows and spools of the `forget` agents whose counts are unmoved. Gives a Tail with only `more` set: whether there is
-/// another full share to do.
+struct Compacted {
+  bool more = false;  ///< Whether another full step is waiting.
+};
+
+/// Does one bounded step of housekeeping. Several agents may do so at once, and none holds the counter row for it.
+///
+/// The store moves the checkpoint towards the head. It prunes the log from its old end, up to the first event that is
+/// past the checkpoint or is from `cutoff_ms` or later. It keeps the entry just before that one, which becomes
+/// `oldest`. It removes the rows and spools of those agents in `forget` whose counts have not moved.
 struct Compact {
+  using Answer = Compacted;
+
   std::int64_t cutoff_ms = 0;
   std::vector<ExpectedHeartbeat> forget;
 };
 
 struct Call {
   Caller caller;
-  /// Whether the core wants hints of other agents' commits. A store starts listening before it does the call.
+  /// Whether the core wants notifications of other agents' commits. A store starts listening before it does the call.
   bool listen = false;
   std::variant<Join, Read, Heartbeat, Spool, Append, Scan, Compact> what;
 };
 
-struct AgentRow {
-  AgentId agent{};
-  std::int64_t beat = 0;
-  Revision applied = 0;
-  std::string host;
-  std::int64_t pid = 0;
-  std::string version;
-  std::int64_t started_ms = 0;
-  std::int64_t beat_ms = 0;  ///< On the database's clock, and only for people to read.
-};
-
-enum class Outcome : std::uint8_t { kNone = 0, kCommitted = 1, kConflict = 2, kBusy = 3, kFenced = 4 };
-
-/// The end of the log, as one snapshot of a writable primary saw it after the call began.
-struct Tail {
-  Revision head = 0;
-  Revision oldest = 0;        ///< Entries below it are pruned; 0 if none ever was.
-  BatchId anchor{};           ///< The batch of the entry at the revision asked after; none if there is no such entry.
-  std::vector<Event> events;  ///< The entries that follow, in order, with no hole. May end inside a transaction.
-  bool more = false;          ///< Whether the page was cut short.
-  std::int64_t now_ms = 0;    ///< The database's clock.
-  bool hints = false;         ///< Whether hints are known to arrive.
-
-  Outcome outcome = Outcome::kNone;
-  Revision first = 0;            ///< On kCommitted: the revision of the batch's first change.
-  std::int64_t commit_ms = 0;    ///< On kCommitted: the time that its changes were given.
-  std::vector<AgentRow> agents;  ///< From a Heartbeat.
-  RegistryId registry{};         ///< From a Join.
-  Revision checkpoint = 0;       ///< From a Join.
-};
-
-struct RecordPage {
-  std::vector<Record> records;
-  bool more = false;
-};
-
 /// The call failed or passed its deadline, and may or may not have taken effect. The store has dropped its connection,
-/// and the next call is a Join.
+/// so the next call must be a Join.
 struct Failure {
-  std::string message;  ///< For people, with no secret in it.
+  std::string message;  ///< It is for people, and has no secret in it.
   bool fatal = false;   ///< Whether the settings can never work.
 };
 
-using Answer = std::variant<Tail, RecordPage, Failure>;
+using Answer = std::variant<Joined, LogPage, HeartbeatResult, Spooled, AppendResult, RecordPage, Compacted, Failure>;
 
 }  // namespace muster::core

@@ -30,7 +30,7 @@ class Driver {
   /// Reads what the server sent unasked. From most servers that is only ever a goodbye.
   virtual void read_idle_input() { throw StoreError("the server closed the connection"); }
   /// Whether word of another agent's commit has come since this was last asked.
-  virtual bool take_hint() { return false; }
+  virtual bool take_notification() { return false; }
 };
 
 // Each throws StoreError if the options can never work.

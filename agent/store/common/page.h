@@ -38,22 +38,24 @@ core::AgentRow agent_row(const Row& row) {
           std::string(row.bytes(5)),     row.integer(6), row.integer(7)};
 }
 
-/// From the columns registry, head, oldest, checkpoint and now_ms.
+/// From the columns registry, head, oldest and now_ms.
 template <class Row>
-core::Tail joined_tail(const Row& row) {
-  return {.head = row.integer(1),
-          .oldest = row.integer(2),
-          .now_ms = row.integer(4),
-          .registry = core::RegistryId{row.integer(0)},
-          .checkpoint = row.integer(3)};
+core::Joined joined_row(const Row& row) {
+  return {core::RegistryId{row.integer(0)}, row.integer(1), row.integer(2), row.integer(3)};
+}
+
+/// From the columns revision and batch.
+template <class Row>
+core::Position position_row(const Row& row) {
+  return {row.integer(0), core::BatchId{row.integer(1)}};
 }
 
 /// From the columns head, oldest, anchor and now_ms.
 template <class Row>
-core::Tail empty_tail(const Row& row) {
+core::LogPage empty_tail(const Row& row) {
   return {.head = row.integer(0),
           .oldest = row.integer(1),
-          .anchor = core::BatchId{row.integer(2)},
+          .start_batch = core::BatchId{row.integer(2)},
           .now_ms = row.integer(3)};
 }
 
@@ -65,10 +67,10 @@ class PageBuilder {
   // Each gives false, and adds nothing, if the page is full.
   bool add(core::RecordPage& page, const StoredRow& row);
   /// `goal` is the last revision that the tail is to reach.
-  bool add(core::Tail& tail, const StoredRow& row, core::Revision goal);
+  bool add(core::LogPage& tail, const StoredRow& row, core::Revision goal);
   /// The same for a chunk's events after a revision, other than pruned ones. `event` gives the one with a revision.
   template <class Event>
-  bool add_chunk(core::Tail& tail, core::Revision after, core::Revision first, core::Revision last, Event event,
+  bool add_chunk(core::LogPage& tail, core::Revision after, core::Revision first, core::Revision last, Event event,
                  core::Revision goal) {
     core::Revision revision = std::max({after + 1, tail.oldest, first});
     while (revision <= last && add(tail, event(revision), goal)) ++revision;

@@ -65,11 +65,11 @@ class MysqlDriver final : public Driver {
     co_await connect();
     co_await db_->prepare_schema(options_.migrate);
     reactor_.allow(kCallTime);
-    MysqlReply reply = co_await db_->call("join", options_.space, join.registry, caller_.agent, caller_.epoch,
-                                          join.beat, join.host, join.pid, join.version);
-    core::Tail tail = joined_tail(reply[0]);
-    registry_ = tail.registry;
-    co_return tail;
+    MysqlReply reply = co_await db_->call("join", options_.namespace_name, join.registry, caller_.agent, caller_.epoch,
+                                          join.heartbeat_count, join.host, join.pid, join.version);
+    core::Joined joined = joined_row(reply[0]);
+    registry_ = joined.registry;
+    co_return joined;
   }
 
   Task<core::Answer> run(const core::Read& read) {
@@ -78,12 +78,12 @@ class MysqlDriver final : public Driver {
   }
 
   Task<core::Answer> run(const core::Heartbeat& heartbeat) {
-    MysqlReply reply = co_await db_->call("heartbeat", registry_, caller_.agent, caller_.epoch, heartbeat.beat,
-                                          heartbeat.applied, heartbeat.after, heartbeat.only);
-    core::Tail tail = tail_from(reply, 2, heartbeat.after);
-    if (reply[0].integer(0) != 0) tail.outcome = core::Outcome::kFenced;
-    for (MysqlRows& row = reply[1]; row; row.next()) tail.agents.push_back(agent_row(row));
-    co_return tail;
+    MysqlReply reply =
+        co_await db_->call("heartbeat", registry_, caller_.agent, caller_.epoch, heartbeat.heartbeat_count,
+                           heartbeat.applied, heartbeat.after, heartbeat.only);
+    core::HeartbeatResult result{.fenced = reply[0].integer(0) != 0, .log = tail_from(reply, 2, heartbeat.after)};
+    for (MysqlRows& row = reply[1]; row; row.next()) result.agents.push_back(agent_row(row));
+    co_return result;
   }
 
   /// Replaces the spool from `place` on with the chunk.
@@ -106,7 +106,7 @@ class MysqlDriver final : public Driver {
   Task<core::Answer> run(const core::Spool& spool) {
     const std::size_t place = co_await spool_all_but_last(spool.batch, spool.offset, spool.changes);
     co_await spool_chunk(spool.batch, place);
-    co_return core::Tail();
+    co_return core::Spooled();
   }
 
   Task<core::Answer> run(const core::Append& append) {
@@ -120,21 +120,21 @@ class MysqlDriver final : public Driver {
     const std::size_t spooled = co_await spool_all_but_last(append.batch, append.spooled, append.changes);
     MysqlReply reply =
         co_await db_->call("append", registry_, caller_.agent, caller_.epoch, append.base.revision, append.base.batch,
-                           append.batch, spooled, append.floor, append.turn.count(), expected_heartbeats, breaks.marks,
-                           breaks.condition, chunk_.events, chunk_.marks, chunk_.entries, chunk_.values);
+                           append.batch, spooled, append.floor, append.reservation.count(), expected_heartbeats,
+                           breaks.marks, breaks.condition, chunk_.events, chunk_.marks, chunk_.entries, chunk_.values);
     const MysqlRows& tried = reply[0];
-    core::Tail tail = reply.sets.size() == 1 ? empty_tail(tried) : tail_from(reply, 1, append.base.revision);
-    tail.outcome = static_cast<core::Outcome>(tried.integer(4));
-    if (tail.outcome == core::Outcome::kCommitted) {
-      tail.first = tried.integer(0) - number(spooled + chunk_.events) + 1;
-      tail.commit_ms = tried.integer(3);
+    core::AppendResult result{static_cast<core::Outcome>(tried.integer(4))};
+    result.log = reply.sets.size() == 1 ? empty_tail(tried) : tail_from(reply, 1, append.base.revision);
+    if (result.outcome == core::Outcome::kCommitted) {
+      result.first = tried.integer(0) - number(spooled + chunk_.events) + 1;
+      result.commit_ms = tried.integer(3);
     }
-    co_return tail;
+    co_return result;
   }
 
   Task<core::Answer> run(const core::Scan& scan) {
     MysqlReply reply = co_await db_->call("scan", registry_, scan.kind, scan.key);
-    core::RecordPage records{.more = reply[0].integer(0) != 0};
+    core::RecordPage records{.checkpoint = position_row(reply[0]), .more = reply[0].integer(2) != 0};
     PageBuilder page(authors_);
     for (MysqlRows& row = reply[1]; row && page.add(records, record_row(row));) row.next();
     co_return records;
@@ -143,15 +143,14 @@ class MysqlDriver final : public Driver {
   Task<core::Answer> run(const core::Compact& tidy) {
     MysqlReply reply = co_await db_->call("tidy", registry_, tidy.cutoff_ms, stride_.events());
     for (const core::ExpectedHeartbeat& silent : tidy.forget)
-      co_await db_->call("forget", registry_, silent.agent, silent.beat);
+      co_await db_->call("forget", registry_, silent.agent, silent.heartbeat_count);
     stride_.folded(reply[0].integer(1), reply[0].integer(2));
-    core::Tail tail{.more = reply[0].integer(0) != 0};
-    co_return tail;
+    co_return core::Compacted{reply[0].integer(0) != 0};
   }
 
   /// Takes apart what muster_read gives, which starts at this result set.
-  core::Tail tail_from(MysqlReply& reply, std::size_t set, core::Revision after) {
-    core::Tail tail = empty_tail(reply[set]);
+  core::LogPage tail_from(MysqlReply& reply, std::size_t set, core::Revision after) {
+    core::LogPage tail = empty_tail(reply[set]);
     if (set + 1 == reply.sets.size()) return tail;
     const core::Revision goal = reply[set].integer(4);
     PageBuilder page(authors_);

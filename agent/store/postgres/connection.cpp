@@ -159,7 +159,7 @@ void PostgresConnection::read_input() {
 
 void PostgresConnection::take_notifications() {
   while (const std::unique_ptr<PGnotify, void (*)(void*)> notification{PQnotifies(handle_.get()), PQfreemem}) {
-    (notification->be_pid == PQbackendPID(handle_.get()) ? echoed_ : hinted_) = true;
+    (notification->be_pid == PQbackendPID(handle_.get()) ? echoed_ : notified_) = true;
   }
 }
 

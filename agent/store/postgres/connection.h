@@ -60,7 +60,7 @@ class PostgresConnection {
 
   void read_input();
   /// Whether a notification has come since this was last asked: from another session, or from this one.
-  bool take_hint() { return std::exchange(hinted_, false); }
+  bool take_notification() { return std::exchange(notified_, false); }
   bool take_echo() { return std::exchange(echoed_, false); }
 
  private:
@@ -76,7 +76,7 @@ class PostgresConnection {
   std::string schema_;
   bool direct_ = false;
   std::map<std::string_view, std::string> prepared_;  ///< To each one's name on the server.
-  bool hinted_ = false;
+  bool notified_ = false;
   bool echoed_ = false;
   bool unreplicated_ = false;
 };

@@ -15,7 +15,7 @@ namespace {
 void add_expected_heartbeats(PostgresParameters& parameters,
                              const std::vector<core::ExpectedHeartbeat>& expected_heartbeats) {
   parameters.array(expected_heartbeats, &core::ExpectedHeartbeat::agent)
-      .array(expected_heartbeats, &core::ExpectedHeartbeat::beat);
+      .array(expected_heartbeats, &core::ExpectedHeartbeat::heartbeat_count);
 }
 
 /// Each call is one procedure or function of sql/postgres, in one round trip.
@@ -33,12 +33,12 @@ class PostgresDriver final : public Driver {
   void disconnect() override {
     db_.reset();
     listening_ = false;
-    hints_arrive_ = false;
+    notifications_arrive_ = false;
   }
 
   std::string describe() const override { return url_.describe(); }
   void read_idle_input() override { db_->read_input(); }
-  bool take_hint() override { return db_ && db_->take_hint(); }
+  bool take_notification() override { return db_ && db_->take_notification(); }
 
  private:
   Task<> set_listening(bool wanted) {
@@ -49,7 +49,7 @@ class PostgresDriver final : public Driver {
     co_await db_->script(command);
     co_await db_->call("listen", parameters_.reset(registry_, caller_.agent, wanted));
     listening_ = wanted;
-    hints_arrive_ = wanted && db_->take_echo();
+    notifications_arrive_ = wanted && db_->take_echo();
   }
 
   Task<core::Answer> run(const core::Join& join) {
@@ -63,12 +63,12 @@ class PostgresDriver final : public Driver {
     co_await db_->set_up(options_.migrate);
 
     reactor_.allow(kCallTime);
-    parameters_.reset(options_.space, join.registry, caller_.agent, caller_.epoch, join.beat, join.host, join.pid,
-                      join.version);
+    parameters_.reset(options_.namespace_name, join.registry, caller_.agent, caller_.epoch, join.heartbeat_count,
+                      join.host, join.pid, join.version);
     const PostgresResult result = co_await db_->call("join", parameters_);
-    core::Tail tail = joined_tail(result.reply());
-    registry_ = tail.registry;
-    co_return tail;
+    core::Joined joined = joined_row(result.reply());
+    registry_ = joined.registry;
+    co_return joined;
   }
 
   Task<core::Answer> run(const core::Read& read) {
@@ -77,50 +77,51 @@ class PostgresDriver final : public Driver {
   }
 
   Task<core::Answer> run(const core::Heartbeat& heartbeat) {
-    parameters_.reset(registry_, caller_.agent, caller_.epoch, heartbeat.beat, heartbeat.applied, heartbeat.after,
-                      heartbeat.only);
+    parameters_.reset(registry_, caller_.agent, caller_.epoch, heartbeat.heartbeat_count, heartbeat.applied,
+                      heartbeat.after, heartbeat.only);
     const PostgresResult result = co_await db_->call("heartbeat", parameters_);
     const PostgresFields reply = result.reply();
-    core::Tail tail = tail_from(PostgresFields::of_record(reply.bytes(1)), heartbeat.after);
-    if (reply.integer(0) != 0) tail.outcome = core::Outcome::kFenced;
+    core::HeartbeatResult answer{.fenced = reply.integer(0) != 0,
+                                 .log = tail_from(PostgresFields::of_record(reply.bytes(1)), heartbeat.after)};
     const auto agents = PostgresFields::of_array(reply.bytes(2));
     for (const std::string_view agent : agents.all())
-      tail.agents.push_back(agent_row(PostgresFields::of_record(agent)));
-    co_return tail;
+      answer.agents.push_back(agent_row(PostgresFields::of_record(agent)));
+    co_return answer;
   }
 
   Task<core::Answer> run(const core::Spool& spool) {
     add_chunk(parameters_.reset(registry_, caller_.agent, caller_.epoch, spool.batch, spool.offset), spool.changes);
     co_await db_->call("spool", parameters_);
-    co_return core::Tail();
+    co_return core::Spooled();
   }
 
   Task<core::Answer> run(const core::Append& append) {
     parameters_.reset(registry_, caller_.agent, caller_.epoch, append.base.revision, append.base.batch, append.batch,
-                      append.spooled, append.floor, append.turn.count());
+                      append.spooled, append.floor, append.reservation.count());
     add_expected_heartbeats(parameters_, append.expected_heartbeats);
     add_dependencies(parameters_, append.dependencies);
     add_chunk(parameters_, append.changes);
     const PostgresResult result = co_await db_->call("append", parameters_);
     const PostgresFields reply = result.reply();
-    core::Tail tail{.head = reply.integer(1) + number(append.spooled + append.changes.size()) - 1,
-                    .oldest = reply.integer(3),
-                    .anchor = append.base.batch,
-                    .now_ms = reply.integer(2),
-                    .hints = hints_arrive_};
+    core::LogPage tail{.head = reply.integer(1) + number(append.spooled + append.changes.size()) - 1,
+                       .oldest = reply.integer(3),
+                       .start_batch = append.base.batch,
+                       .now_ms = reply.integer(2),
+                       .notifications = notifications_arrive_};
     if (!reply.bytes(4).empty()) tail = tail_from(PostgresFields::of_record(reply.bytes(4)), append.base.revision);
-    tail.outcome = static_cast<core::Outcome>(reply.integer(0));
-    tail.first = reply.integer(1);
-    tail.commit_ms = reply.integer(2);
-    co_return tail;
+    core::AppendResult answer{static_cast<core::Outcome>(reply.integer(0)), reply.integer(1), reply.integer(2),
+                              std::move(tail)};
+    co_return answer;
   }
 
   Task<core::Answer> run(const core::Scan& scan) {
     parameters_.reset(registry_, static_cast<std::int16_t>(scan.kind), scan.key);
     const PostgresResult result = co_await db_->call("scan", parameters_);
-    core::RecordPage records;
+    const PostgresFields reply = result.reply();
+    core::RecordPage records{position_row(reply)};
     PageBuilder page(authors_);
-    for (int index = 0; index < result.rows() && page.add(records, record_row(result.row(index)));) ++index;
+    const auto rows = PostgresFields::of_array(reply.bytes(2));
+    for (const std::string_view row : rows.all()) page.add(records, record_row(PostgresFields::of_record(row)));
     co_return records;
   }
 
@@ -129,14 +130,13 @@ class PostgresDriver final : public Driver {
     const PostgresResult result = co_await db_->call("tidy", parameters_);
     const PostgresFields reply = result.reply();
     stride_.folded(reply.integer(1), reply.integer(2));
-    core::Tail tail{.more = reply.integer(0) != 0};
-    co_return tail;
+    co_return core::Compacted{reply.integer(0) != 0};
   }
 
   /// Takes apart what muster_tail gives.
-  core::Tail tail_from(const PostgresFields& reply, core::Revision after) {
-    core::Tail tail = empty_tail(reply);
-    tail.hints = hints_arrive_;
+  core::LogPage tail_from(const PostgresFields& reply, core::Revision after) {
+    core::LogPage tail = empty_tail(reply);
+    tail.notifications = notifications_arrive_;
     PageBuilder page(authors_);
     const auto chunks = PostgresFields::of_array(reply.bytes(5));
     for (const std::string_view bytes : chunks.all()) {
@@ -157,7 +157,7 @@ class PostgresDriver final : public Driver {
   core::AuthorTable authors_;
   FoldStride stride_;
   bool listening_ = false;
-  bool hints_arrive_ = false;
+  bool notifications_arrive_ = false;
 };
 
 }  // namespace

@@ -54,13 +54,13 @@ SqliteFile::Counter SqliteFile::counter() {
           row.integer(4), row.integer(5)};
 }
 
-core::Tail SqliteFile::tail_after(core::Revision after, std::optional<core::Revision> goal) {
+core::LogPage SqliteFile::tail_after(core::Revision after, std::optional<core::Revision> goal) {
   const Transaction snapshot(*db_, Transaction::Mode::kRead);
   const Counter state = counter();
-  core::Tail tail{.head = state.head,
-                  .oldest = state.oldest,
-                  .anchor = core::BatchId{db_->query("anchor", registry_, after).integer(0)},
-                  .now_ms = wall_clock_ms()};
+  core::LogPage tail{.head = state.head,
+                     .oldest = state.oldest,
+                     .start_batch = core::BatchId{db_->query("anchor", registry_, after).integer(0)},
+                     .now_ms = wall_clock_ms()};
   const core::Revision last = goal.value_or(state.head);
   PageBuilder page(authors_);
   for (auto row = db_->query("events", registry_, after, last); row && page.add(tail, event_row(row), last);)
@@ -68,39 +68,35 @@ core::Tail SqliteFile::tail_after(core::Revision after, std::optional<core::Revi
   return tail;
 }
 
-core::Tail SqliteFile::run(const core::Join& join) {
+core::Joined SqliteFile::run(const core::Join& join) {
   db_.emplace(path_);
   Transaction transaction(*db_, Transaction::Mode::kWrite);
   migrate();
-  db_->change("create_namespace", join.registry, options_.space);
-  registry_ = core::RegistryId{db_->query("find_namespace", options_.space).integer(0)};
+  db_->change("create_namespace", join.registry, options_.namespace_name);
+  registry_ = core::RegistryId{db_->query("find_namespace", options_.namespace_name).integer(0)};
   const std::int64_t now_ms = wall_clock_ms();
-  db_->change("join", registry_, caller_.agent, caller_.epoch, join.beat, join.host, join.pid, join.version, now_ms);
+  db_->change("join", registry_, caller_.agent, caller_.epoch, join.heartbeat_count, join.host, join.pid, join.version,
+              now_ms);
   db_->change("drop_spool", registry_, caller_.agent, 0);
   const Counter state = counter();
   transaction.commit();
-  return {.head = state.head,
-          .oldest = state.oldest,
-          .now_ms = now_ms,
-          .registry = registry_,
-          .checkpoint = state.checkpoint};
+  return {registry_, state.head, state.oldest, now_ms};
 }
 
-core::Tail SqliteFile::run(const core::Read& read) { return tail_after(read.after); }
+core::LogPage SqliteFile::run(const core::Read& read) { return tail_after(read.after); }
 
-core::Tail SqliteFile::run(const core::Heartbeat& heartbeat) {
+core::HeartbeatResult SqliteFile::run(const core::Heartbeat& heartbeat) {
   bool fenced = false;
   {
     Transaction transaction(*db_, Transaction::Mode::kWrite);
-    fenced = db_->change("heartbeat", registry_, caller_.agent, caller_.epoch, heartbeat.beat, heartbeat.applied,
-                         wall_clock_ms()) == 0;
+    fenced = db_->change("heartbeat", registry_, caller_.agent, caller_.epoch, heartbeat.heartbeat_count,
+                         heartbeat.applied, wall_clock_ms()) == 0;
     transaction.commit();
   }
-  core::Tail tail = tail_after(heartbeat.after);
-  if (fenced) tail.outcome = core::Outcome::kFenced;
+  core::HeartbeatResult result{.fenced = fenced, .log = tail_after(heartbeat.after)};
   for (auto row = db_->query("agents", registry_, heartbeat.only); row; row.next())
-    tail.agents.push_back(agent_row(row));
-  return tail;
+    result.agents.push_back(agent_row(row));
+  return result;
 }
 
 /// The log and the spool differ only in what their second and fourth columns mean.
@@ -113,7 +109,7 @@ void SqliteFile::insert(std::string_view name, std::int64_t first, core::BatchId
   }
 }
 
-core::Tail SqliteFile::run(const core::Spool& spool) {
+core::Spooled SqliteFile::run(const core::Spool& spool) {
   Transaction transaction(*db_, Transaction::Mode::kWrite);
   db_->change("drop_spool", registry_, caller_.agent, spool.offset);
   insert("spool", number(spool.offset), spool.batch, number(caller_.agent), spool.changes);
@@ -162,12 +158,12 @@ core::Outcome SqliteFile::judge(const core::Append& append, const Counter& state
     return kConflict;
   }
   for (const core::ExpectedHeartbeat& silence : append.expected_heartbeats) {
-    if (db_->query("beat", registry_, silence.agent).integer(0) != silence.beat) return kConflict;
+    if (db_->query("beat", registry_, silence.agent).integer(0) != silence.heartbeat_count) return kConflict;
   }
   return breaks_dependency(append) ? kConflict : kCommitted;
 }
 
-core::Tail SqliteFile::run(const core::Append& append) {
+core::AppendResult SqliteFile::run(const core::Append& append) {
   core::Outcome outcome = core::Outcome::kBusy;
   std::optional<core::Revision> old_head;
   core::Revision first = 0;
@@ -178,7 +174,7 @@ core::Tail SqliteFile::run(const core::Append& append) {
     const std::int64_t now_ms = wall_clock_ms();
     outcome = judge(append, state, now_ms);
     if (outcome == core::Outcome::kConflict) {
-      db_->change("give_turn", registry_, caller_.agent, now_ms, append.turn.count());
+      db_->change("give_turn", registry_, caller_.agent, now_ms, append.reservation.count());
     } else if (outcome == core::Outcome::kCommitted) {
       old_head = state.head;
       first = std::max(state.head, append.floor) + 1;
@@ -193,15 +189,13 @@ core::Tail SqliteFile::run(const core::Append& append) {
     }
     transaction.commit();
   }
-  core::Tail tail = tail_after(append.base.revision, old_head);
-  tail.outcome = outcome;
-  tail.first = first;
-  tail.commit_ms = commit_ms;
-  return tail;
+  return {outcome, first, commit_ms, tail_after(append.base.revision, old_head)};
 }
 
 core::RecordPage SqliteFile::run(const core::Scan& scan) {
-  core::RecordPage records;
+  const Transaction snapshot(*db_, Transaction::Mode::kRead);
+  const core::Revision checkpoint = counter().checkpoint;
+  core::RecordPage records{{checkpoint, core::BatchId{db_->query("anchor", registry_, checkpoint).integer(0)}}};
   PageBuilder page(authors_);
   for (auto row = db_->query("scan", registry_, scan.kind, scan.key); row && page.add(records, record_row(row));) {
     row.next();
@@ -223,7 +217,7 @@ SqliteFile::Share SqliteFile::share_after(core::Revision after, core::Revision l
   return share;
 }
 
-core::Tail SqliteFile::run(const core::Compact& tidy) {
+core::Compacted SqliteFile::run(const core::Compact& tidy) {
   if (!db_->lock(std::chrono::milliseconds(500))) return {};
   Transaction transaction(*db_, Transaction::Mode::kWrite);
   const Counter state = counter();
@@ -234,7 +228,7 @@ core::Tail SqliteFile::run(const core::Compact& tidy) {
   db_->change("prune", registry_, prune.goal);
   db_->change("set_checkpoint", registry_, fold.goal, prune.goal);
   for (const core::ExpectedHeartbeat& silence : tidy.forget) {
-    if (db_->change("forget", registry_, silence.agent, silence.beat) > 0) {
+    if (db_->change("forget", registry_, silence.agent, silence.heartbeat_count) > 0) {
       db_->change("drop_spool", registry_, silence.agent, 0);
     }
   }

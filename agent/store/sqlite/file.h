@@ -35,17 +35,17 @@ class SqliteFile {
     bool more = false;
   };
 
-  core::Tail run(const core::Join& join);
-  core::Tail run(const core::Read& read);
-  core::Tail run(const core::Heartbeat& heartbeat);
-  core::Tail run(const core::Spool& spool);
-  core::Tail run(const core::Append& append);
+  core::Joined run(const core::Join& join);
+  core::LogPage run(const core::Read& read);
+  core::HeartbeatResult run(const core::Heartbeat& heartbeat);
+  core::Spooled run(const core::Spool& spool);
+  core::AppendResult run(const core::Append& append);
   core::RecordPage run(const core::Scan& scan);
-  core::Tail run(const core::Compact& tidy);
+  core::Compacted run(const core::Compact& tidy);
 
   void migrate();
   Counter counter();
-  core::Tail tail_after(core::Revision after, std::optional<core::Revision> goal = std::nullopt);
+  core::LogPage tail_after(core::Revision after, std::optional<core::Revision> goal = std::nullopt);
   core::Outcome judge(const core::Append& append, const Counter& state, std::int64_t now_ms);
   bool breaks_dependency(const core::Append& append);
   void insert(std::string_view name, std::int64_t first, core::BatchId batch, std::int64_t fourth,

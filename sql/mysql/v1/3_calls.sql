@@ -97,7 +97,7 @@ BEGIN
   END IF;
 END//
 
--- Gives whether more follows, and then a page of the checkpoint.
+-- Gives the checkpoint's position and whether more follows, and then a page of its records.
 DROP PROCEDURE IF EXISTS muster_scan//
 CREATE PROCEDURE muster_scan(p_registry BIGINT, p_kind INT, p_key VARBINARY(1100)) SQL SECURITY INVOKER
 BEGIN
@@ -114,7 +114,9 @@ BEGIN
     SET v_found = COALESCE(v_found, v_rows);
     CALL muster_shrink(v_rows, v_bytes, 4194304, v_fits);
   UNTIL v_fits END REPEAT;
-  SELECT v_found > v_rows;
+  SELECT revision, batch, v_found > v_rows
+  FROM muster_checkpoint c LEFT JOIN muster_log l ON l.registry = p_registry AND last_revision = revision
+  WHERE c.registry = p_registry;
   SELECT kind, record_key, value, detail, owner, author, revision, time_ms FROM muster_record FORCE INDEX (PRIMARY)
   WHERE registry = p_registry AND (kind > p_kind OR (kind = p_kind AND record_key > p_key))
   ORDER BY kind, record_key LIMIT v_rows;
@@ -126,7 +128,7 @@ CREATE PROCEDURE muster_join(p_namespace VARBINARY(255), p_new_registry BIGINT, 
                              p_beat BIGINT, p_host VARBINARY(1024), p_pid BIGINT, p_version VARBINARY(255))
 SQL SECURITY INVOKER
 BEGIN
-  DECLARE v_registry, v_head, v_oldest, v_checkpoint, v_now BIGINT;
+  DECLARE v_registry, v_head, v_oldest, v_now BIGINT;
   DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK; RESIGNAL; END;
   START TRANSACTION;
   SELECT registry INTO v_registry FROM muster_counter WHERE namespace = p_namespace;
@@ -137,7 +139,7 @@ BEGIN
     INSERT INTO muster_checkpoint (registry) VALUES (v_registry) ON DUPLICATE KEY UPDATE oldest = oldest;
   END IF;
   SELECT head INTO v_head FROM muster_counter WHERE registry = v_registry FOR UPDATE;
-  SELECT oldest, revision INTO v_oldest, v_checkpoint FROM muster_checkpoint WHERE registry = v_registry;
+  SELECT oldest INTO v_oldest FROM muster_checkpoint WHERE registry = v_registry;
 
   SET v_now = UNIX_TIMESTAMP(NOW(3)) * 1000;
   INSERT INTO muster_agent (registry, agent, epoch, beat, host, pid, version, started_ms, beat_ms)
@@ -146,7 +148,7 @@ BEGIN
                           version = p_version, beat_ms = v_now;
   COMMIT;
   DELETE FROM muster_spool WHERE registry = v_registry AND agent = p_agent;
-  SELECT v_registry, v_head, v_oldest, v_checkpoint, v_now;
+  SELECT v_registry, v_head, v_oldest, v_now;
 END//
 
 -- Gives whether the agent is fenced, then the agents, and then what muster_read gives.

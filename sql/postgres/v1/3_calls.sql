@@ -90,18 +90,19 @@ BEGIN
   END IF;
 END $$;
 
--- A page of the checkpoint, and one record more if there is one.
-CREATE FUNCTION muster_scan(p_registry bigint, p_kind smallint, p_key bytea)
-RETURNS TABLE (kind smallint, key bytea, value bytea, detail bytea, owner bigint, author bytea, revision bigint,
-               time_ms bigint)
+-- The checkpoint's position and a page of its records, with one record more if there is one.
+CREATE FUNCTION muster_scan(p_registry bigint, p_kind smallint, p_key bytea) RETURNS bytea
 LANGUAGE sql STABLE SET search_path FROM CURRENT SET enable_seqscan = off SET enable_bitmapscan = off
 SET enable_indexscan = on SET enable_sort = off SET jit = off SET work_mem = '32MB' AS $$
-  SELECT kind, key, value, detail, owner, author, revision, time_ms
-  FROM (SELECT *, sum(length(key) + length(value) + length(detail))
-                  OVER (ORDER BY kind, key ROWS BETWEEN UNBOUNDED PRECEDING AND 2 PRECEDING) AS bytes
-        FROM muster_record WHERE registry = p_registry AND (kind, key) > (p_kind, p_key)
-        ORDER BY kind, key LIMIT 10001) page
-  WHERE coalesce(bytes, 0) < 4194304
+  SELECT record_send(ROW(
+    c.revision, (SELECT batch FROM muster_log WHERE registry = p_registry AND last_revision = c.revision), ARRAY(
+      SELECT record_send(ROW(kind, key, value, detail, owner, author, revision, time_ms))
+      FROM (SELECT *, sum(length(key) + length(value) + length(detail))
+                      OVER (ORDER BY kind, key ROWS BETWEEN UNBOUNDED PRECEDING AND 2 PRECEDING) AS bytes
+            FROM muster_record WHERE registry = p_registry AND (kind, key) > (p_kind, p_key)
+            ORDER BY kind, key LIMIT 10001) page
+      WHERE coalesce(bytes, 0) < 4194304)))
+  FROM muster_checkpoint c WHERE registry = p_registry
 $$;
 
 CREATE PROCEDURE muster_join(p_namespace bytea, p_new_registry bigint, p_agent bigint, p_epoch bigint, p_beat bigint,
@@ -125,7 +126,7 @@ BEGIN
   ON CONFLICT (registry, agent) DO UPDATE
   SET epoch = greatest(a.epoch, p_epoch), beat = greatest(a.beat, p_beat), host = p_host, pid = p_pid,
       version = p_version, beat_ms = now_ms, listens = a.listens AND a.epoch > p_epoch;
-  SELECT record_send(ROW(counter.registry, counter.head, oldest, revision, now_ms)) INTO STRICT reply
+  SELECT record_send(ROW(counter.registry, counter.head, oldest, now_ms)) INTO STRICT reply
   FROM @schema@.muster_checkpoint WHERE registry = counter.registry;
   COMMIT;
   CALL @schema@.muster_drop_spool(counter.registry, p_agent, p_epoch, 0, current);
