@@ -4,8 +4,13 @@ find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_library(B64_LIBRARY NAMES libb64.a b64 REQUIRED)
-find_library(CSV_LIBRARY NAMES libcsv.a csv REQUIRED)
-find_library(XXHASH_STATIC_LIBRARY NAMES libxxhash.a xxhash REQUIRED)
+pkg_check_modules(ABSL_STRINGS REQUIRED absl_strings)
+list(FILTER ABSL_STRINGS_LIBRARIES INCLUDE REGEX ^absl_)
+# Static libraries are preferred, because each shared one adds to the time that `muster get` takes to start.
+foreach(name csv xxhash z ${ABSL_STRINGS_LIBRARIES})
+  find_library(MUSTER_CLI_${name} NAMES lib${name}.a ${name} HINTS ${ABSL_STRINGS_LIBRARY_DIRS} REQUIRED)
+  list(APPEND libraries ${MUSTER_CLI_${name}})
+endforeach()
 find_path(RAPIDJSON_INCLUDE_DIR rapidjson/reader.h REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
@@ -15,8 +20,8 @@ set_target_properties(muster_cli PROPERTIES OUTPUT_NAME muster UNITY_BUILD_BATCH
 set_source_files_properties(arguments.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(muster_cli PRIVATE
   muster_static muster_wire CLI11::CLI11 fmt::fmt-header-only nlohmann_json::nlohmann_json ${B64_LIBRARY}
-  ${CSV_LIBRARY} ${XXHASH_STATIC_LIBRARY})
-target_include_directories(muster_cli SYSTEM PRIVATE ${RAPIDJSON_INCLUDE_DIR})
+  ${libraries})
+target_include_directories(muster_cli SYSTEM PRIVATE ${RAPIDJSON_INCLUDE_DIR} ${ABSL_STRINGS_INCLUDE_DIRS})
 
 # Loading libstdc++ would take longer than all the rest of `muster get`.
 if(MUSTER_STATIC_CLI)

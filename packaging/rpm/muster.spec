@@ -37,6 +37,7 @@ BuildRequires:  pkgconfig(libxxhash)
 BuildRequires:  pkgconfig(openssl)
 BuildRequires:  pkgconfig(prometheus-cpp-core)
 BuildRequires:  pkgconfig(sqlite3)
+BuildRequires:  pkgconfig(zlib)
 
 %description %{about}
 

@@ -1,5 +1,6 @@
 add_executable(jobs_tests
-  commands_test.cpp faults_test.cpp formats_test.cpp guarantees_test.cpp limits_test.cpp load_test.cpp)
+  ambiguous_input_test.cpp commands_test.cpp faults_test.cpp formats_test.cpp guarantees_test.cpp limits_test.cpp
+  load_test.cpp)
 set_target_properties(jobs_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 target_compile_options(jobs_tests PRIVATE -O0)  # It mostly waits, and this halves the time to compile it.
 target_link_libraries(jobs_tests PRIVATE muster::muster muster_test_support GTest::gmock GTest::gtest_main)
@@ -14,5 +15,5 @@ foreach(database sqlite postgres mariadb)
   add_jobs_test(jobs_${database} ${database} Job.*:JobFault.*:Backup.*)
 endforeach()
 # These do not depend on the store.
-add_jobs_test(jobs_commands sqlite JobCommand.*:Load.*:Format.*)
+add_jobs_test(jobs_commands sqlite JobCommand.*:Load.*:Format.*:Input.*)
 add_jobs_test(jobs_limits postgres JobLimit.*)

@@ -95,14 +95,16 @@ TEST_F(Format, ConsulDumpLoadsAndSaysWhatWasLeftOut) {
     {"key": "app/b", "flags": 0, "value": null}
   ])";
   EXPECT_EQ(loaded("f.json", dump), (Values{{"/app/a", "\xff\0"s}, {"/app/b", ""}}));
-  EXPECT_EQ(notes_, "muster: f.json: folder markers skipped: 1\nmuster: f.json: keys' flags dropped: 1\n");
+  EXPECT_THAT(notes_, testing::StartsWith(
+                          "muster: f.json: folder markers skipped: 1\nmuster: f.json: keys' flags dropped: 1\n"));
   expect_refused("f.json", dump.substr(0, 70), 65, "f.json is cut short at line 3");
-  expect_refused("f.json", "[\n{\"key\":\"a\",\"value\":\"MQ==\"},\n{\"key\":\"a/\",\"value\":\"MQ==\"}]", 1,
-                 "f.json:3: the key 'a/' and a different one at f.json:2");
+  expect_refused("f.json", R"([
+    {"key":"a","flags":0,"value":"MQ=="},
+    {"key":"a/","flags":0,"value":"MQ=="}])",
+                 1, "f.json:3: the key 'a/' and a different one at f.json:2");
 }
 
-TEST_F(Format, JsonObjectThatIsNoEtcdDumpIsRefused) {
-  EXPECT_EQ(loaded("f.json", R"({"header":{"revision":1}})"), Values{});
+TEST_F(Format, JsonFileThatMayBeRowsOrSettingsIsRefused) {
   expect_refused("f.json", R"({"key":"a","value":"1"})", 65, "--format jsonl");
   expect_refused("f.json", json_lines(2, "v"), 65, "--format jsonl");
   expect_refused("f.json", "// mine\n[]", 65, "f.json is not JSON");

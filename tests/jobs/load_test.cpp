@@ -77,7 +77,7 @@ TEST_F(Load, DryRunCountsAndWritesNothing) {
   ASSERT_OK(client_.put("/p/k0", "v"));
   EXPECT_EQ(out("muster load - --prefix /p --replace --dry-run", json_lines(3, "v")),
             "dry run: 3 good, 0 bad, 1 to delete; nothing was written\n");
-  EXPECT_EQ(sh("muster load - --dry-run", "{}").status, 1);
+  EXPECT_EQ(sh("muster load - --dry-run", R"({"key":"a"})").status, 1);
   EXPECT_EQ(jobs_.list()->count, 0);
 }
 
@@ -94,7 +94,7 @@ TEST_F(Load, InputThatCannotBeUsedIsRefusedByNameBeforeThereIsAJob) {
 
 TEST_F(Load, ShowsProgressOnlyOnATerminal) {
   directory_.write("a.jsonl", json_lines(3, "v"));
-  EXPECT_EQ(sh("muster load a.jsonl").err, "");
+  EXPECT_THAT(sh("muster load a.jsonl").err, Not(ContainsRegex("\r|loading")));
   EXPECT_THAT(out("script -qec 'muster load a.jsonl' /dev/null"), HasSubstr("\r\x1b[Kloading: task"));
 }
 
@@ -142,6 +142,7 @@ TEST_F(Load, DumpMadeByTheRealEtcdctlComparesEqual) {
   out(etcdctl + " put /leased v --lease $(" + etcdctl + " lease grant 600 | cut -d' ' -f2)");
 
   expect_failure(etcdctl + " get --prefix '' -w json --limit 2 | muster load -", 65, "\"more\": true");
+  expect_failure(etcdctl + " get --prefix '' -w json --keys-only | muster load -", 65, "--keys-only");
   const Finished finished = sh(etcdctl + " get --prefix '' -w json > dump.json; muster load dump.json");
   EXPECT_THAT(finished.err, HasSubstr("keys with a lease skipped: 1"));
   EXPECT_EQ(values_of(client_), values);

@@ -6,7 +6,9 @@
 
 #include <filesystem>
 #include <map>
+#include <set>
 
+#include "libclient/base/path.h"
 #include "libclient/cli/client.h"
 #include "libclient/cli/failure.h"
 #include "libclient/cli/io/streams.h"
@@ -28,7 +30,7 @@ std::vector<std::string> files_below(const std::string& directory, bool any_exte
     } else if (entry->is_regular_file() && (any_extension || has_known_extension(path))) {
       files.push_back(path);
     } else if (!entry->is_directory() || entry->is_symlink()) {
-      report(fmt::format("{} skipped: it is not a .jsonl, .ndjson, .csv, .tsv or .json file", path));
+      report(fmt::format("{} skipped: it is not a .jsonl, .ndjson, .json, .csv, .tsv or .env file", path));
     }
   }
   if (files.empty()) throw Failure(kRefused, fmt::format("the directory {} has no file to load", directory));
@@ -65,45 +67,141 @@ Descriptor open_input(const std::string& path) {
   return Descriptor(fd);
 }
 
-/// Gives how many things of each kind were left out.
-std::map<std::string_view, std::int64_t> spool_file(Source& source, const Format& format, bool one_job, Spool& spool) {
-  std::map<std::string_view, std::int64_t> notes;
+bool lies_under(std::string_view source_key, std::string_view root) {
+  std::string key(source_key);
+  return !base::normalize(key) && base::within(key, root);
+}
+
+/// Decides, for the rows of one file, whether --prefix goes before their keys. Putting it before keys that already
+/// have it is nearly always a mistake, and with --replace that mistake deletes the real keys.
+class PrefixRule {
+ public:
+  PrefixRule(const Arguments& arguments, const Source& source)
+      : source_(source), prefix_(arguments.key("--prefix")), chosen_(arguments.text(kKeysOption.name)) {}
+
+  /// Whether the row's key is used as it stands.
+  bool is_full(const SourceRow& row) {
+    if (prefix_ == "/" || chosen_ == "relative" || !row.problem.empty()) return false;
+    // No export writes a key that ends with a slash, so a script has made that one relative.
+    const bool made_relative = row.exported && row.key.ends_with('/');
+    const bool under = !made_relative && lies_under(row.key, prefix_);
+    if (chosen_ == "full" && !under) {
+      source_.refuse(fmt::format("has the key {} at line {}, which is not under {}", base::quote(row.key), row.line,
+                                 base::quote(prefix_)));
+    }
+    (under ? some_under_ : some_outside_) = true;
+    const bool full = under && (row.exported || chosen_);
+    some_full_ |= full;
+    return full;
+  }
+
+  bool some_full() const { return some_full_; }
+
+  /// Call it after the last row.
+  void refuse_if_ambiguous() const {
+    if (some_full_ && some_outside_) {
+      source_.refuse(
+          fmt::format("has keys both under {0} and outside it; drop --prefix to put them back where they were, or "
+                      "give --keys relative to put {0} before them all",
+                      base::quote(prefix_)));
+    }
+    if (some_under_ && !some_full_ && !some_outside_) {
+      source_.refuse(
+          fmt::format("has only keys that already start with {}; give --keys full to use them as they are, or "
+                      "--keys relative to put the prefix before them again",
+                      base::quote(prefix_)));
+    }
+  }
+
+ private:
+  const Source& source_;
+  std::string prefix_;
+  std::optional<std::string> chosen_;
+  bool some_under_ = false;
+  bool some_outside_ = false;
+  bool some_full_ = false;
+};
+
+struct FileSummary {
+  bool writes_a_key = false;
+  bool has_full_keys = false;
+};
+
+/// Adds to `roots` the path of each export in the file, and an empty one if a row lies in no export with a known path.
+FileSummary spool_file(const Arguments& arguments, Source& source, const Format& format, Spool& spool,
+                       std::set<std::string>& roots) {
+  const bool one_job = !arguments.has("--chunked");
+  const std::size_t earlier_repeats = spool.repeats();
+  std::map<std::string_view, std::size_t> notes;
+  std::string root;
+  FileSummary summary;
+  PrefixRule prefix_rule(arguments, source);
   Progress progress;
   const auto add = [&](const SourceRow& row) {
-    spool.add(row);
+    const std::size_t earlier_keys = spool.keys();
+    spool.add(row, prefix_rule.is_full(row));
+    if (spool.keys() > earlier_keys) {
+      summary.writes_a_key |= !row.erase;
+      if (!row.exported || root.empty() || !lies_under(row.key, root)) roots.emplace();
+    }
     progress.show([&] { return fmt::format("reading: {} rows", spool.rows()); });
     if (!one_job || (spool.keys() <= base::kMaxJobKeys && spool.bytes() <= base::kMaxJobBytes)) return;
     source.refuse(fmt::format("takes the job past its limit of {} at line {}; --chunked loads it as several jobs",
                               spool.keys() > base::kMaxJobKeys ? "250,000 keys" : "128 MiB", row.line));
   };
+  const auto begin_export = [&](const std::string& path) {
+    root = path;
+    if (base::normalize(root)) root.clear();
+    roots.insert(root);
+  };
   spool.begin_file(source.name());
-  format.read(source, {add, [&](std::string_view what) { ++notes[what]; }});
-  return notes;
+  format.read(source, {.row = add,
+                       .note = [&](std::string_view what) { ++notes[what]; },
+                       .export_root = begin_export,
+                       .options = {.format_is_guessed = !arguments.has("--format"),
+                                   .replace = arguments.has("--replace"),
+                                   .allow_empty = arguments.has(kAllowEmptyOption.name)}});
+  prefix_rule.refuse_if_ambiguous();
+  summary.has_full_keys = prefix_rule.some_full();
+  progress.clear();
+  if (spool.repeats() > earlier_repeats)
+    notes["rows with the same key as an earlier row"] = spool.repeats() - earlier_repeats;
+  for (const auto& [what, count] : notes) report(fmt::format("{}: {}: {}", source.name(), what, count));
+  return summary;
 }
 
 }  // namespace
 
-std::string take_in(const Arguments& arguments, Spool& spool) {
+Intake read_files(const Arguments& arguments, Spool& spool) {
   const Format* const chosen = find_format(arguments.text("--format").value_or(""));
-  if (chosen == nullptr && arguments.has("--format")) arguments.refuse("--format is jsonl, csv, tsv, consul or etcd");
+  if (chosen == nullptr && arguments.has("--format")) arguments.refuse(fmt::format("--format is {}", kFormatNames));
+  if (const auto keys = arguments.text(kKeysOption.name); keys && keys != "full" && keys != "relative") {
+    arguments.refuse("--keys is full or relative");
+  }
   const std::unique_ptr<XXH3_state_t, ReleaseWith<XXH3_freeState>> state(XXH3_createState());
   if (!state) throw std::bad_alloc();
   XXH3_128bits_reset(state.get());
   const auto digest = [&](std::string_view bytes) { XXH3_128bits_update(state.get(), bytes.data(), bytes.size()); };
 
+  Intake intake;
+  std::set<std::string> roots;
   for (const std::string& path : files_named(arguments)) {
     Source source(path == "-" ? "standard input" : path, open_input(path), digest);
-    // Most likely, whatever should have written it failed. With --replace it would delete everything.
+    // Most likely, whatever should have written it failed.
     if (source.peek().empty()) source.refuse("is empty; check what wrote it");
+    refuse_if_not_text(source);
     const Format& format = chosen != nullptr ? *chosen : guess_format(source);
-    for (const auto& [what, count] : spool_file(source, format, !arguments.has("--chunked"), spool)) {
-      report(fmt::format("{}: {}: {}", source.name(), what, count));
-    }
-    digest(fmt::format("\n{} {}\n", format.name, spool.rows()));
+    const std::size_t earlier_rows = spool.rows();
+    const FileSummary summary = spool_file(arguments, source, format, spool, roots);
+    if (!summary.writes_a_key) intake.empty_file = source.name();
+    if (spool.rows() == earlier_rows && !arguments.has("--replace")) report(source.name() + " has no rows");
+    digest(fmt::format("\n{} {}\n{}", format.name, spool.rows(), summary.has_full_keys ? "full keys\n" : ""));
   }
   spool.seal();
   const XXH128_hash_t hash = XXH3_128bits_digest(state.get());
-  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
+  intake.digest = fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
+  if (roots.size() == 1 && !roots.begin()->empty()) intake.export_root = *roots.begin();
+  return intake;
 }
 
 }  // namespace muster::cli

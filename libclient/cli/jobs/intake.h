@@ -8,8 +8,23 @@
 
 namespace muster::cli {
 
-/// Reads every file, and reports what it left out. Gives a digest of their bytes and formats, but not their names.
-/// Throws Failure for a file that cannot be used, and without --chunked as soon as one job's limits are passed.
-std::string take_in(const Arguments& arguments, Spool& spool);
+inline constexpr Option kAllowEmptyOption{"--allow-empty", "",
+                                          "Accept a file with no keys for --replace, or an etcd dump with no values"};
+inline constexpr Option kKeysOption{"--keys", "K",
+                                    "relative: --prefix goes before each key; full: each already lies under it"};
+
+/// What reading the files found out.
+struct Intake {
+  /// A digest of the files' bytes and formats, but not of their names.
+  std::string digest;
+  /// The path that was exported, if all the input is exports of that one path.
+  std::optional<std::string> export_root;
+  /// The name of a file that has no key to write, if there is one.
+  std::optional<std::string> empty_file;
+};
+
+/// Reads every file into `spool`, and reports what it left out. Throws Failure for a file that cannot be used, and
+/// without --chunked as soon as one job's limits are passed.
+Intake read_files(const Arguments& arguments, Spool& spool);
 
 }  // namespace muster::cli

@@ -1,18 +1,37 @@
 // job submit, show, ls, wait and cancel.
 #include <fmt/format.h>
 
+#include "libclient/base/path.h"
 #include "libclient/cli/failure.h"
 #include "libclient/cli/io/streams.h"
 #include "libclient/cli/io/table.h"
 #include "libclient/cli/io/text.h"
 #include "libclient/cli/jobs/job_client.h"
+#include "libclient/cli/jobs/progress.h"
 
 namespace muster::cli {
 namespace {
 
+std::string reason_for_waiting(Client& client, std::int64_t id) {
+  muster_result* result = nullptr;
+  if (!is_connected(client) || muster_job_show(client.get(), nullptr, id, nullptr, &result) != MUSTER_OK) return "";
+  const Reply reply(result);
+  const muster_job& job = *reply->job;
+  if (job.state >= MUSTER_JOB_COMMITTED) return kWaitingToPublish;
+  if (job.tasks_running > 0) return "for the job's tasks, which are running; 'muster job show' has their progress";
+  if (job.state == MUSTER_JOB_LOADING && job.tasks_done == job.tasks) return "for the job to commit";
+  return fmt::format("for a worker of the type {}; 'muster job work' starts one", base::quote(job.type));
+}
+
 int wait_for_job(const Arguments& arguments, Client& client, std::int64_t job) {
   const JobEnd end(client, job);
-  while (!end.job()) client.wait();
+  WaitReason notice;
+  for (Time look_at = now(); !end.job();) {
+    client.wait({}, look_at);
+    if (end.job() || now() < look_at) continue;
+    notice.update(reason_for_waiting(client, job));
+    look_at = now() + WaitReason::kInterval;
+  }
   conclude(arguments, *end.job());
   return kDone;
 }

@@ -28,19 +28,25 @@ constexpr std::int64_t kLoadAttempts = 100;
 /// The plan is one task for each slice, and task N loads the Nth.
 class SliceWork final : public Work {
  public:
-  SliceWork(const Spool& spool, Slices slices, std::size_t number) : spool_(spool), slices_(slices), number_(number) {}
+  SliceWork(const Spool& spool, Slices slices, const Assignment& task)
+      : spool_(spool), slices_(slices), number_(task.number), prefix_(task.prefix) {}
 
   Step next() override {
     if (number_ > slices_.size()) return Failed{"the plan does not match the files"};
-    if (std::exchange(staged_, true)) return tally_;
-    if (number_ > 0) return spool_.read(slices_[number_ - 1], tally_);
-    return std::vector<std::string>(slices_.size());
+    if (staged_) return tally_;
+    staged_ = true;
+    if (number_ == 0) return std::vector<std::string>(slices_.size());
+    std::vector<base::Row> rows = spool_.read(slices_[number_ - 1], tally_);
+    // The agent puts the job's prefix back before each key.
+    for (base::Row& row : rows) row.key = row.key == prefix_ ? "/" : row.key.substr(prefix_.size());
+    return rows;
   }
 
  private:
   const Spool& spool_;
   Slices slices_;
   std::size_t number_;
+  std::string prefix_;
   bool staged_ = false;
   Tally tally_;
 };
@@ -67,6 +73,7 @@ class Load {
 
   int run() {
     const std::vector<Slices> chunks = chunks_of(spool_.slices());
+    if (config_.replace && !arguments_.has(kAllowEmptyOption.name)) refuse_to_replace_with_nothing();
     if (arguments_.has("--dry-run")) return rehearse(chunks.size());
     // A later job must not find bad rows when an earlier one has already committed.
     if (chunks.size() > 1) {
@@ -96,6 +103,19 @@ class Load {
     Tally all;
     for (const Spool::Slice& slice : spool_.slices()) spool_.read(slice, all);
     return all;
+  }
+
+  void refuse_to_replace_with_nothing() const {
+    if (!intake_.empty_file && spool_.repeats() == 0) return;
+    // Rows whose keys collide are known to be bad only now.
+    const Tally all = tally();
+    if (!all.passes(config_.max_filter_ratio) || (!intake_.empty_file && all.good > 0)) return;
+    report_bad_rows(bad_rows_json(all.native_bad_rows()), all.bad);
+    throw Failure(
+        kRefused,
+        fmt::format(
+            "{} has no key to write, so --replace would only delete; check what wrote it, or give --allow-empty",
+            intake_.empty_file.value_or("the input")));
   }
 
   [[noreturn]] void refuse_quality(const Tally& all) const {
@@ -171,12 +191,13 @@ class Load {
     auto reached = static_cast<std::size_t>(job.tasks_done);
     const auto start = [&](const Assignment& task) {
       if (task.number > 0) reached = std::min(reached + 1, slices.size());
-      return std::make_unique<SliceWork>(spool_, slices, task.number);
+      return std::make_unique<SliceWork>(spool_, slices, task);
     };
     std::list<Worker> workers;
     while (std::ssize(workers) < kLoadWorkers) workers.emplace_back(client, type_, job.id, start);
     const JobEnd end(client, job.id);
     Progress progress;
+    WaitReason notice;
     for (Time in_touch_at = now(); !end.job();) {
       std::ranges::for_each(workers, &Worker::advance);
       progress.show([&] {
@@ -186,8 +207,8 @@ class Load {
       });
       client.wait({signals.fd()}, now() + Progress::kInterval);
       if (const std::optional<Signal> signal = signals.next_ending()) interrupt(client, signals, job, *signal);
-      const muster_state state = muster_client_state(client.get());
-      if (state == MUSTER_CONNECTED || state == MUSTER_RECONNECTED) in_touch_at = now();
+      if (is_connected(client)) in_touch_at = now();
+      notice.update(reason_for_waiting(client, end, std::ranges::any_of(workers, &Worker::busy)), &progress);
       if (now() > in_touch_at + client.session_timeout() + patience_) {
         throw Failure(kUnknownOutcome, fmt::format("the agent or its database is out of reach; run this again with "
                                                    "--label {} to carry the job on",
@@ -195,6 +216,12 @@ class Load {
       }
     }
     return *end.job();
+  }
+
+  static std::string reason_for_waiting(const Client& client, const JobEnd& end, bool busy) {
+    if (!is_connected(client)) return "";
+    if (end.committed()) return kWaitingToPublish;
+    return busy ? "" : "for the job to commit, or for another 'muster load' of the same label to finish its tasks";
   }
 
   [[noreturn]] static void interrupt(Client& client, Signals& signals, const muster_job& job, Signal signal) {
@@ -205,24 +232,33 @@ class Load {
   }
 
   const Arguments& arguments_;
-  const std::string prefix_ = arguments_.key("--prefix");
-  muster_job_config config_ = job_config(arguments_, prefix_);
   const Millis patience_ = arguments_.positive_duration("--timeout").value_or(base::kDefaultRequestTimeout);
   const std::string label_ = arguments_.has("--label") ? *arguments_.text("--label")
                                                        : "load-" + id_text(std::mt19937_64(std::random_device()())());
-  Spool spool_{prefix_};
-  /// Only a process that has read the same bytes has the workers for it.
-  const std::string type_ = "load-" + take_in(arguments_, spool_);
+  Spool spool_{arguments_.key("--prefix")};
+  const Intake intake_ = read_files(arguments_, spool_);
+  /// The job's prefix. With no --prefix, --replace restores exactly the subtree that was exported.
+  const std::string prefix_ = arguments_.has("--replace") && !arguments_.has("--prefix")
+                                  ? intake_.export_root.value_or("/")
+                                  : arguments_.key("--prefix");
+  muster_job_config config_ = job_config(arguments_, prefix_);
+  /// Only a process that has read the same bytes has the workers for this type.
+  const std::string type_ = "load-" + intake_.digest;
 };
 
-int run_load(const Arguments& arguments) { return Load(arguments).run(); }
+int run_load(const Arguments& arguments) {
+  // This finds a mistake in the options before any time is spent on the input. An export may yet give the prefix.
+  job_config(arguments, arguments.has("--prefix") ? arguments.key("--prefix") : "");
+  return Load(arguments).run();
+}
 
 int run_export(const Arguments& arguments) {
   const std::string path = arguments.key("PATH");
   std::int64_t keys = 0;
   bool begun = false;
   Client(arguments).list(path, 0, [&](const muster_result& page) {
-    if (!std::exchange(begun, true)) print_json({{kExportMark, "begin"}});
+    if (!begun) print_json({{kExportMark, "begin"}, {"root", path}});
+    begun = true;
     for (const muster_entry& entry : std::span(page.entries, page.count)) {
       if (entry.session != 0) continue;
       Json row{{"key", entry.key}};
@@ -232,6 +268,7 @@ int run_export(const Arguments& arguments) {
     }
   });
   print_json({{kExportMark, "end"}, {"keys", keys}});
+  if (keys == 0) report(fmt::format("there is no persistent key at or below {}", base::quote(path)));
   return kDone;
 }
 
@@ -243,20 +280,23 @@ Command load_command() {
           .summary = "Load keys from files, all at once or not at all",
           .description =
               R"(`FILE` is a file, a directory, or `-` for standard input. It holds JSON Lines as `export` writes, CSV
-or TSV with `key` and `value` columns, or a dump from `consul kv export` or
-`etcdctl get --prefix -w json`. If two rows have one key, the later wins.
+or TSV with `key` and `value` columns, a JSON object of settings, `.env` lines, or a dump from
+`consul kv export` or `etcdctl get --prefix -w json`, and may be compressed with gzip. If two rows
+have one key, the later wins. With an export, `--replace` restores exactly the subtree that was exported.
 
 It returns once even a cached read on any connected host sees the keys. A bad row is reported with its
 file, line and reason, and by default cancels the job (exit 1), as Ctrl-C does. A file that is missing,
-empty, cut short or past a limit is refused (exit 65).
+empty, cut short, ambiguous or past a limit is refused (exit 65).
 
 With `--label`, running it again carries on a load that was killed, and writes nothing if that
 finished. The same label with other files or options is an error.)",
           .options = {kPrefixOption,
                       kReplaceOption,
                       kReplaceAllOption,
+                      kAllowEmptyOption,
+                      kKeysOption,
                       {"--label", "L", "The job's label (default: a new one)"},
-                      {"--format", "F", "jsonl, csv, tsv, consul or etcd (default: by extension)"},
+                      {"--format", "F", "jsonl, json, csv, tsv, env, consul or etcd (default: by name and content)"},
                       kRatioOption,
                       kJobTimeoutOption,
                       {"--dry-run", "", "Read and check the files, and write nothing"},
@@ -273,7 +313,7 @@ Command export_command() {
       .description =
           R"(Prints `{"key", "value"}` for each persistent key at or below `PATH` (default `/`), sorted, and all from
 one revision. A value that is not UTF-8 comes as `value_base64`. The first and last lines are
-`{"muster_export": ...}`, by which `load` notices a file that was cut short.)",
+`{"muster_export": ...}`, by which `load` knows `PATH` and notices a file that was cut short.)",
       .example = "muster export /config > config.jsonl",
       .run = run_export};
 }

@@ -29,7 +29,8 @@ class Spool {
   explicit Spool(std::string prefix) : prefix_(std::move(prefix)) {}
 
   void begin_file(std::string name) { files_.push_back(std::move(name)); }
-  void add(const SourceRow& row);
+  /// With `full_key`, the prefix is not put before the row's key.
+  void add(const SourceRow& row, bool full_key);
   /// Call it after the last row.
   void seal();
 
@@ -37,10 +38,12 @@ class Spool {
   std::size_t rows() const { return rows_; }
   std::size_t keys() const { return keys_; }
   std::size_t bytes() const { return bytes_; }
+  /// How many rows had a key that an earlier row also had.
+  std::size_t repeats() const { return keys_ - first_seen_.size(); }
   /// Whether a good row has this full key.
   bool has(std::string_view key) const;
 
-  /// Gives a slice's good rows, without the prefix, and counts all its rows in `tally`.
+  /// Gives a slice's good rows, with their full keys, and counts all its rows in `tally`.
   std::vector<base::Row> read(const Slice& slice, Tally& tally) const;
 
  private:
@@ -56,18 +59,19 @@ class Spool {
   };
   /// What precedes a row's key and value, or a bad row's reason.
   struct Head {
-    enum class Kind : std::uint32_t { kPut, kErase, kBad };
+    enum class Kind : std::uint16_t { kPut, kErase, kBad };
 
     std::int64_t line = 0;
     Kind kind = Kind::kPut;
+    std::uint16_t full_key = 0;
     std::uint32_t file = 0;
     std::uint32_t key_size = 0;
     std::uint32_t value_size = 0;
   };
 
   static Hash hash_of(std::string_view text);
-  void append(Head::Kind kind, std::int64_t line, std::string_view key, std::string_view value);
-  std::string collision(std::string_view source_key) const;
+  void append(Head::Kind kind, bool full_key, std::int64_t line, std::string_view key, std::string_view value);
+  std::string collision(std::string_view source_key, const std::string& key) const;
 
   std::string prefix_;
   std::vector<std::string> files_;

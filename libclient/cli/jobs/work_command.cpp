@@ -7,6 +7,8 @@
 #include "libclient/cli/failure.h"
 #include "libclient/cli/io/streams.h"
 #include "libclient/cli/jobs/input/formats.h"
+#include "libclient/cli/jobs/job_client.h"
+#include "libclient/cli/jobs/progress.h"
 #include "libclient/cli/jobs/scratch_file.h"
 #include "libclient/cli/jobs/worker.h"
 #include "libclient/cli/process/child.h"
@@ -112,14 +114,18 @@ int run_job_work(const Arguments& arguments) {
   };
   std::list<Worker> workers;
   while (std::ssize(workers) < count) workers.emplace_back(client, *arguments.text("TYPE"), 0, start);
+  const std::string idle = "for a job of the type " + base::quote(*arguments.text("TYPE"));
+  WaitReason notice;
   for (;;) {
     if (const std::optional<Signal> signal = signals.next_ending()) {
       std::ranges::for_each(workers, &Worker::interrupt);
       return signals.status_for(signal->number);
     }
     std::ranges::for_each(workers, &Worker::advance);
+    const bool busy = std::ranges::any_of(workers, &Worker::busy);
+    notice.update(busy || !is_connected(client) ? "" : idle);
     // The end of a command comes as SIGCHLD.
-    client.wait({signals.fd()}, std::ranges::any_of(workers, &Worker::busy) ? now() + kOutputCheckInterval : kNever);
+    client.wait({signals.fd()}, now() + (busy ? kOutputCheckInterval : WaitReason::kInterval));
   }
 }
 

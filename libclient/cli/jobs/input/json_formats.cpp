@@ -1,65 +1,13 @@
-// JSON Lines, and the dumps of Consul and etcd.
+// The formats whose rows are JSON objects: JSON Lines, arrays, and the dumps of Consul and etcd.
 #include <fmt/format.h>
-#include <rapidjson/error/en.h>
 #include <rapidjson/memorystream.h>
 
+#include "libclient/base/path.h"
 #include "libclient/cli/io/base64.h"
 #include "libclient/cli/jobs/input/json_records.h"
 
 namespace muster::cli {
 namespace {
-
-constexpr std::string_view kJsonSpace = " \t\r\n";
-
-/// A Source as RapidJSON reads it.
-class JsonStream {
- public:
-  using Ch = char;
-
-  explicit JsonStream(Source& source) : source_(source), block_(source.peek()) {}
-
-  std::int64_t line() const { return line_; }
-  bool at_end() const { return block_.empty(); }
-  void begin_row() { row_start_ = Tell(); }
-
-  // RapidJSON chooses these names.
-  char Peek() const { return at_end() ? '\0' : block_[at_]; }
-  std::size_t Tell() const { return before_ + at_; }
-  char Take() {
-    const char byte = Peek();
-    line_ += byte == '\n' ? 1 : 0;
-    if (!at_end() && ++at_ == block_.size()) next_block();
-    return byte;
-  }
-  // Only for parsing in place.
-  static char* PutBegin() { return nullptr; }
-  static void Put(char /*byte*/) {}
-  static std::size_t PutEnd(char* /*begin*/) { return 0; }
-
- private:
-  void next_block() {
-    source_.skip(at_);
-    before_ += std::exchange(at_, 0);
-    block_ = source_.peek();
-    if (before_ - row_start_ <= kMaxRowTextBytes) return;
-    source_.refuse(fmt::format("has a row of over 8 MiB at line {}; a value is limited to 1 MiB", line_));
-  }
-
-  Source& source_;
-  std::string_view block_;
-  std::size_t at_ = 0;
-  std::size_t before_ = 0;
-  std::size_t row_start_ = 0;
-  std::int64_t line_ = 1;
-};
-
-std::string syntax_problem(const rapidjson::ParseResult& result) {
-  if (result.Code() == rapidjson::kParseErrorTermination) return "it is nested too deeply";
-  if (result.Code() == rapidjson::kParseErrorStringInvalidEncoding) return "a string is not UTF-8";
-  std::string text = result ? "it has a NUL byte." : rapidjson::GetParseError_En(result.Code());
-  text.pop_back();
-  return lowered(text);
-}
 
 /// Empty if the record can be a row.
 std::string_view shape_problem(const JsonRecord& record) {
@@ -75,38 +23,55 @@ std::optional<std::string> decoded(const JsonField& field) {
   return field.is_string() ? from_base64(field.text) : std::nullopt;
 }
 
-/// Gives the outermost record.
-JsonRecord read_dump(Source& source, const RowSink& sink, const std::function<void(const JsonRecord&)>& on_row) {
+/// Consul always writes a number called "flags", and writes it before the value.
+bool has_consul_shape(const JsonRecord& record) {
+  return record.flags.type == JsonField::Type::kNumber && record.flags.begin < record.value.begin;
+}
+
+/// Calls `on_row` with each row of an array or of "kvs", and with its text. Gives the outermost record.
+JsonRecord read_dump(Source& source, const RowSink& sink,
+                     const std::function<void(const JsonRecord&, std::string_view)>& on_row) {
   JsonStream stream(source);
   JsonRecords records(stream, [&](const JsonRecord& record) {
+    if (const std::string_view problem = shape_problem(record); !problem.empty()) {
+      sink.bad(record.line, problem);
+    } else {
+      on_row(record, stream.row_text());
+    }
     stream.begin_row();
-    const std::string_view problem = shape_problem(record);
-    problem.empty() ? on_row(record) : sink.bad(record.line, problem);
   });
-  const rapidjson::ParseResult result = rapidjson::Reader().Parse<decltype(records)::kFlags>(stream, records);
-  if (result && stream.at_end()) return records.outermost();
-  if (stream.at_end()) source.refuse(fmt::format("is cut short at line {}; make the dump again", stream.line()));
-  const bool several = result.Code() == rapidjson::kParseErrorDocumentRootNotSingular;
-  source.refuse(fmt::format("is not valid JSON at line {}: {}{}", stream.line(), syntax_problem(result),
-                            several ? "; for JSON Lines, give --format jsonl" : ""));
+  stream.parse(records);
+  return records.outermost();
 }
 
-void emit_decoded(const JsonRecord& record, std::string_view key, const JsonField& field, const RowSink& sink) {
+void emit_decoded(const JsonRecord& record, std::string_view key, const JsonField& field, const RowSink& sink,
+                  bool exported = false) {
   const std::optional<std::string> value = decoded(field);
   if (!value) return sink.bad(record.line, "its value is not base64");
-  sink.row({record.line, key, *value});
+  sink.row({.line = record.line, .key = key, .value = *value, .exported = exported});
 }
 
-void emit_line(const JsonRecord& record, std::string_view text, const RowSink& sink) {
+/// Emits a row of JSON Lines or of a plain array.
+void emit_plain(const JsonRecord& record, std::string_view text, const RowSink& sink, bool exported) {
   if (const std::string_view problem = shape_problem(record); !problem.empty()) return sink.bad(record.line, problem);
+  if (record.erase.type > JsonField::Type::kTrue) return sink.bad(record.line, R"(its "delete" is not true or false)");
   const bool erase = record.erase.type == JsonField::Type::kTrue;
   if (std::ranges::count(std::array{record.value.present(), record.value_base64.present(), erase}, true) != 1) {
     return sink.bad(record.line, R"(it needs exactly one of "value", "value_base64" and "delete": true)");
   }
-  if (record.value_base64.present()) return emit_decoded(record, record.key.text, record.value_base64, sink);
-  if (erase || record.value.is_string()) return sink.row({record.line, record.key.text, record.value.text, erase});
-  const std::size_t begin = text.find_first_not_of(kJsonSpace, text.find(':', record.value.begin) + 1);
-  sink.row({record.line, record.key.text, text.substr(begin, record.value.end - begin)});
+  if (record.value_base64.present()) return emit_decoded(record, record.key.text, record.value_base64, sink, exported);
+  std::string_view value = record.value.text;
+  if (!erase && !record.value.is_string()) {
+    value = written_value(text.substr(record.value.begin, record.value.end - record.value.begin));
+  }
+  if (!base::is_utf8(value)) return sink.bad(record.line, kBrokenEscape);
+  const bool from_dump = has_consul_shape(record) || record.mod_revision.present();
+  if (sink.options.format_is_guessed && from_dump && !value.empty() && decoded(record.value)) {
+    return sink.bad(record.line,
+                    "it looks like a row of a Consul or etcd dump, in base64; load the whole dump, or give --format "
+                    "jsonl to store it as written");
+  }
+  sink.row({.line = record.line, .key = record.key.text, .value = value, .erase = erase, .exported = exported});
 }
 
 }  // namespace
@@ -121,53 +86,124 @@ bool JsonLinesReader::next(const RowSink& sink) {
     sink.bad(line_, "the line has over 8 MiB, and a value is limited to 1 MiB");
     return true;
   }
+  if (text_.starts_with(kByteOrderMark)) text_.erase(0, kByteOrderMark.size());
   if (text_.find_first_not_of(kJsonSpace) == std::string::npos) return true;
 
   rapidjson::MemoryStream stream(text_.data(), text_.size());
   JsonRecords records(stream);
-  const rapidjson::ParseResult result = rapidjson::Reader().Parse<decltype(records)::kFlags>(stream, records);
+  const rapidjson::ParseResult result = rapidjson::Reader().Parse<kJsonFlags>(stream, records);
   JsonRecord& record = records.outermost();
   record.line = line_;
   if (!result || stream.Tell() != text_.size()) {
     sink.bad(line_, "it is not valid JSON: " + syntax_problem(result));
   } else if (record.mark.present()) {
-    if (record.mark.text != "end") refuse_if_cut_short();
-    in_export_ = record.mark.text != "end";
+    read_mark(record, sink);
   } else {
-    emit_line(record, text_, sink);
+    if (export_rows_) ++*export_rows_;
+    emit_plain(record, text_, sink, export_rows_.has_value());
   }
   return true;
 }
 
+void JsonLinesReader::read_mark(const JsonRecord& record, const RowSink& sink) {
+  if (record.mark.text != "end") {
+    refuse_if_cut_short();
+    export_rows_ = 0;
+    return sink.export_root(record.root.text);
+  }
+  if (!export_rows_)
+    source_.refuse(fmt::format("is cut short: the export that ends at line {} has lost its first line", line_));
+  // People edit exports, so a wrong count matters only where a missing row would delete a key.
+  if (sink.options.replace && record.keys.present() && record.keys.text != std::to_string(*export_rows_)) {
+    source_.refuse(fmt::format(
+        R"(has {} rows, but line {} says "keys": {}; export it again, or if you edited it, correct that number)",
+        *export_rows_, line_, base::quote(record.keys.text)));
+  }
+  export_rows_.reset();
+}
+
 void JsonLinesReader::refuse_if_cut_short() const {
-  if (!in_export_) return;
+  if (!export_rows_) return;
   source_.refuse(fmt::format("is cut short at line {}: the export's last line is missing; export it again", line_));
 }
 
-void read_consul(Source& source, const RowSink& sink) {
+std::string_view guess_object_format(Source& source, bool json_extension) {
+  // The first block may end inside the object, so this uses whatever was read before any error.
   const std::string_view start = source.peek();
-  if (!start.substr(std::min(start.find_first_not_of(kJsonSpace), start.size())).starts_with('[')) {
-    source.refuse("is not a JSON array, as 'consul kv export' writes; check --format");
+  rapidjson::MemoryStream stream(start.data(), start.size());
+  JsonRecords records(stream);
+  rapidjson::Reader().Parse<kJsonFlags>(stream, records);
+  const JsonRecord& first = records.outermost();
+  if (first.mark.present()) return "jsonl";
+  if (first.header.end > first.header.begin) {
+    const std::string_view header = start.substr(first.header.begin, first.header.end - first.header.begin);
+    if (header.find(R"("revision")") != std::string_view::npos ||
+        header.find(R"("cluster_id")") != std::string_view::npos)
+      return "etcd";
   }
-  read_dump(source, sink, [&](const JsonRecord& record) {
+  if (first.key.present() || first.value.present() || first.value_base64.present()) {
+    if (!json_extension) return "jsonl";
+    source.refuse("could be rows or settings; give --format jsonl for a key on each line, or --format json");
+  }
+  if (first.kvs.present()) {
+    source.refuse(R"(has "kvs" but not etcd's header; give --format etcd if it is in base64, or --format json)");
+  }
+  if (first.has_error_field) {
+    source.refuse(
+        "looks like a server's error reply; check what wrote it, or if it holds settings, give --format json");
+  }
+  return "json";
+}
+
+void read_json(Source& source, const RowSink& sink) {
+  if (first_character(source) == '{') return read_settings(source, sink);
+  if (first_character(source) != '[') source.refuse("is not JSON: it starts with neither '[' nor '{'");
+  read_dump(source, sink,
+            [&](const JsonRecord& record, std::string_view text) { emit_plain(record, text, sink, false); });
+}
+
+void read_consul(Source& source, const RowSink& sink) {
+  if (first_character(source) != '[')
+    source.refuse("is not a JSON array, as 'consul kv export' writes; check --format");
+  read_dump(source, sink, [&](const JsonRecord& record, std::string_view /*text*/) {
+    if (sink.options.format_is_guessed && !has_consul_shape(record)) {
+      source.refuse(fmt::format(
+          "has a row at line {} that is not as 'consul kv export' writes them; give --format json to store values as "
+          "written, or --format consul to decode them from base64",
+          record.line));
+    }
     if (record.key.text.ends_with('/') && decoded(record.value) == "") return sink.note("folder markers skipped");
     if (record.flags.is_set()) sink.note("keys' flags dropped");
-    if (record.value_base64.present()) return sink.bad(record.line, R"(Consul's dumps have no "value_base64")");
+    if (!record.value.present()) return sink.bad(record.line, R"(it has no "value")");
     emit_decoded(record, record.key.text, record.value, sink);
   });
 }
 
 void read_etcd(Source& source, const RowSink& sink) {
-  const JsonRecord dump = read_dump(source, sink, [&](const JsonRecord& record) {
+  std::int64_t rows = 0;
+  bool has_values = false;
+  const JsonRecord dump = read_dump(source, sink, [&](const JsonRecord& record, std::string_view /*text*/) {
+    ++rows;
+    has_values |= record.value.is_set();
     if (record.lease.is_set()) return sink.note("keys with a lease skipped");
     const std::optional<std::string> key = decoded(record.key);
-    key ? emit_decoded(record, *key, record.value, sink) : sink.bad(record.line, "its key is not base64");
+    if (!key) return sink.bad(record.line, "its key is not base64");
+    emit_decoded(record, *key, record.value, sink);
   });
-  const bool has_rows = dump.kvs.type == JsonField::Type::kArray;
-  if (!has_rows && (dump.kvs.type > JsonField::Type::kNull || !dump.header.present())) {
-    source.refuse("is not what 'etcdctl get --prefix -w json' writes; for JSON Lines, give --format jsonl");
+  const bool is_empty_range =
+      dump.kvs.type <= JsonField::Type::kNull && dump.header.present() && !dump.has_other_fields;
+  if (dump.repeats || (dump.kvs.type != JsonField::Type::kArray && !is_empty_range)) {
+    source.refuse("is not what 'etcdctl get --prefix -w json' writes; for settings, give --format json");
   }
   if (dump.more.is_set()) source.refuse(R"(is cut short: it says "more": true; dump it again without --limit)");
+  if (std::strtoll(dump.count.text.c_str(), nullptr, 10) > rows) {
+    source.refuse(
+        fmt::format(R"(has {} keys, but its "count" is {}; dump it again, or if you edited it, remove "count")", rows,
+                    base::quote(dump.count.text)));
+  }
+  if (rows > 0 && !has_values && !sink.options.allow_empty) {
+    source.refuse("has no values; dump it again without --keys-only, or if all are really empty, give --allow-empty");
+  }
 }
 
 }  // namespace muster::cli

@@ -9,6 +9,7 @@
 #include <string>
 
 #include "libclient/cli/jobs/input/formats.h"
+#include "libclient/cli/jobs/input/json_stream.h"
 
 namespace muster::cli {
 
@@ -41,13 +42,19 @@ struct JsonRecord {
         {"header", &JsonRecord::header},
         {"kvs", &JsonRecord::kvs},
         {"more", &JsonRecord::more},
+        {"count", &JsonRecord::count},
+        {"mod_revision", &JsonRecord::mod_revision},
+        {"root", &JsonRecord::root},
+        {"keys", &JsonRecord::keys},
     });
     const std::string lower = lowered(name);
     const auto* found = std::ranges::find(kFields, lower, [](const auto& field) { return field.first; });
     return found == kFields.end() ? nullptr : &(this->*found->second);
   }
 
-  JsonField key, value, value_base64, erase, mark, flags, lease, header, kvs, more;
+  JsonField key, value, value_base64, erase, mark, flags, lease, header, kvs, more, count, mod_revision, root, keys;
+  bool has_other_fields = false;
+  bool has_error_field = false;  ///< It has a field in which HTTP services commonly describe an error.
   bool is_object = false;
   bool repeats = false;  ///< A field comes twice.
   std::int64_t line = 0;
@@ -59,9 +66,6 @@ template <class Stream>
 class JsonRecords : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonRecords<Stream>> {
  public:
   using Type = JsonField::Type;
-  /// The parser recurses, so this bounds its stack.
-  static constexpr int kMaxDepth = 200;
-  static constexpr unsigned kFlags = rapidjson::kParseNumbersAsStringsFlag | rapidjson::kParseValidateEncodingFlag;
 
   explicit JsonRecords(Stream& stream, std::function<void(const JsonRecord&)> on_element = nullptr)
       : stream_(stream), on_element_(std::move(on_element)) {}
@@ -81,8 +85,17 @@ class JsonRecords : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonR
     Level* const level = owner();
     if (level == nullptr) return true;
     level->field = level->record.find({text, size});
-    if (level->field == nullptr) return true;
-    level->record.repeats |= level->field->present();
+    if (level->field == nullptr) {
+      const std::string name = lowered({text, size});
+      level->record.has_other_fields = true;
+      level->record.has_error_field |=
+          name.starts_with("error") || name == "message" || name == "detail" || name == "errmsg";
+      return true;
+    }
+    const JsonRecord& record = level->record;
+    const auto decisive = {&record.key,   &record.value, &record.value_base64, &record.erase,
+                           &record.lease, &record.kvs,   &record.more};
+    level->record.repeats |= level->field->present() && std::ranges::count(decisive, level->field) != 0;
     level->field->begin = stream_.Tell();
     return true;
   }
@@ -115,7 +128,7 @@ class JsonRecords : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonR
     }
     const bool holds_rows = depth_ == 0 || (depth_ == 1 && outer_.field == &outer_.record.kvs);
     if (++depth_; on_element_ && holds_rows && type == Type::kArray) rows_depth_ = depth_;
-    return depth_ <= kMaxDepth;
+    return depth_ <= kMaxJsonDepth;
   }
 
   bool close() {
@@ -132,5 +145,8 @@ class JsonRecords : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonR
   int depth_ = 0;
   int rows_depth_ = 0;  ///< Inside the array of rows; 0 outside it.
 };
+
+/// Reads an object of settings. The names on the way to each value make its key.
+void read_settings(Source& source, const RowSink& sink);
 
 }  // namespace muster::cli

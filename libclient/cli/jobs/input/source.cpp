@@ -1,33 +1,21 @@
 #include "libclient/cli/jobs/input/source.h"
 
-#include <fmt/format.h>
 #include <utf8/checked.h>
-
-#include "libclient/cli/failure.h"
 
 namespace muster::cli {
 
 Source::Source(std::string name, Descriptor file, std::function<void(std::string_view)> on_bytes)
-    : name_(std::move(name)), file_(std::move(file)), on_bytes_(std::move(on_bytes)) {
+    : file_(std::move(name), std::move(file)), on_bytes_(std::move(on_bytes)) {
   fill();
   if (text_.starts_with("\xff\xfe")) encoding_ = Encoding::kUtf16Little;
   if (text_.starts_with("\xfe\xff")) encoding_ = Encoding::kUtf16Big;
   decode();
-  if (constexpr std::string_view kMark = "\xef\xbb\xbf"; text_.starts_with(kMark)) at_ = kMark.size();
+  if (text_.starts_with(kByteOrderMark)) at_ = kByteOrderMark.size();
 }
 
 void Source::fill() {
-  constexpr std::size_t kBlockBytes = 64 * base::kKiB;
   at_ = 0;
-  text_.resize(ended_ ? 0 : kBlockBytes);
-  std::size_t size = 0;
-  while (size < text_.size() && !ended_) {
-    const ssize_t got = read(file_.get(), text_.data() + size, text_.size() - size);
-    if (got < 0 && errno != EINTR) refuse(fmt::format("cannot be read: {}", std::strerror(errno)));
-    size += std::max<ssize_t>(got, 0);
-    ended_ = got == 0;
-  }
-  text_.resize(size);
+  text_ = file_.read_block();
   if (on_bytes_) on_bytes_(text_);
   decode();
 }
@@ -39,7 +27,7 @@ void Source::decode() {
   for (std::size_t at = 0; at < text_.size(); at += 2) {
     units_ += static_cast<char16_t>((text_[at + high] & 0xff) << 8 | (text_[at + 1 - high] & 0xff));
   }
-  const bool split = !ended_ && (units_.back() & 0xfc00) == 0xd800;
+  const bool split = text_.size() > 2 && (units_.back() & 0xfc00) == 0xd800;
   const auto end = units_.end() - (split ? 1 : 0);
   text_.clear();
   try {
@@ -61,7 +49,5 @@ bool Source::read_line(std::string& line) {
   }
   return true;
 }
-
-void Source::refuse(std::string_view problem) const { throw Failure(kRefused, fmt::format("{} {}", name_, problem)); }
 
 }  // namespace muster::cli

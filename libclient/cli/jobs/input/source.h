@@ -6,21 +6,24 @@
 #include <string>
 #include <string_view>
 
-#include "libclient/base/descriptor.h"
 #include "libclient/base/limits.h"
+#include "libclient/cli/jobs/input/byte_reader.h"
 
 namespace muster::cli {
 
 /// The most text that one row may take: the largest value, with each byte escaped, fits.
 inline constexpr std::size_t kMaxRowTextBytes = 8 * base::kMiB;
 
+/// It starts some files, and so it can also start any line of files that were joined.
+inline constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+
 /// Holds one block at a time. It drops a byte-order mark, and converts UTF-16 that has one. Throws Failure.
 class Source {
  public:
-  /// `on_bytes` sees the file's own bytes, as they are read.
+  /// `on_bytes` sees each block after decompression and before conversion.
   Source(std::string name, Descriptor file, std::function<void(std::string_view)> on_bytes = nullptr);
 
-  const std::string& name() const { return name_; }
+  const std::string& name() const { return file_.name(); }
 
   /// The bytes at hand, which at the start are a whole block. Empty only at the end.
   std::string_view peek() {
@@ -33,7 +36,7 @@ class Source {
   bool read_line(std::string& line);
 
   /// Refuses the whole file. `problem` follows its name.
-  [[noreturn]] void refuse(std::string_view problem) const;
+  [[noreturn]] void refuse(std::string_view problem) const { file_.refuse(problem); }
 
  private:
   enum class Encoding { kUtf8, kUtf16Little, kUtf16Big };
@@ -41,14 +44,12 @@ class Source {
   void fill();
   void decode();
 
-  std::string name_;
-  Descriptor file_;
+  ByteReader file_;
   std::function<void(std::string_view)> on_bytes_;
   Encoding encoding_ = Encoding::kUtf8;
   std::string text_;
   std::size_t at_ = 0;
   std::u16string units_;  ///< Half a surrogate pair, between blocks.
-  bool ended_ = false;
 };
 
 }  // namespace muster::cli

@@ -104,15 +104,32 @@ class CsvParser {
   bool after_return_ = false;
 };
 
-/// Without the spaces around it, no-break ones included.
+/// Without the spaces around it, no-break ones and byte-order marks included.
 std::string_view without_padding(std::string_view cell) {
-  for (std::size_t size = 0; std::exchange(size, cell.size()) != cell.size();) {
-    for (const std::string_view space : {" ", "\t", "\xc2\xa0"}) {
+  for (std::size_t size = 0; size != cell.size();) {
+    size = cell.size();
+    for (const std::string_view space : {" ", "\t", "\xc2\xa0", kByteOrderMark.data()}) {
       if (cell.starts_with(space)) cell.remove_prefix(space.size());
       if (cell.ends_with(space)) cell.remove_suffix(space.size());
     }
   }
   return cell;
+}
+
+/// The column that a cell would name in a header. A byte-order mark before a quote leaves the quotes in the cell.
+std::string column_name(std::string_view cell) {
+  std::string name = lowered(without_padding(cell));
+  if (cell.starts_with(kByteOrderMark)) std::erase(name, '"');
+  return name;
+}
+
+bool is_header(const Cells& cells) {
+  const auto names = [&](std::string_view name) {
+    constexpr std::size_t kLongestPaddedName = 64;
+    return std::ranges::any_of(
+        cells, [&](const std::string& cell) { return cell.size() < kLongestPaddedName && column_name(cell) == name; });
+  };
+  return names("key") && names("value");
 }
 
 bool is_blank(std::string_view cell) { return without_padding(cell).empty(); }
@@ -126,21 +143,25 @@ struct TableHeader {
   std::size_t column(std::string_view name) const { return std::ranges::find(names, name) - names.begin(); }
 };
 
-/// The first row, in the first block, that names both columns.
-TableHeader find_header(Source& source) {
+/// The first row, in the first block, that names both columns. Its line is 0 if there is none.
+TableHeader first_header(Source& source) {
   TableHeader best;
   for (const char separator : {',', ';', '\t', '|'}) {
     CsvParser parser(separator, [&](std::int64_t line, const Cells* cells) {
-      if (cells == nullptr || (best.line != 0 && line >= best.line)) return;
+      if (cells == nullptr || !is_header(*cells) || (best.line != 0 && line >= best.line)) return;
       TableHeader header{separator, line};
-      for (const std::string& cell : *cells) header.names.push_back(lowered(without_padding(cell)));
-      if (std::max(header.column("key"), header.column("value")) >= cells->size()) return;
+      for (const std::string& cell : *cells) header.names.push_back(column_name(cell));
       header.spaced = (*cells)[header.column("value")].starts_with(' ');
       best = std::move(header);
     });
     parser.feed(source.peek());
     parser.finish();
   }
+  return best;
+}
+
+TableHeader find_header(Source& source) {
+  TableHeader best = first_header(source);
   if (best.line == 0) source.refuse("has no header that names the columns 'key' and 'value'; add one, as in key,value");
   if (std::ranges::count(best.names, "key") + std::ranges::count(best.names, "value") > 2) {
     source.refuse(
@@ -152,6 +173,8 @@ TableHeader find_header(Source& source) {
 
 }  // namespace
 
+bool has_table_header(Source& source) { return first_header(source).line != 0; }
+
 void read_table(Source& source, const RowSink& sink) {
   const TableHeader header = find_header(source);
   const std::size_t key = header.column("key");
@@ -161,10 +184,26 @@ void read_table(Source& source, const RowSink& sink) {
   }
   CsvParser parser(header.separator, [&](std::int64_t line, const Cells* row) {
     if (line == header.line || (row != nullptr && std::ranges::all_of(*row, is_blank))) return;
-    if (line < header.line) return sink.note("rows above the header skipped");
+    if (line < header.line) {
+      const bool is_title = row == nullptr || row->size() <= std::max(key, value) || is_blank((*row)[key]) ||
+                            is_blank((*row)[value]) || row->front().starts_with('#');
+      if (is_title) return sink.note("rows above the header skipped");
+      return sink.bad(line, "it has a key and a value, but is above the header; move it below, or remove it");
+    }
     if (row == nullptr) return sink.bad(line, R"(text follows a closing quote; inside quotes, write a quote as "")");
     const Cells& cells = *row;
     if (cells.size() <= std::max(key, value)) return sink.bad(line, "it has too few cells for a key and a value");
+    if (is_header(cells)) {
+      if (column_name(cells[key]) != "key" || column_name(cells[value]) != "value") {
+        source.refuse(
+            fmt::format("has a second header, with other columns, at line {}; name each file by itself", line));
+      }
+      return sink.bad(line,
+                      "it repeats the header; name each file by itself, or if it is a row, write its key as /key");
+    }
+    if (cells[key].starts_with('#')) {
+      return sink.bad(line, "it looks like a comment; remove it, or if it is a row, put / before its key");
+    }
     if (cells.size() > header.names.size() &&
         !std::all_of(cells.begin() + std::ssize(header.names), cells.end(), is_blank)) {
       return sink.bad(line, "it has more cells than the header; put quotes around a value that holds the separator");

@@ -1,0 +1,71 @@
+#include "libclient/cli/jobs/input/byte_reader.h"
+
+#include <fmt/format.h>
+#include <poll.h>
+
+#include "libclient/base/limits.h"
+#include "libclient/cli/failure.h"
+#include "libclient/cli/io/streams.h"
+#include "libclient/cli/jobs/progress.h"
+
+namespace muster::cli {
+namespace {
+
+constexpr std::size_t kBlockBytes = 64 * base::kKiB;
+
+}  // namespace
+
+ByteReader::ByteReader(std::string name, Descriptor file) : name_(std::move(name)), file_(std::move(file)) {
+  constexpr int kGzipOnly = 16;
+  if (!compressed_) return;
+  if (inflateInit2(&gzip_, kGzipOnly + MAX_WBITS) != Z_OK) throw std::bad_alloc();
+  gzip_.next_in = reinterpret_cast<Bytef*>(raw_.data());
+  gzip_.avail_in = raw_.size();
+}
+
+std::string ByteReader::read_raw_block() {
+  std::string block(ended_ ? 0 : kBlockBytes, '\0');
+  std::size_t size = 0;
+  while (size < block.size() && !ended_) {
+    pollfd input{file_.get(), POLLIN};
+    if (!reported_wait_ && isatty(input.fd) != 1 && poll(&input, 1, WaitReason::kDelay.count()) == 0) {
+      report(fmt::format("waiting for {}, which is still open but sends nothing", name_));
+      reported_wait_ = true;
+    }
+    const ssize_t got = read(file_.get(), block.data() + size, block.size() - size);
+    if (got < 0 && errno != EINTR) refuse(fmt::format("cannot be read: {}", std::strerror(errno)));
+    size += std::max<ssize_t>(got, 0);
+    ended_ = got == 0;
+  }
+  block.resize(size);
+  return block;
+}
+
+std::string ByteReader::read_block() {
+  if (!compressed_) return raw_.empty() ? read_raw_block() : std::exchange(raw_, {});
+  std::string block(kBlockBytes, '\0');
+  gzip_.next_out = reinterpret_cast<Bytef*>(block.data());
+  gzip_.avail_out = block.size();
+  while (gzip_.avail_out > 0) {
+    if (gzip_.avail_in == 0) {
+      raw_ = read_raw_block();
+      gzip_.next_in = reinterpret_cast<Bytef*>(raw_.data());
+      gzip_.avail_in = raw_.size();
+      if (raw_.empty() && !inside_member_) break;
+    }
+    const int status = inflate(&gzip_, Z_NO_FLUSH);
+    if (status == Z_BUF_ERROR) refuse("is cut short: its gzip data has no end; copy it again");
+    if (status != Z_OK && status != Z_STREAM_END)
+      refuse("has damaged gzip data, or other data after it; copy it again");
+    inside_member_ = status == Z_OK;
+    if (!inside_member_) inflateReset(&gzip_);
+  }
+  block.resize(block.size() - gzip_.avail_out);
+  return block;
+}
+
+void ByteReader::refuse(std::string_view problem) const {
+  throw Failure(kRefused, fmt::format("{} {}", name_, problem));
+}
+
+}  // namespace muster::cli
