@@ -73,6 +73,9 @@ Client::Client(const Arguments& arguments)
                                    if (self.socket_listener_) self.socket_listener_(fd);
                                  },
                              .user = this};
+  const char* const socket = std::getenv("MUSTER_SOCKET");
+  const WaitNotice notice(
+      fmt::format("waiting for an agent at {}", socket != nullptr && *socket != '\0' ? socket : base::kDefaultSocket));
   muster_client* opened = nullptr;
   check(muster_open(&config, &opened));
   handle_.reset(opened);
@@ -88,7 +91,7 @@ void Client::list(const std::string& path, unsigned flags, const std::function<v
 
 void Client::require_database() {
   const Time deadline = now() + timeout_;
-  for (muster_state state{}; (state = muster_client_state(get())) != MUSTER_CONNECTED && state != MUSTER_RECONNECTED;) {
+  while (!in_touch()) {
     if (now() >= deadline) {
       const Reply status = ask(muster_get_status, nullptr);
       throw Failure(kUnavailable, fmt::format("the agent at {} has no database: {}; see its log, or raise --timeout",
@@ -98,7 +101,34 @@ void Client::require_database() {
   }
 }
 
+bool Client::in_touch() const {
+  const muster_state state = muster_client_state(get());
+  return state == MUSTER_CONNECTED || state == MUSTER_RECONNECTED;
+}
+
+std::string Client::waiting_text() const {
+  return fmt::format("waiting for the agent at {} or its database; 'muster status' says which",
+                     muster_socket_path(get()));
+}
+
+/// Returns the time at which to call it again.
+Time Client::report_outage() {
+  if (in_touch()) {
+    if (outage_reported_) report("the agent and its database answer again");
+    outage_reported_ = false;
+    outage_start_ = kNever;
+    return kNever;
+  }
+  if (outage_reported_) return kNever;
+  outage_start_ = std::min(outage_start_, now());
+  if (now() < outage_start_ + kNoticeDelay) return outage_start_ + kNoticeDelay;
+  report(waiting_text());
+  outage_reported_ = true;
+  return kNever;
+}
+
 void Client::wait(std::initializer_list<int> others, Time until) {
+  until = std::min(until, report_outage());
   // With no events asked for, poll reports only that the other end has gone.
   std::vector<pollfd> fds{{ends_with_output_ ? STDOUT_FILENO : -1, 0}, {muster_fd(get()), POLLIN}};
   for (const int fd : others) fds.push_back({fd, POLLIN});

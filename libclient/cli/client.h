@@ -12,6 +12,7 @@
 
 #include "libclient/cli/arguments.h"
 #include "libclient/cli/clock.h"
+#include "libclient/cli/wait_notice.h"
 
 namespace muster::cli {
 
@@ -42,6 +43,7 @@ class Client {
   /// Makes a blocking call: `ask(muster_get, key, &options)`.
   template <class Call, class... Parameters>
   Reply ask(Call call, Parameters... parameters) {
+    const WaitNotice notice(waiting_text());
     muster_result* result = nullptr;
     check(call(get(), parameters..., &result));
     return Reply(result);
@@ -50,6 +52,7 @@ class Client {
   /// The same, but null if what it asks for does not exist.
   template <class Call, class... Parameters>
   Reply find(Call call, Parameters... parameters) {
+    const WaitNotice notice(waiting_text());
     muster_result* result = nullptr;
     if (const muster_status status = call(get(), parameters..., &result); status != MUSTER_NOT_FOUND) check(status);
     return Reply(result);
@@ -61,10 +64,14 @@ class Client {
   /// Calls `on_page` with each page of a listing.
   void list(const std::string& path, unsigned flags, const std::function<void(const muster_result&)>& on_page);
 
+  /// Whether the agent and its database are answering.
+  bool in_touch() const;
+
   /// Waits up to --timeout to be in touch with the database. It is for calls that would wait through an outage.
   void require_database();
 
   /// Sleeps until the library has done some work, one of `others` is ready, or `until`. Callbacks run here.
+  /// It also reports an outage that lasts, and its end.
   void wait(std::initializer_list<int> others = {}, Time until = kNever);
 
   /// Makes `wait` end the program when the reader of standard output goes.
@@ -76,9 +83,14 @@ class Client {
  private:
   friend class Watch;
 
+  std::string waiting_text() const;
+  Time report_outage();
+
   Millis timeout_;
   Millis session_timeout_;
   bool ends_with_output_ = false;
+  Time outage_start_ = kNever;
+  bool outage_reported_ = false;
   int socket_ = -1;
   std::function<void(int)> socket_listener_;
   std::exception_ptr callback_failure_;

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <ctime>
 
 namespace muster::cli {
 
@@ -18,6 +19,8 @@ using Time = std::chrono::time_point<LeaseClock>;
 inline constexpr Time kNever = Time::max();
 
 inline Time now() { return Time(Millis(muster_now_ms())); }
+
+inline timespec timespec_of(Millis time) { return {time.count() / 1000, time.count() % 1000 * 1'000'000}; }
 
 /// How long to poll when waiting for `time`. poll's own clock stops while the machine is suspended, hence the cap.
 inline int poll_timeout_ms(Time time) {

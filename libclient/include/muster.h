@@ -130,7 +130,9 @@ typedef struct muster_agent_status {
   int64_t bytes;
   int64_t clients;
   int64_t heartbeat_age_ms;
-  int64_t time_ms; /* Now, on the database's clock. */
+  int64_t time_ms;                   /* Now, on the database's clock. */
+  const char* const* accepted_risks; /* The risks that the agent's operator accepted by a flag. */
+  size_t accepted_risk_count;
 } muster_agent_status;
 
 typedef struct muster_session_info {
@@ -264,6 +266,11 @@ muster_status muster_open(const muster_config* config, muster_client** client);
  * `done` callbacks run after that one). No call may start on the client afterwards. NULL is allowed. */
 void muster_close(muster_client* client);
 
+/* Tells the agent that muster_close will follow soon. Call it when the program is asked to stop. If the agent is being
+ * stopped too, it then waits up to 25 s for the close, so that the keys and locks go with the program and not T later.
+ * It does not block, and the client works as before. An agent that is too old ignores it. */
+void muster_announce_close(muster_client* client);
+
 /* The socket that the client uses. */
 const char* muster_socket_path(const muster_client* client);
 
@@ -358,6 +365,9 @@ typedef struct muster_event {
   const muster_contender* leader; /* For MUSTER_EVENT_LEADER; NULL if nobody leads. */
   muster_status status;
   const char* message;
+  /* At the end of a history whose older events are no longer kept: the oldest event that was looked at. Otherwise 0. */
+  int64_t horizon_revision;
+  int64_t horizon_time_ms; /* Also 0 if no event at all is kept. */
 } muster_event;
 
 typedef void (*muster_event_fn)(const muster_event* event, void* user);

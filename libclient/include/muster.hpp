@@ -180,6 +180,8 @@ class Client {
 
   /// For the rest of muster.h.
   muster_client* native() const { return client_.get(); }
+
+  void announce_close() const { muster_announce_close(native()); }
   std::int64_t session_id() const { return muster_session_id(native()); }
   muster_state state() const { return muster_client_state(native()); }
 

@@ -114,6 +114,10 @@ void muster_close(muster_client* client) {
   });
 }
 
+void muster_announce_close(muster_client* client) {
+  with_session(client, [](Session& session) { session.submit(wire::Closing{}, kNever, kIgnore); });
+}
+
 const char* muster_socket_path(const muster_client* client) {
   return client != nullptr ? client->socket_path().c_str() : "";
 }

@@ -1,5 +1,6 @@
 #include "libclient/src/results.h"
 
+#include <algorithm>
 #include <memory>
 
 namespace muster::client {
@@ -53,6 +54,8 @@ muster_agent_info to_c(Arena& arena, const wire::AgentInfo& info) {
 }
 
 muster_agent_status to_c(Arena& arena, const wire::StatusReply& status) {
+  const char** const risks = arena.array<const char*>(status.accepted_risks.size());
+  std::ranges::transform(status.accepted_risks, risks, [&](std::string_view risk) { return arena.text(risk); });
   return {.ready = status.ready,
           .problem = arena.text(status.problem),
           .version = arena.text(status.version),
@@ -66,7 +69,9 @@ muster_agent_status to_c(Arena& arena, const wire::StatusReply& status) {
           .bytes = status.bytes,
           .clients = status.clients,
           .heartbeat_age_ms = status.heartbeat_age_ms,
-          .time_ms = status.time_ms};
+          .time_ms = status.time_ms,
+          .accepted_risks = risks,
+          .accepted_risk_count = status.accepted_risks.size()};
 }
 
 template <class T>
@@ -159,6 +164,10 @@ OwnedEvent::OwnedEvent(const wire::Event& event) : muster_event{.revision = even
   static_assert(static_cast<int>(base::EventType::kEnd) == MUSTER_EVENT_END);
   type = static_cast<muster_event_type>(event.type);
   if (event.type <= base::EventType::kSnapshot) entry = copy_one(arena, event.entry.value_or(wire::Entry{}));
+  if (event.horizon) {
+    horizon_revision = event.horizon->revision;
+    horizon_time_ms = event.horizon->time_ms;
+  }
   if (event.error) {
     status = status_of(event.error->code);
     message = arena.text(event.error->message);

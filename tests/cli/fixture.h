@@ -4,6 +4,7 @@
 #include <gmock/gmock.h>
 
 #include <csignal>
+#include <filesystem>
 #include <sstream>
 
 #include "tests/support/agent_process.h"
@@ -37,7 +38,8 @@ class ShellTest : public testing::Test {
  protected:
   Command shell(const std::string& script, std::string input = "") const {
     return {.args = {"bash", "-c", script},
-            .env = {{"PATH", MUSTER_BIN_DIR ":" + std::string(std::getenv("PATH")) + ":/usr/sbin"},
+            .env = {{"PATH", std::filesystem::path(built("muster")).parent_path().string() + ':' + std::getenv("PATH") +
+                                 ":/usr/sbin"},
                     {"MUSTER_SOCKET", socket_}},
             .input = std::move(input),
             .directory = directory_.path()};

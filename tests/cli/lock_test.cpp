@@ -35,7 +35,7 @@ TEST_F(Lock, CommandGetsInputTokenAndSocketAndGivesItsStatus) {
 }
 
 TEST_F(Lock, CommandInheritsExactlyWhatItWouldWithoutTheWrapper) {
-  const std::string setting = "trap '' HUP; exec 7< /dev/null; ";
+  const std::string setting = "trap '' HUP CHLD; exec 7< /dev/null; ";
   for (const char* probe : {"grep -E 'Sig(Blk|Ign)' /proc/self/status | cat", "ls /proc/self/fd | cat"}) {
     EXPECT_EQ(out(setting + "muster lock /l -- " + probe), out(setting + probe));
   }
@@ -89,12 +89,13 @@ TEST_F(Lock, SignalsAreForwarded) {
 
 TEST_F(Lock, WhatTheCommandLeavesRunningIsDeadBeforeTheRelease) {
   Process holder = start(
-      "muster lock /l --session-timeout 12s -- sh -c "
+      "muster lock /l --session-timeout 12s --linger 100ms -- sh -c "
       "'setsid sh stubborn.sh daemon & until [ -s daemon.pid ]; do sleep 0.01; done; exit 5'");
   ASSERT_TRUE(is_alive(number_in("daemon.pid")));
   EXPECT_EQ(sh("muster lock /l -- sh -c '! kill -0 $(cat daemon.pid)'").status, 0);
   EXPECT_EQ(holder.wait(), 5);
   EXPECT_EQ(file("terminated"), "daemon\n");
+  EXPECT_THAT(holder.err(), HasSubstr("stopped the processes that the command left running"));
 }
 
 TEST_F(Lock, EvictionStopsAllThatTheCommandStartedBeforeTheNextHolderRuns) {

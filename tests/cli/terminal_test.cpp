@@ -85,6 +85,14 @@ TEST_F(Terminal, CtrlZDoesNothingIfTheCommandIgnoresIt) {
   EXPECT_TRUE(shows("status 0"));
 }
 
+TEST_F(Terminal, CtrlZSuspendsTheJobIfTheCommandAnswersItWithSigstop) {
+  open_bash();
+  type("muster lock /l -- sh -c 'trap \"kill -STOP $$\" TSTP; echo $$ > pid; while :; do read line; done'\n");
+  number_in("pid");
+  type("\x1a");
+  EXPECT_TRUE(shows("Stopped"));
+}
+
 TEST_F(Terminal, ABackgroundJobThatReadsIsStopped) {
   open_bash();
   type("set -b; muster lock /l -- sh echo.sh &\n");

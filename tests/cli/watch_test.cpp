@@ -44,8 +44,9 @@ TEST_F(Watch, StateComesAtTheStartEvenIfEmptyAndAfterChanges) {
 }
 
 TEST_F(Watch, StateChangesDuringARunLeadToOneMoreEvenAfterAFailure) {
-  Process watch =
-      start("muster watch /w --state --debounce 1s -- sh -c 'jq length; until [ -e go ]; do sleep 0.02; done; exit 3'");
+  Process watch = start(
+      "muster watch /w --state --debounce 1s -- sh -c 'jq length; until [ -e go ]; do sleep 0.02; done; [ -e failed ] "
+      "|| { touch failed; exit 3; }'");
   ASSERT_TRUE(prints(watch, "0\n"));
   out("for n in 1 2 3; do muster put /w/$n x; done; touch go");
   ASSERT_TRUE(prints(watch, "3\n"));
@@ -71,6 +72,23 @@ TEST_F(Watch, StateLeavesTheCommandsDaemonAlone) {
 
 TEST_F(Watch, StateEndsIfTheCommandDoesNotExist) {
   expect_failure("muster watch /w --state -- ./absent", 127, "cannot run './absent'");
+}
+
+TEST_F(Watch, StateRunsAFailedCommandAgainWithoutAChange) {
+  const Process watch = start(
+      "muster watch /w --state -- sh -c 'echo >> runs; case $(wc -l < runs) in 1) exit 3;; 2) kill -PIPE $$;; esac; jq "
+      "length'");
+  EXPECT_TRUE(prints(watch, "0\n"));
+  EXPECT_THAT(watch.err(), ContainsRegex("status 3; it runs again within 1s\n.*signal 13; it runs again within 2s\n"));
+}
+
+TEST_F(Watch, StateReportsACommandThatHangsAndCanStopIt) {
+  const Process unlimited = start("muster watch /w --state -- sleep 600");
+  const Process limited =
+      start("muster watch /w --state --run-timeout 1s -- sh -c '[ -e hung ] || { touch hung; sleep 600; }; jq length'");
+  EXPECT_TRUE(prints(limited, "0\n"));
+  EXPECT_THAT(limited.err(), HasSubstr("took too long"));
+  EXPECT_TRUE(reports(unlimited, "has been running for 5s"));
 }
 
 }  // namespace

@@ -38,7 +38,8 @@ void HealthCheck::step() {
                             .role = Role::kBackground,
                             .input = null_device_.get(),
                             .output = null_device_.get(),
-                            .deadline = now() + rules_.timeout},
+                            .deadline = now() + rules_.timeout,
+                            .linger = std::min(rules_.timeout / 10, kNoticeDelay)},
                      client_, signals_);
   } catch (const Failure& failure) {
     // A host too busy to start a check is unhealthy, but that is no reason to stop its service.

@@ -84,6 +84,10 @@ int run_del(const Arguments& arguments) {
                                                     flag_if(arguments.has("--all"), MUSTER_ALL));
   const Reply reply = Client(arguments).ask(muster_delete, key.c_str(), &options);
   if (arguments.json()) print_json({{"deleted", reply->deleted}, {"revision", reply->revision}});
+  if (reply->deleted == 0 && !arguments.json()) {
+    report(fmt::format("nothing was deleted: there is no key {}{}", base::quote(key),
+                       arguments.has("--recursive") ? ", nor any below it" : "; -r deletes the keys below it too"));
+  }
   return kDone;
 }
 
@@ -129,7 +133,8 @@ Command del_command() {
   return {.name = "del",
           .operands = {"KEY"},
           .summary = "Delete a key or a subtree",
-          .description = R"(Deleting a missing key succeeds. `--json` prints `{"deleted", "revision"}`.)",
+          .description = R"(Deleting a missing key succeeds, with a note on standard error. `--json` prints
+`{"deleted", "revision"}` instead.)",
           .options = {{"--recursive", "", "Also delete every key below it, all at once", 'r'},
                       {"--all", "", "Allow KEY to be the root"},
                       kIfRevisionOption,

@@ -3,6 +3,7 @@
 
 #include <map>
 
+#include "libclient/base/path.h"
 #include "libclient/cli/client.h"
 #include "libclient/cli/failure.h"
 #include "libclient/cli/io/json.h"
@@ -16,7 +17,13 @@ constexpr Option kCachedListOption{"--cached", "", "List from the agent's memory
 
 void list_path(const Arguments& arguments, unsigned flags, const std::function<void(const muster_result&)>& on_page) {
   const std::string path = arguments.key("PATH");
-  Client(arguments).list(path, flags | flag_if(arguments.has("--cached"), MUSTER_CACHED), on_page);
+  std::size_t count = 0;
+  Client(arguments).list(path, flags | flag_if(arguments.has("--cached"), MUSTER_CACHED),
+                         [&](const muster_result& page) {
+                           count += page.count;
+                           on_page(page);
+                         });
+  if (count == 0 && !arguments.json()) report(fmt::format("there are no keys below {}", base::quote(path)));
 }
 
 int list_keys(const Arguments& arguments) {

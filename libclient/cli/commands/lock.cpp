@@ -16,6 +16,8 @@ constexpr Option kWaitOption{"--wait", "D", "Fail if it is not free within D", '
 constexpr Option kConflictOption{"--conflict-exit-code", "CODE", "The exit status when -n or -w fails (default: 1)",
                                  'E'};
 
+constexpr Option kQuietOption{"--quiet", "", "Do not say that it is waiting for the lock", 'q'};
+
 /// What the command line asks of a lock.
 struct LockPlan {
   explicit LockPlan(const Arguments& arguments)
@@ -24,7 +26,9 @@ struct LockPlan {
         limit(arguments.number("--limit", 1).value_or(1)),
         wait(arguments.duration("--wait")),
         busy_status(static_cast<int>(
-            arguments.number("--conflict-exit-code", 0, 255).value_or(arguments.has("--once-per") ? kDone : kNo))) {
+            arguments.number("--conflict-exit-code", 0, 255).value_or(arguments.has("--once-per") ? kDone : kNo))),
+        linger(arguments.duration("--linger").value_or(kDefaultLinger)),
+        quiet(arguments.has("--quiet")) {
     arguments.exclude("--once-per", {"--limit"});
     arguments.exclude("--rejoin", {"--nonblock", "--wait"});
     if (const auto length = arguments.positive_duration("--once-per")) {
@@ -39,8 +43,18 @@ struct LockPlan {
   std::int64_t limit;
   std::optional<Millis> wait;  ///< None for no limit.
   int busy_status;
+  Millis linger;
+  bool quiet;
   std::optional<Period> period;
 };
+
+/// Whether nobody is reading standard error as it is written. Cron mails whatever a job prints.
+bool is_unattended() { return isatty(STDERR_FILENO) != 1; }
+
+int skip_period() {
+  if (!is_unattended()) report("this period has had its run, so the command was not run");
+  return kDone;
+}
 
 /// One turn at a lock: the wait and the holding. The lock is released when this goes.
 class Turn {
@@ -79,7 +93,8 @@ class Turn {
   std::optional<int> run(const std::vector<std::string>& program) {
     end_if_signalled();
     if (!held()) return std::nullopt;
-    Child child({.program = program, .grace = grace_for(client_), .deadline = kill_time()}, client_, signals_);
+    Child child({.program = program, .grace = grace_for(client_), .deadline = kill_time(), .linger = plan_.linger},
+                client_, signals_);
     Time overdue = kNever;
     while (!child.outcome()) {
       if (now() >= overdue) {
@@ -89,7 +104,7 @@ class Turn {
       client_.wait({signals_.fd(), child.fd()}, overdue);
       while (const auto signal = signals_.next()) {
         child.forward(*signal);
-        told_to_end_ |= signal->ends() && signal->number != SIGHUP;  // To a server, SIGHUP means reload.
+        told_to_end_ |= signal->asks_to_end();
       }
       child.set_deadline(kill_time());
       if (!held() && overdue == kNever) {
@@ -116,16 +131,32 @@ class Turn {
     const std::int64_t wait_ms = give_up == kNever ? MUSTER_FOREVER : std::max(give_up - now(), Millis(0)).count();
     const Request request(
         [&](const muster_options* options) { return muster_lock_acquire(lock_.get(), wait_ms, options, nullptr); });
+    Time notice_time = plan_.quiet || (plan_.period && is_unattended()) ? kNever : now() + kNoticeDelay;
     while (!request.answer()) {
-      client_.wait({signals_.fd()});
+      if (now() >= notice_time) {
+        notice_time = kNever;
+        report_holder();
+      }
+      client_.wait({signals_.fd()}, notice_time);
       end_if_signalled();
     }
     return *request.answer();
   }
 
-  /// Silent if the caller counts that as success, since cron mails whatever is printed.
+  /// Says who holds the lock. It asks without blocking, so that the grant and signals are not held up.
+  void report_holder() const {
+    const muster_options options{.done = [](const muster_result* result, void* /*user*/) {
+      if (result->status != MUSTER_OK) return;
+      const muster_entry& holder = result->leader->entry;
+      report(fmt::format("waiting for the lock {}, which {} holds (pid {} on {})", base::quote(holder.key),
+                         holder.author.name, holder.author.pid, holder.author.host));
+    }};
+    muster_leader(client_.get(), plan_.key.c_str(), &options, nullptr);
+  }
+
+  /// An unattended caller that counts a busy lock as success gets no message.
   [[noreturn]] void fail_as_busy() const {
-    if (plan_.busy_status == kDone) throw Failure(kDone, "");
+    if (plan_.busy_status == kDone && is_unattended()) throw Failure(kDone, "");
     throw Failure(plan_.busy_status,
                   fmt::format("the lock {} is taken; 'muster locks' shows by whom", base::quote(plan_.key)));
   }
@@ -142,12 +173,12 @@ int run_lock(const Arguments& arguments) {
   Client client(arguments);
   client.require_database();
   // Without this look first, a host whose clock is behind could hold the lock just as the next period's run needs it.
-  if (plan.period && plan.period->has_run(client)) return kDone;
+  if (plan.period && plan.period->has_run(client)) return skip_period();
   Signals signals;
   for (;;) {
     Turn turn(plan, client, signals);
     const std::int64_t token = turn.acquire();
-    if (plan.period && !plan.period->claim(client, token)) return kDone;
+    if (plan.period && !plan.period->claim(client, token)) return skip_period();
 
     std::optional<int> status;
     if (arguments.program().empty()) {
@@ -190,6 +221,8 @@ allows time for that run to end.)",
           .options = {kNonblockOption,
                       kWaitOption,
                       kConflictOption,
+                      kQuietOption,
+                      kLingerOption,
                       {"--limit", "N", "Let N hold it at once; all its users must give the same N (default: 1)"},
                       {"--once-per", "D", "Run CMD only if no host has in this period"}},
           .example =
@@ -210,7 +243,9 @@ afresh when it wins. If the command exits by itself, so does `muster`.)",
       .options = {{"--rejoin", "", "Campaign again after losing the lead"},
                   kNonblockOption,
                   kWaitOption,
-                  kConflictOption},
+                  kConflictOption,
+                  kQuietOption,
+                  kLingerOption},
       .example = R"x(muster elect /leaders/scheduler "$(hostname)" --rejoin -- ./scheduler)x",
       .run = run_lock};
 }

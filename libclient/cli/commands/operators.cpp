@@ -32,6 +32,7 @@ int print_items(const Arguments& arguments, Client& client, std::span<const Item
 }
 
 void print_status(const muster_agent_status& agent, const char* socket, bool as_json) {
+  const std::vector<std::string> risks(agent.accepted_risks, agent.accepted_risks + agent.accepted_risk_count);
   const Json status{{"ready", agent.ready},
                     {"problem", agent.problem},
                     {"database", agent.database},
@@ -45,6 +46,7 @@ void print_status(const muster_agent_status& agent, const char* socket, bool as_
                     {"socket", socket},
                     {"version", agent.version},
                     {"clients", agent.clients},
+                    {"accepted_risks", risks},
                     {"heartbeat_age_ms", agent.heartbeat_age_ms}};
   if (as_json) return print_json(status);
   Table table;
@@ -53,6 +55,8 @@ void print_status(const muster_agent_status& agent, const char* socket, bool as_
       table.add({name, agent.ready ? "yes" : "no"});
     } else if (name == "heartbeat_age_ms") {
       if (agent.registry != 0) table.add({"heartbeat", age_text(Millis(agent.heartbeat_age_ms)) + " ago"});
+    } else if (name == "accepted_risks") {
+      for (const std::string& risk : risks) table.add({"accepted risk", risk});
     } else if (name != "problem" || !agent.ready) {
       table.add({name, value.is_string() ? value.get<std::string>() : json_text(value)});
     }
@@ -172,7 +176,7 @@ Command status_command() {
           .summary = "Show the agent's database, namespace and health",
           .description =
               R"(The agent answers even with its database down. Hosts that show the same registry id share their keys
-and locks.)",
+and locks. `accepted_risks` lists the risks that the agent's operator has accepted by a flag.)",
           .options = {{"--ready", "", "Exit 69 unless the agent can serve writes now"}},
           .example = "muster status --ready",
           .run = run_status};

@@ -9,7 +9,6 @@ namespace muster::cli {
 namespace {
 
 constexpr Millis kRegistrationRetry(500);
-constexpr Millis kRegistrationNotice(2000);
 
 }  // namespace
 
@@ -37,7 +36,7 @@ void Registration::step(bool wanted) {
   if (work && now() >= retry_time_) {
     if (wanted) {
       may_exist_ = true;
-      notice_time_ = now() + kRegistrationNotice;
+      notice_time_ = now() + kNoticeDelay;
       adding_.emplace(
           [&](const muster_options* options) {
             return muster_register(client_.get(), key_.c_str(), bytes_of(value_), options, nullptr);

@@ -1,6 +1,7 @@
 // watch and history.
 #include <fmt/format.h>
 
+#include "libclient/base/path.h"
 #include "libclient/cli/client.h"
 #include "libclient/cli/commands/watch_state.h"
 #include "libclient/cli/failure.h"
@@ -34,7 +35,7 @@ std::int64_t first_revision(const Arguments& arguments) {
 }
 
 int run_watch(const Arguments& arguments) {
-  arguments.need("--state", {"--debounce"});
+  arguments.need("--state", {"--debounce", "--run-timeout"});
   arguments.exclude("--state", {"--from", "--snapshot", "--count"});
   arguments.exclude("--snapshot", {"--from"});
   if (arguments.has("--state") == arguments.program().empty()) arguments.refuse("--state and '-- CMD' go together");
@@ -60,6 +61,18 @@ int run_watch(const Arguments& arguments) {
   return kDone;
 }
 
+/// Says how far back a history looked, where an empty or short one could be taken for the whole story.
+void report_horizon(const muster_event& end, const std::string& path, bool empty) {
+  if (end.horizon_time_ms != 0) {
+    report(fmt::format("looked back to revision {}, at {}; older events are no longer kept", end.horizon_revision,
+                       time_text(end.horizon_time_ms)));
+  } else if (end.horizon_revision != 0) {
+    report(fmt::format("events before revision {} are no longer kept, and there are none since", end.horizon_revision));
+  } else if (empty) {
+    report(fmt::format("found no events at or below {}", base::quote(path)));
+  }
+}
+
 int run_history(const Arguments& arguments) {
   constexpr std::size_t kRowsAlignedTogether = 10'000;
   const std::string path = arguments.key("PATH");
@@ -72,19 +85,24 @@ int run_history(const Arguments& arguments) {
   bool complete = false;
   const Watch watch(client, path, options, [&](const muster_event& event) {
     complete = event.type == MUSTER_EVENT_END;
+    if (complete) {
+      if (!arguments.json()) table.print();
+      flush_output();
+      report_horizon(event, path, rows == 0);
+    }
     if (event.entry == nullptr) return;
+    ++rows;
     if (arguments.json()) return print_json(event_json(event));
     const muster_entry& entry = *event.entry;
     table.add({std::to_string(entry.revision), time_text(entry.time_ms), age_text(Millis(now_ms - entry.time_ms)),
                muster_event_name(event.type), entry.key, entry.author.name, entry.author.host,
                std::to_string(entry.author.uid), std::to_string(entry.author.pid), abridged(view_of(entry.value))});
-    if (++rows % kRowsAlignedTogether == 0) table.print();
+    if (rows % kRowsAlignedTogether == 0) table.print();
   });
   while (!complete) {
     client.wait();
     if (!complete) client.require_database();
   }
-  if (!arguments.json()) table.print();
   return kDone;
 }
 
@@ -104,12 +122,14 @@ lines that follow as the present keys.
 With `--state`, it runs `CMD` instead: at the start, even if there are no keys, and after changes.
 The command's standard input is the whole subtree, as one JSON array of keys in order. Runs never
 overlap, and changes that come during one lead to one more. If the command fails, `muster` says so
-and runs it again after the next change. A daemon that the command starts is left alone.)",
+and runs it again after 1 s, then 2 s, and so on up to a minute, or sooner after a change. A run that
+lasts over 5 s is reported. A daemon that the command starts is left alone.)",
           .options = {{"--from", "REV", "Start at this revision, inclusive; exit 65 if it is no longer kept"},
                       {"--snapshot", "", "Start with the present keys, as events of type snapshot"},
                       {"--count", "N", "Exit after N events"},
                       {"--state", "", "Run CMD with the whole subtree on its standard input"},
-                      {"--debounce", "D", "Run once changes pause for D, or have gone on for 10 x D (default: 100ms)"}},
+                      {"--debounce", "D", "Run once changes pause for D, or have gone on for 10 x D (default: 100ms)"},
+                      {"--run-timeout", "D", "Stop a run of CMD after D, and count it as failed (default: no limit)"}},
           .example =
               "muster watch /services --snapshot\n"
               "muster watch /services --state --debounce 1s -- jq -r '.[].value'",
@@ -122,7 +142,8 @@ Command history_command() {
       .operands = {"PATH"},
       .summary = "Show who changed what, and when",
       .description = R"(Prints the events at or below `PATH` that the agent still keeps (by default, two hours of them),
-oldest first, and exits. Times are in UTC. The table cuts long values short; `--json` does not.)",
+oldest first, and exits. Times are in UTC. The table cuts long values short; `--json` does not.
+If older events are no longer kept, it says on standard error how far back it looked.)",
       .options = {{"--from", "REV", "Start at this revision, inclusive"}},
       .example = "muster history /config/mode",
       .run = run_history};

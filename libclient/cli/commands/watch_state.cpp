@@ -8,10 +8,20 @@
 #include "libclient/cli/failure.h"
 #include "libclient/cli/io/json.h"
 #include "libclient/cli/io/streams.h"
+#include "libclient/cli/io/text.h"
 #include "libclient/cli/process/child.h"
 
 namespace muster::cli {
 namespace {
+
+constexpr Millis kFirstRunRetry(1000);
+constexpr Millis kLongestRunRetry(60'000);
+constexpr Millis kLongRun(5000);
+
+bool output_is_closed() {
+  pollfd output{STDOUT_FILENO, 0};
+  return poll(&output, 1, 0) > 0;
+}
 
 /// A copy of a subtree, and when it is next worth showing.
 class SubtreeState {
@@ -35,6 +45,9 @@ class SubtreeState {
   }
 
   Time due() const { return whole_ ? std::min(quiet_, latest_) : kNever; }
+
+  /// Makes a run due by `time` at the latest, even if nothing changes.
+  void repeat_by(Time time) { latest_ = std::min(latest_, time); }
 
   /// The state as a JSON array. Nothing is due until the next event.
   std::string take() {
@@ -69,30 +82,47 @@ Descriptor memory_file(std::string_view content) {
 int watch_state(const Arguments& arguments) {
   const std::string path = arguments.key("PATH");
   SubtreeState state(arguments.duration("--debounce").value_or(Millis(100)));
+  const std::optional<Millis> run_timeout = arguments.positive_duration("--run-timeout");
   Client client(arguments);
   const Watch watch(client, path, {.flags = MUSTER_SNAPSHOT}, [&](const muster_event& event) { state.apply(event); });
   Signals signals;
   std::optional<Child> handler;
   std::optional<Signal> ending;
+  Millis retry_delay = kFirstRunRetry;
+  Time notice_time = kNever;
   for (;;) {
-    client.wait({signals.fd(), handler ? handler->fd() : -1}, handler ? kNever : state.due());
+    client.wait({signals.fd(), handler ? handler->fd() : -1}, handler ? notice_time : state.due());
     while (const auto signal = signals.next()) {
       if (handler) handler->forward(*signal);
       if (signal->ends()) ending = signal;
     }
     if (handler) {
       const std::optional<Outcome> outcome = handler->outcome();
-      if (!outcome) continue;
+      if (!outcome) {
+        if (now() < notice_time) continue;
+        report(fmt::format("the command has been running for {}, and changes wait for it; --run-timeout sets a limit",
+                           age_text(kLongRun)));
+        notice_time = kNever;
+        continue;
+      }
       handler.reset();
-      if (outcome->signal == SIGPIPE) fail_on_closed_output();
-      if (!outcome->succeeded() && !ending) {
-        report(fmt::format("the command {}; it runs again after the next change", outcome_text(*outcome)));
+      if (outcome->signal == SIGPIPE && output_is_closed()) fail_on_closed_output();
+      if (outcome->succeeded()) {
+        retry_delay = kFirstRunRetry;
+      } else if (!ending) {
+        report(fmt::format("the command {}; it runs again within {}", outcome_text(*outcome), age_text(retry_delay)));
+        state.repeat_by(now() + retry_delay);
+        retry_delay = std::min(2 * retry_delay, kLongestRunRetry);
       }
     }
     if (ending) return signals.status_for(ending->number);
     if (now() >= state.due()) {
       const Descriptor input = memory_file(state.take());
-      handler.emplace(Launch{arguments.program(), Role::kHandler, input.get(), -1, grace_for(client)}, client, signals);
+      Launch launch{
+          .program = arguments.program(), .role = Role::kHandler, .input = input.get(), .grace = grace_for(client)};
+      if (run_timeout) launch.deadline = now() + *run_timeout + launch.grace;
+      handler.emplace(std::move(launch), client, signals);
+      notice_time = now() + kLongRun;
     }
   }
 }

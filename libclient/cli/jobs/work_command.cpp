@@ -118,6 +118,7 @@ int run_job_work(const Arguments& arguments) {
   WaitReason notice;
   for (;;) {
     if (const std::optional<Signal> signal = signals.next_ending()) {
+      muster_announce_close(client.get());
       std::ranges::for_each(workers, &Worker::interrupt);
       return signals.status_for(signal->number);
     }

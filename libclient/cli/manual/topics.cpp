@@ -8,6 +8,7 @@ std::span<const Topic> topics() {
   static constexpr auto kTopics = std::to_array<Topic>({
       {"Output", R"(Data goes to standard output, and all else to standard error. Streams flush each line. Tables
 escape control characters. A closed pipe ends a command quietly, as SIGPIPE ends other programs.
+A command that has waited for 2 s, for the agent, its database, a lock or a key, says so.
 
 With `--json`, each line is one object. A key is printed as
 
@@ -20,16 +21,21 @@ of 16 hex digits. Times are in milliseconds since 1970, on the database's clock.
       {"Wrapped commands",
        R"(`lock`, `elect` and `register` run the command that follows `--` directly, with no shell. It gets
 standard input and the terminal, so Ctrl-C, Ctrl-Z, `fg` and pipelines work as they do without
-`muster`. SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM and SIGWINCH are forwarded to
-it. `muster` exits with its status, which is 128 plus the signal's number if a signal ended it. As
-PID 1 of a container, `muster` also reaps orphans. Under systemd, set `KillMode=mixed`: by default
+`muster`. Signals that are sent to `muster` are forwarded to it, apart from those for faults and job
+control. `muster` exits with its status, which is 128 plus the signal's number if a signal ended it.
+As PID 1 of a container, `muster` also reaps orphans. Under systemd, set `KillMode=mixed`: by default
 it signals the command as well as `muster`, so the command gets SIGTERM early, and twice.
+
+After SIGTERM, SIGINT or SIGQUIT, an agent that is being stopped too waits up to 25 s for `muster`,
+so that the key or lock goes when the command does.
 
 The rules below cover every process that the command starts, including those that detach as
 daemons. So run a server in the foreground.
 
-When the command exits, what it left running gets SIGTERM, and SIGKILL after a twelfth of the
-session timeout. Only then is the lock released.
+When the command exits, what it left running gets 10 s (`--linger`) to end by itself, or at most a
+twelfth of the session timeout if the command was asked to end by one of those signals. Then it gets
+SIGTERM, which `muster` reports, and SIGKILL a twelfth of the session timeout later. A lock is held
+until all have ended. A registered key goes as soon as the command exits.
 
 When the lock is lost, all of them get SIGTERM and then SIGKILL, early enough that they are dead
 before the lease ends. `muster` then exits 75.
@@ -37,7 +43,8 @@ before the lease ends. `muster` then exits 75.
 A supervising process stands between `muster` and the command, and shares the connection to the
 agent. If `muster` is killed, the supervisor kills them all before the socket closes, so the next
 holder never overlaps with them. If `muster` is frozen, the supervisor stops them as the lease runs
-out. A command that stays suspended for the session timeout therefore loses its lock.
+out. Ctrl-Z suspends both, so a job that stays suspended for the session timeout loses its lock or
+key. SIGSTOP to the command alone leaves `muster` running: it keeps the lock, and runs its checks.
 
 The supervisor needs `/proc`. It cannot stop work that was handed to another service (a container
 engine, systemd, a remote host), and it cannot signal a process that has changed to another user:

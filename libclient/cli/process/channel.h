@@ -13,15 +13,30 @@ namespace muster::cli {
 /// How a command ended. By then, all that it started is dead, unless its role lets that live on.
 struct Outcome {
   int exit_code = 0;
-  int signal = 0;        ///< The signal that killed it, or 0.
-  int start_errno = 0;   ///< Why it could not be started, or 0.
-  bool stopped = false;  ///< It was cut short, by an order or by its deadline.
+  int signal = 0;                  ///< The signal that killed it, or 0.
+  int start_errno = 0;             ///< Why it could not be started, or 0.
+  bool stopped = false;            ///< It was cut short, by an order or by its deadline.
+  bool leftovers_stopped = false;  ///< It left processes running that did not end by themselves in time.
+  bool output_cut_short = false;   ///< One of those was still writing to Launch::output.
 
-  bool succeeded() const { return exit_code == 0 && signal == 0 && start_errno == 0 && !stopped; }
+  bool succeeded() const { return exit_code == 0 && signal == 0 && start_errno == 0 && !stopped && !output_cut_short; }
 };
 
 struct Message {
-  enum class Kind { kForward, kStop, kDeadline, kSocketOpened, kSocketClosed, kOutcome, kPeerGone };
+  enum class Kind {
+    // From `muster`:
+    kForward,
+    kStop,
+    kDeadline,
+    kSocketOpened,
+    kSocketClosed,
+    // From the supervisor:
+    kCommandEnded,    ///< The command itself has ended, but has left processes running.
+    kStillLingering,  ///< They have been running for kNoticeDelay since.
+    kOutcome,
+    // From either:
+    kPeerGone,
+  };
 
   Kind kind = Kind::kPeerGone;
   Signal signal;

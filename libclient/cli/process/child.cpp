@@ -5,6 +5,7 @@
 
 #include "libclient/base/path.h"
 #include "libclient/cli/failure.h"
+#include "libclient/cli/io/streams.h"
 #include "libclient/cli/process/descendants.h"
 #include "libclient/cli/process/supervisor.h"
 
@@ -42,7 +43,7 @@ Child::Child(Launch launch, Client& client, Signals& signals, std::pair<Channel,
   supervisor_ = fork();
   if (supervisor_ == 0) {
     channel_.close();
-    supervise(launch_, ends.second, signals.first_mask());
+    supervise(launch_, ends.second, signals);
   }
   if (supervisor_ < 0 && wrapped) client_.share_socket(nullptr);
   must(supervisor_, "start a process");
@@ -62,12 +63,28 @@ Child::~Child() {
 }
 
 void Child::collect() {
-  if (outcome_) return;
-  const std::optional<Message> message = channel_.receive();
-  if (!message) return;
-  supervisor_lost_ = message->kind != Message::Kind::kOutcome;
-  if (supervisor_lost_ && launch_.role == Role::kWrapped) kill_descendants();
-  outcome_ = supervisor_lost_ ? Outcome{.signal = SIGKILL} : message->outcome;
+  while (!outcome_) {
+    const std::optional<Message> message = channel_.receive();
+    if (!message) return;
+    command_ended_ = true;
+    if (message->kind == Message::Kind::kStillLingering) {
+      report("the command has ended; waiting for the processes that it left running");
+    } else if (message->kind == Message::Kind::kOutcome) {
+      outcome_ = message->outcome;
+      if (outcome_->leftovers_stopped && launch_.role == Role::kWrapped) {
+        report("stopped the processes that the command left running; --linger gives them longer");
+      }
+    } else if (message->kind == Message::Kind::kPeerGone) {
+      supervisor_lost_ = true;
+      if (launch_.role == Role::kWrapped) kill_descendants();
+      outcome_ = Outcome{.signal = SIGKILL};
+    }
+  }
+}
+
+void Child::forward(Signal signal) const {
+  channel_.send({.kind = Message::Kind::kForward, .signal = signal});
+  if (signal.asks_to_end()) muster_announce_close(client_.get());
 }
 
 const std::optional<Outcome>& Child::outcome() {
@@ -97,6 +114,7 @@ void Child::set_deadline(Time deadline) {
 
 std::string outcome_text(const Outcome& outcome) {
   if (outcome.stopped) return "took too long";
+  if (outcome.output_cut_short) return "left a process running that could still write to its output";
   if (outcome.signal != 0) return fmt::format("was killed by signal {}", outcome.signal);
   return fmt::format("exited with status {}", outcome.exit_code);
 }

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "libclient/cli/client.h"
+#include "libclient/cli/command.h"
 #include "libclient/cli/process/channel.h"
 #include "libclient/cli/process/launch.h"
 
@@ -28,8 +29,11 @@ class Child {
   /// The status that a shell would give for the outcome.
   int exit_status();
 
-  /// To the command alone, unless it has the signal already.
-  void forward(Signal signal) const { channel_.send({.kind = Message::Kind::kForward, .signal = signal}); }
+  /// Whether the command itself has ended, as of the last call of `outcome`. What it started may still be running.
+  bool command_ended() const { return command_ended_; }
+
+  /// Sends a signal to the command alone, unless it has it already. If the signal asks it to end, the agent is told.
+  void forward(Signal signal) const;
 
   /// SIGTERM to all of them now, and SIGKILL after the grace.
   void stop() const { channel_.send({Message::Kind::kStop}); }
@@ -49,12 +53,16 @@ class Child {
   Signals& signals_;
   Channel channel_;
   pid_t supervisor_ = 0;
+  bool command_ended_ = false;
   bool supervisor_lost_ = false;
   std::optional<Outcome> outcome_;
 };
 
 /// The time between SIGTERM and SIGKILL: half of the warning that libmuster gives of a lease's end.
 inline Millis grace_for(const Client& client) { return client.session_timeout() / 12; }
+
+inline constexpr Option kLingerOption{"--linger", "D",
+                                      "How long what CMD leaves running gets to end by itself (default: 10s)"};
 
 /// Such as "exited with status 3".
 std::string outcome_text(const Outcome& outcome);

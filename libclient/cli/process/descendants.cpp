@@ -46,21 +46,24 @@ void adopt_orphans() {
   must(prctl(PR_SET_CHILD_SUBREAPER, 1), "become a subreaper");
 }
 
-void signal_descendants(pid_t root, std::initializer_list<int> signals) {
+std::vector<pid_t> descendants_of(pid_t root) {
   std::multimap<pid_t, pid_t> children;
   std::error_code error;
   for (std::filesystem::directory_iterator entry("/proc", error); entry != end(entry); entry.increment(error)) {
     const pid_t pid = leading_pid(entry->path().filename().native());
     if (pid > 0) children.emplace(parent_of(entry->path()), pid);
   }
-  for (std::vector<pid_t> parents{root}; !parents.empty();) {
-    const auto [first, last] = children.equal_range(parents.back());
-    parents.pop_back();
-    for (auto child = first; child != last; ++child) {
-      for (const int signal : signals) kill(child->second, signal);
-      parents.push_back(child->second);
-    }
-    children.erase(first, last);
+  std::vector<pid_t> found{root};
+  for (std::size_t next = 0; next < found.size(); ++next) {
+    while (const auto child = children.extract(found[next])) found.push_back(child.mapped());
+  }
+  found.erase(found.begin());
+  return found;
+}
+
+void signal_descendants(pid_t root, std::initializer_list<int> signals) {
+  for (const pid_t pid : descendants_of(root)) {
+    for (const int signal : signals) kill(pid, signal);
   }
 }
 

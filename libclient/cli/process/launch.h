@@ -8,8 +8,12 @@
 
 namespace muster::cli {
 
+/// How long the processes that a command leaves running get to end by themselves, unless --linger says otherwise.
+inline constexpr Millis kDefaultLinger(10'000);
+
 enum class Role {
-  /// Takes the place of `muster` for the user: when it is suspended, so is `muster`. Nothing that it starts outlives
+  /// Takes the place of `muster` for the user: when the terminal suspends it, so is `muster`. Nothing that it starts
+  /// outlives
   /// it, and its supervisor keeps the session open until then.
   kWrapped,
   /// Reacts to something. When it exits by itself, a daemon that it started lives on.
@@ -27,6 +31,8 @@ struct Launch {
   Millis grace{};
   /// When SIGKILL comes, at the latest. SIGTERM comes `grace` earlier.
   Time deadline = kNever;
+  /// How long the processes that the command leaves running get before SIGTERM. It does not apply to Role::kHandler.
+  Millis linger = kDefaultLinger;
 };
 
 }  // namespace muster::cli

@@ -3,13 +3,20 @@
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
+#include <vector>
+
 #include "libclient/cli/failure.h"
 
 namespace muster::cli {
 namespace {
 
-constexpr std::initializer_list<int> kForwarded = {SIGHUP,  SIGINT,  SIGQUIT, SIGTERM,
-                                                   SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH};
+/// These are all that another process may send, apart from those for faults and job control.
+std::vector<int> forwarded_signals() {
+  std::vector<int> numbers{SIGHUP,  SIGINT,    SIGQUIT,  SIGABRT, SIGTERM, SIGUSR1, SIGUSR2,
+                           SIGALRM, SIGVTALRM, SIGWINCH, SIGURG,  SIGIO,   SIGPWR};
+  for (int number = SIGRTMIN; number < SIGRTMAX; ++number) numbers.push_back(number);  // WaitNotice has the last.
+  return numbers;
+}
 
 bool is_ignored(int number) {
   struct sigaction action{};
@@ -26,15 +33,20 @@ sigset_t signal_set(std::initializer_list<int> numbers) {
   return set;
 }
 
-Signals::Signals() {
+Signals::Signals() : sigchld_was_ignored_(is_ignored(SIGCHLD)) {
   std::signal(SIGCHLD, SIG_DFL);  // If it were ignored, exit statuses would be thrown away.
   sigset_t handled = signal_set({SIGCHLD});
-  for (const int number : kForwarded) {
+  for (const int number : forwarded_signals()) {
     if (!is_ignored(number)) sigaddset(&handled, number);
   }
   fd_ = Descriptor(must(signalfd(-1, &handled, SFD_NONBLOCK | SFD_CLOEXEC), "receive signals"));
   sigaddset(&handled, SIGPIPE);  // A message to a closed standard error must not cost a command its life.
   sigprocmask(SIG_BLOCK, &handled, &first_mask_);
+}
+
+void Signals::restore() const {
+  if (sigchld_was_ignored_) std::signal(SIGCHLD, SIG_IGN);
+  sigprocmask(SIG_SETMASK, &first_mask_, nullptr);
 }
 
 std::optional<Signal> Signals::next() {
@@ -67,7 +79,7 @@ int Signals::status_for(int number) {
 
 void end_on_signals_as_init() {
   if (getpid() != 1) return;
-  for (const int number : kForwarded) {
+  for (const int number : forwarded_signals()) {
     if (Signal{number}.ends() && !is_ignored(number)) std::signal(number, [](int got) { _exit(signal_status(got)); });
   }
 }

@@ -16,6 +16,8 @@ struct Signal {
 
   /// Whether it ends `muster` when there is no command to forward it to.
   bool ends() const { return number == SIGTERM || number == SIGINT || number == SIGHUP || number == SIGQUIT; }
+  /// Whether it asks a command to end. To a server, SIGHUP means reload.
+  bool asks_to_end() const { return ends() && number != SIGHUP; }
 };
 
 /// Thrown to end the program by SIGINT once it has let go of everything. Only that makes a shell's loop stop too.
@@ -40,11 +42,12 @@ class Signals {
   /// The exit status that stands for death by `number`. If that was the terminal's Ctrl-C, it throws Interrupted.
   int status_for(int number);
 
-  /// The mask that the program started with, and that commands get.
-  const sigset_t& first_mask() const { return first_mask_; }
+  /// Call it in a new process, to give a command the mask and dispositions that `muster` started with.
+  void restore() const;
 
  private:
   sigset_t first_mask_{};
+  bool sigchld_was_ignored_;
   Descriptor fd_;
   bool interrupted_ = false;
 };

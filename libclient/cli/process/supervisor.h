@@ -10,8 +10,8 @@
 
 namespace muster::cli {
 
-/// Call it in a new child of `muster`. It starts the command with the signal mask `mask`, obeys `channel`, and sends
-/// the outcome as its last act.
-[[noreturn]] void supervise(const Launch& launch, const Channel& channel, const sigset_t& mask);
+/// Call it in a new child of `muster`. It starts the command with the signals as `muster` found them, obeys `channel`,
+/// and sends the outcome as its last act.
+[[noreturn]] void supervise(const Launch& launch, const Channel& channel, const Signals& signals);
 
 }  // namespace muster::cli

@@ -1,0 +1,50 @@
+// No command waits long, or does nothing, without saying why.
+#include "tests/cli/fixture.h"
+
+namespace muster::test {
+namespace {
+
+using Notices = AgentTest;
+
+TEST_F(Notices, AWaiterNamesTheHolder) {
+  const Process holder = start("muster lock /l --name first");
+  ASSERT_TRUE(prints(holder, "\n"));
+  const Process quiet = start("muster lock /l --quiet");
+  ASSERT_TRUE(soon("[ $(muster locks --json | wc -l) -gt 1 ]"));
+  const Process waiter = start("muster elect /l second");
+  EXPECT_TRUE(reports(waiter, "waiting for the lock '/l', which first holds (pid " + std::to_string(holder.pid())));
+  EXPECT_EQ(quiet.err(), "");
+}
+
+TEST_F(Notices, AMissingAgentIsReportedAndSoIsItsReturn) {
+  out("muster put /w 1");
+  const Process watch = start("muster watch /w --snapshot");
+  ASSERT_TRUE(prints(watch, "/w"));
+  agent_.kill();
+  Process get = start("muster get /w --timeout 1h");
+  EXPECT_TRUE(reports(get, "waiting for an agent at " + socket_));
+  EXPECT_TRUE(reports(watch, "waiting for the agent at " + socket_));
+  agent_.start();
+  EXPECT_EQ(get.wait(), 0);
+  EXPECT_TRUE(reports(watch, "answer again"));
+}
+
+TEST_F(Notices, FindingNothingSucceedsWithANote) {
+  out("muster put /a/b 1");
+  expect_failure("muster del /a", 0, "nothing was deleted: there is no key '/a'; -r");
+  expect_failure("muster del -r /b", 0, "nothing was deleted");
+  expect_failure("muster ls /b", 0, "there are no keys below '/b'");
+  expect_failure("muster history /b --json", 0, "found no events");
+  EXPECT_EQ(out("muster history /a --json 2>&1 > /dev/null; muster del /a/b 2>&1"), "");
+}
+
+TEST_F(Notices, HistorySaysHowFarBackItLooked) {
+  const AgentProcess forgetful("sqlite:" + directory_ / "forgetful.db", {.flags = {"--event-retention", "1s"}});
+  socket_ = forgetful.socket();
+  out("muster put /rare 1");
+  ASSERT_TRUE(soon("muster put /other 1; [ -z \"$(muster history /rare --json)\" ]"));
+  expect_failure("muster history /rare --json", 0, "no longer kept");
+}
+
+}  // namespace
+}  // namespace muster::test
