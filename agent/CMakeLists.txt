@@ -16,7 +16,7 @@ add_executable(muster-agent
 # These have the heavy headers, and seldom change.
 set_source_files_properties(app/logging.cpp app/main.cpp config/config_file.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(muster-agent PRIVATE
-  muster_core muster_io muster_monitor muster_store
+  muster_core muster_io muster_manual muster_monitor muster_store
   absl::strings CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::SYSTEMD spdlog::spdlog tomlplusplus::tomlplusplus)
 
 add_custom_command(TARGET muster-agent POST_BUILD

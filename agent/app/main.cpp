@@ -4,6 +4,7 @@
 
 #include <CLI/CLI.hpp>
 #include <csignal>
+#include <deque>
 #include <filesystem>
 
 #include "agent/app/commands.h"
@@ -52,12 +53,13 @@ void make_dev_directory(const std::string& path) {
 }
 
 int print_manual(const CLI::App& app, const std::string& form) {
-  std::vector<CommandHelp> commands;
+  std::deque<std::string> texts;  // The commands only view their text.
+  std::vector<cli::Command> commands;
   for (const CLI::App* command : app.get_subcommands([](const CLI::App* any) { return !any->get_group().empty(); })) {
-    commands.push_back({command->get_name(), command->get_description()});
+    commands.push_back(
+        {.name = texts.emplace_back(command->get_name()), .summary = texts.emplace_back(command->get_description())});
   }
-  if (form == "man") return print(man_page(app.get_description(), commands));
-  return print(form == "bash" ? bash_completion(commands) : zsh_completion(commands));
+  return print(manual(form, app.get_description(), commands));
 }
 
 int run(int argc, char** argv) {

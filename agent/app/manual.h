@@ -4,15 +4,11 @@
 #include <span>
 #include <string>
 
+#include "libclient/cli/command.h"
+
 namespace muster::agent {
 
-struct CommandHelp {
-  std::string name;
-  std::string summary;
-};
-
-std::string man_page(const std::string& purpose, std::span<const CommandHelp> commands);
-std::string bash_completion(std::span<const CommandHelp> commands);
-std::string zsh_completion(std::span<const CommandHelp> commands);
+/// `form` is "man", "bash" or "zsh".
+std::string manual(std::string_view form, const std::string& description, std::span<const cli::Command> commands);
 
 }  // namespace muster::agent

@@ -13,13 +13,19 @@ foreach(name csv xxhash z ${ABSL_STRINGS_LIBRARIES})
 endforeach()
 find_path(RAPIDJSON_INCLUDE_DIR rapidjson/reader.h REQUIRED)
 
+# The agent uses this too. Each program links Abseil in its own way.
+add_library(muster_manual OBJECT manual/completion.cpp manual/man_page.cpp)
+target_link_libraries(muster_manual PRIVATE fmt::fmt-header-only)
+target_include_directories(muster_manual SYSTEM PRIVATE ${ABSL_STRINGS_INCLUDE_DIRS})
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "manual/(completion|man_page).cpp$")
 add_executable(muster_cli ${sources})
 # One unit for all that need nlohmann/json, and one for CLI11.
 set_target_properties(muster_cli PROPERTIES OUTPUT_NAME muster UNITY_BUILD_BATCH_SIZE 0)
 set_source_files_properties(arguments.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(muster_cli PRIVATE
-  muster_static muster_wire CLI11::CLI11 fmt::fmt-header-only nlohmann_json::nlohmann_json ${B64_LIBRARY}
+  muster_manual muster_static muster_wire CLI11::CLI11 fmt::fmt-header-only nlohmann_json::nlohmann_json ${B64_LIBRARY}
   ${libraries})
 target_include_directories(muster_cli SYSTEM PRIVATE ${RAPIDJSON_INCLUDE_DIR} ${ABSL_STRINGS_INCLUDE_DIRS})
 

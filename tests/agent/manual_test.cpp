@@ -46,19 +46,23 @@ TEST_F(AgentManual, TheManPageAndCompletionsHaveEveryOption) {
   std::erase(man, '\\');
   const std::string bash = run_checked(command({"manual", "bash"}));
   const auto complete = [&](const std::string& word, const std::string& previous) {
-    return run_checked({{"bash", "-c", bash + "_muster_agent \"$0\" \"$@\"; echo \"${COMPREPLY[@]} \"", "muster-agent",
-                         word, previous}});
+    return run_checked(
+        {{"bash", "-c", bash + R"(COMP_WORDS=("$0" "$@"); COMP_CWORD=$#; _muster_agent; echo "${COMPREPLY[@]} ")",
+          "muster-agent", previous, word}});
   };
   const std::string offered = complete("--", "muster-agent");
   const std::string zsh =
-      run_checked({{"zsh", "-fc", "_arguments() { print -lr -- \"$@\" }\n" + run_checked(command({"manual", "zsh"}))}});
+      run_checked({{"zsh", "-fc",
+                    "compdef() {}; _describe() { print -lr -- $offers }\n" + run_checked(command({"manual", "zsh"})) +
+                        "words=(muster-agent --d); CURRENT=2; PREFIX=--d; _muster_agent"}});
   for (const auto& [spelling, help] : options()) {
     const std::string flag = spelling.substr(0, spelling.find(' '));
-    EXPECT_THAT(man, HasSubstr(flag + "fR"));
+    EXPECT_THAT(man, HasSubstr(spelling + "fR"));
     EXPECT_THAT(offered, HasSubstr(flag + " "));
-    EXPECT_THAT(zsh, HasSubstr(std::string(flag).append("[").append(help).append("]")));
+    EXPECT_THAT(zsh, HasSubstr(std::string(flag).append(":").append(help)));
   }
   EXPECT_EQ(complete("ch", "muster-agent"), "check-config \n");
+  EXPECT_EQ(complete("ch", "--config"), " \n");
   EXPECT_EQ(complete("p", "print-schema"), "postgres \n");
 }
 

@@ -24,14 +24,14 @@ int run_help(const Arguments& arguments) {
 int run_completion(const Arguments& arguments) {
   const auto shell = arguments.text("SHELL");
   if (shell != "bash" && shell != "zsh") arguments.refuse("SHELL is bash or zsh");
-  print(shell == "bash" ? bash_completion() : zsh_completion());
+  print(completion_script(muster_program(), *shell));
   return kDone;
 }
 
 int run_manual(const Arguments& arguments) {
   const auto format = arguments.text("FORMAT");
   if (format != "man" && format != "markdown") arguments.refuse("FORMAT is man or markdown");
-  print(format == "man" ? man_page() : markdown_page());
+  print(format == "man" ? man_page(muster_program()) : markdown_page());
   return kDone;
 }
 

@@ -1,27 +1,15 @@
-// Everything that is generated from the commands' descriptions.
+// The command's own help and manual, which are generated from the descriptions of its commands.
 #pragma once
 
-#include <span>
-#include <string>
-#include <string_view>
+#include "libclient/cli/manual/program.h"
 
 namespace muster::cli {
 
-/// A part of the manual that belongs to no one command. The text is in the form of Command::description.
-struct Topic {
-  std::string_view title;
-  std::string_view text;
-};
-
-std::span<const Topic> topics();
+Program muster_program();
 
 /// Help for a command, for a group of commands, or with an empty name, for the program.
 std::string help_text(std::string_view name);
 
-std::string man_page();
 std::string markdown_page();
-
-std::string bash_completion();
-std::string zsh_completion();
 
 }  // namespace muster::cli

@@ -4,7 +4,7 @@
 
 namespace muster::cli {
 
-std::span<const Topic> topics() {
+Program muster_program() {
   static constexpr auto kTopics = std::to_array<Topic>({
       {"Output", R"(Data goes to standard output, and all else to standard error. Streams flush each line. Tables
 escape control characters. A closed pipe ends a command quietly, as SIGPIPE ends other programs.
@@ -64,7 +64,17 @@ it waits for that one. Use `MUSTER_TOKEN` to fence such work.)"},
     126  The command to run cannot be executed.
     127  The command to run was not found.)"},
   });
-  return kTopics;
+  return {
+      .name = "muster",
+      .purpose = "service registration, locks, elections and watches",
+      .usage = "COMMAND [ARGUMENT...]",
+      .introduction = R"(`muster` talks to the `muster-agent` on this host. The common options go before or after the
+command's name. A duration `D` is written `500ms`, `10s`, `5m`, `2h` or `1d`, and a bare number is
+seconds. An operand that starts with a dash goes after `--`, unless the command runs a program.)",
+      .options = common_options(),
+      .commands = commands(),
+      .topics = kTopics,
+      .see_also = "`muster-agent`(8), `flock`(1)"};
 }
 
 }  // namespace muster::cli
