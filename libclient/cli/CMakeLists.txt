@@ -1,9 +1,7 @@
 option(MUSTER_STATIC_CLI "Link muster fully statically, to run in any container" OFF)
 
-find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
-find_library(B64_LIBRARY NAMES libb64.a b64 REQUIRED)
 pkg_check_modules(ABSL_STRINGS REQUIRED absl_strings)
 list(FILTER ABSL_STRINGS_LIBRARIES INCLUDE REGEX ^absl_)
 # Static libraries are preferred, because each shared one adds to the time that `muster get` takes to start.
@@ -21,11 +19,10 @@ target_include_directories(muster_manual SYSTEM PRIVATE ${ABSL_STRINGS_INCLUDE_D
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "manual/(completion|man_page).cpp$")
 add_executable(muster_cli ${sources})
-# One unit for all that need nlohmann/json, and one for CLI11.
+# A unity build has one unit, so that nlohmann/json is compiled once.
 set_target_properties(muster_cli PROPERTIES OUTPUT_NAME muster UNITY_BUILD_BATCH_SIZE 0)
-set_source_files_properties(arguments.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(muster_cli PRIVATE
-  muster_manual muster_static muster_wire CLI11::CLI11 fmt::fmt-header-only nlohmann_json::nlohmann_json ${B64_LIBRARY}
+  muster_manual muster_static muster_wire fmt::fmt-header-only nlohmann_json::nlohmann_json
   ${libraries})
 target_include_directories(muster_cli SYSTEM PRIVATE ${RAPIDJSON_INCLUDE_DIR} ${ABSL_STRINGS_INCLUDE_DIRS})
 

@@ -1,12 +1,11 @@
 #include "libclient/cli/arguments.h"
 
+#include <absl/strings/numbers.h>
 #include <fmt/format.h>
 
-#include <CLI/App.hpp>
-#include <CLI/Config.hpp>
-#include <CLI/Formatter.hpp>
 #include <algorithm>
 #include <charconv>
+#include <set>
 
 #include "libclient/base/duration.h"
 #include "libclient/base/path.h"
@@ -18,6 +17,16 @@ namespace {
 /// A lone dash and a negative number are operands.
 bool looks_like_option(std::string_view word) {
   return word.size() > 1 && word[0] == '-' && (word[1] < '0' || word[1] > '9');
+}
+
+const Option* find_option(std::string_view word, const Command* command) {
+  if (!looks_like_option(word)) return nullptr;
+  for (const auto options : {common_options(), command != nullptr ? command->options : std::span<const Option>()}) {
+    for (const Option& option : options) {
+      if (word[1] == option.letter || word.substr(0, word.find('=')) == option.name) return &option;
+    }
+  }
+  return nullptr;
 }
 
 }  // namespace
@@ -54,40 +63,33 @@ Arguments::Arguments(std::span<const char* const> words) {
   name_operands(*command);
 }
 
-/// Returns the words that are not options. With no command, it stops at the first of them.
-/// Operands are not declared to CLI11, which would read "[a,b]" as a list.
+/// Returns the words that are not known options. With no command, it stops at the first of them.
 std::vector<std::string> Arguments::take_options(std::vector<std::string> words, const Command* command) {
-  if (std::ranges::none_of(words, looks_like_option)) return words;
-
-  CLI::App parser;
-  parser.set_help_flag();
-  parser.allow_extras()->prefix_command(command == nullptr);
-  const auto declare = [&](const Option& option) {
-    const std::string names =
-        option.letter != 0 ? fmt::format("-{},{}", option.letter, option.name) : std::string(option.name);
-    std::string_view name = option.name;
-    if (option.value.empty()) {
-      parser.add_flag_callback(names, [this, name] { values_[name]; });
-    } else {
-      parser.add_option(names, [this, name](const CLI::results_t& given) {
-        values_[name] = given.back();
-        return true;
-      });
+  std::vector<std::string> others;
+  std::set<const Option*> seen;
+  for (auto word = words.begin(); word != words.end(); ++word) {
+    const Option* const option = command != nullptr || others.empty() ? find_option(*word, command) : nullptr;
+    if (option == nullptr) {
+      others.push_back(*word);
+      continue;
     }
-  };
-  std::ranges::for_each(common_options(), declare);
-  if (command != nullptr) std::ranges::for_each(command->options, declare);
-
-  try {
-    std::ranges::reverse(words);
-    parser.parse(std::move(words));
-  } catch (const CLI::ArgumentMismatch& error) {
-    const std::string_view message = error.what();
-    refuse(fmt::format("give {} once, with a value", message.substr(0, message.find(':'))));
-  } catch (const CLI::ParseError& error) {
-    refuse(error.what());
+    // The rest of the word is the value in "--jobs=4" and "-j4", and more letters in "-rf".
+    const bool is_long = word->starts_with("--");
+    const bool has_rest = word->size() > (is_long ? option->name.size() : 2);
+    const std::string rest = has_rest ? word->substr(is_long ? option->name.size() + 1 : 2) : "";
+    if (!option->value.empty()) {
+      if (!seen.insert(option).second || (!has_rest && word + 1 == words.end())) {
+        refuse(fmt::format("give {} once, with a value", option->name));
+      }
+      values_[option->name] = has_rest ? rest : *++word;
+      continue;
+    }
+    bool wanted = true;
+    if (has_rest && is_long && !absl::SimpleAtob(rest, &wanted)) refuse(fmt::format("{} takes no value", option->name));
+    if (wanted) values_[option->name] = "";
+    if (has_rest && !is_long) word = words.insert(word + 1, '-' + rest) - 1;
   }
-  return parser.remaining();
+  return others;
 }
 
 void Arguments::name_operands(const Command& command) {

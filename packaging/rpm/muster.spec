@@ -23,7 +23,6 @@ BuildRequires:  cmake(fmt)
 BuildRequires:  cmake(nlohmann_json)
 BuildRequires:  cmake(spdlog)
 BuildRequires:  cmake(tomlplusplus)
-BuildRequires:  libb64-devel
 BuildRequires:  libcsv-devel
 BuildRequires:  msgpack-devel
 BuildRequires:  rapidjson-devel

@@ -1,5 +1,6 @@
 #include "libclient/cli/jobs/input/formats.h"
 
+#include <absl/strings/ascii.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -76,11 +77,7 @@ std::string extension_of(std::string_view path) {
 
 }  // namespace
 
-std::string lowered(std::string_view text) {
-  std::string lower(text);
-  for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return lower;
-}
+std::string lowered(std::string_view text) { return absl::AsciiStrToLower({text.data(), text.size()}); }
 
 const Format* find_format(std::string_view name) {
   const auto* found = std::ranges::find(kFormats, name, &Format::name);
