@@ -1,4 +1,4 @@
-// load and export.
+// muster load.
 #include <fmt/format.h>
 
 #include <list>
@@ -8,7 +8,6 @@
 #include "libclient/cli/failure.h"
 #include "libclient/cli/io/streams.h"
 #include "libclient/cli/io/text.h"
-#include "libclient/cli/jobs/input/formats.h"
 #include "libclient/cli/jobs/intake.h"
 #include "libclient/cli/jobs/job_client.h"
 #include "libclient/cli/jobs/progress.h"
@@ -25,26 +24,34 @@ constexpr int kLoadWorkers = 3;
 /// Only being killed or cut off uses up an attempt at a load, and neither says anything against the input.
 constexpr std::int64_t kLoadAttempts = 100;
 
-/// The plan is one task for each slice, and task N loads the Nth.
-class SliceWork final : public Work {
+/// Even this many of the longest keys fit in one job.
+constexpr std::int64_t kDeletionsPerJob = 100'000;
+
+/// One of the jobs that a load runs.
+struct LoadJob {
+  std::string spec;
+  std::size_t tasks = 0;
+  /// Gives the rows of a task, counted from 0, with their full keys.
+  std::function<std::vector<base::Row>(std::size_t, Tally&)> rows;
+};
+
+class LoadWork final : public Work {
  public:
-  SliceWork(const Spool& spool, Slices slices, const Assignment& task)
-      : spool_(spool), slices_(slices), number_(task.number), prefix_(task.prefix) {}
+  LoadWork(const LoadJob& job, const Assignment& task) : job_(job), number_(task.number), prefix_(task.prefix) {}
 
   Step next() override {
-    if (number_ > slices_.size()) return Failed{"the plan does not match the files"};
+    if (number_ > job_.tasks) return Failed{"the plan does not match the files"};
     if (staged_) return tally_;
     staged_ = true;
-    if (number_ == 0) return std::vector<std::string>(slices_.size());
-    std::vector<base::Row> rows = spool_.read(slices_[number_ - 1], tally_);
+    if (number_ == 0) return std::vector<std::string>(job_.tasks);
+    std::vector<base::Row> rows = job_.rows(number_ - 1, tally_);
     // The agent puts the job's prefix back before each key.
     for (base::Row& row : rows) row.key = row.key == prefix_ ? "/" : row.key.substr(prefix_.size());
     return rows;
   }
 
  private:
-  const Spool& spool_;
-  Slices slices_;
+  const LoadJob& job_;
   std::size_t number_;
   std::string prefix_;
   bool staged_ = false;
@@ -74,26 +81,27 @@ class Load {
   int run() {
     const std::vector<Slices> chunks = chunks_of(spool_.slices());
     if (config_.replace && !arguments_.has(kAllowEmptyOption.name)) refuse_to_replace_with_nothing();
-    if (arguments_.has("--dry-run")) return rehearse(chunks.size());
+    if (arguments_.has("--dry-run")) return rehearse(chunks.size() + (config_.replace && chunks.size() > 1 ? 1 : 0));
     // A later job must not find bad rows when an earlier one has already committed.
     if (chunks.size() > 1) {
       if (const Tally all = tally(); !all.passes(config_.max_filter_ratio)) refuse_quality(all);
       config_.max_filter_ratio = 1;
     }
     config_.max_attempts = kLoadAttempts;
+    // If the first of several jobs replaced the prefix, the keys of the others would be missing until those committed.
+    const bool delete_afterwards = config_.replace && chunks.size() > 1;
+    if (delete_afterwards) config_.replace = config_.all = false;
     Client client(arguments_);
     Signals signals;
-    for (std::size_t done = 0; done < chunks.size(); ++done) {
-      try {
-        run_job(client, signals, done == 0 ? label_ : fmt::format("{}.{}", label_, done + 1), chunks[done]);
-      } catch (...) {
-        if (done > 0) {
-          report(fmt::format("{} of {} jobs are loaded; run it again with --label {} for the rest", done, chunks.size(),
-                             base::quote(label_)));
-        }
-        throw;
-      }
-      config_.replace = false;
+    try {
+      for (const Slices chunk : chunks) run_job(client, signals, loading_job(chunk));
+      for (bool more = delete_afterwards; more;)
+        more = run_job(client, signals, deleting_job(client))["good"] == kDeletionsPerJob;
+    } catch (...) {
+      if (jobs_done_ > 0)
+        report(fmt::format("jobs finished so far: {}; run it again with --label {} for the rest", jobs_done_,
+                           base::quote(label_)));
+      throw;
     }
     return kDone;
   }
@@ -124,20 +132,40 @@ class Load {
                                    all.bad, all.good + all.bad, config_.max_filter_ratio));
   }
 
-  std::int64_t count_replaced() const {
-    std::int64_t count = 0;
-    Client(arguments_).list(prefix_, MUSTER_KEYS_ONLY, [&](const muster_result& page) {
-      count += std::ranges::count_if(std::span(page.entries, page.count), [&](const muster_entry& entry) {
-        return entry.session == 0 && !spool_.has(entry.key);
-      });
+  /// Calls `on_key` with each key that --replace deletes.
+  void list_replaced(Client& client, const std::function<void(const char*)>& on_key) const {
+    client.list(prefix_, MUSTER_KEYS_ONLY, [&](const muster_result& page) {
+      for (const muster_entry& entry : std::span(page.entries, page.count)) {
+        if (entry.session == 0 && !spool_.has(entry.key)) on_key(entry.key);
+      }
     });
-    return count;
+  }
+
+  LoadJob loading_job(Slices slices) const {
+    return {fmt::format("{} slices of {}", slices.size(), spool_.slices().size()), slices.size(),
+            [this, slices](std::size_t task, Tally& counts) { return spool_.read(slices[task], counts); }};
+  }
+
+  /// It has one task, so that an attempt that is made again starts from a new listing.
+  LoadJob deleting_job(Client& client) const {
+    return {"delete the other keys", 1, [this, &client](std::size_t /*task*/, Tally& counts) {
+              std::vector<base::Row> rows;
+              list_replaced(client, [&](const char* key) {
+                if (std::ssize(rows) < kDeletionsPerJob) rows.push_back({key, "", true});
+              });
+              counts.good = std::ssize(rows);
+              return rows;
+            }};
   }
 
   int rehearse(std::size_t jobs) const {
     const Tally all = tally();
     const Json bad_rows = bad_rows_json(all.native_bad_rows());
-    const std::int64_t replaced = config_.replace ? count_replaced() : 0;
+    std::int64_t replaced = 0;
+    if (config_.replace) {
+      Client client(arguments_);
+      list_replaced(client, [&](const char* /*key*/) { ++replaced; });
+    }
     if (arguments_.json()) {
       print_json({{"dry_run", true},
                   {"good", all.good},
@@ -156,8 +184,7 @@ class Load {
     return kDone;
   }
 
-  Reply submit(Client& client, const std::string& label, Slices slices) const {
-    const std::string spec = fmt::format("{} slices of {}", slices.size(), spool_.slices().size());
+  Reply submit(Client& client, const std::string& label, const std::string& spec) const {
     muster_job_config config = config_;
     config.spec = bytes_of(spec);
     muster_result* result = nullptr;
@@ -172,26 +199,35 @@ class Load {
     return Reply(result);
   }
 
-  void run_job(Client& client, Signals& signals, const std::string& label, Slices slices) const {
-    const Reply submitted = submit(client, label, slices);
+  /// Runs the next job to its end, and gives it as JSON.
+  Json run_job(Client& client, Signals& signals, const LoadJob& plan) {
+    const std::string label = jobs_done_ == 0 ? label_ : fmt::format("{}.{}", label_, jobs_done_ + 1);
+    const Reply submitted = submit(client, label, plan.spec);
     const muster_job& found = *submitted->job;
     const bool repeated = !submitted->created && found.state >= MUSTER_JOB_COMMITTED;
     if (!submitted->created && !repeated) report(fmt::format("carrying on with the job {}", base::quote(label)));
 
-    Json job = see_through(client, signals, found, slices);
-    if (!repeated) return conclude(arguments_, job);
+    Json job = see_through(client, signals, found, plan);
     const std::string news = fmt::format("{}: FINISHED earlier with the same files; nothing was written", label);
-    job["repeated"] = true;
-    arguments_.json() ? print_json(job) : print_line(news);
-    if (arguments_.json()) report(news);
+    if (!repeated) {
+      conclude(arguments_, job);
+    } else if (arguments_.json()) {
+      job["repeated"] = true;
+      print_json(job);
+      report(news);
+    } else {
+      print_line(news);
+    }
+    ++jobs_done_;
+    return job;
   }
 
   /// Works on the job until it ends.
-  Json see_through(Client& client, Signals& signals, const muster_job& job, Slices slices) const {
+  Json see_through(Client& client, Signals& signals, const muster_job& job, const LoadJob& plan) const {
     auto reached = static_cast<std::size_t>(job.tasks_done);
     const auto start = [&](const Assignment& task) {
-      if (task.number > 0) reached = std::min(reached + 1, slices.size());
-      return std::make_unique<SliceWork>(spool_, slices, task);
+      if (task.number > 0) reached = std::min(reached + 1, plan.tasks);
+      return std::make_unique<LoadWork>(plan, task);
     };
     std::list<Worker> workers;
     while (std::ssize(workers) < kLoadWorkers) workers.emplace_back(client, type_, job.id, start);
@@ -202,8 +238,8 @@ class Load {
       std::ranges::for_each(workers, &Worker::advance);
       progress.show([&] {
         if (end.committed()) return std::string("committed: waiting for every agent to have it");
-        if (reached == slices.size() && std::ranges::none_of(workers, &Worker::busy)) return std::string("committing");
-        return fmt::format("loading: task {} of {}", reached, slices.size());
+        if (reached == plan.tasks && std::ranges::none_of(workers, &Worker::busy)) return std::string("committing");
+        return fmt::format("loading: task {} of {}", reached, plan.tasks);
       });
       client.wait({signals.fd()}, now() + Progress::kInterval);
       if (const std::optional<Signal> signal = signals.next_ending()) interrupt(client, signals, job, *signal);
@@ -244,32 +280,13 @@ class Load {
   muster_job_config config_ = job_config(arguments_, prefix_);
   /// Only a process that has read the same bytes has the workers for this type.
   const std::string type_ = "load-" + intake_.digest;
+  int jobs_done_ = 0;
 };
 
 int run_load(const Arguments& arguments) {
   // This finds a mistake in the options before any time is spent on the input. An export may yet give the prefix.
   job_config(arguments, arguments.has("--prefix") ? arguments.key("--prefix") : "");
   return Load(arguments).run();
-}
-
-int run_export(const Arguments& arguments) {
-  const std::string path = arguments.key("PATH");
-  std::int64_t keys = 0;
-  bool begun = false;
-  Client(arguments).list(path, 0, [&](const muster_result& page) {
-    if (!begun) print_json({{kExportMark, "begin"}, {"root", path}});
-    begun = true;
-    for (const muster_entry& entry : std::span(page.entries, page.count)) {
-      if (entry.session != 0) continue;
-      Json row{{"key", entry.key}};
-      set_value(row, view_of(entry.value));
-      print_json(row);
-      ++keys;
-    }
-  });
-  print_json({{kExportMark, "end"}, {"keys", keys}});
-  if (keys == 0) report(fmt::format("there is no persistent key at or below {}", base::quote(path)));
-  return kDone;
 }
 
 }  // namespace
@@ -303,19 +320,6 @@ finished. The same label with other files or options is an error.)",
                       {"--chunked", "", "Load over 250,000 keys or 128 MiB, as several jobs that each appear at once"}},
           .example = "muster load flags.csv --prefix /flags --replace\nconsul kv export | muster load - --dry-run",
           .run = run_load};
-}
-
-Command export_command() {
-  return {
-      .name = "export",
-      .operands = {"[PATH]"},
-      .summary = "Print the persistent keys, for load to read",
-      .description =
-          R"(Prints `{"key", "value"}` for each persistent key at or below `PATH` (default `/`), sorted, and all from
-one revision. A value that is not UTF-8 comes as `value_base64`. The first and last lines are
-`{"muster_export": ...}`, by which `load` knows `PATH` and notices a file that was cut short.)",
-      .example = "muster export /config > config.jsonl",
-      .run = run_export};
 }
 
 }  // namespace muster::cli
