@@ -16,7 +16,7 @@
 namespace muster::cli {
 
 /// Options go by their long names ("--wait") and operands by the names that help shows ("KEY").
-/// Whatever finds the arguments wrong throws a Failure that points to the command's help.
+/// A method that finds a mistake throws a Failure that points to the command's help.
 class Arguments {
  public:
   /// `words` leaves out the program's name.
@@ -32,7 +32,7 @@ class Arguments {
   std::optional<std::chrono::milliseconds> positive_duration(std::string_view name) const;
   std::optional<std::int64_t> number(std::string_view name, std::int64_t least,
                                      std::int64_t most = std::numeric_limits<std::int64_t>::max()) const;
-  /// An operand that is a key, in its one spelling. The root if it is absent.
+  /// An operand that is a key, normalized. It is the root if the operand is absent.
   std::string key(std::string_view name) const;
 
   /// Every operand, in order.

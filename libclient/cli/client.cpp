@@ -167,6 +167,9 @@ Request::Request(const std::function<muster_status(const muster_options*)>& star
   options.done = [](const muster_result* result, void* user) {
     const std::unique_ptr<Slot> slot(static_cast<Slot*>(user));
     **slot = Answer{result->status, result->message, result->revision, result->token};
+    if (const muster_task_info* task = result->task) {
+      (**slot)->assignment = {task->number, task->attempt, task->label, task->prefix, std::string(view_of(task->text))};
+    }
   };
   if (const muster_status status = start(&options); status != MUSTER_OK) {
     const muster_result refusal{.status = status, .message = muster_last_error()};

@@ -116,6 +116,15 @@ class Watch {
   std::unique_ptr<muster_watch, ReleaseWith<muster_watch_close>> handle_;
 };
 
+/// A task that a worker has claimed.
+struct Assignment {
+  std::int64_t number = 0;  ///< 0 for the pending task, which plans the job.
+  std::int64_t attempt = 0;
+  std::string label;
+  std::string prefix;
+  std::string text;
+};
+
 /// An asynchronous request. It may be dropped before its answer comes.
 class Request {
  public:
@@ -124,6 +133,7 @@ class Request {
     std::string message;
     std::int64_t revision = 0;
     std::int64_t token = 0;
+    Assignment assignment;
   };
 
   /// `start` makes the library call with the options that it is given.

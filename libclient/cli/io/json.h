@@ -23,7 +23,7 @@ Json entry_json(const muster_entry& entry, Json object = Json::object());
 /// A place in a lock's queue.
 Json contender_json(const muster_contender& contender, bool with_value);
 
-/// On one line.
+/// Serializes `json` on one line.
 std::string json_text(const Json& json);
 void print_json(const Json& json);
 

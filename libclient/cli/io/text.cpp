@@ -1,11 +1,10 @@
 #include "libclient/cli/io/text.h"
 
+#include <fmt/chrono.h>
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <bit>
-#include <ctime>
 
 #include "libclient/base/path.h"
 
@@ -48,12 +47,7 @@ std::string age_text(std::chrono::milliseconds length) {
 }
 
 std::string time_text(std::int64_t since_1970_ms) {
-  const std::time_t seconds = since_1970_ms / 1000;
-  std::tm parts{};
-  gmtime_r(&seconds, &parts);
-  std::array<char, 32> text{};
-  std::strftime(text.data(), text.size(), "%FT%T", &parts);
-  return fmt::format("{}.{:03}Z", text.data(), since_1970_ms % 1000);
+  return fmt::format("{:%FT%T}.{:03}Z", fmt::gmtime(since_1970_ms / 1000), since_1970_ms % 1000);
 }
 
 }  // namespace muster::cli

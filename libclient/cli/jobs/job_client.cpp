@@ -56,9 +56,9 @@ JobEnd::JobEnd(Client& client, std::int64_t job) {
             static_cast<JobEnd*>(self)->message_ = message;
           },
       .user = this};
-  const muster_options patient{.timeout_ms = client.session_timeout().count()};
+  const muster_options options{.timeout_ms = client.session_timeout().count()};
   muster_subscription* opened = nullptr;
-  if (muster_job_subscribe(client.get(), nullptr, job, &callbacks, &patient, &opened) != MUSTER_OK) {
+  if (muster_job_subscribe(client.get(), nullptr, job, &callbacks, &options, &opened) != MUSTER_OK) {
     throw Failure(kUnknownOutcome, fmt::format("cannot follow the job: {}; see 'muster job ls'", muster_last_error()));
   }
   handle_.reset(opened);
@@ -83,29 +83,25 @@ Json job_json(const muster_job& job) {
                  {"type", job.type},
                  {"prefix", job.prefix},
                  {"replace", job.replace},
-                 {"max_filter_ratio", job.max_filter_ratio}});
-  using Count = std::pair<const char*, std::int64_t>;
-  for (const auto& [name, count] : std::initializer_list<Count>{{"job_timeout_ms", job.job_timeout_ms},
-                                                                {"max_attempts", job.max_attempts},
-                                                                {"tasks", job.tasks},
-                                                                {"tasks_done", job.tasks_done},
-                                                                {"tasks_running", job.tasks_running},
-                                                                {"attempts", job.attempts},
-                                                                {"staged", job.staged},
-                                                                {"good", job.good},
-                                                                {"bad", job.bad},
-                                                                {"written", job.written},
-                                                                {"deleted", job.deleted},
-                                                                {"submitted_ms", job.submitted_ms},
-                                                                {"committed_ms", job.committed_ms},
-                                                                {"ended_ms", job.ended_ms},
-                                                                {"commit_revision", job.commit_revision}}) {
-    object[name] = count;
-  }
+                 {"max_filter_ratio", job.max_filter_ratio},
+                 {"job_timeout_ms", job.job_timeout_ms},
+                 {"max_attempts", job.max_attempts},
+                 {"tasks", job.tasks},
+                 {"tasks_done", job.tasks_done},
+                 {"tasks_running", job.tasks_running},
+                 {"attempts", job.attempts},
+                 {"staged", job.staged},
+                 {"good", job.good},
+                 {"bad", job.bad},
+                 {"written", job.written},
+                 {"deleted", job.deleted},
+                 {"submitted_ms", job.submitted_ms},
+                 {"committed_ms", job.committed_ms},
+                 {"ended_ms", job.ended_ms},
+                 {"commit_revision", job.commit_revision}});
   object["submitter"] = worker_json(job.submitter);
-  Json workers = Json::array();
+  Json& workers = object["workers"] = Json::array();
   for (const muster_worker& worker : std::span(job.workers, job.worker_count)) workers.push_back(worker_json(worker));
-  object["workers"] = std::move(workers);
   object["bad_rows"] = bad_rows_json({job.bad_rows, job.bad_row_count});
   return object;
 }
@@ -118,7 +114,7 @@ void report_bad_rows(const Json& rows, std::int64_t bad) {
   if (bad > std::ssize(rows)) report(fmt::format("and {} more bad rows", bad - std::ssize(rows)));
 }
 
-void conclude(const Arguments& arguments, const Json& job) {
+void print_outcome(const Arguments& arguments, const Json& job) {
   const auto text = [&](const char* name) { return job[name].get<std::string>(); };
   const auto count = [&](const char* name) { return job[name].get<std::int64_t>(); };
   report_bad_rows(job["bad_rows"], count("bad"));

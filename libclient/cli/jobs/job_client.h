@@ -15,7 +15,7 @@ inline constexpr Option kRatioOption{"--max-filter-ratio", "R", "The share of ro
 inline constexpr Option kJobTimeoutOption{"--job-timeout", "D",
                                           "Cancel the job if it has not committed by then (default: 4h)"};
 
-/// From those options. `prefix` must outlive it.
+/// Builds a job's settings from the options above. `prefix` must outlive the result.
 muster_job_config job_config(const Arguments& arguments, const std::string& prefix);
 
 /// Whether the agent can be reached, and can reach its database.
@@ -24,7 +24,7 @@ bool is_connected(const Client& client);
 inline constexpr const char* kWaitingToPublish =
     "for every agent to have the committed job; one that has died takes 10 s to rule out";
 
-/// Learns of a job's end, in Client::wait.
+/// Subscribes to a job. Client::wait delivers its commit and its end.
 class JobEnd {
  public:
   JobEnd(Client& client, std::int64_t job);
@@ -46,10 +46,10 @@ class JobEnd {
 Json job_json(const muster_job& job);
 Json bad_rows_json(std::span<const muster_bad_row> rows);
 
-/// On standard error, as FILE:LINE: REASON. `bad` counts those that were not kept too.
+/// Prints each row on standard error as FILE:LINE: REASON. `bad` is the total, of which `rows` may be a part.
 void report_bad_rows(const Json& rows, std::int64_t bad);
 
 /// Prints how a job ended, and throws Failure if it was cancelled.
-void conclude(const Arguments& arguments, const Json& job);
+void print_outcome(const Arguments& arguments, const Json& job);
 
 }  // namespace muster::cli

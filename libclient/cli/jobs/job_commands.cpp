@@ -32,7 +32,7 @@ int wait_for_job(const Arguments& arguments, Client& client, std::int64_t job) {
     notice.update(reason_for_waiting(client, job));
     look_at = now() + WaitReason::kInterval;
   }
-  conclude(arguments, *end.job());
+  print_outcome(arguments, *end.job());
   return kDone;
 }
 
@@ -63,7 +63,8 @@ std::string worker_text(const muster_worker& worker) {
   return fmt::format("{} (pid {} on {})", worker.name, worker.pid, worker.host);
 }
 
-void print_job(const muster_job& job) {
+void print_job(const Arguments& arguments, const muster_job& job) {
+  if (arguments.json()) return print_json(job_json(job));
   Table table;
   table.add({"label", job.label});
   table.add({"state", muster_job_state_name(job.state)});
@@ -90,7 +91,7 @@ void print_job(const muster_job& job) {
 
 int run_job_show(const Arguments& arguments) {
   const Reply reply = Client(arguments).ask(muster_job_show, arguments.text("LABEL")->c_str(), 0, nullptr);
-  arguments.json() ? print_json(job_json(*reply->job)) : print_job(*reply->job);
+  print_job(arguments, *reply->job);
   return kDone;
 }
 

@@ -8,9 +8,9 @@
 #include "libclient/cli/failure.h"
 #include "libclient/cli/io/streams.h"
 #include "libclient/cli/io/text.h"
-#include "libclient/cli/jobs/intake.h"
 #include "libclient/cli/jobs/job_client.h"
 #include "libclient/cli/jobs/progress.h"
+#include "libclient/cli/jobs/read_files.h"
 #include "libclient/cli/jobs/worker.h"
 #include "libclient/cli/process/signals.h"
 
@@ -19,9 +19,9 @@ namespace {
 
 using Slices = std::span<const Spool::Slice>;
 
-/// Enough to keep the database busy while one of them claims or finishes.
+/// Three workers keep the database busy while one of them is claiming or finishing a task.
 constexpr int kLoadWorkers = 3;
-/// Only being killed or cut off uses up an attempt at a load, and neither says anything against the input.
+/// An attempt fails only when load is killed or disconnected. The input is not at fault, so many are allowed.
 constexpr std::int64_t kLoadAttempts = 100;
 
 /// Even this many of the longest keys fit in one job.
@@ -32,7 +32,7 @@ struct LoadJob {
   std::string spec;
   std::size_t tasks = 0;
   /// Gives the rows of a task, counted from 0, with their full keys.
-  std::function<std::vector<base::Row>(std::size_t, Tally&)> rows;
+  std::function<std::vector<base::Row>(std::size_t, RowCounts&)> rows;
 };
 
 class LoadWork final : public Work {
@@ -41,10 +41,10 @@ class LoadWork final : public Work {
 
   Step next() override {
     if (number_ > job_.tasks) return Failed{"the plan does not match the files"};
-    if (staged_) return tally_;
+    if (staged_) return counts_;
     staged_ = true;
     if (number_ == 0) return std::vector<std::string>(job_.tasks);
-    std::vector<base::Row> rows = job_.rows(number_ - 1, tally_);
+    std::vector<base::Row> rows = job_.rows(number_ - 1, counts_);
     // The agent puts the job's prefix back before each key.
     for (base::Row& row : rows) row.key = row.key == prefix_ ? "/" : row.key.substr(prefix_.size());
     return rows;
@@ -55,10 +55,10 @@ class LoadWork final : public Work {
   std::size_t number_;
   std::string prefix_;
   bool staged_ = false;
-  Tally tally_;
+  RowCounts counts_;
 };
 
-/// Runs of slices, each within the limits of one job. There is always at least one.
+/// Groups the slices so that each group is within the limits of one job. It always gives at least one group.
 std::vector<Slices> chunks_of(Slices slices) {
   std::vector<Slices> chunks;
   do {
@@ -81,10 +81,10 @@ class Load {
   int run() {
     const std::vector<Slices> chunks = chunks_of(spool_.slices());
     if (config_.replace && !arguments_.has(kAllowEmptyOption.name)) refuse_to_replace_with_nothing();
-    if (arguments_.has("--dry-run")) return rehearse(chunks.size() + (config_.replace && chunks.size() > 1 ? 1 : 0));
+    if (arguments_.has("--dry-run")) return dry_run(chunks.size() + (config_.replace && chunks.size() > 1 ? 1 : 0));
     // A later job must not find bad rows when an earlier one has already committed.
     if (chunks.size() > 1) {
-      if (const Tally all = tally(); !all.passes(config_.max_filter_ratio)) refuse_quality(all);
+      if (const RowCounts all = count_rows(); !all.passes(config_.max_filter_ratio)) refuse_quality(all);
       config_.max_filter_ratio = 1;
     }
     config_.max_attempts = kLoadAttempts;
@@ -107,26 +107,26 @@ class Load {
   }
 
  private:
-  Tally tally() const {
-    Tally all;
+  RowCounts count_rows() const {
+    RowCounts all;
     for (const Spool::Slice& slice : spool_.slices()) spool_.read(slice, all);
     return all;
   }
 
   void refuse_to_replace_with_nothing() const {
-    if (!intake_.empty_file && spool_.repeats() == 0) return;
+    if (!input_.empty_file && spool_.repeats() == 0) return;
     // Rows whose keys collide are known to be bad only now.
-    const Tally all = tally();
-    if (!all.passes(config_.max_filter_ratio) || (!intake_.empty_file && all.good > 0)) return;
+    const RowCounts all = count_rows();
+    if (!all.passes(config_.max_filter_ratio) || (!input_.empty_file && all.good > 0)) return;
     report_bad_rows(bad_rows_json(all.native_bad_rows()), all.bad);
     throw Failure(
         kRefused,
         fmt::format(
             "{} has no key to write, so --replace would only delete; check what wrote it, or give --allow-empty",
-            intake_.empty_file.value_or("the input")));
+            input_.empty_file.value_or("the input")));
   }
 
-  [[noreturn]] void refuse_quality(const Tally& all) const {
+  [[noreturn]] void refuse_quality(const RowCounts& all) const {
     report_bad_rows(bad_rows_json(all.native_bad_rows()), all.bad);
     throw Failure(kNo, fmt::format("{} of {} rows are bad, and the max filter ratio is {}; nothing was written",
                                    all.bad, all.good + all.bad, config_.max_filter_ratio));
@@ -143,12 +143,12 @@ class Load {
 
   LoadJob loading_job(Slices slices) const {
     return {fmt::format("{} slices of {}", slices.size(), spool_.slices().size()), slices.size(),
-            [this, slices](std::size_t task, Tally& counts) { return spool_.read(slices[task], counts); }};
+            [this, slices](std::size_t task, RowCounts& counts) { return spool_.read(slices[task], counts); }};
   }
 
   /// It has one task, so that an attempt that is made again starts from a new listing.
   LoadJob deleting_job(Client& client) const {
-    return {"delete the other keys", 1, [this, &client](std::size_t /*task*/, Tally& counts) {
+    return {"delete the other keys", 1, [this, &client](std::size_t /*task*/, RowCounts& counts) {
               std::vector<base::Row> rows;
               list_replaced(client, [&](const char* key) {
                 if (std::ssize(rows) < kDeletionsPerJob) rows.push_back({key, "", true});
@@ -158,8 +158,8 @@ class Load {
             }};
   }
 
-  int rehearse(std::size_t jobs) const {
-    const Tally all = tally();
+  int dry_run(std::size_t jobs) const {
+    const RowCounts all = count_rows();
     const Json bad_rows = bad_rows_json(all.native_bad_rows());
     std::int64_t replaced = 0;
     if (config_.replace) {
@@ -207,23 +207,23 @@ class Load {
     const bool repeated = !submitted->created && found.state >= MUSTER_JOB_COMMITTED;
     if (!submitted->created && !repeated) report(fmt::format("carrying on with the job {}", base::quote(label)));
 
-    Json job = see_through(client, signals, found, plan);
-    const std::string news = fmt::format("{}: FINISHED earlier with the same files; nothing was written", label);
+    Json job = work_until_end(client, signals, found, plan);
+    const std::string message = fmt::format("{}: FINISHED earlier with the same files; nothing was written", label);
     if (!repeated) {
-      conclude(arguments_, job);
+      print_outcome(arguments_, job);
     } else if (arguments_.json()) {
       job["repeated"] = true;
       print_json(job);
-      report(news);
+      report(message);
     } else {
-      print_line(news);
+      print_line(message);
     }
     ++jobs_done_;
     return job;
   }
 
   /// Works on the job until it ends.
-  Json see_through(Client& client, Signals& signals, const muster_job& job, const LoadJob& plan) const {
+  Json work_until_end(Client& client, Signals& signals, const muster_job& job, const LoadJob& plan) const {
     auto reached = static_cast<std::size_t>(job.tasks_done);
     const auto start = [&](const Assignment& task) {
       if (task.number > 0) reached = std::min(reached + 1, plan.tasks);
@@ -234,7 +234,7 @@ class Load {
     const JobEnd end(client, job.id);
     Progress progress;
     WaitReason notice;
-    for (Time in_touch_at = now(); !end.job();) {
+    for (Time last_connected = now(); !end.job();) {
       std::ranges::for_each(workers, &Worker::advance);
       progress.show([&] {
         if (end.committed()) return std::string("committed: waiting for every agent to have it");
@@ -243,9 +243,9 @@ class Load {
       });
       client.wait({signals.fd()}, now() + Progress::kInterval);
       if (const std::optional<Signal> signal = signals.next_ending()) interrupt(client, signals, job, *signal);
-      if (is_connected(client)) in_touch_at = now();
+      if (is_connected(client)) last_connected = now();
       notice.update(reason_for_waiting(client, end, std::ranges::any_of(workers, &Worker::busy)), &progress);
-      if (now() > in_touch_at + client.session_timeout() + patience_) {
+      if (now() > last_connected + client.session_timeout() + request_timeout_) {
         throw Failure(kUnknownOutcome, fmt::format("the agent or its database is out of reach; run this again with "
                                                    "--label {} to carry the job on",
                                                    base::quote(label_)));
@@ -268,18 +268,18 @@ class Load {
   }
 
   const Arguments& arguments_;
-  const Millis patience_ = arguments_.positive_duration("--timeout").value_or(base::kDefaultRequestTimeout);
+  const Millis request_timeout_ = arguments_.positive_duration("--timeout").value_or(base::kDefaultRequestTimeout);
   const std::string label_ = arguments_.has("--label") ? *arguments_.text("--label")
                                                        : "load-" + id_text(std::mt19937_64(std::random_device()())());
   Spool spool_{arguments_.key("--prefix")};
-  const Intake intake_ = read_files(arguments_, spool_);
+  const InputSummary input_ = read_files(arguments_, spool_);
   /// The job's prefix. With no --prefix, --replace restores exactly the subtree that was exported.
   const std::string prefix_ = arguments_.has("--replace") && !arguments_.has("--prefix")
-                                  ? intake_.export_root.value_or("/")
+                                  ? input_.export_root.value_or("/")
                                   : arguments_.key("--prefix");
   muster_job_config config_ = job_config(arguments_, prefix_);
   /// Only a process that has read the same bytes has the workers for this type.
-  const std::string type_ = "load-" + intake_.digest;
+  const std::string type_ = "load-" + input_.digest;
   int jobs_done_ = 0;
 };
 

@@ -1,4 +1,4 @@
-// Room on disk for what should not be held in memory.
+// A temporary file, for data that is too large to hold in memory.
 #pragma once
 
 #include <string>

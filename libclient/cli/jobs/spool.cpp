@@ -17,75 +17,77 @@ Spool::Hash Spool::hash_of(std::string_view text) {
 void Spool::add(const SourceRow& row, bool full_key) {
   constexpr std::size_t kSliceBytes = 2 * base::kMiB;
   if (const base::Result<std::string> key = target_key(full_key ? "/" : prefix_, row)) {
-    const Sighting here{hash_of(row.key).first, files_.size() - 1, row.line};
+    const Occurrence here{hash_of(row.key).first, files_.size() - 1, row.line};
     const auto& [hash, first] = *first_seen_.try_emplace(hash_of(*key), here).first;
-    if (first.spelling != here.spelling) spelt_otherwise_.try_emplace(hash, here);
-    append(row.erase ? Head::Kind::kErase : Head::Kind::kPut, full_key, row.line, row.key, row.value);
+    if (first.spelling != here.spelling) other_spellings_.try_emplace(hash, here);
+    append(row.erase ? RowHeader::Kind::kErase : RowHeader::Kind::kPut, full_key, row.line, row.key, row.value);
     ++keys_;
-    ++filling_.keys;
+    ++open_slice_.keys;
     bytes_ += key->size() + row.value.size();
-    filling_.bytes += key->size() + row.value.size();
+    open_slice_.bytes += key->size() + row.value.size();
   } else {
     const bool shown = rows_ - keys_ < base::kMaxBadRows;
-    append(Head::Kind::kBad, false, row.line, "", shown ? key.error().message : "");
+    append(RowHeader::Kind::kBad, false, row.line, "", shown ? key.error().message : "");
   }
   ++rows_;
-  if (++filling_.rows == base::kMaxPartRows || buffer_.size() >= kSliceBytes) seal();
+  if (++open_slice_.rows == base::kMaxPartRows || buffer_.size() >= kSliceBytes) finish_slice();
 }
 
-void Spool::append(Head::Kind kind, bool full_key, std::int64_t line, std::string_view key, std::string_view value) {
-  const Head head{line,
-                  kind,
-                  full_key,
-                  static_cast<std::uint32_t>(files_.size() - 1),
-                  static_cast<std::uint32_t>(key.size()),
-                  static_cast<std::uint32_t>(value.size())};
-  buffer_.append(reinterpret_cast<const char*>(&head), sizeof head).append(key).append(value);
+void Spool::append(RowHeader::Kind kind, bool full_key, std::int64_t line, std::string_view key,
+                   std::string_view value) {
+  const RowHeader header{line,
+                         kind,
+                         full_key,
+                         static_cast<std::uint32_t>(files_.size() - 1),
+                         static_cast<std::uint32_t>(key.size()),
+                         static_cast<std::uint32_t>(value.size())};
+  buffer_.append(reinterpret_cast<const char*>(&header), sizeof header).append(key).append(value);
 }
 
-void Spool::seal() {
-  if (filling_.rows == 0) return;
-  file_.write(filling_.offset, buffer_);
-  filling_.size = buffer_.size();
-  slices_.push_back(std::exchange(filling_, {.offset = filling_.offset + buffer_.size()}));
+void Spool::finish_slice() {
+  if (open_slice_.rows == 0) return;
+  file_.write(open_slice_.offset, buffer_);
+  open_slice_.size = buffer_.size();
+  slices_.push_back(open_slice_);
+  open_slice_ = {.offset = open_slice_.offset + buffer_.size()};
   buffer_.clear();
 }
 
 bool Spool::has(std::string_view key) const {
   const Hash hash = hash_of(key);
-  return first_seen_.contains(hash) && !spelt_otherwise_.contains(hash);
+  return first_seen_.contains(hash) && !other_spellings_.contains(hash);
 }
 
 /// Why the row is bad, if another source key becomes the same key.
 std::string Spool::collision(std::string_view source_key, const std::string& key) const {
-  if (spelt_otherwise_.empty()) return "";
-  const auto second = spelt_otherwise_.find(hash_of(key));
-  if (second == spelt_otherwise_.end()) return "";
-  const Sighting& first = first_seen_.at(second->first);
-  const Sighting& other = first.spelling == hash_of(source_key).first ? second->second : first;
+  if (other_spellings_.empty()) return "";
+  const auto second = other_spellings_.find(hash_of(key));
+  if (second == other_spellings_.end()) return "";
+  const Occurrence& first = first_seen_.at(second->first);
+  const Occurrence& other = first.spelling == hash_of(source_key).first ? second->second : first;
   return fmt::format("the key {} and a different one at {}:{} would both become {}", base::quote(source_key),
                      files_[other.file], other.line, base::quote(key));
 }
 
-std::vector<base::Row> Spool::read(const Slice& slice, Tally& tally) const {
+std::vector<base::Row> Spool::read(const Slice& slice, RowCounts& counts) const {
   const std::string bytes = file_.read(slice.offset, slice.size);
   std::vector<base::Row> rows;
   for (std::string_view rest = bytes; !rest.empty();) {
-    Head head;
-    std::memcpy(&head, rest.data(), sizeof head);
-    const std::string_view key = rest.substr(sizeof head, head.key_size);
-    const std::string_view value = rest.substr(sizeof head + key.size(), head.value_size);
-    rest.remove_prefix(sizeof head + key.size() + value.size());
-    if (head.kind == Head::Kind::kBad) {
-      tally.add_bad(files_[head.file], head.line, value);
+    RowHeader header;
+    std::memcpy(&header, rest.data(), sizeof header);
+    const std::string_view key = rest.substr(sizeof header, header.key_size);
+    const std::string_view value = rest.substr(sizeof header + key.size(), header.value_size);
+    rest.remove_prefix(sizeof header + key.size() + value.size());
+    if (header.kind == RowHeader::Kind::kBad) {
+      counts.add_bad(files_[header.file], header.line, value);
       continue;
     }
-    std::string target = *target_key(head.full_key != 0 ? "/" : prefix_, {.key = key});
+    std::string target = *target_key(header.full_key != 0 ? "/" : prefix_, {.key = key});
     if (const std::string problem = collision(key, target); !problem.empty()) {
-      tally.add_bad(files_[head.file], head.line, problem);
+      counts.add_bad(files_[header.file], header.line, problem);
     } else {
-      ++tally.good;
-      rows.push_back({std::move(target), std::string(value), head.kind == Head::Kind::kErase});
+      ++counts.good;
+      rows.push_back({std::move(target), std::string(value), header.kind == RowHeader::Kind::kErase});
     }
   }
   return rows;

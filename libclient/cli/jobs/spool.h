@@ -1,4 +1,4 @@
-// All that `load` has read, checked and cut into slices.
+// The temporary file of the rows that `load` has read, divided into one slice for each task.
 #pragma once
 
 #include <span>
@@ -6,8 +6,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "libclient/cli/jobs/row_counts.h"
 #include "libclient/cli/jobs/scratch_file.h"
-#include "libclient/cli/jobs/tally.h"
 
 namespace muster::cli {
 
@@ -21,7 +21,7 @@ class Spool {
     std::size_t offset = 0;
     std::size_t size = 0;
     std::size_t rows = 0;  ///< Good or bad.
-    /// What it stages, as a job's limits count it.
+    /// These two count the good rows as a job's limits do.
     std::size_t keys = 0;
     std::size_t bytes = 0;
   };
@@ -31,8 +31,8 @@ class Spool {
   void begin_file(std::string name) { files_.push_back(std::move(name)); }
   /// With `full_key`, the prefix is not put before the row's key.
   void add(const SourceRow& row, bool full_key);
-  /// Call it after the last row.
-  void seal();
+  /// Writes out the slice that is being filled. Call it after the last row.
+  void finish_slice();
 
   const std::vector<Slice>& slices() const { return slices_; }
   std::size_t rows() const { return rows_; }
@@ -43,22 +43,22 @@ class Spool {
   /// Whether a good row has this full key.
   bool has(std::string_view key) const;
 
-  /// Gives a slice's good rows, with their full keys, and counts all its rows in `tally`.
-  std::vector<base::Row> read(const Slice& slice, Tally& tally) const;
+  /// Gives a slice's good rows, with their full keys, and counts all its rows in `counts`.
+  std::vector<base::Row> read(const Slice& slice, RowCounts& counts) const;
 
  private:
   using Hash = std::pair<std::uint64_t, std::uint64_t>;
   struct FirstHalf {
     std::size_t operator()(const Hash& hash) const noexcept { return hash.first; }
   };
-  /// Where a key was seen, and how it was spelt there.
-  struct Sighting {
+  /// Where a key was seen, and a hash of how it was written there before it was normalized.
+  struct Occurrence {
     std::uint64_t spelling = 0;
     std::size_t file = 0;
     std::int64_t line = 0;
   };
-  /// What precedes a row's key and value, or a bad row's reason.
-  struct Head {
+  /// In the file, this precedes each row's key and value. A bad row has its reason in place of a value.
+  struct RowHeader {
     enum class Kind : std::uint16_t { kPut, kErase, kBad };
 
     std::int64_t line = 0;
@@ -70,17 +70,17 @@ class Spool {
   };
 
   static Hash hash_of(std::string_view text);
-  void append(Head::Kind kind, bool full_key, std::int64_t line, std::string_view key, std::string_view value);
+  void append(RowHeader::Kind kind, bool full_key, std::int64_t line, std::string_view key, std::string_view value);
   std::string collision(std::string_view source_key, const std::string& key) const;
 
   std::string prefix_;
   std::vector<std::string> files_;
   ScratchFile file_;
   std::string buffer_;
-  Slice filling_;
+  Slice open_slice_;
   std::vector<Slice> slices_;
-  std::unordered_map<Hash, Sighting, FirstHalf> first_seen_;
-  std::unordered_map<Hash, Sighting, FirstHalf> spelt_otherwise_;
+  std::unordered_map<Hash, Occurrence, FirstHalf> first_seen_;
+  std::unordered_map<Hash, Occurrence, FirstHalf> other_spellings_;
   std::size_t rows_ = 0;
   std::size_t keys_ = 0;
   std::size_t bytes_ = 0;

@@ -16,7 +16,7 @@
 namespace muster::cli {
 namespace {
 
-/// More than the largest job takes, with each byte escaped.
+/// The largest job fits in this much output, even with each byte escaped.
 constexpr std::size_t kMaxCommandOutputBytes = 1024 * base::kMiB;
 constexpr Millis kOutputCheckInterval(200);
 
@@ -39,7 +39,7 @@ class CommandWork final : public Work {
   Step next() override {
     try {
       if (!source_ && !collect()) return Waiting{};
-      if (drained_) return tally_;
+      if (drained_) return counts_;
       return task_.number == 0 ? Step(read_tasks()) : Step(read_rows());
     } catch (const Failure& failure) {
       report(fmt::format("{} of the job {} failed: {}", name_, base::quote(task_.label), failure.what()));
@@ -83,8 +83,8 @@ class CommandWork final : public Work {
     std::size_t bytes = 0;
     const RowSink sink{[&](const SourceRow& row) {
       const base::Result<std::string> key = target_key(task_.prefix, row);
-      if (!key) return tally_.add_bad(name_, row.line, key.error().message);
-      ++tally_.good;
+      if (!key) return counts_.add_bad(name_, row.line, key.error().message);
+      ++counts_.good;
       bytes += row.key.size() + row.value.size();
       rows.push_back({std::string(row.key), std::string(row.value), row.erase});
     }};
@@ -101,7 +101,7 @@ class CommandWork final : public Work {
   std::optional<Source> source_;
   std::optional<JsonLinesReader> reader_;
   bool drained_ = false;
-  Tally tally_;
+  RowCounts counts_;
 };
 
 int run_job_work(const Arguments& arguments) {

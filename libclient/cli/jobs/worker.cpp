@@ -11,12 +11,14 @@ Worker::Worker(Client& client, const std::string& type, std::int64_t job, Start 
 }
 
 void Worker::advance() {
-  while (!retired_) {
-    if (asked_ != Asked::kNothing) {
-      if (!*mailbox_) return;
-      answered(std::exchange(asked_, Asked::kNothing), *std::exchange(*mailbox_, std::nullopt));
+  while (!has_no_more_tasks_) {
+    if (request_) {
+      const std::optional<Request::Answer> answer = request_->answer();
+      if (!answer) return;
+      request_.reset();
+      on_answer(*answer);
     } else if (!work_) {
-      ask(Asked::kClaim, [&](const muster_options* options) {
+      ask(Call::kClaim, [&](const muster_options* options) {
         return muster_task_claim(task_.get(), MUSTER_FOREVER, options, nullptr);
       });
     } else if (!muster_task_running(task_.get())) {
@@ -30,32 +32,21 @@ void Worker::advance() {
   }
 }
 
-void Worker::ask(Asked what, const std::function<muster_status(const muster_options*)>& call) {
-  const muster_done_fn deliver = [](const muster_result* result, void* user) {
-    const std::unique_ptr<Mailbox> mailbox(static_cast<Mailbox*>(user));
-    Answer& answer = (*mailbox)->emplace(Answer{result->status, result->message});
-    if (const muster_task_info* task = result->task) {
-      answer.assignment = {task->number, task->attempt, task->label, task->prefix, std::string(view_of(task->text))};
-    }
-  };
-  asked_ = what;
-  const muster_options options{.done = deliver, .user = new Mailbox(mailbox_)};
-  if (const muster_status status = call(&options); status != MUSTER_OK) {
-    const muster_result refusal{.status = status, .message = muster_last_error()};
-    deliver(&refusal, options.user);
-  }
+void Worker::ask(Call call, const std::function<muster_status(const muster_options*)>& start) {
+  call_ = call;
+  request_.emplace(start);
 }
 
-void Worker::answered(Asked what, const Answer& answer) {
-  if (what == Asked::kClaim) {
-    retired_ = one_job_ && answer.status == MUSTER_CANCELLED;
-    if (retired_) return;
+void Worker::on_answer(const Request::Answer& answer) {
+  if (call_ == Call::kClaim) {
+    has_no_more_tasks_ = one_job_ && answer.status == MUSTER_CANCELLED;
+    if (has_no_more_tasks_) return;
     check(answer.status, answer.message.c_str());
     failing_ = false;
     work_ = start_(answer.assignment);
   } else if (answer.status != MUSTER_OK && muster_task_running(task_.get())) {
     if (failing_) check(answer.status, answer.message.c_str());
-    // What the agent refused once, it would refuse again.
+    // The agent would refuse the same rows again, so only an internal error is worth another attempt.
     fail(answer.message, /*fatal=*/answer.status != MUSTER_INTERNAL);
   }
 }
@@ -66,15 +57,15 @@ void Worker::perform(const Work::Step& step) {
     std::vector<muster_row> native;
     native.reserve(rows->size());
     for (const base::Row& row : *rows) native.push_back({row.key.c_str(), bytes_of(row.value), row.erase});
-    ask(Asked::kStage, [&](auto* options) { return muster_task_stage(task, native.data(), native.size(), options); });
+    ask(Call::kStage, [&](auto* options) { return muster_task_stage(task, native.data(), native.size(), options); });
   } else if (const auto* texts = std::get_if<std::vector<std::string>>(&step)) {
     std::vector<muster_bytes> native(texts->size());
     std::ranges::transform(*texts, native.begin(), bytes_of);
-    ask(Asked::kStage, [&](auto* options) { return muster_task_plan(task, native.data(), native.size(), options); });
-  } else if (const auto* tally = std::get_if<Tally>(&step)) {
-    const std::vector<muster_bad_row> bad_rows = tally->native_bad_rows();
-    const muster_report report{tally->good, tally->bad, bad_rows.data(), bad_rows.size()};
-    ask(Asked::kReport, [&](auto* options) { return muster_task_finish(task, &report, options); });
+    ask(Call::kStage, [&](auto* options) { return muster_task_plan(task, native.data(), native.size(), options); });
+  } else if (const auto* counts = std::get_if<RowCounts>(&step)) {
+    const std::vector<muster_bad_row> bad_rows = counts->native_bad_rows();
+    const muster_report report{counts->good, counts->bad, bad_rows.data(), bad_rows.size()};
+    ask(Call::kReport, [&](auto* options) { return muster_task_finish(task, &report, options); });
   } else {
     fail(std::get<Work::Failed>(step).error, /*fatal=*/false);
   }
@@ -82,7 +73,7 @@ void Worker::perform(const Work::Step& step) {
 
 void Worker::fail(const std::string& error, bool fatal) {
   failing_ = true;
-  ask(Asked::kReport, [&](auto* options) { return muster_task_fail(task_.get(), error.c_str(), fatal, options); });
+  ask(Call::kReport, [&](auto* options) { return muster_task_fail(task_.get(), error.c_str(), fatal, options); });
 }
 
 }  // namespace muster::cli

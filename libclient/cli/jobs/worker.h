@@ -1,4 +1,4 @@
-// Takes tasks one after another, and never blocks.
+// A worker, which claims tasks one after another and runs them from the command's event loop.
 #pragma once
 
 #include <functional>
@@ -7,27 +7,19 @@
 #include <variant>
 
 #include "libclient/cli/client.h"
-#include "libclient/cli/jobs/tally.h"
+#include "libclient/cli/jobs/row_counts.h"
 
 namespace muster::cli {
 
-struct Assignment {
-  std::int64_t number = 0;  ///< 0 for the pending task.
-  std::int64_t attempt = 0;
-  std::string label;
-  std::string prefix;
-  std::string text;
-};
-
-/// The doing of one task.
+/// One attempt at one task. The worker calls `next` until it gives counts or a failure.
 class Work {
  public:
   struct Waiting {};
   struct Failed {
     std::string error;
   };
-  /// Rows to stage, tasks to plan, or the end: a tally or a failure.
-  using Step = std::variant<Waiting, std::vector<base::Row>, std::vector<std::string>, Tally, Failed>;
+  /// Rows to stage, tasks to plan, or the end: the counts or a failure.
+  using Step = std::variant<Waiting, std::vector<base::Row>, std::vector<std::string>, RowCounts, Failed>;
 
   virtual ~Work() = default;
   virtual Step next() = 0;
@@ -44,38 +36,30 @@ class Worker {
   Worker(const Worker&) = delete;
   Worker& operator=(const Worker&) = delete;
 
-  /// Does all that it can. Call it before each Client::wait.
+  /// Makes as much progress as it can without waiting. Call it before each Client::wait.
   void advance();
   bool busy() const { return work_ != nullptr; }
-  /// Asks the work to stop, so that several can before any is waited for.
+  /// Asks the work to stop without waiting for it, so that several workers can stop at the same time.
   void interrupt() const {
     if (work_) work_->stop();
   }
 
  private:
-  enum class Asked { kNothing, kClaim, kStage, kReport };
+  enum class Call { kClaim, kStage, kReport };
 
-  struct Answer {
-    muster_status status = MUSTER_OK;
-    std::string message;
-    Assignment assignment;
-  };
-  /// Shared with the request, which may outlive the worker.
-  using Mailbox = std::shared_ptr<std::optional<Answer>>;
-
-  void ask(Asked what, const std::function<muster_status(const muster_options*)>& call);
-  void answered(Asked what, const Answer& answer);
+  void ask(Call call, const std::function<muster_status(const muster_options*)>& start);
+  void on_answer(const Request::Answer& answer);
   void perform(const Work::Step& step);
   void fail(const std::string& error, bool fatal);
 
   Start start_;
   bool one_job_;
-  bool retired_ = false;  ///< Its job has no more tasks.
-  bool failing_ = false;
-  Asked asked_ = Asked::kNothing;
-  Mailbox mailbox_ = std::make_shared<std::optional<Answer>>();
+  bool has_no_more_tasks_ = false;
+  bool failing_ = false;      ///< The worker has already tried to report that this attempt failed.
+  Call call_ = Call::kClaim;  ///< What `request_` asks for.
+  std::optional<Request> request_;
   std::unique_ptr<muster_task, ReleaseWith<muster_task_close>> task_;
-  std::unique_ptr<Work> work_;  ///< Last, so that it has stopped before the task goes to another.
+  std::unique_ptr<Work> work_;  ///< It is destroyed first, so it has stopped before another worker gets the task.
 };
 
 }  // namespace muster::cli

@@ -42,8 +42,12 @@ std::string ByteReader::read_raw_block() {
 }
 
 std::string ByteReader::read_block() {
-  if (!compressed_) return raw_.empty() ? read_raw_block() : std::exchange(raw_, {});
-  std::string block(kBlockBytes, '\0');
+  std::string block;
+  if (!compressed_) {
+    block.swap(raw_);  // The first block was read early, to see whether it is gzip.
+    return block.empty() ? read_raw_block() : block;
+  }
+  block.resize(kBlockBytes);
   gzip_.next_out = reinterpret_cast<Bytef*>(block.data());
   gzip_.avail_out = block.size();
   while (gzip_.avail_out > 0) {

@@ -18,7 +18,7 @@ class JsonLinesReader {
  public:
   explicit JsonLinesReader(Source& source) : source_(source) {}
 
-  /// False at the end.
+  /// Reads one line. Returns false at the end of the file.
   bool next(const RowSink& sink);
 
  private:
@@ -54,7 +54,7 @@ struct Format {
   void (*read)(Source&, const RowSink&);
 };
 
-/// Null if there is none of that name.
+/// Returns null if no format has that name.
 const Format* find_format(std::string_view name);
 
 bool has_known_extension(std::string_view path);

@@ -9,7 +9,7 @@
 namespace muster::cli {
 namespace {
 
-/// Empty if the record can be a row.
+/// Says why the record cannot be a row, or gives an empty string if it can.
 std::string_view shape_problem(const JsonRecord& record) {
   if (!record.is_object) return "it is not a JSON object";
   if (record.repeats) return "it has a field twice";
@@ -17,7 +17,7 @@ std::string_view shape_problem(const JsonRecord& record) {
   return record.key.is_string() ? "" : R"(its "key" is not a string)";
 }
 
-/// The dumps leave an empty value out, or write null.
+/// Decodes a field from base64. etcd leaves an empty value out, and Consul may write null for one.
 std::optional<std::string> decoded(const JsonField& field) {
   if (field.type <= JsonField::Type::kNull) return "";
   return field.is_string() ? from_base64(field.text) : std::nullopt;

@@ -1,4 +1,4 @@
-// What every format is read into.
+// The rows that every format's reader produces, and where it sends them.
 #pragma once
 
 #include <cstdint>
@@ -8,10 +8,10 @@
 
 namespace muster::cli {
 
-/// It views its reader's memory, and lasts until the next one.
+/// A row points into its reader's memory, so it is valid only until the next row is read.
 struct SourceRow {
   std::int64_t line = 0;
-  std::string_view key;  ///< As the source spells it.
+  std::string_view key;  ///< As the file has it, not yet normalized.
   std::string_view value;
   bool erase = false;
   std::string_view problem;  ///< Why the row is bad, if it is.

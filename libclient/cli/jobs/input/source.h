@@ -25,7 +25,7 @@ class Source {
 
   const std::string& name() const { return file_.name(); }
 
-  /// The bytes at hand, which at the start are a whole block. Empty only at the end.
+  /// Gives the unread part of the current block, which is empty only at the end of the file.
   std::string_view peek() {
     if (at_ == text_.size()) fill();
     return std::string_view(text_).substr(at_);

@@ -16,7 +16,7 @@ using Cells = std::vector<std::string>;
 /// libcsv, with line numbers and with every space kept.
 class CsvParser {
  public:
-  /// Gets no cells for a row whose quotes make no sense.
+  /// `cells` is null for a row that has text after a closing quote.
   using OnRow = std::function<void(std::int64_t line, const Cells* cells)>;
 
   CsvParser(char separator, OnRow on_row) : separator_(separator), on_row_(std::move(on_row)) { start(); }
@@ -100,7 +100,7 @@ class CsvParser {
   std::size_t row_bytes_ = 0;
   bool row_ended_ = false;
   bool malformed_ = false;
-  bool skipping_ = false;  ///< The rest of a malformed row's line.
+  bool skipping_ = false;  ///< The rest of a malformed row's line is being skipped.
   bool after_return_ = false;
 };
 

@@ -1,4 +1,4 @@
-// From the operands of `load` to a spool.
+// Reads the files that `load` was given into a spool.
 #pragma once
 
 #include <string>
@@ -14,7 +14,7 @@ inline constexpr Option kKeysOption{"--keys", "K",
                                     "relative: --prefix goes before each key; full: each already lies under it"};
 
 /// What reading the files found out.
-struct Intake {
+struct InputSummary {
   /// A digest of the files' bytes and formats, but not of their names.
   std::string digest;
   /// The path that was exported, if all the input is exports of that one path.
@@ -25,6 +25,6 @@ struct Intake {
 
 /// Reads every file into `spool`, and reports what it left out. Throws Failure for a file that cannot be used, and
 /// without --chunked as soon as one job's limits are passed.
-Intake read_files(const Arguments& arguments, Spool& spool);
+InputSummary read_files(const Arguments& arguments, Spool& spool);
 
 }  // namespace muster::cli

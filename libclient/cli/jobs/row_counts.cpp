@@ -1,4 +1,4 @@
-#include "libclient/cli/jobs/tally.h"
+#include "libclient/cli/jobs/row_counts.h"
 
 #include <fmt/format.h>
 
@@ -17,12 +17,12 @@ base::Result<std::string> target_key(std::string_view prefix, const SourceRow& r
                                                      base::quote(key), row.value.size())};
 }
 
-void Tally::add_bad(std::string_view file, std::int64_t line, std::string_view reason) {
+void RowCounts::add_bad(std::string_view file, std::int64_t line, std::string_view reason) {
   ++bad;
   if (bad_rows.size() < base::kMaxBadRows) bad_rows.push_back({std::string(file), line, std::string(reason)});
 }
 
-std::vector<muster_bad_row> Tally::native_bad_rows() const {
+std::vector<muster_bad_row> RowCounts::native_bad_rows() const {
   std::vector<muster_bad_row> rows;
   rows.reserve(bad_rows.size());
   for (const wire::BadRow& row : bad_rows) rows.push_back({row.file.c_str(), row.line, row.reason.c_str()});

@@ -1,4 +1,4 @@
-#include "libclient/cli/jobs/intake.h"
+#include "libclient/cli/jobs/read_files.h"
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -20,7 +20,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// In order of name, and without hidden ones.
+/// Lists the files to load from a directory, in order of name and without hidden ones.
 std::vector<std::string> files_below(const std::string& directory, bool any_extension) {
   std::vector<std::string> files;
   for (fs::recursive_directory_iterator entry(directory); entry != fs::end(entry); ++entry) {
@@ -172,7 +172,7 @@ FileSummary spool_file(const Arguments& arguments, Source& source, const Format&
 
 }  // namespace
 
-Intake read_files(const Arguments& arguments, Spool& spool) {
+InputSummary read_files(const Arguments& arguments, Spool& spool) {
   const Format* const chosen = find_format(arguments.text("--format").value_or(""));
   if (chosen == nullptr && arguments.has("--format")) arguments.refuse(fmt::format("--format is {}", kFormatNames));
   if (const auto keys = arguments.text(kKeysOption.name); keys && keys != "full" && keys != "relative") {
@@ -183,7 +183,7 @@ Intake read_files(const Arguments& arguments, Spool& spool) {
   XXH3_128bits_reset(state.get());
   const auto digest = [&](std::string_view bytes) { XXH3_128bits_update(state.get(), bytes.data(), bytes.size()); };
 
-  Intake intake;
+  InputSummary input;
   std::set<std::string> roots;
   for (const std::string& path : files_named(arguments)) {
     Source source(path == "-" ? "standard input" : path, open_input(path), digest);
@@ -193,15 +193,15 @@ Intake read_files(const Arguments& arguments, Spool& spool) {
     const Format& format = chosen != nullptr ? *chosen : guess_format(source);
     const std::size_t earlier_rows = spool.rows();
     const FileSummary summary = spool_file(arguments, source, format, spool, roots);
-    if (!summary.writes_a_key) intake.empty_file = source.name();
+    if (!summary.writes_a_key) input.empty_file = source.name();
     if (spool.rows() == earlier_rows && !arguments.has("--replace")) report(source.name() + " has no rows");
     digest(fmt::format("\n{} {}\n{}", format.name, spool.rows(), summary.has_full_keys ? "full keys\n" : ""));
   }
-  spool.seal();
+  spool.finish_slice();
   const XXH128_hash_t hash = XXH3_128bits_digest(state.get());
-  intake.digest = fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
-  if (roots.size() == 1 && !roots.begin()->empty()) intake.export_root = *roots.begin();
-  return intake;
+  input.digest = fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
+  if (roots.size() == 1 && !roots.begin()->empty()) input.export_root = *roots.begin();
+  return input;
 }
 
 }  // namespace muster::cli

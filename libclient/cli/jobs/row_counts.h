@@ -1,4 +1,4 @@
-// Which rows are good, and how many.
+// Checks rows, and counts the good and the bad.
 #pragma once
 
 #include <muster.h>
@@ -16,9 +16,9 @@ namespace muster::cli {
 base::Result<std::string> target_key(std::string_view prefix, const SourceRow& row);
 
 /// Counts of rows, with the first bad ones.
-struct Tally {
+struct RowCounts {
   void add_bad(std::string_view file, std::int64_t line, std::string_view reason);
-  /// They view `bad_rows`.
+  /// The bad rows as libmuster takes them. They point into `bad_rows`.
   std::vector<muster_bad_row> native_bad_rows() const;
   bool passes(double max_filter_ratio) const {
     return static_cast<double>(bad) <= static_cast<double>(good + bad) * max_filter_ratio;
