@@ -39,11 +39,6 @@ muster_job_config job_config(const Arguments& arguments, const std::string& pref
           .job_timeout_ms = arguments.positive_duration(kJobTimeoutOption.name).value_or(Millis(0)).count()};
 }
 
-bool is_connected(const Client& client) {
-  const muster_state state = muster_client_state(client.get());
-  return state == MUSTER_CONNECTED || state == MUSTER_RECONNECTED;
-}
-
 JobEnd::JobEnd(Client& client, std::int64_t job) {
   const auto ended = [](const muster_job* last, void* self) { static_cast<JobEnd*>(self)->job_ = job_json(*last); };
   const muster_job_callbacks callbacks{

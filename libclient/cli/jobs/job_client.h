@@ -18,9 +18,6 @@ inline constexpr Option kJobTimeoutOption{"--job-timeout", "D",
 /// Builds a job's settings from the options above. `prefix` must outlive the result.
 muster_job_config job_config(const Arguments& arguments, const std::string& prefix);
 
-/// Whether the agent can be reached, and can reach its database.
-bool is_connected(const Client& client);
-
 inline constexpr const char* kWaitingToPublish =
     "for every agent to have the committed job; one that has died takes 10 s to rule out";
 

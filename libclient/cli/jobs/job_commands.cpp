@@ -12,9 +12,11 @@
 namespace muster::cli {
 namespace {
 
+constexpr Millis kShowInterval(1000);
+
 std::string reason_for_waiting(Client& client, std::int64_t id) {
   muster_result* result = nullptr;
-  if (!is_connected(client) || muster_job_show(client.get(), nullptr, id, nullptr, &result) != MUSTER_OK) return "";
+  if (!client.in_touch() || muster_job_show(client.get(), nullptr, id, nullptr, &result) != MUSTER_OK) return "";
   const Reply reply(result);
   const muster_job& job = *reply->job;
   if (job.state >= MUSTER_JOB_COMMITTED) return kWaitingToPublish;
@@ -30,7 +32,7 @@ int wait_for_job(const Arguments& arguments, Client& client, std::int64_t job) {
     client.wait({}, look_at);
     if (end.job() || now() < look_at) continue;
     notice.update(reason_for_waiting(client, job));
-    look_at = now() + WaitReason::kInterval;
+    look_at = now() + kShowInterval;
   }
   print_outcome(arguments, *end.job());
   return kDone;

@@ -243,8 +243,9 @@ class Load {
       });
       client.wait({signals.fd()}, now() + Progress::kInterval);
       if (const std::optional<Signal> signal = signals.next_ending()) interrupt(client, signals, job, *signal);
-      if (is_connected(client)) last_connected = now();
-      notice.update(reason_for_waiting(client, end, std::ranges::any_of(workers, &Worker::busy)), &progress);
+      if (client.in_touch()) last_connected = now();
+      if (!progress.wanted())
+        notice.update(reason_for_waiting(client, end, std::ranges::any_of(workers, &Worker::busy)));
       if (now() > last_connected + client.session_timeout() + request_timeout_) {
         throw Failure(kUnknownOutcome, fmt::format("the agent or its database is out of reach; run this again with "
                                                    "--label {} to carry the job on",
@@ -255,7 +256,7 @@ class Load {
   }
 
   static std::string reason_for_waiting(const Client& client, const JobEnd& end, bool busy) {
-    if (!is_connected(client)) return "";
+    if (!client.in_touch()) return "";
     if (end.committed()) return kWaitingToPublish;
     return busy ? "" : "for the job to commit, or for another 'muster load' of the same label to finish its tasks";
   }

@@ -4,11 +4,10 @@
 #include <unistd.h>
 
 #include <cstdio>
-#include <set>
 #include <string>
 
 #include "libclient/cli/clock.h"
-#include "libclient/cli/io/streams.h"
+#include "libclient/cli/wait_notice.h"
 
 namespace muster::cli {
 
@@ -27,6 +26,8 @@ class Progress {
     due_ = {};
   }
 
+  bool wanted() const { return wanted_; }
+
   /// Calls `text` only when the line is due.
   void show(const auto& text) {
     if (!wanted_ || now() < due_) return;
@@ -41,26 +42,19 @@ class Progress {
   Time due_;
 };
 
-/// Reports each reason for waiting once, when it has held for a while.
+/// A WaitNotice for a wait whose reason changes. An empty reason means that there is nothing to say.
 class WaitReason {
  public:
-  static constexpr Millis kDelay{3000};
-  /// How often a command that has nothing else to wake it should call `update`.
-  static constexpr Millis kInterval{1000};
-
-  /// An empty reason means that the command is not waiting.
-  void update(const std::string& reason, Progress* progress = nullptr) {
-    if (reason != reason_) since_ = now();
+  void update(const std::string& reason) {
+    if (reason == reason_) return;
     reason_ = reason;
-    if (reason.empty() || now() < since_ + kDelay || !reported_.insert(reason).second) return;
-    if (progress != nullptr) progress->clear();
-    report("waiting " + reason);
+    notice_.reset();
+    if (!reason.empty()) notice_.emplace("waiting " + reason);
   }
 
  private:
   std::string reason_;
-  Time since_;
-  std::set<std::string> reported_;
+  std::optional<WaitNotice> notice_;
 };
 
 }  // namespace muster::cli

@@ -7,7 +7,6 @@
 #include "libclient/cli/failure.h"
 #include "libclient/cli/io/streams.h"
 #include "libclient/cli/jobs/input/formats.h"
-#include "libclient/cli/jobs/job_client.h"
 #include "libclient/cli/jobs/progress.h"
 #include "libclient/cli/jobs/scratch_file.h"
 #include "libclient/cli/jobs/worker.h"
@@ -124,9 +123,9 @@ int run_job_work(const Arguments& arguments) {
     }
     std::ranges::for_each(workers, &Worker::advance);
     const bool busy = std::ranges::any_of(workers, &Worker::busy);
-    notice.update(busy || !is_connected(client) ? "" : idle);
+    notice.update(busy || !client.in_touch() ? "" : idle);
     // The end of a command comes as SIGCHLD.
-    client.wait({signals.fd()}, now() + (busy ? kOutputCheckInterval : WaitReason::kInterval));
+    client.wait({signals.fd()}, busy ? now() + kOutputCheckInterval : kNever);
   }
 }
 

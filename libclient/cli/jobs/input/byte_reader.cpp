@@ -1,12 +1,10 @@
 #include "libclient/cli/jobs/input/byte_reader.h"
 
 #include <fmt/format.h>
-#include <poll.h>
 
 #include "libclient/base/limits.h"
 #include "libclient/cli/failure.h"
-#include "libclient/cli/io/streams.h"
-#include "libclient/cli/jobs/progress.h"
+#include "libclient/cli/wait_notice.h"
 
 namespace muster::cli {
 namespace {
@@ -27,11 +25,8 @@ std::string ByteReader::read_raw_block() {
   std::string block(ended_ ? 0 : kBlockBytes, '\0');
   std::size_t size = 0;
   while (size < block.size() && !ended_) {
-    pollfd input{file_.get(), POLLIN};
-    if (!reported_wait_ && isatty(input.fd) != 1 && poll(&input, 1, WaitReason::kDelay.count()) == 0) {
-      report(fmt::format("waiting for {}, which is still open but sends nothing", name_));
-      reported_wait_ = true;
-    }
+    std::optional<WaitNotice> notice;
+    if (isatty(file_.get()) != 1) notice.emplace(fmt::format("waiting for {} to send more, or to end", name_));
     const ssize_t got = read(file_.get(), block.data() + size, block.size() - size);
     if (got < 0 && errno != EINTR) refuse(fmt::format("cannot be read: {}", std::strerror(errno)));
     size += std::max<ssize_t>(got, 0);

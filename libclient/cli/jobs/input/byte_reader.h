@@ -32,7 +32,6 @@ class ByteReader {
   std::string name_;
   Descriptor file_;
   bool ended_ = false;
-  bool reported_wait_ = false;
   std::string raw_ = read_raw_block();
   bool compressed_ = raw_.starts_with("\x1f\x8b");
   bool inside_member_ = false;
