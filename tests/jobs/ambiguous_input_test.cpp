@@ -132,6 +132,9 @@ TEST_F(Input, SettingsObjectGivesAKeyForEachValue) {
   expect_failure(replace_, 65, "sets 'a/b' a second time", R"({"a":{"b":1},"a/b":2})");
   expect_failure(replace_, 65, "is cut short", R"({"a":{"b":1})");
   expect_failure(replace_, 65, "goes on after", R"({"a":1}{"b":1})");
+  const std::string long_text(100'000, 'v');
+  expect_failure(replace_, 65, "rows or settings", R"({"note":")" + long_text + R"(","key":"a","value":"1"})");
+  EXPECT_TRUE(after(replace_, R"({"value":")" + long_text + R"(","key":"a"})") == (Values{{"/p/a", long_text}}));
   expect_failure(replace_, 1, "surrogate", R"({"a":"\udc00"})");
 }
 

@@ -141,7 +141,7 @@ std::string_view guess_object_format(Source& source, bool json_extension) {
         header.find(R"("cluster_id")") != std::string_view::npos)
       return "etcd";
   }
-  if (first.key.present() || first.value.present() || first.value_base64.present()) {
+  if (first.key.begin != 0 || first.value.begin != 0 || first.value_base64.begin != 0) {
     if (!json_extension) return "jsonl";
     source.refuse("could be rows or settings; give --format jsonl for a key on each line, or --format json");
   }

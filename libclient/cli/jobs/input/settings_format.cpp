@@ -42,6 +42,10 @@ class SettingsHandler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, S
     if (size == 0 || key_.size() > base::kMaxKeyBytes) {
       source_.refuse(fmt::format("has a name at line {} that is empty, or makes a key of over 1,024 bytes", line_));
     }
+    // The format was guessed from the start of the file, which may not have shown this name.
+    if (sink_.options.format_is_guessed && lowered(key_) == "key") {
+      source_.refuse("could be rows or settings; give --format jsonl for a key on each line, or --format json");
+    }
     if (!seen_.insert(key_).second) {
       source_.refuse(fmt::format("sets {} a second time at line {}; remove one of them", base::quote(key_), line_));
     }
