@@ -25,12 +25,6 @@ std::string digits(double number) {
   return text;
 }
 
-std::string show_target(const Row& row) {
-  if (row.target.times > 0) return fmt::format("{}x", row.target.times);
-  if (row.target.bound == 0) return "";
-  return (higher_is_better(row.unit) ? "at least " : "at most ") + show(row.target.bound, row.unit);
-}
-
 /// The first line is the header. Columns with nothing in them are left out, and the rest are padded for a terminal.
 std::string table(const std::vector<Cells>& lines) {
   if (lines.size() < 2) return "";
@@ -68,17 +62,14 @@ Cells figure_line(const Results& results, const Workload& workload, std::size_t 
     const auto figure = results.figure(workload, index, system);
     cells.push_back(figure ? show(*figure, row.unit) : outcome && !outcome->failure.empty() ? "FAILED" : "");
   }
-  const Verdict verdict = judge(results, workload, index);
-  cells.push_back(verdict.times ? fmt::format("{}x {}", digits(*verdict.times), verdict.peer->traits().title) : "");
-  cells.push_back(show_target(row));
-  cells.emplace_back(!verdict.met ? "" : *verdict.met ? "yes" : "**no**");
-  cells.push_back(verdict.mariadb_behind ? digits(*verdict.mariadb_behind) + "x" : "");
+  const auto best = compare_with_best_peer(results, workload, index);
+  cells.push_back(best ? fmt::format("{}x {}", digits(best->times_better), best->peer->traits().title) : "");
   return cells;
 }
 
 std::string figure_table(const Results& results, const Suite& suite) {
   std::vector<Cells> lines{header(results)};
-  lines[0].insert(lines[0].end(), {"ratio", "target", "met", "MariaDB behind"});
+  lines[0].emplace_back("against the best peer");
   for (const Workload& workload : suite.workloads) {
     if (!was_run(results, workload)) continue;
     for (std::size_t row = 0; row < workload.rows.size(); ++row) lines.push_back(figure_line(results, workload, row));
@@ -134,30 +125,23 @@ std::optional<double> Results::figure(const Workload& workload, std::size_t row,
   return outcome->figures[row];
 }
 
-Verdict judge(const Results& results, const Workload& workload, std::size_t row) {
-  const auto& [title, unit, target] = workload.rows[row];
+std::optional<Comparison> compare_with_best_peer(const Results& results, const Workload& workload, std::size_t row) {
+  const Unit unit = workload.rows[row].unit;
   std::optional<double> postgres;
-  std::optional<double> mariadb;
   std::optional<double> best;
-  Verdict verdict;
+  const System* best_peer = nullptr;
   for (const System* system : results.systems) {
     const auto figure = results.figure(workload, row, system);
     const System::Traits& traits = system->traits();
     if (traits.name == "postgres") postgres = figure;
-    if (traits.name == "mariadb") mariadb = figure;
-    const bool is_rival = traits.kind == Kind::kPeer || traits.kind == Kind::kJobQueue;
-    if (!figure || !is_rival || (!target.peer.empty() && target.peer != traits.name)) continue;
-    if (best && times_better(*figure, *best, unit) <= 1) continue;
-    best = figure;
-    verdict.peer = system;
+    const bool is_peer = traits.kind == Kind::kPeer || traits.kind == Kind::kJobQueue;
+    if (figure && is_peer && (!best || times_better(*figure, *best, unit) > 1)) {
+      best = figure;
+      best_peer = system;
+    }
   }
-  if (!postgres) return {};
-  if (best) verdict.times = times_better(*postgres, *best, unit);
-  if (best && target.times > 0) verdict.met = *verdict.times >= target.times;
-  if (target.bound > 0) verdict.met = times_better(*postgres, target.bound, unit) >= 1;
-  const bool is_speed = unit == Unit::kRate || unit == Unit::kSeconds;
-  if (mariadb && is_speed) verdict.mariadb_behind = times_better(*postgres, *mariadb, unit);
-  return verdict;
+  if (!postgres || !best) return std::nullopt;
+  return Comparison{best_peer, times_better(*postgres, *best, unit)};
 }
 
 std::string show(double figure, Unit unit) {

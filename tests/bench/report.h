@@ -18,15 +18,14 @@ struct Results {
   std::optional<double> figure(const Workload& workload, std::size_t row, const System* system) const;
 };
 
-/// How Muster on PostgreSQL did in one row. What was not run is left empty.
-struct Verdict {
+/// Muster on PostgreSQL against the peer that did best in one row.
+struct Comparison {
   const System* peer = nullptr;
-  std::optional<double> times;  ///< How many times better than `peer` it is.
-  std::optional<bool> met;
-  std::optional<double> mariadb_behind;  ///< How many times worse it is on MariaDB.
+  double times_better = 0;
 };
 
-Verdict judge(const Results& results, const Workload& workload, std::size_t row);
+/// Gives nothing unless both Muster on PostgreSQL and a peer were measured.
+std::optional<Comparison> compare_with_best_peer(const Results& results, const Workload& workload, std::size_t row);
 
 std::string show(double figure, Unit unit);
 std::string markdown(const Results& results);

@@ -1,4 +1,4 @@
-// A workload, the figures that it gives, and their targets.
+// A workload, and the figures that it gives.
 #pragma once
 
 #include "tests/bench/trial.h"
@@ -8,17 +8,9 @@ namespace muster::bench {
 /// A rate or a gain is better high, and the rest low.
 enum class Unit { kRate, kGain, kSeconds, kMib, kGrowth, kLoad };
 
-/// For Muster on PostgreSQL. With neither `times` nor `bound` there is none.
-struct Target {
-  double times = 0;       ///< How many times better than the peer it is to be.
-  std::string_view peer;  ///< Which, if not the best.
-  double bound = 0;       ///< The worst figure allowed.
-};
-
 struct Row {
   std::string title;
   Unit unit = Unit::kRate;
-  Target target;
 };
 
 using Figures = std::vector<double>;

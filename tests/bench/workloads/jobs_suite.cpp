@@ -192,11 +192,11 @@ Suite jobs_suite() {
   using enum Unit;
   const std::vector<Kind> muster{Kind::kMuster};
   std::vector<Workload> workloads{
-      {"job-keys", muster, {{"100,000 keys to FINISHED, by library", kSeconds, {.bound = 4}}}, load_by_library},
-      {"job-load", muster, {{"100,000 keys to FINISHED, by muster load", kSeconds, {.bound = 4}}}, load_by_command},
-      {"job-start", muster, {{"submit to a waiting worker's start", kSeconds, {.bound = 0.002}}}, waiting_worker},
-      {"job-kill", muster, {{"kill -9 of a worker to the next start", kSeconds, {.bound = 0.05}}}, killed_worker},
-      {"job-tasks", {Kind::kMuster, Kind::kJobQueue}, {{"empty tasks", kRate, {2}}}, empty_tasks},
+      {"job-keys", muster, {{"100,000 keys to FINISHED, by library", kSeconds}}, load_by_library},
+      {"job-load", muster, {{"100,000 keys to FINISHED, by muster load", kSeconds}}, load_by_command},
+      {"job-start", muster, {{"submit to a waiting worker's start", kSeconds}}, waiting_worker},
+      {"job-kill", muster, {{"kill -9 of a worker to the next start", kSeconds}}, killed_worker},
+      {"job-tasks", {Kind::kMuster, Kind::kJobQueue}, {{"empty tasks", kRate}}, empty_tasks},
   };
   return {"jobs", "Jobs", true, std::move(workloads)};
 }

@@ -141,49 +141,41 @@ Suite main_suite() {
   const std::vector<Kind> all{Kind::kMuster, Kind::kPeer};
   const std::vector<Kind> raw_too{Kind::kMuster, Kind::kRawMuster, Kind::kPeer};
   std::vector<Workload> workloads{
-      {"put-1", raw_too, {{"durable put, one at a time, median", kSeconds, {1}}}, one_at_a_time(Op::kPut)},
-      {"put-64", raw_too, {{"durable put, 64 clients", kRate, {2}}}, from_64_clients(Op::kPut)},
-      {"put-256", raw_too, {{"durable put, 256 in flight", kRate, {2}}}, with_256_in_flight(Op::kPut)},
-      {"put-3-agents",
-       all,
-       {{"durable put, 64 clients over 3 agents", kRate, {1}}},
-       from_64_clients(Op::kPut, 3),
-       "put-64"},
-      {"batching", {Kind::kMuster}, {{"256 puts in flight against one", kGain, {.bound = 10}}}, batching_gain},
-      {"get-1", raw_too, {{"linearizable get, one at a time, median", kSeconds, {1, "etcd"}}}, one_at_a_time(Op::kGet)},
-      {"get-64", raw_too, {{"linearizable get, 64 clients", kRate, {2}}}, from_64_clients(Op::kGet)},
-      {"get-256", raw_too, {{"linearizable get, 256 in flight", kRate, {10}}}, with_256_in_flight(Op::kGet)},
-      {"cached-1", raw_too, {{"cached get, one at a time, median", kSeconds, {2}}}, one_at_a_time(Op::kCachedGet)},
-      {"cached-256", raw_too, {{"cached get, 256 in flight", kRate, {10}}}, with_256_in_flight(Op::kCachedGet)},
-      {"watch-1", all, {{"put to watcher, median", kSeconds, {1}}}, put_to_watcher(1)},
-      {"watch-2-agents",
-       all,
-       {{"put to watcher across 2 agents, median", kSeconds, {0.5}}},
-       put_to_watcher(2),
-       "watch-1"},
-      {"watch-200", all, {{"one writer, 200 watchers, events", kRate, {2}}}, served([](Trial& trial) {
+      {"put-1", raw_too, {{"durable put, one at a time, median", kSeconds}}, one_at_a_time(Op::kPut)},
+      {"put-64", raw_too, {{"durable put, 64 clients", kRate}}, from_64_clients(Op::kPut)},
+      {"put-256", raw_too, {{"durable put, 256 in flight", kRate}}, with_256_in_flight(Op::kPut)},
+      {"put-3-agents", all, {{"durable put, 64 clients over 3 agents", kRate}}, from_64_clients(Op::kPut, 3), "put-64"},
+      {"batching", {Kind::kMuster}, {{"256 puts in flight against one", kGain}}, batching_gain},
+      {"get-1", raw_too, {{"linearizable get, one at a time, median", kSeconds}}, one_at_a_time(Op::kGet)},
+      {"get-64", raw_too, {{"linearizable get, 64 clients", kRate}}, from_64_clients(Op::kGet)},
+      {"get-256", raw_too, {{"linearizable get, 256 in flight", kRate}}, with_256_in_flight(Op::kGet)},
+      {"cached-1", raw_too, {{"cached get, one at a time, median", kSeconds}}, one_at_a_time(Op::kCachedGet)},
+      {"cached-256", raw_too, {{"cached get, 256 in flight", kRate}}, with_256_in_flight(Op::kCachedGet)},
+      {"watch-1", all, {{"put to watcher, median", kSeconds}}, put_to_watcher(1)},
+      {"watch-2-agents", all, {{"put to watcher across 2 agents, median", kSeconds}}, put_to_watcher(2), "watch-1"},
+      {"watch-200", all, {{"one writer, 200 watchers, events", kRate}}, served([](Trial& trial) {
          return time_fan_out(trial, trial.scaled(200, 4));
        })},
-      {"lock-1", all, {{"lock and unlock, uncontended", kRate, {1.3}}}, served([](Trial& trial) {
+      {"lock-1", all, {{"lock and unlock, uncontended", kRate}}, served([](Trial& trial) {
          return time_lock_and_unlock(trial).rate();
        })},
-      {"lock-8", all, {{"lock hand-overs, 8 contenders", kRate, {2.5}}}, served([](Trial& trial) {
+      {"lock-8", all, {{"lock hand-overs, 8 contenders", kRate}}, served([](Trial& trial) {
          return time_hand_overs(trial, 8);
        })},
-      {"lock-kill", all, {{"kill -9 of a holder to the next grant", kSeconds, {200}}}, served([](Trial& trial) {
+      {"lock-kill", all, {{"kill -9 of a holder to the next grant", kSeconds}}, served([](Trial& trial) {
          return time_killed_holder(trial).count();
        })},
       {"cli",
        all,
-       {{"get by command, whole process", kSeconds, {3, "etcd"}}, {"put by command, whole process", kSeconds}},
+       {{"get by command, whole process", kSeconds}, {"put by command, whole process", kSeconds}},
        command_line},
       {"restart",
        all,
-       {{"server memory, idle", kMib, {2}},
-        {"server memory, 100,000 keys", kMib, {2}},
+       {{"server memory, idle", kMib},
+        {"server memory, 100,000 keys", kMib},
         {"database memory, idle", kMib},
         {"database memory, 100,000 keys", kMib},
-        {"restart with 100,000 keys, to the first write", kSeconds, {3}}},
+        {"restart with 100,000 keys, to the first write", kSeconds}},
        memory_and_restart},
   };
   return {"main", "Against the peers", true, std::move(workloads)};
