@@ -1,16 +1,26 @@
 cmake_minimum_required(VERSION 3.22)
 project(muster VERSION 0.1.0 DESCRIPTION "Coordination on PostgreSQL or MySQL" LANGUAGES C CXX)
 
-if(NOT CMAKE_BUILD_TYPE)
-  set(CMAKE_BUILD_TYPE Release CACHE STRING "Kind of build" FORCE)
+# A project that takes Muster with FetchContent or add_subdirectory gets only the library, and keeps its own settings.
+if(PROJECT_IS_TOP_LEVEL)
+  if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Kind of build" FORCE)
+  endif()
+  option(BUILD_TESTING "Build the tests" ON)
+  option(MUSTER_LIBRARY_ONLY "Build libmuster without the agent, the command or the tests" OFF)
+else()
+  set(MUSTER_LIBRARY_ONLY ON)
+endif()
+# A unity build takes a fraction of the time. `./dev check-files` compiles each file by itself.
+if(NOT DEFINED CMAKE_UNITY_BUILD)
+  set(CMAKE_UNITY_BUILD ON)
 endif()
 
-option(BUILD_TESTING "Build the tests" ON)
+option(MUSTER_INSTALL "Add Muster's files to the install target" ${PROJECT_IS_TOP_LEVEL})
 option(MUSTER_WERROR "Treat compiler warnings as errors" OFF)
 set(MUSTER_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize takes them")
 
 include(GNUInstallDirs)
-find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 
 set(CMAKE_C_STANDARD 99)
@@ -37,9 +47,16 @@ endif()
 include_directories(${PROJECT_SOURCE_DIR})
 
 add_subdirectory(libclient)
+if(MUSTER_LIBRARY_ONLY)
+  return()
+endif()
+
+find_package(PkgConfig REQUIRED)
+add_subdirectory(libclient/cli)
 add_subdirectory(agent)
 
 if(BUILD_TESTING)
   enable_testing()
+  add_subdirectory(libclient/examples)
   add_subdirectory(tests)
 endif()

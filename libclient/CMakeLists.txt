@@ -38,9 +38,14 @@ target_link_options(muster PRIVATE LINKER:--version-script=${exports} LINKER:--g
 # A project with no C++ of its own links with the C compiler.
 target_link_libraries(muster_static INTERFACE $<$<LINK_LANGUAGE:C>:stdc++> $<$<LINK_LANGUAGE:C>:m>)
 
+if(NOT MUSTER_INSTALL)
+  return()
+endif()
+
 include(CMakePackageConfigHelpers)
 set(package_directory ${CMAKE_INSTALL_LIBDIR}/cmake/muster)
-write_basic_package_version_file(musterConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+# A project that asks for 0.1 can use any later release with the same SOVERSION.
+write_basic_package_version_file(musterConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 # Relative paths keep muster.pc right under `cmake --install --prefix`.
 file(RELATIVE_PATH MUSTER_PC_TO_INCLUDE ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 configure_file(src/muster.pc.in muster.pc @ONLY)
@@ -53,9 +58,3 @@ install(EXPORT muster NAMESPACE muster:: FILE musterTargets.cmake DESTINATION ${
 install(FILES src/musterConfig.cmake ${CMAKE_CURRENT_BINARY_DIR}/musterConfigVersion.cmake
   DESTINATION ${package_directory} COMPONENT development)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/muster.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig COMPONENT development)
-
-add_subdirectory(cli)
-
-if(BUILD_TESTING)
-  add_subdirectory(examples)
-endif()

@@ -14,7 +14,13 @@ License:        Apache-2.0
 Source0:        muster-%{version}.tar.gz
 
 BuildRequires:  cmake >= 3.22
+%if 0%{?rhel} == 9
+# RHEL 9's own compiler is GCC 11.
+BuildRequires:  gcc-toolset-13-gcc-c++
+BuildRequires:  gcc-toolset-13-annobin-plugin-gcc
+%else
 BuildRequires:  gcc-c++ >= 12
+%endif
 BuildRequires:  libstdc++-static
 BuildRequires:  systemd-rpm-macros
 BuildRequires:  cmake(absl)
@@ -72,7 +78,10 @@ pkg-config and CMake.
 %setup -q
 
 %build
-%cmake -DBUILD_TESTING=OFF -DCMAKE_UNITY_BUILD=ON -DMUSTER_STATIC_CLI=OFF -DCMAKE_INSTALL_LIBDIR=%{_lib} \
+%if 0%{?rhel} == 9
+. /opt/rh/gcc-toolset-13/enable
+%endif
+%cmake -DBUILD_TESTING=OFF -DMUSTER_STATIC_CLI=OFF -DCMAKE_INSTALL_LIBDIR=%{_lib} \
   -DMUSTER_ZSH_COMPLETION_DIR=share/zsh/site-functions
 %cmake_build
 

@@ -62,6 +62,14 @@ class Files(Case):
         spec = re.search(r"^Version: *(\S+)", (PACKAGING / "rpm/muster.spec").read_text(), re.M)[1]
         self.assertEqual({chart["version"], chart["appVersion"], spec}, {VERSION})
 
+    def test_the_spec_asks_each_system_for_a_compiler_that_it_has(self):
+        def compilers(*options):
+            wanted = run("rpmspec", "-q", "--buildrequires", *options, PACKAGING / "rpm/muster.spec").splitlines()
+            return [name for name in wanted if "gcc-c++" in name]
+
+        self.assertEqual(compilers("--define", "rhel 9"), ["gcc-toolset-13-gcc-c++"])
+        self.assertEqual(compilers(), ["gcc-c++ >= 12"])
+
     def test_the_debs_depend_on_every_library_that_dev_installs(self):
         wanted = re.search(r"build_packages=\((.*?)\)", (SOURCE / "dev").read_text(), re.S)[1].split()
         listed = re.split(r"[,\s]+", (PACKAGING / "debian/control").read_text().split("\n\n")[0])

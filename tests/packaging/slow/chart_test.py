@@ -21,6 +21,7 @@ class Values(Case):
         for setting, reason in {"database.url=": "database.url is required", "database.url=sqlite:/a": "url",
                                 "database.url=postgres://me:secret@db/muster": "use database.passwordSecret",
                                 "database.url=postgres://db/muster?sslmode=disable": "database.tls",
+                                "database.url=mysql://db/muster,database.tls.mode=verify-ca": "database.tls.caSecret",
                                 "mode=both": "mode", "agent.namspace=a": "namspace", "node.hostPath=/run": "hostPath"}.items():
             self.assertIn(reason, run("helm", "template", CHART, "--set", "database.url=postgres://db/muster", "--set",
                                       setting, status=1))
