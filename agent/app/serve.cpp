@@ -10,6 +10,7 @@
 #include "agent/app/commands.h"
 #include "agent/app/engine.h"
 #include "agent/app/systemd.h"
+#include "agent/io/listener_watch.h"
 #include "agent/io/server.h"
 #include "agent/monitor/monitor.h"
 
@@ -37,13 +38,13 @@ std::size_t raise_descriptor_limit(const Options& options) {
 
 class Service {
  public:
-  Service(uv_loop_t& loop, Engine& engine, const io::Listener& listener, const Options& options,
-          const OptionTexts& flags)
+  Service(uv_loop_t& loop, Engine& engine, io::Listener& listener, const Options& options, const OptionTexts& flags)
       : loop_(loop),
         engine_(engine),
         options_(options),
         flags_(flags),
         server_(loop, engine.core(), listener.fd(), [&engine] { engine.wake(); }),
+        listener_watch_(loop, listener, [this](int fd) { server_.accept_from(fd); }),
         terminate_(loop, SIGTERM, [this] { shut_down(); }),
         interrupt_(loop, SIGINT, [this] { shut_down(); }),
         hang_up_(loop, SIGHUP, [this] { reload_rules(); }),
@@ -126,6 +127,7 @@ class Service {
   const Options& options_;
   const OptionTexts& flags_;
   io::Server server_;
+  io::ListenerWatch listener_watch_;
   Signal terminate_;
   Signal interrupt_;
   Signal hang_up_;
@@ -148,7 +150,7 @@ int serve(const Options& options, const OptionTexts& flags) {
   Loop loop;
   const auto engine = Engine::open(loop.get(), fitted);
   if (!engine) return report(engine.error());
-  const auto listener = inherit_or_listen(options.socket);
+  auto listener = inherit_or_listen(options.socket);
   if (!listener) return report(listener.error());
   fitted.socket.path = listener->path();
   Service service(loop.get(), **engine, *listener, fitted, flags);

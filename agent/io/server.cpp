@@ -48,6 +48,13 @@ void Server::accept_waiting() {
   if (accepting_) accepting_->want(UV_READABLE);
 }
 
+void Server::accept_from(int listening_fd) {
+  if (!accepting_) return;
+  listening_fd_ = listening_fd;
+  accepting_.emplace(loop_, listening_fd, [this](int /*events*/) { accept_connections(); });
+  accept_waiting();
+}
+
 void Server::stop_accepting() { accepting_.reset(); }
 
 void Server::accept_connections() {

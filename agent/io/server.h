@@ -22,6 +22,8 @@ class Server {
   /// Does what the core wants of its sockets, and says whether it wanted anything.
   bool flush();
 
+  /// Changes to another listening socket, unless the server has stopped accepting.
+  void accept_from(int listening_fd);
   void stop_accepting();
   bool empty() const { return sockets_.empty(); }
 

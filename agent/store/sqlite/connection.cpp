@@ -68,8 +68,45 @@ SqliteConnection::SqliteConnection(const std::string& path) {
 
   sqlite3_busy_timeout(opened, kSqlitePatience.count());
   if (!lock(kSqlitePatience)) throw StoreError(kSqliteLocked);
+  if (SqliteFileGuard::has_stale_user(resolved, lock_file_.get())) {
+    throw StoreError("the file was removed or replaced, and another agent still has the old one open");
+  }
   execute("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 16777216");
+  execute("PRAGMA schema_version");  // The first read opens the log.
+  if (access(fmt::format("{}-shm", resolved).c_str(), F_OK) != 0) {
+    throw StoreError("SQLite cannot keep a write-ahead log there; use a local disk", StoreError::Cause::kSettings);
+  }
+  guard_.emplace(opened, resolved, lock_file_.get());
   unlock();
+}
+
+// Closing copies the log into the database, which must not happen to a database that has been overwritten.
+SqliteConnection::~SqliteConnection() {
+  look_for_damage();
+  // The last connection to close removes the log, and an agent that opens meanwhile would take that for damage.
+  lock(kSqlitePatience);
+}
+
+void SqliteConnection::look_for_damage() {
+  if (damage_ || !guard_->find_damage()) return;
+  const bool locked = lock(kSqlitePatience);
+  damage_ = guard_->find_damage();
+  // Without the lock, the change may be a frozen agent's checkpoint.
+  if (damage_ && !locked && damage_->kind != SqliteFileGuard::Damage::Kind::kUnlinked) {
+    sqlite3_db_config(handle_.get(), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr);
+  } else if (damage_) {
+    guard_->salvage(*damage_);
+  }
+  unlock();
+}
+
+void SqliteConnection::check_files() {
+  look_for_damage();
+  if (!damage_) return;
+  const bool unlinked = damage_->kind == SqliteFileGuard::Damage::Kind::kUnlinked;
+  throw StoreError(fmt::format("{} was {} while the agent had it open; stop every agent before changing these files",
+                               damage_->path, unlinked ? "removed, moved or replaced" : "changed by another program"),
+                   StoreError::Cause::kFatal);
 }
 
 // SQLite before 3.51.3 can corrupt a file if one connection writes while another checkpoints. A checkpoint runs inside

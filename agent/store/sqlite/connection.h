@@ -7,10 +7,12 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <type_traits>
 
+#include "agent/store/sqlite/file_guard.h"
 #include "libclient/base/descriptor.h"
 
 namespace muster::store {
@@ -51,6 +53,12 @@ class SqliteConnection {
   };
 
   explicit SqliteConnection(const std::string& path);
+  SqliteConnection(const SqliteConnection&) = delete;
+  ~SqliteConnection();
+
+  /// Throws a fatal error if one of the database's files has been removed, replaced or overwritten. What was read or
+  /// written counts only once this has passed afterwards.
+  void check_files();
 
   /// Whether this connection has the right to write, or got it in time. A Transaction gives it back.
   bool lock(std::chrono::milliseconds patience);
@@ -85,11 +93,14 @@ class SqliteConnection {
 
   sqlite3_stmt* prepare(std::string_view name);
   void unlock();
+  void look_for_damage();
 
   Descriptor lock_file_;
   bool locked_ = false;
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> handle_{nullptr, sqlite3_close};
   std::map<std::string_view, std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)>> prepared_;
+  std::optional<SqliteFileGuard> guard_;
+  std::optional<SqliteFileGuard::Damage> damage_;
 };
 
 }  // namespace muster::store

@@ -31,8 +31,13 @@ std::int64_t wall_clock_ms() {
 core::Answer SqliteFile::perform(const core::Call& call) {
   caller_ = call.caller;
   try {
-    return std::visit([this](const auto& what) { return core::Answer(run(what)); }, call.what);
+    if (db_) db_->check_files();
+    core::Answer answer = std::visit([this](const auto& what) { return core::Answer(run(what)); }, call.what);
+    db_->check_files();
+    return answer;
   } catch (const StoreError&) {
+    // A damaged file explains any other error, and is fatal.
+    if (db_) db_->check_files();
     db_.reset();
     throw;
   }
