@@ -13,6 +13,7 @@
 #include "agent/config/config_file.h"
 #include "libclient/base/duration.h"
 #include "libclient/base/path.h"
+#include "libclient/base/socket_path.h"
 
 namespace muster::agent {
 namespace {
@@ -46,6 +47,12 @@ Problem set_namespace(Options& options, const std::string& text) {
   }
   options.store.namespace_name = options.core.space = text;
   return std::nullopt;
+}
+
+Problem set_socket(Options& options, const std::string& text) {
+  options.socket.path = text;
+  const std::optional<base::Error> error = base::check_socket_path(text);
+  return error ? Problem(error->message) : std::nullopt;
 }
 
 Problem set_mode(Options& options, const std::string& text) {
@@ -100,8 +107,7 @@ constexpr auto kSpecs = std::to_array<OptionSpec>({
        return problem;
      }},
     {"namespace", "NAME", "The namespace to serve (default: default)", set_namespace},
-    {"socket", "PATH", "Where to listen (default: /run/muster/agent.sock)",
-     [](Options& to, Text text) { return set_text(to.socket.path, text); }},
+    {"socket", "PATH", "Where to listen (default: /run/muster/agent.sock)", set_socket},
     {"socket-mode", "MODE", "The socket's permissions, in octal (default: 0660)", set_mode},
     {"socket-group", "GROUP", "The socket's group, by name or number (default: the agent's own)", set_group},
     {"event-retention", "DURATION", "How long events are kept; give every agent the same (default: 2h)", set_retention},

@@ -1,7 +1,7 @@
 find_package(absl REQUIRED)
 find_package(spdlog REQUIRED)
 pkg_check_modules(STORE_UV REQUIRED IMPORTED_TARGET libuv)
-pkg_check_modules(STORE_DRIVERS REQUIRED IMPORTED_TARGET libpq libmariadb sqlite3)
+pkg_check_modules(STORE_DRIVERS REQUIRED IMPORTED_TARGET libpq libmariadb libssl sqlite3)
 
 # Each file under sql/ becomes a raw string literal.
 file(GLOB_RECURSE sql_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/sql ${PROJECT_SOURCE_DIR}/sql/*.sql)

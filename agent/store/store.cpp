@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include "agent/store/common/address.h"
 #include "agent/store/common/driver.h"
 #include "agent/store/common/schema.h"
 
@@ -109,6 +110,8 @@ base::Error invalid(std::string message) { return {base::Code::kInvalid, std::mo
 
 base::Result<std::unique_ptr<Store>> open(uv_loop_t& loop, const Options& options, Store::Listener listener) {
   constexpr std::size_t kMaxNamespaceBytes = 255;
+  if (const auto advice = advice_for_foreign_url(options.url))
+    return invalid(fmt::format("bad database URL: {}", *advice));
   const std::size_t colon = options.url.find(':');
   const std::optional<Dialect> dialect = dialect_named(std::string_view(options.url).substr(0, colon));
   if (!dialect || (dialect != Dialect::kSqlite && options.url.find("://") != colon) || colon == std::string::npos) {

@@ -18,7 +18,8 @@ database:
     name: ""
     key: password
   tls:
-    # verify-full, require or disable.
+    # verify-full checks the certificate's authority and name. verify-ca checks only its authority, and needs caSecret.
+    # require encrypts but checks nothing, and disable is plain text.
     mode: verify-full
     # The authority that signed the server's certificate. With none, the public authorities are trusted.
     caSecret:

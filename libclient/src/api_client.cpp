@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "libclient/base/socket_path.h"
 #include "libclient/src/api.h"
 
 namespace muster::client {
@@ -26,10 +27,7 @@ muster_config with_defaults(muster_config config) {
 }
 
 muster_status check_config(const muster_config& config) {
-  if (std::strlen(config.socket_path) > Transport::kMaxPathBytes) {
-    return fail(MUSTER_INVALID,
-                "the socket path " + base::quote(config.socket_path) + " is over the limit of 107 bytes");
-  }
+  if (const auto error = base::check_socket_path(config.socket_path)) return fail(MUSTER_INVALID, error->message);
   if (std::strlen(config.name) > base::kMaxNameBytes) {
     return fail(MUSTER_LIMIT, "the client's name is over the limit of 255 bytes");
   }

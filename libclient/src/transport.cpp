@@ -23,7 +23,7 @@ Transport::Transport() {
 
 int Transport::connect(const std::string& path) {
   sockaddr_un address{.sun_family = AF_UNIX};
-  path.copy(address.sun_path, kMaxPathBytes);
+  path.copy(address.sun_path, sizeof address.sun_path - 1);
   epoll_event event{.events = EPOLLIN};
   if (!socket_.open([] { return ::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0); }) ||
       ::connect(socket_.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 ||

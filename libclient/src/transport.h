@@ -18,8 +18,6 @@ inline Time boot_time() { return muster::boot_time<Time>(); }
 /// Nothing here blocks but the two waits, which touch no state and so need no lock.
 class Transport {
  public:
-  static constexpr std::size_t kMaxPathBytes = 107;
-
   /// Throws std::system_error if the process is out of descriptors.
   Transport();
 

@@ -67,6 +67,63 @@ TEST_F(Configuration, ABadValueIsNamedWithItsSource) {
   EXPECT_THAT(refusal({"check-config", "--db", "oracle://localhost/d"}), HasSubstr("must start with postgres://"));
 }
 
+TEST_F(Configuration, ASocketPathThatWasMeantAsSomethingElseIsRefusedByTheAgentAndTheLibrary) {
+  const std::pair<std::string, std::string> cases[] = {{"127.0.0.1:4900", "network address"},
+                                                       {":4900", "network address"},
+                                                       {"4900", "network address"},
+                                                       {"[::1]:4900", "network address"},
+                                                       {"localhost", "network address"},
+                                                       {"tcp://127.0.0.1:4900", "network address"},
+                                                       {"postgres://u:s3cret@localhost/d", "network address"},
+                                                       {"unix:///run/a.sock", "path alone"},
+                                                       {"unix:a.sock", "path alone"},
+                                                       {"~/a.sock", "no shell expanded"},
+                                                       {"$HOME/a.sock", "no shell expanded"},
+                                                       {"@muster", "abstract"},
+                                                       {"run/", "directory"},
+                                                       {"a.sock\r", "line ending"},
+                                                       {"\"a.sock\"", "quote"}};
+  for (const auto& [path, problem] : cases) {
+    const auto names_it = testing::AllOf(HasSubstr(problem), Not(HasSubstr("s3cret")));
+    EXPECT_THAT(refusal({"check-config", "--dev", "--socket", path}), names_it);
+    EXPECT_THAT(refusal({"check-config", "--dev"}, 64, {{"MUSTER_SOCKET", path}}), names_it);
+    EXPECT_THAT(run({.args = {built("muster"), "--timeout", "10ms", "get", "/key"},
+                     .env = {{"MUSTER_SOCKET", path}},
+                     .directory = directory_.path()})
+                    .err,
+                names_it);
+  }
+  for (const char* path : {"./127.0.0.1:4900", "a.sock", "/run/a:b/~.sock"}) {
+    EXPECT_THAT(checked({"--dev", "--socket", path}), HasSubstr(path));
+  }
+}
+
+TEST_F(Configuration, AUrlInAnotherToolsFormIsRefusedWithTheWayToWriteIt) {
+  const std::pair<std::string, std::string> cases[] = {
+      {"sqlite:x.db?cache=shared", "no parameters"},
+      {"sqlite:x.db;Version=3", "no parameters"},
+      {"sqlite://x.db", "relative path"},
+      {"sqlite:///x.db", "relative path"},
+      {"sqlite:~/x.db", "no shell expanded"},
+      {"sqlite:x.db\r", "line ending"},
+      {"sqlite:data/", "path of a file"},
+      {"jdbc:postgresql://localhost/d?password=s3cret", "JDBC"},
+      {"postgresql://u:s3cret@localhost/d?ssl=true", "sslmode=verify-full"},
+      {"postgresql+psycopg2://u:s3cret@localhost/d", "SQLAlchemy"},
+      {"u:s3cret@tcp(localhost:3306)/d", "Go's"},
+      {"mysql://u:s3cret@tcp(localhost)/d", "Go's"},
+      {"host=localhost password=s3cret", "keywords"},
+      {"mysql://u:s3cret@localhost/d?sslmode=verify-ca", "needs sslrootcert"},
+      {"postgres://u:s3cret@localhost/d?sslmode=verify-ca&sslrootcert=system", "needs sslrootcert"}};
+  for (const auto& [url, problem] : cases) {
+    EXPECT_THAT(refusal({"check-config", "--db", url}), testing::AllOf(HasSubstr(problem), Not(HasSubstr("s3cret"))))
+        << url;
+  }
+  for (const char* url : {"sqlite:/data/x.db", "sqlite:///data/x.db", "sqlite:////data/x.db"}) {
+    EXPECT_THAT(checked({"--db", url}), HasSubstr("database: sqlite:/data/x.db\n"));
+  }
+}
+
 TEST_F(Configuration, AMistakeInTheFileIsNamedWithItsLine) {
   const std::pair<std::string, std::string> cases[] = {
       {"\nsockett = 'x'", ":2: there is no option 'sockett'"},

@@ -73,7 +73,7 @@ TEST_F(Service, APlaceThatCannotBeASocketIsRefusedAndLeftAlone) {
 
   std::string longest = directory_ / "new/";
   longest.resize(107, 's');
-  EXPECT_THAT(refusal({"--db", url_, "--socket", longest + "s"}, 69), HasSubstr("107 bytes"));
+  EXPECT_THAT(refusal({"--db", url_, "--socket", longest + "s"}), HasSubstr("107 bytes"));
   const Process agent(command({"--db", url_, "--socket", longest}));
   EXPECT_EQ(muster(longest, {"status"}).status, 0);
 }

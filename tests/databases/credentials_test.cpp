@@ -30,6 +30,15 @@ class Credentials : public OnServer {
   TempDir files;
 };
 
+TEST_P(Credentials, APasswordFileReadsTheSameFromWindows) {
+  grant_everything();
+  const auto from = [&](const std::string& text) {
+    return AgentOptions{.flags = {"--db-password-file", files.write("password", text)}};
+  };
+  EXPECT_TRUE(serves(url("muster_agent"), from("\ufeff\r\nfirst-s3cret\r\n\r\n")));
+  EXPECT_THAT(refusal(url("muster_agent"), from({'\xff', '\xfe', 'f', '\0', 'i', '\0'})), HasSubstr("UTF-16"));
+}
+
 TEST_P(Credentials, APasswordIsRotatedUnderRunningAgents) {
   grant_everything();
   const std::string file = files.write("password", "first-s3cret\n");

@@ -53,13 +53,26 @@ TEST_P(Tls, AWrongCertificateIsRefused) {
   start_with_tls();
   EXPECT_TRUE(serves(url("muster") + trusting("authority")));
   EXPECT_THAT(refusal(url("muster") + trusting("stranger")), HasSubstr("sslrootcert=FILE"));
-  EXPECT_THAT(refusal(url("muster", "localhost") + trusting("authority")), HasSubstr("sslmode=require"));
+  EXPECT_THAT(refusal(url("muster", "localhost") + trusting("authority")), HasSubstr("sslmode=verify-ca"));
+}
+
+TEST_P(Tls, VerifyCaChecksTheAuthorityButNotTheName) {
+  start_with_tls();
+  create_user("scram-sha-256", "IDENTIFIED BY 's3cret'");
+  if (postgres()) database->sql("ALTER USER muster_agent PASSWORD 's3cret'");
+  grant_everything();
+  const std::string unnamed = url("muster_agent:s3cret", "localhost");
+  EXPECT_TRUE(serves(unnamed + trusting("authority") + "&sslmode=verify-ca"));
+  EXPECT_TRUE(serves(url("muster", "localhost") + trusting("authority") + "&sslmode=verify-ca"));
+  EXPECT_THAT(refusal(unnamed + trusting("stranger") + "&sslmode=verify-ca"), HasSubstr("sslrootcert=FILE"));
+  EXPECT_THAT(refusal(url("muster_agent:wrong", "localhost") + trusting("authority") + "&sslmode=verify-ca"),
+              HasSubstr(either("authentication failed", "Access denied")));
 }
 
 TEST_P(Tls, ARemoteHostIsVerifiedAgainstTheSystemsAuthoritiesUnlessLessIsAskedFor) {
   start_with_tls();
   const std::string remote = url("muster", kRemoteHost);
-  EXPECT_THAT(refusal(remote), HasSubstr("sslmode=require"));
+  EXPECT_THAT(refusal(remote), testing::AllOf(HasSubstr("sslrootcert=FILE"), Not(HasSubstr("sslmode=require"))));
   EXPECT_TRUE(serves(remote, {.env = {{"SSL_CERT_FILE", files / "authority.crt"}, {"HOME", files.path()}}}));
   EXPECT_TRUE(serves(remote + "?sslmode=require"));
 }
@@ -69,6 +82,9 @@ TEST_P(Tls, ThereIsNoSilentFallBackToPlainText) {
   const std::string remote = url("muster", kRemoteHost);
   EXPECT_THAT(refusal(remote), HasSubstr("sslmode=disable"));
   EXPECT_THAT(refusal(remote + "?sslmode=require"), HasSubstr("sslmode=disable"));
+  // The server would refuse this password, so the error shows that it was never sent.
+  EXPECT_THAT(refusal(url("muster:wrong", kRemoteHost) + trusting("authority") + "&sslmode=verify-ca"),
+              HasSubstr("turn TLS on"));
   EXPECT_TRUE(serves(remote + "?sslmode=disable"));
 }
 

@@ -26,6 +26,23 @@ std::optional<std::string> system_authorities() {
   return std::nullopt;
 }
 
+std::optional<std::string_view> advice_for_foreign_url(std::string_view url) {
+  const auto has = [](std::string_view text, std::string_view part) { return text.find(part) != std::string::npos; };
+  const std::string_view scheme = url.substr(0, url.find(':'));
+  if (url.find_first_of(" \t\"'") == 0 || url.ends_with(' ') || url.find_first_of("\r\n") != std::string::npos) {
+    return "it has a stray space, quote or line ending";
+  }
+  if (scheme == "sqlite") return std::nullopt;
+  if (scheme == "jdbc") return "it is in JDBC's form; drop jdbc: and write SCHEME://USER@HOST:PORT/DATABASE";
+  if (has(url, "@tcp(") || has(url, "/tcp(") || url.starts_with("tcp(") || has(url, "@unix(")) {
+    return "it is in the form of Go's MySQL driver; write mysql://USER@HOST:PORT/DATABASE, with ?socket=PATH for a "
+           "socket";
+  }
+  if (has(scheme, "=")) return "it is a list of keywords; write postgres://USER@HOST:PORT/DATABASE?NAME=VALUE";
+  if (has(scheme, "+") && has(url, "://")) return "it names a driver, as SQLAlchemy does; drop the + and the driver";
+  return std::nullopt;
+}
+
 void check_credentials_are_escaped(std::string_view url) {
   const std::string_view rest = url.substr(url.find("://") + 3);
   const std::size_t at = rest.find_first_of("@/?");

@@ -21,6 +21,7 @@ namespace {
 using Deadline = std::chrono::steady_clock::time_point;
 
 constexpr std::size_t kMaxPasswordBytes = 65'536;
+constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
 
 /// Gives nothing if the input fails, or does not end within the deadline and the limit.
 std::optional<std::string> read_to_end(const Descriptor& input, Deadline deadline) {
@@ -102,7 +103,14 @@ std::optional<std::string> fetch_password(const Options& options) {
   const Deadline deadline = std::chrono::steady_clock::now() + kPasswordCommandTime;
   std::string text = options.password_file.empty() ? run_password_command(options.password_command, deadline)
                                                    : read_password_file(options.password_file, deadline);
+  if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
   text.erase(text.find_last_not_of("\r\n") + 1);
+  text.erase(0, text.find_first_not_of("\r\n"));
+  // The drivers take C strings, and would send only what comes before the NUL.
+  if (text.find('\0') != std::string::npos) {
+    throw StoreError("the password has a NUL byte, as UTF-16 text does; save it as UTF-8",
+                     StoreError::Cause::kSettings);
+  }
   return text;
 }
 

@@ -10,6 +10,7 @@
 
 #include "agent/store/common/address.h"
 #include "agent/store/common/driver.h"
+#include "agent/store/mysql/verify_ca.h"
 
 namespace muster::store {
 namespace {
@@ -76,9 +77,15 @@ void MysqlUrl::parse_parameters(std::string_view query) {
     }
     parameters_[std::string(name)] = percent_decoded(value);
   }
-  if (!is_one_of(tls_mode(hosts_[0]), {"verify-full", "require", "disable"})) {
-    throw StoreError("sslmode must be verify-full, require or disable");
+  if (!is_one_of(tls_mode(hosts_[0]), {"verify-full", "verify-ca", "require", "disable"})) {
+    throw StoreError("sslmode must be verify-full, verify-ca, require or disable");
   }
+  if (tls_mode(hosts_[0]) == "verify-ca" && own_authorities() == nullptr) throw StoreError(kVerifyCaNeedsAuthority);
+}
+
+const char* MysqlUrl::own_authorities() const {
+  const char* file = parameter("sslrootcert");
+  return file == nullptr || is_one_of(file, {"", "system"}) ? nullptr : file;
 }
 
 const char* MysqlUrl::parameter(const std::string& name) const {
@@ -122,13 +129,12 @@ MysqlHandle MysqlUrl::connect(std::size_t index, const std::optional<std::string
   const my_bool verify = tls_mode(host) == "verify-full" ? 1 : 0;
   mysql_options(connection, MYSQL_OPT_SSL_VERIFY_SERVER_CERT, &verify);
   if (encrypt) {
-    const char* authorities = parameter("sslrootcert");
+    const char* authorities = own_authorities();
     const std::optional<std::string> system = system_authorities();
-    if (authorities == nullptr || authorities == std::string_view("system")) {
-      authorities = verify != 0 && system ? system->c_str() : nullptr;
-    }
+    if (authorities == nullptr && verify != 0 && system) authorities = system->c_str();
     mysql_ssl_set(connection, parameter("sslkey"), parameter("sslcert"), authorities, nullptr, nullptr);
   }
+  if (tls_mode(host) == "verify-ca") require_trusted_authority(connection);
 
   if (mysql_real_connect(connection, socket != nullptr ? "localhost" : host.name.c_str(), user_.c_str(),
                          password.value_or(password_).c_str(), database_.c_str(), host.port, socket,
@@ -137,8 +143,10 @@ MysqlHandle MysqlUrl::connect(std::size_t index, const std::optional<std::string
   }
   // Unless it verifies, the library falls back to plain text by itself.
   if (encrypt && mysql_get_ssl_cipher(connection) == nullptr) {
-    throw StoreError("the server does not offer TLS; to use plain text add sslmode=disable to the URL",
-                     StoreError::Cause::kSettings);
+    throw StoreError(fmt::format("the server does not offer TLS{}", kNoTlsAdvice), StoreError::Cause::kSettings);
+  }
+  if (tls_mode(host) == "verify-ca" && !has_trusted_authority(connection)) {
+    throw StoreError("the server's certificate is not trusted", StoreError::Cause::kSettings);
   }
   return handle;
 }
@@ -148,9 +156,10 @@ StoreError mysql_trouble(unsigned error, const std::string& message) {
   const auto has = [&](std::string_view phrase) { return message.find(phrase) != std::string::npos; };
   switch (error) {
     case CR_SSL_CONNECTION_ERROR:
+      if (has("does not support")) return StoreError(message + std::string(kNoTlsAdvice), StoreError::Cause::kSettings);
       // The same code stands for a connection that broke.
-      if (!has("ertificate") && !has("does not support") && !has("No such file")) return StoreError(message);
-      return StoreError(message + std::string(kTlsAdvice), StoreError::Cause::kSettings);
+      if (!has("ertificate") && !has("No such file")) return StoreError(message);
+      return StoreError(message + std::string(kCertificateAdvice), StoreError::Cause::kSettings);
     case ER_DBACCESS_DENIED_ERROR:
     case ER_TABLEACCESS_DENIED_ERROR:
     case ER_COLUMNACCESS_DENIED_ERROR:

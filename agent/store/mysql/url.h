@@ -41,6 +41,8 @@ class MysqlUrl {
   static Host parse_host(const std::string& text);
   void parse_parameters(std::string_view query);
   const char* parameter(const std::string& name) const;
+  /// The file that `sslrootcert` names, or null for the system's authorities.
+  const char* own_authorities() const;
   std::string_view tls_mode(const Host& host) const;
 
   std::string user_;

@@ -29,9 +29,15 @@ std::string without_quotation(std::string message) {
 StoreError connect_trouble(PGconn* connection) {
   std::string message = PQerrorMessage(connection);
   absl::RemoveExtraAsciiWhitespace(&message);
-  if (mentions(message, {"certificate verify failed", "does not match host name", "does not support SSL",
-                         "root certificate file"})) {
-    return StoreError(message.append(kTlsAdvice), StoreError::Cause::kSettings);
+  if (mentions(message, {"does not support SSL"})) {
+    return StoreError(message.append(kNoTlsAdvice), StoreError::Cause::kSettings);
+  }
+  if (mentions(message, {"root certificate file"})) {
+    // The rest of libpq's message suggests turning verification off.
+    message.erase(std::min(message.find(" Either provide"), message.size()));
+  }
+  if (mentions(message, {"certificate verify failed", "does not match host name", "root certificate file"})) {
+    return StoreError(message.append(kCertificateAdvice), StoreError::Cause::kSettings);
   }
   const bool settings =
       PQconnectionNeedsPassword(connection) != 0 ||
@@ -45,6 +51,9 @@ StoreError connect_trouble(PGconn* connection) {
 
 PostgresUrl::PostgresUrl(const std::string& url) {
   check_credentials_are_escaped(url);
+  if (mentions(url, {"?ssl=true", "&ssl=true"})) {
+    throw StoreError("ssl=true verifies the server in JDBC, but not in libpq; write sslmode=verify-full instead");
+  }
   char* error = nullptr;
   const std::unique_ptr<PQconninfoOption, void (*)(PQconninfoOption*)> parsed(PQconninfoParse(url.c_str(), &error),
                                                                               PQconninfoFree);
@@ -77,6 +86,9 @@ void PostgresUrl::choose_tls() {
   if (setting("sslmode", "PGSSLMODE").empty() && (!local_ || !authorities.empty() || settings_.contains("sslcert"))) {
     settings_["sslmode"] = "verify-full";
   }
+
+  if (setting("sslmode", "PGSSLMODE") == "verify-ca" && authorities == "system")
+    throw StoreError(kVerifyCaNeedsAuthority);
 
   const char* home = std::getenv("HOME");
   const bool has_own = home != nullptr && access(fmt::format("{}/.postgresql/root.crt", home).c_str(), R_OK) == 0;

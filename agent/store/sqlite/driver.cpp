@@ -1,6 +1,7 @@
 #include "agent/store/common/driver.h"
 
 #include "agent/store/sqlite/file.h"
+#include "agent/store/sqlite/url.h"
 
 namespace muster::store {
 namespace {
@@ -40,12 +41,7 @@ class SqliteDriver final : public Driver {
 }  // namespace
 
 std::unique_ptr<Driver> make_sqlite_driver(Reactor& reactor, const Options& options) {
-  std::string path = options.url.substr(options.url.find(':') + 1);
-  if (path.starts_with("///")) path.erase(0, 2);
-  if (path.empty() || path.starts_with(":memory:") || path.starts_with("file:")) {
-    throw StoreError("sqlite: must be followed by the path of a file");
-  }
-  return std::make_unique<SqliteDriver>(reactor, path, options);
+  return std::make_unique<SqliteDriver>(reactor, sqlite_path(options.url), options);
 }
 
 }  // namespace muster::store

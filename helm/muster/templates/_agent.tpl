@@ -24,10 +24,13 @@ imagePullPolicy: {{ .Values.image.pullPolicy }}
 {{- if regexMatch "^[a-z]+://[^/@:]*:[^/]*@|[?&]password=" $url }}
   {{- fail "database.url has a password, which every pod's description would show: use database.passwordSecret" }}
 {{- end }}
-{{- if regexMatch "[?&]ssl(mode|rootcert|cert|key)=" $url }}
+{{- if regexMatch "[?&]ssl(mode|rootcert|cert|key)?=" $url }}
   {{- fail "database.url has TLS parameters: give them under database.tls" }}
 {{- end }}
 {{- $tls := .Values.database.tls }}
+{{- if and (eq $tls.mode "verify-ca") (not $tls.caSecret.name) }}
+  {{- fail "database.tls.mode verify-ca needs database.tls.caSecret, with the authority that signed the server's certificate" }}
+{{- end }}
 {{- $url }}{{ contains "?" $url | ternary "&" "?" }}sslmode={{ $tls.mode }}
 {{- if $tls.caSecret.name }}&sslrootcert=/etc/muster/ca.crt{{ end }}
 {{- if $tls.clientSecret.name }}&sslcert=/etc/muster/tls.crt&sslkey=/etc/muster/tls.key{{ end }}
