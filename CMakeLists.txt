@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(muster VERSION 0.1.0 DESCRIPTION "Coordination on PostgreSQL or MySQL" LANGUAGES C CXX)
+project(muster VERSION 0.2.0 DESCRIPTION "Coordination on PostgreSQL or MySQL" LANGUAGES C CXX)
 
 # A project that takes Muster with FetchContent or add_subdirectory gets only the library, and keeps its own settings.
 if(PROJECT_IS_TOP_LEVEL)

@@ -1,4 +1,4 @@
-# From the top of the source tree: docker build -f packaging/Dockerfile -t muster:0.1.0 .
+# From the top of the source tree: docker build -f packaging/Dockerfile -t muster:0.2.0 .
 ARG BASE=debian:bookworm-slim
 
 FROM ${BASE} AS build

@@ -21,7 +21,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: web
-          image: muster:0.1.0
+          image: muster:0.2.0
           command: [muster, register, /services/web/$(POD), "$(POD_IP):8080", --, sleep, infinity]
           env:
             - name: POD

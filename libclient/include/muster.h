@@ -78,7 +78,7 @@ const char* muster_last_error(void);
 /* A status as a word, such as "not_found". */
 const char* muster_status_name(muster_status status);
 
-/* The library's release, such as "0.1.0". */
+/* The library's release, such as "0.2.0". */
 const char* muster_version(void);
 
 /* The clock of leases: CLOCK_BOOTTIME, in milliseconds. */

@@ -1,5 +1,5 @@
 # To build from source:
-#   git archive --prefix=muster-0.1.0/ -o ~/rpmbuild/SOURCES/muster-0.1.0.tar.gz HEAD
+#   git archive --prefix=muster-0.2.0/ -o ~/rpmbuild/SOURCES/muster-0.2.0.tar.gz HEAD
 #   dnf builddep packaging/rpm/muster.spec && rpmbuild -bb packaging/rpm/muster.spec
 
 %global about %{expand:
@@ -7,7 +7,7 @@ Muster provides service registration, locks, leader election and watches on
 the database that a fleet already has.}
 
 Name:           muster
-Version:        0.1.0
+Version:        0.2.0
 Release:        1%{?dist}
 Summary:        Coordination on PostgreSQL or MySQL: the command line
 License:        Apache-2.0
@@ -147,5 +147,8 @@ getent passwd muster >/dev/null ||
 %{_libdir}/pkgconfig/muster.pc
 
 %changelog
+* Sat Jan 02 2027 Muster packaging <packaging@muster.invalid> - 0.2.0-1
+- See CHANGELOG.md in the source.
+
 * Sat Jan 02 2027 Muster packaging <packaging@muster.invalid> - 0.1.0-1
 - First release.

@@ -1,8 +1,8 @@
 apiVersion: v2
 name: app
 description: A Deployment and a CronJob that get their agents from the template muster.pod
-version: 0.1.0
+version: 0.2.0
 dependencies:
   - name: muster
-    version: 0.1.0
+    version: 0.2.0
     repository: file://../../muster

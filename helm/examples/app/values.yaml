@@ -1,5 +1,5 @@
 # Your own image goes here. Muster's stands in for it, since it has the muster command.
-image: muster:0.1.0
+image: muster:0.2.0
 
 muster:
   database:
