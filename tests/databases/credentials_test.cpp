@@ -35,7 +35,9 @@ TEST_P(Credentials, APasswordFileReadsTheSameFromWindows) {
   const auto from = [&](const std::string& text) {
     return AgentOptions{.flags = {"--db-password-file", files.write("password", text)}};
   };
-  EXPECT_TRUE(serves(url("muster_agent"), from("\ufeff\r\nfirst-s3cret\r\n\r\n")));
+  EXPECT_TRUE(serves(url("muster_agent"), from("\ufeff\r\nfirst-s3cret\r\n  \r\n")));
+  EXPECT_THAT(refusal(url("muster_agent"), from("first-s3cret \n")), HasSubstr("ends with a space"));
+  EXPECT_THAT(refusal(url("muster_agent"), from("\n")), HasSubstr("password is empty"));
   EXPECT_THAT(refusal(url("muster_agent"), from({'\xff', '\xfe', 'f', '\0', 'i', '\0'})), HasSubstr("UTF-16"));
 }
 

@@ -1,5 +1,6 @@
 #include "agent/store/common/address.h"
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
 #include <arpa/inet.h>
@@ -29,7 +30,7 @@ std::optional<std::string> system_authorities() {
 std::optional<std::string_view> advice_for_foreign_url(std::string_view url) {
   const auto has = [](std::string_view text, std::string_view part) { return text.find(part) != std::string::npos; };
   const std::string_view scheme = url.substr(0, url.find(':'));
-  if (url.find_first_of(" \t\"'") == 0 || url.ends_with(' ') || url.find_first_of("\r\n") != std::string::npos) {
+  if (url.find_first_of(" \t\"'") == 0 || (!url.empty() && absl::ascii_isspace(url.back()))) {
     return "it has a stray space, quote or line ending";
   }
   if (scheme == "sqlite") return std::nullopt;

@@ -1,13 +1,16 @@
 #include "agent/store/common/password.h"
 
+#include <absl/strings/ascii.h>
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <poll.h>
 #include <spawn.h>
+#include <spdlog/spdlog.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
 #include <csignal>
 #include <system_error>
 #include <thread>
@@ -96,22 +99,35 @@ std::string run_password_command(const std::string& command, Deadline deadline) 
   return *text;
 }
 
-}  // namespace
-
-std::optional<std::string> fetch_password(const Options& options) {
-  if (options.password_file.empty() && options.password_command.empty()) return std::nullopt;
-  const Deadline deadline = std::chrono::steady_clock::now() + kPasswordCommandTime;
-  std::string text = options.password_file.empty() ? run_password_command(options.password_command, deadline)
-                                                   : read_password_file(options.password_file, deadline);
-  if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
-  text.erase(text.find_last_not_of("\r\n") + 1);
-  text.erase(0, text.find_first_not_of("\r\n"));
+/// Drops what an editor or a shell adds around a password: a byte order mark, line endings and blank lines.
+std::string password_in(std::string_view text) {
   // The drivers take C strings, and would send only what comes before the NUL.
   if (text.find('\0') != std::string::npos) {
     throw StoreError("the password has a NUL byte, as UTF-16 text does; save it as UTF-8",
                      StoreError::Cause::kSettings);
   }
-  return text;
+  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
+  text = text.substr(0, text.find_first_of("\r\n", text.find_last_not_of(" \t\r\n") + 1));
+  text.remove_prefix(text.find_last_of("\r\n", text.find_first_not_of(" \t\r\n")) + 1);
+
+  // Either can be meant, but is more often a mistake that the server's refusal would not explain.
+  static std::atomic_flag warned;
+  const bool doubtful = text.empty() || absl::ascii_isblank(text.front()) || absl::ascii_isblank(text.back());
+  if (doubtful && !warned.test_and_set()) {
+    spdlog::warn("the password {}",
+                 text.empty() ? "is empty" : "starts or ends with a space, which counts as part of it");
+  }
+  return std::string(text);
+}
+
+}  // namespace
+
+std::optional<std::string> fetch_password(const Options& options) {
+  if (options.password_file.empty() && options.password_command.empty()) return std::nullopt;
+  const Deadline deadline = std::chrono::steady_clock::now() + kPasswordCommandTime;
+  const std::string text = options.password_file.empty() ? run_password_command(options.password_command, deadline)
+                                                         : read_password_file(options.password_file, deadline);
+  return password_in(text);
 }
 
 }  // namespace muster::store
