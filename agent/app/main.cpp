@@ -4,8 +4,10 @@
 
 #include <CLI/CLI.hpp>
 #include <csignal>
+#include <cstring>
 #include <deque>
 #include <filesystem>
+#include <span>
 
 #include "agent/app/commands.h"
 #include "agent/app/logging.h"
@@ -43,6 +45,18 @@ base::Error unexpected(const std::string& argument) {
   const std::size_t end = argument.find_first_of(":=");
   const std::string shown = end == std::string::npos ? argument : argument.substr(0, end + 1) + "...";
   return {base::Code::kInvalid, "there is no option or command " + base::quote(shown) + "; see muster-agent --help"};
+}
+
+/// Other users can read a process's arguments, so this blanks each URL that may hold a password.
+void hide_passwords(int argc, char** argv) {
+  for (char* argument : std::span(argv, argc)) {
+    char* url = std::strstr(argument, "://");
+    if (url == nullptr) continue;
+    const std::string_view rest = url + 3;
+    const std::size_t at = rest.rfind('@');
+    const bool has_password = (at != rest.npos && rest.find(':') < at) || rest.find("password=") != rest.npos;
+    if (has_password) std::memset(url + 3, '*', rest.size());
+  }
 }
 
 void make_dev_directory(const std::string& path) {
@@ -91,6 +105,7 @@ int run(int argc, char** argv) {
   app.footer(kFooter);
   try {
     app.parse(argc, argv);
+    hide_passwords(argc, argv);
   } catch (const CLI::Success& asked) {
     return app.exit(asked);
   } catch (const CLI::ParseError& error) {

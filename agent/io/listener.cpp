@@ -44,15 +44,19 @@ Listener Listener::adopt(Descriptor socket) {
   ::fcntl(socket.get(), F_SETFL, ::fcntl(socket.get(), F_GETFL) | O_NONBLOCK);
   Listener listener({.path = std::string(address.sun_path, ::strnlen(address.sun_path, sizeof address.sun_path))});
   listener.socket_ = std::move(socket);
+  listener.socket_file_ = Descriptor(::open(listener.path().c_str(), O_PATH | O_CLOEXEC | O_NOFOLLOW));
   return listener;
 }
 
 Listener::~Listener() {
-  if (is_at(socket_file_, path())) ::unlink(path().c_str());
+  if (lock_ && is_at(socket_file_, path())) ::unlink(path().c_str());
 }
 
 base::Result<Descriptor> Listener::repair() {
   const bool adopted = socket_ && !lock_;
+  if (adopted && socket_file_ && !is_at(socket_file_, path())) {
+    return failure("systemd made that socket, so restart muster-agent.socket");
+  }
   if (adopted) return Descriptor();
   if (auto error = take_lock()) return *error;
   if (is_at(socket_file_, path())) return Descriptor();

@@ -180,8 +180,10 @@ TEST_F(Configuration, NoErrorLogOrStatusShowsThePassword) {
   for (const std::string& unreachable : {url, "mysql" + server}) {
     EXPECT_THAT(checked({"--db", unreachable}), testing::AllOf(HasSubstr("127.0.0.1"), Not(HasSubstr("s3cret"))));
     EXPECT_THAT(refusal({"migrate", "--db", unreachable}, 69), Not(HasSubstr("s3cret")));
-    const AgentProcess agent(unreachable, {.flags = {"--log-level=debug"}, .wait = false});
+    AgentProcess agent(unreachable, {.flags = {"--log-level=debug"}, .wait = false});
     ASSERT_TRUE(logs(agent, "trying again"));
+    EXPECT_THAT(read_file("/proc/" + std::to_string(agent.process().pid()) + "/cmdline"),
+                testing::AllOf(HasSubstr("--db"), Not(HasSubstr("s3cret"))));
     const Finished status = muster(agent.socket(), {"status", "--json"});
     RawClient client(agent.socket());
     client.send(wire::Hello{});
