@@ -62,7 +62,9 @@ class EnvReader {
 
   /// Called with the text that follows a dollar sign.
   void check_for_expansion(std::string_view text) {
-    if (text.empty() || !(absl::ascii_isalpha(text[0]) || text[0] == '_' || text[0] == '{' || text[0] == '(')) return;
+    if (text.empty() ||
+        (!absl::ascii_isalpha(text[0]) && std::string_view("_{(").find(text[0]) == std::string_view::npos))
+      return;
     problem_ = "its value has a $ that some programs expand, and load does not; put the value in single quotes";
   }
 
