@@ -61,7 +61,8 @@ class TxnObject {
   void allow_only(std::initializer_list<std::string_view> known) const {
     for (const auto& field : json_.items()) {
       if (std::ranges::find(known, field.key()) != known.end()) continue;
-      refuse(fmt::format("unknown field {} (expected {})", base::quote(field.key()), fmt::join(known, ", ")));
+      refuse(fmt::format("unknown field {} (expected {})", base::quote(field.key()),
+                         fmt::join(known.begin(), known.end(), ", ")));
     }
   }
 
@@ -71,7 +72,7 @@ class TxnObject {
     const auto* const found = std::ranges::find(choices, given);
     if (found == choices.end()) {
       refuse(fmt::format("\"{}\" is {} (expected {})", name, json_.contains(name) ? base::quote(given) : "missing",
-                         fmt::join(choices, ", ")));
+                         fmt::join(choices.begin(), choices.end(), ", ")));
     }
     return static_cast<int>(found - choices.begin());
   }
