@@ -11,8 +11,8 @@
 namespace muster::agent {
 namespace {
 
-/// Runs an agent with no socket until `begin`'s work calls `done`, or the database fails once.
-int run_errand(const Options& options, const std::function<void(Engine&, std::function<void()> done)>& begin) {
+/// Runs an agent with no socket until the work that `begin` starts calls `done`, or a database call fails.
+int run_until_done(const Options& options, const std::function<void(Engine&, std::function<void()> done)>& begin) {
   Loop loop;
   auto engine = Engine::open(loop.get(), options);
   if (!engine) return report(engine.error());
@@ -46,7 +46,7 @@ int print(const std::string& text) {
 
 int migrate(Options options) {
   options.store.migrate = true;
-  return run_errand(options, [](Engine& engine, std::function<void()> done) {
+  return run_until_done(options, [](Engine& engine, std::function<void()> done) {
     engine.before_wait([&engine, done = std::move(done)] {
       const wire::StatusReply status = engine.core().status();
       if (status.registry != base::RegistryId{}) done();
@@ -56,7 +56,7 @@ int migrate(Options options) {
 }
 
 int declare_restored(const Options& options) {
-  return run_errand(options, [](Engine& engine, std::function<void()> done) {
+  return run_until_done(options, [](Engine& engine, std::function<void()> done) {
     engine.core().declare_restored([&engine, done = std::move(done)] {
       const wire::StatusReply status = engine.core().status();
       fmt::print("The namespace '{}' goes on from revision {}. Every earlier session and watch is void.\n",

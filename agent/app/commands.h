@@ -1,4 +1,4 @@
-// What muster-agent can be asked to do. Each gives the process's exit status.
+// The commands of muster-agent. Each returns the process's exit status.
 #pragma once
 
 #include <string>
@@ -15,9 +15,9 @@ int declare_restored(const Options& options);
 int check_config(const Options& options);
 int print_schema(const std::string& dialect);
 
-/// Says why on standard error, and gives the status for it.
+/// Logs the error, and returns the exit status for it.
 int report(const base::Error& error);
-/// To standard output. Fails unless all of it was written.
+/// Writes to standard output, and returns a failing exit status unless all of the text was written.
 int print(const std::string& text);
 
 }  // namespace muster::agent

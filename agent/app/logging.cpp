@@ -57,7 +57,7 @@ std::string json_line(const Message& message) {
   return line.dump(-1, ' ', /*ensure_ascii=*/true, nlohmann::json::error_handler_t::replace);
 }
 
-/// The variable alone does not show it, since it is inherited by processes whose output goes elsewhere.
+/// $JOURNAL_STREAM is also inherited by processes whose output goes elsewhere, so this compares it with standard error.
 bool writes_to_journal() {
   const char* stream = std::getenv("JOURNAL_STREAM");
   struct stat found{};

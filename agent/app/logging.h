@@ -5,10 +5,10 @@
 
 namespace muster::agent {
 
-/// Lines that start with the program's name, as a command's errors do.
+/// Logs lines that start with the program's name, as a command's errors do.
 void log_as_command();
 
-/// Lines with a time and a level, in the format that the options ask for.
+/// Logs lines with a time and a level, in the format that the options ask for.
 void log_as_service(const Options& options);
 
 }  // namespace muster::agent

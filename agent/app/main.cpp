@@ -30,7 +30,7 @@ void add_options(CLI::App& app, OptionTexts& flags) {
     const std::string name(spec.name);
     const std::string help(spec.help);
     if (spec.argument.empty()) {
-      // As text, so that `--dev=yes` is judged as the variable would be.
+      // A switch is kept as text, so that `--dev=yes` is parsed in the same way as MUSTER_DEV=yes.
       app.add_flag("--" + name, help)->each([&flags, name](const std::string& text) { flags[name] = text; });
     } else {
       app.add_option_function<std::string>(
@@ -40,7 +40,7 @@ void add_options(CLI::App& app, OptionTexts& flags) {
   }
 }
 
-/// Shows an argument only as far as it cannot be a secret.
+/// The error quotes the argument only up to a colon or an equals sign, since a password may follow.
 base::Error unexpected(const std::string& argument) {
   const std::size_t end = argument.find_first_of(":=");
   const std::string shown = end == std::string::npos ? argument : argument.substr(0, end + 1) + "...";
@@ -77,7 +77,7 @@ int print_manual(const CLI::App& app, const std::string& form) {
 }
 
 int run(int argc, char** argv) {
-  // Either would kill the agent, where a failed write only pauses it.
+  // These signals would kill the agent. When they are ignored, the write fails and can be tried again.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   log_as_command();
@@ -98,7 +98,7 @@ int run(int argc, char** argv) {
       app.add_subcommand("check-config", "Check the options and rules without connecting, and show them");
   const CLI::App* restoring =
       app.add_subcommand("restored", "After restoring a backup, void all sessions and watches from before it");
-  // For the build, so it is in no group and does not show in the help.
+  // Only the build uses this command. An empty group hides it from the help.
   std::string form;
   CLI::App* documenting = app.add_subcommand("manual")->group("");
   documenting->add_option("form", form)->required()->check(CLI::IsMember({"man", "bash", "zsh"}));

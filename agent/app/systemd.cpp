@@ -9,7 +9,7 @@ namespace muster::agent {
 base::Result<io::Listener> inherit_or_listen(const io::SocketOptions& options) {
   const int count = sd_listen_fds(/*unset_environment=*/1);
   if (count == 0) return io::Listener::open(options);
-  // Any other kind of socket could not say who its peer is.
+  // Only a Unix socket tells the agent its peer's user, which the access rules need.
   if (count != 1 || sd_is_socket_unix(SD_LISTEN_FDS_START, SOCK_STREAM, /*listening=*/1, nullptr, 0) <= 0) {
     return base::Error{base::Code::kInvalid,
                        "socket activation must pass one listening Unix socket: give the socket unit a single "
@@ -18,24 +18,24 @@ base::Result<io::Listener> inherit_or_listen(const io::SocketOptions& options) {
   return io::Listener::adopt(Descriptor(SD_LISTEN_FDS_START));
 }
 
-SystemdNotifier::SystemdNotifier(uv_loop_t& loop) : feed_(loop, [this] { feed_watchdog(); }) {
-  constexpr int kFeedsPerTimeout = 3;
+SystemdNotifier::SystemdNotifier(uv_loop_t& loop) : watchdog_timer_(loop, [this] { notify_watchdog(); }) {
+  constexpr int kNotificationsPerTimeout = 3;
   std::uint64_t timeout_us = 0;
   if (sd_watchdog_enabled(0, &timeout_us) <= 0) return;
-  feed_interval_ =
-      std::chrono::ceil<std::chrono::milliseconds>(std::chrono::microseconds(timeout_us) / kFeedsPerTimeout);
-  feed_watchdog();
+  watchdog_interval_ =
+      std::chrono::ceil<std::chrono::milliseconds>(std::chrono::microseconds(timeout_us) / kNotificationsPerTimeout);
+  notify_watchdog();
 }
 
-void SystemdNotifier::feed_watchdog() {
+void SystemdNotifier::notify_watchdog() {
   sd_notify(0, "WATCHDOG=1");
-  feed_.set(feed_interval_);
+  watchdog_timer_.set(watchdog_interval_);
 }
 
 void SystemdNotifier::ready() { sd_notify(0, "READY=1\nSTATUS=Serving"); }
 
 void SystemdNotifier::waiting(const std::string& problem) {
-  // Each line is an order to systemd, and this text can come from the database's server.
+  // systemd reads each line as a command, and this text can come from the database server, so it must stay one line.
   sd_notifyf(0, "STATUS=Waiting for the database: %s",
              absl::StrReplaceAll(problem, {{"\n", " "}, {"\r", " "}}).c_str());
 }

@@ -1,4 +1,4 @@
-// What the agent and systemd say to each other. None of it has any effect when systemd did not start the agent.
+// Socket activation and status notifications. They do nothing unless systemd started the agent.
 #pragma once
 
 #include <chrono>
@@ -12,7 +12,7 @@ namespace muster::agent {
 /// The socket that systemd holds for the agent, if there is one; otherwise a new one.
 base::Result<io::Listener> inherit_or_listen(const io::SocketOptions& options);
 
-/// Reports the agent's state, and feeds the watchdog for as long as the loop turns, with or without a database.
+/// Reports the agent's state, and notifies the watchdog while the event loop runs, even in a database outage.
 class SystemdNotifier {
  public:
   explicit SystemdNotifier(uv_loop_t& loop);
@@ -22,10 +22,10 @@ class SystemdNotifier {
   static void stopping();
 
  private:
-  void feed_watchdog();
+  void notify_watchdog();
 
-  std::chrono::milliseconds feed_interval_{0};
-  Alarm feed_;
+  std::chrono::milliseconds watchdog_interval_{0};
+  Alarm watchdog_timer_;
 };
 
 }  // namespace muster::agent

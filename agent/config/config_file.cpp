@@ -20,7 +20,7 @@ base::Error error_at(const toml::source_region& where, std::string_view message)
   return {base::Code::kInvalid, fmt::format("{}:{}: {}", *where.path, where.begin.line, message)};
 }
 
-/// `Event_Retention` is `event-retention`.
+/// Turns a key such as `Event_Retention` into the option's name, `event-retention`.
 std::string name_of_key(const toml::key& key) {
   std::string name = absl::AsciiStrToLower(std::string(key.str()));
   std::ranges::replace(name, '_', '-');
@@ -37,8 +37,8 @@ std::optional<std::string> text_of(const toml::node& node) {
   return octal ? fmt::format("{:o}", number->get()) : std::to_string(number->get());
 }
 
-/// Adds one key to `texts`, under its one spelling.
-std::optional<base::Error> take(const toml::key& key, const toml::node& node, OptionTexts& texts) {
+/// Adds a key and its value to `texts`, with the key in lower case and with dashes.
+std::optional<base::Error> add_value(const toml::key& key, const toml::node& node, OptionTexts& texts) {
   const std::optional<std::string> text = text_of(node);
   if (!text) return error_at(key.source(), base::quote(key.str()) + " takes a single value");
   if (texts.emplace(name_of_key(key), *text).second) return std::nullopt;
@@ -55,7 +55,7 @@ base::Result<core::Rule> read_rule(const toml::table& table) {
                                   "first [[rule]]",
                                   base::quote(key.str())));
     }
-    if (auto error = take(key, node, texts)) return *error;
+    if (auto error = add_value(key, node, texts)) return *error;
   }
   const auto refuse = [&](std::string_view reason) {
     return error_at(table.source(), fmt::format("in this rule, {}", reason));
@@ -98,7 +98,8 @@ base::Result<ConfigFile> read_table(const toml::table& table) {
       return error_at(key.source(),
                       "there is no option " + base::quote(key.str()) + "; muster-agent --help lists them");
     }
-    if (auto error = name == "rule" ? read_rules(key, node, file.rules) : take(key, node, file.texts)) return *error;
+    if (auto error = name == "rule" ? read_rules(key, node, file.rules) : add_value(key, node, file.texts))
+      return *error;
   }
   return file;
 }
@@ -106,7 +107,7 @@ base::Result<ConfigFile> read_table(const toml::table& table) {
 }  // namespace
 
 base::Result<ConfigFile> read_config_file(const std::string& path) {
-  // Given a stream, toml++ seeks in it, and takes a pipe for an empty file: one with no access rules.
+  // Given a stream, toml++ seeks in it, and so reads a pipe as an empty file, which has no access rules.
   std::ifstream stream(path, std::ios::binary);
   std::string text(kMaxFileBytes + 1, '\0');
   text.resize(stream.read(text.data(), std::ssize(text)).gcount());

@@ -1,4 +1,4 @@
-// The TOML file.
+// Reads the agent's options and access rules from a TOML file.
 #pragma once
 
 #include <string>

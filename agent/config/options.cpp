@@ -3,6 +3,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
@@ -18,9 +19,10 @@
 namespace muster::agent {
 namespace {
 
+/// Why an option's text is refused, or nothing if it is accepted.
 using Problem = std::optional<std::string>;
 
-Problem not_a(const std::string& text, std::string_view wanted) {
+Problem expected(const std::string& text, std::string_view wanted) {
   return fmt::format("{} is not {}", base::quote(text), wanted);
 }
 
@@ -34,7 +36,7 @@ Problem set_switch(bool& into, const std::string& text) {
 }
 
 Problem set_count(std::size_t& into, const std::string& text) {
-  return absl::SimpleAtoi(text, &into) && into > 0 ? std::nullopt : not_a(text, "a whole number above 0");
+  return absl::SimpleAtoi(text, &into) && into > 0 ? std::nullopt : expected(text, "a whole number above 0");
 }
 
 Problem set_namespace(Options& options, const std::string& text) {
@@ -43,7 +45,7 @@ Problem set_namespace(Options& options, const std::string& text) {
     return absl::ascii_isalnum(letter) || std::string_view("_-.").find(letter) != std::string_view::npos;
   };
   if (text.empty() || text.size() > kMaxBytes || !std::ranges::all_of(text, fits)) {
-    return not_a(text, "1 to 63 letters, digits, dots, dashes and underscores");
+    return expected(text, "1 to 63 letters, digits, dots, dashes and underscores");
   }
   options.store.namespace_name = options.core.space = text;
   return std::nullopt;
@@ -59,32 +61,30 @@ Problem set_mode(Options& options, const std::string& text) {
   const char* end = text.data() + text.size();
   const auto [stop, error] = std::from_chars(text.data(), end, options.socket.mode, 8);
   const bool fits = error == std::errc() && stop == end && options.socket.mode <= 0777;
-  return fits ? std::nullopt : not_a(text, "an octal mode such as 0660");
+  return fits ? std::nullopt : expected(text, "an octal mode such as 0660");
 }
 
 Problem set_group(Options& options, const std::string& text) {
   options.socket.group = find_group(text);
-  return options.socket.group ? std::nullopt : not_a(text, "a group");
+  return options.socket.group ? std::nullopt : expected(text, "a group");
 }
 
 Problem set_retention(Options& options, const std::string& text) {
   const auto duration = base::parse_duration(text);
   if (!duration) return duration.error().message;
   options.core.event_retention = *duration;
-  return *duration >= std::chrono::seconds(1) ? std::nullopt : not_a(text, "at least 1s");
+  return *duration >= std::chrono::seconds(1) ? std::nullopt : expected(text, "at least 1s");
 }
 
 Problem set_metrics(Options& options, const std::string& text) {
   options.metrics = monitor::parse_http_address(text);
-  return options.metrics ? std::nullopt : not_a(text, "an address such as 127.0.0.1:9477, [::1]:9477 or :9477");
+  return options.metrics ? std::nullopt : expected(text, "an address such as 127.0.0.1:9477, [::1]:9477 or :9477");
 }
 
 Problem set_choice(std::string& into, const std::string& text, std::initializer_list<std::string_view> choices) {
   into = absl::AsciiStrToLower(text);
   if (std::ranges::count(choices, into) > 0) return std::nullopt;
-  std::string listed = "one of:";
-  for (const std::string_view choice : choices) listed.append(" ").append(choice);
-  return not_a(text, listed);
+  return expected(text, fmt::format("one of: {}", fmt::join(choices.begin(), choices.end(), " ")));
 }
 
 using Text = const std::string&;
@@ -142,6 +142,7 @@ OptionTexts texts_from_environment() {
 
 using Label = std::function<std::string(const OptionSpec&)>;
 
+/// Sets the options that one source gives. `label` names an option as that source spells it, for errors.
 std::optional<base::Error> apply(Options& options, const OptionTexts& texts, const Label& label) {
   const bool was_dev = options.dev;
   for (const OptionSpec& spec : kSpecs) {
@@ -151,7 +152,7 @@ std::optional<base::Error> apply(Options& options, const OptionTexts& texts, con
       return base::Error{base::Code::kInvalid, label(spec) + ": " + *problem};
     }
   }
-  // `db` and `dev` are one choice, and the source that goes first makes it.
+  // `db` and `dev` exclude each other, so the source with the higher precedence decides between them.
   const bool wants_dev = texts.contains("dev") && options.dev;
   if (wants_dev && texts.contains("db")) {
     return base::Error{base::Code::kInvalid,
@@ -189,9 +190,9 @@ std::string variable_of(const OptionSpec& spec) {
 
 base::Result<Options> resolve_options(const OptionTexts& flags) {
   const OptionTexts variables = texts_from_environment();
-  const OptionTexts& naming = flags.contains("config") ? flags : variables;
+  const OptionTexts& config_source = flags.contains("config") ? flags : variables;
   Options options;
-  if (const auto path = naming.find("config"); path != naming.end()) {
+  if (const auto path = config_source.find("config"); path != config_source.end()) {
     base::Result<ConfigFile> file = read_config_file(path->second);
     if (!file) return file.error();
     options.rules = std::move(file->rules);

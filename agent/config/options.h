@@ -33,14 +33,14 @@ struct OptionSpec {
   std::string_view name;
   std::string_view argument;  ///< Empty for a switch, whose text is "true" or "false".
   std::string_view help;
-  /// Gives the reason if the text will not do.
+  /// Stores the value in `options`, or returns why the text is refused.
   std::optional<std::string> (*set)(Options& options, const std::string& text);
 };
 
 std::span<const OptionSpec> option_specs();
 std::string variable_of(const OptionSpec& spec);
 
-/// Options' texts by name.
+/// The text that was given for each option, by the option's name.
 using OptionTexts = std::map<std::string, std::string, std::less<>>;
 
 /// Combines the flags with the environment and the file.

@@ -7,7 +7,7 @@
 namespace muster::monitor {
 namespace {
 
-/// One peer cannot take every connection, and so cannot keep the probes out.
+/// This limit stops one peer from taking every connection and locking the probes out.
 constexpr unsigned kMaxConnectionsPerPeer = HttpServer::kMaxConnections / 4;
 constexpr unsigned kIdleTimeoutSeconds = 10;
 
@@ -55,7 +55,7 @@ void HttpServer::run() {
   // A full server stops listening, and starts again only in the run after the one that made room.
   if (was_full) MHD_run(daemon_.get());
   ready_.want(UV_READABLE);
-  // Never 0, which libuv would ring again before it has looked at any socket.
+  // The delay is never 0, since libuv would then run the timer again before it polls any socket.
   if (MHD_UNSIGNED_LONG_LONG wait_ms = 0; MHD_get_timeout(daemon_.get(), &wait_ms) == MHD_YES) {
     due_.set(std::chrono::milliseconds(wait_ms + 1));
   }

@@ -49,7 +49,7 @@ std::string Metrics::text(const core::Stats& stats) const {
     prometheus::BuildGauge().Name(name).Help(help).Register(now).Add(labels).Set(static_cast<double>(value));
   };
   const wire::StatusReply& status = stats.status;
-  // Kubernetes has taken the label `namespace`.
+  // The label is not `namespace`, since Prometheus sets that to the pod's Kubernetes namespace.
   gauge("muster_info", "The agent's version and namespace.", 1,
         {{"version", std::string(status.version)}, {"muster_namespace", std::string(status.space)}});
   gauge("muster_ready", "1 if the agent can serve writes.", status.ready);

@@ -12,10 +12,10 @@ namespace muster::monitor {
 
 class Metrics;
 
-/// It answers from the agent's own loop, so an answer to /livez proves that the loop turns, and nothing more.
+/// It runs on the agent's event loop, so an answer to /livez proves that the loop is not stuck.
 class Monitor {
  public:
-  /// `wake` is called before the core is asked anything, to bring it to the present.
+  /// `wake` updates the core's clock, and is called before each request is answered.
   Monitor(uv_loop_t& loop, const core::Agent& agent, const core::Settings& settings, Descriptor listening,
           std::function<void()> wake);
   ~Monitor();

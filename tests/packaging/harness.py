@@ -18,7 +18,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 SOURCE = HERE.parents[1]
 VERSION = re.search(r"project\(muster VERSION (\S+)", (SOURCE / "CMakeLists.txt").read_text())[1]
-PATIENCE_S = 60
+TIMEOUT_S = 60
 CLEAN_ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith("MUSTER_")}
 
 
@@ -31,8 +31,8 @@ def run(*command, status=0, env=None, timeout=900, **options):
     return done.stdout if status == 0 else done.stdout + done.stderr
 
 
-def eventually(condition, what, patience_s=PATIENCE_S):
-    deadline = time.monotonic() + patience_s
+def eventually(condition, what, timeout_s=TIMEOUT_S):
+    deadline = time.monotonic() + timeout_s
     while not (result := condition()):
         if time.monotonic() > deadline:
             raise AssertionError(f"gave up waiting for {what}")
@@ -45,7 +45,7 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def fetch(port, path, method="GET", timeout=PATIENCE_S):
+def fetch(port, path, method="GET", timeout=TIMEOUT_S):
     """The status and the body; the status is None if nothing answers."""
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     try:
@@ -69,13 +69,13 @@ class Process(subprocess.Popen):
     def output(self):
         return os.pread(self.log.fileno(), 1 << 24, 0).decode(errors="surrogateescape")
 
-    def wait_for(self, text, patience_s=PATIENCE_S):
-        eventually(lambda: text in self.output() or self.poll() is not None, repr(text), patience_s)
+    def wait_for(self, text, timeout_s=TIMEOUT_S):
+        eventually(lambda: text in self.output() or self.poll() is not None, repr(text), timeout_s)
         assert text in self.output(), f"{self.args} ended without saying {text!r}:\n{self.output()}"
 
     def stop(self, number=signal.SIGTERM):
         self.send_signal(number)
-        return self.wait(PATIENCE_S)
+        return self.wait(TIMEOUT_S)
 
     def close(self):
         if self.returncode is None:

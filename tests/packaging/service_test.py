@@ -9,7 +9,7 @@ import stat
 import unittest
 from pathlib import Path
 
-from harness import PATIENCE_S, SOURCE, Case, Postgres, eventually, fetch, free_port, run
+from harness import TIMEOUT_S, SOURCE, Case, Postgres, eventually, fetch, free_port, run
 from prometheus_client.parser import text_string_to_metric_families
 
 BIN = Path(os.environ["MUSTER_BUILD_DIR"]) / "bin"
@@ -21,7 +21,7 @@ class AgentCase(Case):
         self.socket = self.scratch / "agent.sock"
         self.sqlite = f"sqlite:{self.scratch}/muster.db"
         self.port = free_port()
-        self.cli = [BIN / "muster", "--socket", self.socket, "--timeout", PATIENCE_S]
+        self.cli = [BIN / "muster", "--socket", self.socket, "--timeout", TIMEOUT_S]
 
     def command(self, *flags, db=None):
         return [BIN / "muster-agent", "--db", db or self.sqlite, "--socket", self.socket, *flags]
@@ -137,7 +137,7 @@ class Systemd(AgentCase):
     def test_readiness_waits_for_the_database_and_the_watchdog_does_not(self):
         inbox = self.enterContext(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
         inbox.bind(str(self.scratch / "notify"))
-        inbox.settimeout(PATIENCE_S)
+        inbox.settimeout(TIMEOUT_S)
 
         def read_until(wanted):
             lines = []
@@ -155,7 +155,7 @@ class Systemd(AgentCase):
         run(*self.cli, "status", "--ready")
         agent.send_signal(signal.SIGTERM)
         read_until("STOPPING=1")
-        self.assertEqual(agent.wait(PATIENCE_S), 0)
+        self.assertEqual(agent.wait(TIMEOUT_S), 0)
 
     def test_a_restart_on_an_activated_socket_refuses_nobody_and_loses_no_lock(self):
         listener = self.enterContext(socket.create_server(str(self.socket), family=socket.AF_UNIX))
@@ -170,14 +170,14 @@ class Systemd(AgentCase):
             between.connect(str(self.socket))
         writer = self.start(*self.cli, "put", "/a", "1", "--if-lock", "/l", "--token", token)
         self.activated(listener)
-        self.assertEqual(writer.wait(PATIENCE_S), 0, writer.output())
+        self.assertEqual(writer.wait(TIMEOUT_S), 0, writer.output())
         self.assertEqual((self.socket.stat().st_ino, stat.S_IMODE(self.socket.stat().st_mode)), (inode, 0o604))
         holder.stop()
         run(*self.cli, "lock", "-w", "30s", "/l", "--", "true")
 
     def test_an_activated_tcp_socket_is_refused(self):
         agent = self.activated(self.enterContext(socket.create_server(("127.0.0.1", 0))))
-        self.assertEqual(agent.wait(PATIENCE_S), 64)
+        self.assertEqual(agent.wait(TIMEOUT_S), 64)
         self.assertIn("one listening Unix socket", agent.output())
 
 

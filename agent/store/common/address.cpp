@@ -6,9 +6,8 @@
 #include <arpa/inet.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
-
-#include "agent/store/common/store_error.h"
 
 namespace muster::store {
 
@@ -28,19 +27,19 @@ std::optional<std::string> system_authorities() {
 }
 
 std::optional<std::string_view> advice_for_foreign_url(std::string_view url) {
-  const auto has = [](std::string_view text, std::string_view part) { return text.find(part) != std::string::npos; };
   const std::string_view scheme = url.substr(0, url.find(':'));
   if (url.find_first_of(" \t\"'") == 0 || (!url.empty() && absl::ascii_isspace(url.back()))) {
     return "it has a stray space, quote or line ending";
   }
   if (scheme == "sqlite") return std::nullopt;
   if (scheme == "jdbc") return "it is in JDBC's form; drop jdbc: and write SCHEME://USER@HOST:PORT/DATABASE";
-  if (has(url, "@tcp(") || has(url, "/tcp(") || url.starts_with("tcp(") || has(url, "@unix(")) {
+  if (mentions(url, {"@tcp(", "/tcp(", "@unix("}) || url.starts_with("tcp(")) {
     return "it is in the form of Go's MySQL driver; write mysql://USER@HOST:PORT/DATABASE, with ?socket=PATH for a "
            "socket";
   }
-  if (has(scheme, "=")) return "it is a list of keywords; write postgres://USER@HOST:PORT/DATABASE?NAME=VALUE";
-  if (has(scheme, "+") && has(url, "://")) return "it names a driver, as SQLAlchemy does; drop the + and the driver";
+  if (mentions(scheme, {"="})) return "it is a list of keywords; write postgres://USER@HOST:PORT/DATABASE?NAME=VALUE";
+  if (mentions(scheme, {"+"}) && mentions(url, {"://"}))
+    return "it names a driver, as SQLAlchemy does; drop the + and the driver";
   return std::nullopt;
 }
 
@@ -58,6 +57,10 @@ unsigned parse_port(const std::string& text) {
   unsigned port = 0;
   if (!absl::SimpleAtoi(text, &port) || port == 0 || port > 65535) throw StoreError("a port must be from 1 to 65535");
   return port;
+}
+
+bool mentions(std::string_view text, std::initializer_list<std::string_view> phrases) {
+  return std::ranges::any_of(phrases, [&](auto phrase) { return text.find(phrase) != std::string_view::npos; });
 }
 
 std::vector<std::string> split(std::string_view text, char separator) {

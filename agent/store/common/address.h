@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "agent/store/common/store_error.h"
+
 namespace muster::store {
 
 /// Whether a host is this machine by its very name, so that plain text is safe. Nothing is looked up.
@@ -22,6 +24,9 @@ void check_credentials_are_escaped(std::string_view url);
 
 /// Throws StoreError unless this is a port.
 unsigned parse_port(const std::string& text);
+
+/// Whether the text contains any of the phrases.
+bool mentions(std::string_view text, std::initializer_list<std::string_view> phrases);
 
 /// The pieces between separators; one empty piece for empty text.
 std::vector<std::string> split(std::string_view text, char separator);

@@ -47,10 +47,14 @@ std::string read_password_file(const std::string& path, Deadline deadline) {
   const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   std::string problem = file ? "it is not a file of at most 64 KiB" : std::generic_category().message(errno);
   if (const auto text = file ? read_to_end(file, deadline) : std::nullopt) return *text;
-  throw StoreError(fmt::format("cannot read --db-password-file {}: {}", path, problem), StoreError::Cause::kSettings);
+  throw settings_error(fmt::format("cannot read --db-password-file {}: {}", path, problem));
 }
 
-/// In a process group of its own. Its standard error is dropped, since that may have the secret in it.
+StoreError start_error(int error) {
+  return StoreError("cannot start --db-password-command: " + std::generic_category().message(error));
+}
+
+/// Starts the command in a process group of its own. Its standard error is dropped, since that may show the secret.
 pid_t spawn_shell(const std::string& command, const Descriptor& output) {
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);
@@ -68,15 +72,13 @@ pid_t spawn_shell(const std::string& command, const Descriptor& output) {
   const int error = posix_spawn(&child, "/bin/sh", &files, &attributes, const_cast<char**>(arguments), environ);
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&files);
-  if (error != 0) throw StoreError("cannot start --db-password-command: " + std::generic_category().message(error));
+  if (error != 0) throw start_error(error);
   return child;
 }
 
 std::string run_password_command(const std::string& command, Deadline deadline) {
   int ends[2];
-  if (pipe2(ends, O_CLOEXEC) != 0) {
-    throw StoreError("cannot start --db-password-command: " + std::generic_category().message(errno));
-  }
+  if (pipe2(ends, O_CLOEXEC) != 0) throw start_error(errno);
   const Descriptor output(ends[0]);
   const pid_t child = spawn_shell(command, Descriptor(ends[1]));
   const std::optional<std::string> text = read_to_end(output, deadline);
@@ -103,8 +105,7 @@ std::string run_password_command(const std::string& command, Deadline deadline) 
 std::string password_in(std::string_view text) {
   // The drivers take C strings, and would send only what comes before the NUL.
   if (text.find('\0') != std::string::npos) {
-    throw StoreError("the password has a NUL byte, as UTF-16 text does; save it as UTF-8",
-                     StoreError::Cause::kSettings);
+    throw settings_error("the password has a NUL byte, as UTF-16 text does; save it as UTF-8");
   }
   if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
   text = text.substr(0, text.find_first_of("\r\n", text.find_last_not_of(" \t\r\n") + 1));

@@ -3,6 +3,7 @@
 
 #include <stdexcept>
 #include <string>
+#include <string_view>
 
 namespace muster::store {
 
@@ -24,5 +25,10 @@ class StoreError : public std::runtime_error {
  private:
   Cause cause_;
 };
+
+/// An error that the operator must mend in the agent's settings, with advice on how.
+inline StoreError settings_error(std::string message, std::string_view advice = "") {
+  return StoreError(message.append(advice), StoreError::Cause::kSettings);
+}
 
 }  // namespace muster::store

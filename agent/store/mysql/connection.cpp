@@ -22,7 +22,7 @@ std::string without_delimiters(const std::string& script) {
 }
 
 void check_statement(MYSQL_STMT* statement, int failed) {
-  if (failed != 0) throw mysql_trouble(mysql_stmt_errno(statement), mysql_stmt_error(statement));
+  if (failed != 0) throw mysql_store_error(mysql_stmt_errno(statement), mysql_stmt_error(statement));
 }
 
 }  // namespace
@@ -145,7 +145,7 @@ Task<> MysqlConnection::script(std::string_view sql, unsigned ignored) {
     failed = co_await drive(mysql_next_result_start, mysql_next_result_cont, connection);
   }
   if (failed != 0 && (ignored == 0 || mysql_errno(connection) != ignored)) {
-    throw mysql_trouble(mysql_errno(connection), mysql_error(connection));
+    throw mysql_store_error(mysql_errno(connection), mysql_error(connection));
   }
 }
 

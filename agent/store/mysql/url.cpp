@@ -125,8 +125,9 @@ MysqlHandle MysqlUrl::connect(std::size_t index, const std::optional<std::string
   mysql_options(connection, MYSQL_OPT_NONBLOCK, nullptr);
   mysql_options(connection, MYSQL_SET_CHARSET_NAME, "utf8mb4");
 
-  const bool encrypt = tls_mode(host) != "disable";
-  const my_bool verify = tls_mode(host) == "verify-full" ? 1 : 0;
+  const std::string_view mode = tls_mode(host);
+  const bool encrypt = mode != "disable";
+  const my_bool verify = mode == "verify-full" ? 1 : 0;
   mysql_options(connection, MYSQL_OPT_SSL_VERIFY_SERVER_CERT, &verify);
   if (encrypt) {
     const char* authorities = own_authorities();
@@ -134,49 +135,47 @@ MysqlHandle MysqlUrl::connect(std::size_t index, const std::optional<std::string
     if (authorities == nullptr && verify != 0 && system) authorities = system->c_str();
     mysql_ssl_set(connection, parameter("sslkey"), parameter("sslcert"), authorities, nullptr, nullptr);
   }
-  if (tls_mode(host) == "verify-ca") require_trusted_authority(connection);
+  if (mode == "verify-ca") require_trusted_authority(connection);
 
   if (mysql_real_connect(connection, socket != nullptr ? "localhost" : host.name.c_str(), user_.c_str(),
                          password.value_or(password_).c_str(), database_.c_str(), host.port, socket,
                          CLIENT_MULTI_STATEMENTS | CLIENT_FOUND_ROWS) == nullptr) {
-    throw mysql_trouble(mysql_errno(connection), mysql_error(connection));
+    throw mysql_store_error(mysql_errno(connection), mysql_error(connection));
   }
   // Unless it verifies, the library falls back to plain text by itself.
   if (encrypt && mysql_get_ssl_cipher(connection) == nullptr) {
-    throw StoreError(fmt::format("the server does not offer TLS{}", kNoTlsAdvice), StoreError::Cause::kSettings);
+    throw settings_error("the server does not offer TLS", kNoTlsAdvice);
   }
-  if (tls_mode(host) == "verify-ca" && !has_trusted_authority(connection)) {
-    throw StoreError("the server's certificate is not trusted", StoreError::Cause::kSettings);
+  if (mode == "verify-ca" && !has_trusted_authority(connection)) {
+    throw settings_error("the server's certificate is not trusted");
   }
   return handle;
 }
 
-StoreError mysql_trouble(unsigned error, const std::string& message) {
+StoreError mysql_store_error(unsigned error, const std::string& message) {
   constexpr unsigned kSecureTransportRequired = 3159;
-  const auto has = [&](std::string_view phrase) { return message.find(phrase) != std::string::npos; };
   switch (error) {
     case CR_SSL_CONNECTION_ERROR:
-      if (has("does not support")) return StoreError(message + std::string(kNoTlsAdvice), StoreError::Cause::kSettings);
+      if (mentions(message, {"does not support"})) return settings_error(message, kNoTlsAdvice);
       // The same code stands for a connection that broke.
-      if (!has("ertificate") && !has("No such file")) return StoreError(message);
-      return StoreError(message + std::string(kCertificateAdvice), StoreError::Cause::kSettings);
+      if (!mentions(message, {"ertificate", "No such file"})) return StoreError(message);
+      return settings_error(message, kCertificateAdvice);
     case ER_DBACCESS_DENIED_ERROR:
     case ER_TABLEACCESS_DENIED_ERROR:
     case ER_COLUMNACCESS_DENIED_ERROR:
     case ER_PROCACCESS_DENIED_ERROR:
-      return StoreError(message + "; `muster-agent print-schema mysql` lists the tables and grants that an agent needs",
-                        StoreError::Cause::kSettings);
+      return settings_error(message,
+                            "; `muster-agent print-schema mysql` lists the tables and grants that an agent needs");
     case ER_BINLOG_STMT_MODE_AND_ROW_ENGINE:
-      return StoreError("the server has binlog_format=STATEMENT; Muster needs ROW or MIXED",
-                        StoreError::Cause::kSettings);
+      return settings_error("the server has binlog_format=STATEMENT; Muster needs ROW or MIXED");
     case kSecureTransportRequired:
-      return StoreError(message + "; add sslmode=verify-full to the URL", StoreError::Cause::kSettings);
+      return settings_error(message, "; add sslmode=verify-full to the URL");
     case ER_ACCESS_DENIED_ERROR:
     case ER_ACCESS_DENIED_NO_PASSWORD_ERROR:
     case ER_HOST_NOT_PRIVILEGED:
     case ER_BAD_DB_ERROR:
     case CR_AUTH_PLUGIN_CANNOT_LOAD:
-      return StoreError(message, StoreError::Cause::kSettings);
+      return settings_error(message);
     default:
       return StoreError(message);
   }

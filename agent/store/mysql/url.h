@@ -52,7 +52,7 @@ class MysqlUrl {
   std::map<std::string, std::string> parameters_;
 };
 
-/// One of the library's errors, and whether the settings are to blame.
-StoreError mysql_trouble(unsigned error, const std::string& message);
+/// Turns one of the library's errors into a StoreError, whose cause says whether the settings are to blame.
+StoreError mysql_store_error(unsigned error, const std::string& message);
 
 }  // namespace muster::store

@@ -14,10 +14,6 @@
 namespace muster::store {
 namespace {
 
-bool mentions(std::string_view message, std::initializer_list<std::string_view> phrases) {
-  return std::ranges::any_of(phrases, [&](auto phrase) { return message.find(phrase) != std::string_view::npos; });
-}
-
 /// libpq quotes the part of a URL that it dislikes, which may be the password.
 std::string without_quotation(std::string message) {
   absl::RemoveExtraAsciiWhitespace(&message);
@@ -25,19 +21,15 @@ std::string without_quotation(std::string message) {
   return message.substr(0, message.find(": \""));
 }
 
-/// libpq gives no code for a failed connect. A message in another language is only retried for longer.
-StoreError connect_trouble(PGconn* connection) {
+/// libpq gives no error code for a failed connection, so this reads the message. One in another language counts as
+/// transient, and the agent keeps trying.
+StoreError connect_error(PGconn* connection) {
   std::string message = PQerrorMessage(connection);
   absl::RemoveExtraAsciiWhitespace(&message);
-  if (mentions(message, {"does not support SSL"})) {
-    return StoreError(message.append(kNoTlsAdvice), StoreError::Cause::kSettings);
-  }
-  if (mentions(message, {"root certificate file"})) {
-    // The rest of libpq's message suggests turning verification off.
-    message.erase(std::min(message.find(" Either provide"), message.size()));
-  }
+  if (mentions(message, {"does not support SSL"})) return settings_error(message, kNoTlsAdvice);
   if (mentions(message, {"certificate verify failed", "does not match host name", "root certificate file"})) {
-    return StoreError(message.append(kCertificateAdvice), StoreError::Cause::kSettings);
+    // The end of libpq's message about a missing file suggests turning verification off.
+    return settings_error(message.substr(0, message.find(" Either provide")), kCertificateAdvice);
   }
   const bool settings =
       PQconnectionNeedsPassword(connection) != 0 ||
@@ -130,7 +122,7 @@ PostgresHandle PostgresUrl::connect(const std::optional<std::string>& password) 
   keywords.push_back(nullptr);
   values.push_back(nullptr);
   PostgresHandle connection(PQconnectdbParams(keywords.data(), values.data(), 0));
-  if (PQstatus(connection.get()) != CONNECTION_OK) throw connect_trouble(connection.get());
+  if (PQstatus(connection.get()) != CONNECTION_OK) throw connect_error(connection.get());
   if (!local_ && PQsslInUse(connection.get()) == 0 && mentions(setting("sslmode", "PGSSLMODE"), {"prefer", "allow"})) {
     spdlog::warn("the database connection is not encrypted, which this sslmode allows; use sslmode=verify-full");
   }

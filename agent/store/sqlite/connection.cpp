@@ -14,10 +14,10 @@
 namespace muster::store {
 namespace {
 
-constexpr std::chrono::milliseconds kSqlitePatience{2000};
+constexpr std::chrono::milliseconds kSqliteLockTimeout{2000};
 constexpr const char* kSqliteLocked = "another agent has held the SQLite file for 2 s; is it frozen?";
 
-StoreError sqlite_trouble(sqlite3* handle) {
+StoreError sqlite_error(sqlite3* handle) {
   const int code = sqlite3_errcode(handle);
   const bool settings = code == SQLITE_CANTOPEN || code == SQLITE_NOTADB || code == SQLITE_READONLY;
   return StoreError(sqlite3_errmsg(handle), settings ? StoreError::Cause::kSettings : StoreError::Cause::kTransient);
@@ -28,7 +28,7 @@ StoreError sqlite_trouble(sqlite3* handle) {
 void SqliteConnection::Cursor::next() {
   const int status = sqlite3_step(statement_.get());
   has_row_ = status == SQLITE_ROW;
-  if (!has_row_ && status != SQLITE_DONE) throw sqlite_trouble(sqlite3_db_handle(statement_.get()));
+  if (!has_row_ && status != SQLITE_DONE) throw sqlite_error(sqlite3_db_handle(statement_.get()));
 }
 
 std::string_view SqliteConnection::Cursor::bytes(int column) const {
@@ -37,7 +37,7 @@ std::string_view SqliteConnection::Cursor::bytes(int column) const {
 }
 
 SqliteConnection::Transaction::Transaction(SqliteConnection& connection, Mode mode) : connection_(connection) {
-  if (mode == Mode::kWrite && !connection.lock(kSqlitePatience)) throw StoreError(kSqliteLocked);
+  if (mode == Mode::kWrite && !connection.lock(kSqliteLockTimeout)) throw StoreError(kSqliteLocked);
   connection.execute(mode == Mode::kWrite ? "BEGIN IMMEDIATE" : "BEGIN");
 }
 
@@ -61,20 +61,19 @@ SqliteConnection::SqliteConnection(const std::string& path) {
         Descriptor(::open(fmt::format("{}-lock", resolved).c_str(), O_RDONLY | O_CREAT | O_CLOEXEC, file.st_mode));
   }
   if (!lock_file_) {
-    throw StoreError(fmt::format("cannot open {}: {}; its directory must exist and be writable", path,
-                                 std::generic_category().message(errno)),
-                     StoreError::Cause::kSettings);
+    throw settings_error(fmt::format("cannot open {}: {}; its directory must exist and be writable", path,
+                                     std::generic_category().message(errno)));
   }
 
-  sqlite3_busy_timeout(opened, kSqlitePatience.count());
-  if (!lock(kSqlitePatience)) throw StoreError(kSqliteLocked);
+  sqlite3_busy_timeout(opened, kSqliteLockTimeout.count());
+  if (!lock(kSqliteLockTimeout)) throw StoreError(kSqliteLocked);
   if (SqliteFileGuard::has_stale_user(resolved, lock_file_.get())) {
     throw StoreError("the file was removed or replaced, and another agent still has the old one open");
   }
   execute("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 16777216");
   execute("PRAGMA schema_version");  // The first read opens the log.
   if (access(fmt::format("{}-shm", resolved).c_str(), F_OK) != 0) {
-    throw StoreError("SQLite cannot keep a write-ahead log there; use a local disk", StoreError::Cause::kSettings);
+    throw settings_error("SQLite cannot keep a write-ahead log there; use a local disk");
   }
   guard_.emplace(opened, resolved, lock_file_.get());
   unlock();
@@ -84,19 +83,16 @@ SqliteConnection::SqliteConnection(const std::string& path) {
 SqliteConnection::~SqliteConnection() {
   look_for_damage();
   // The last connection to close removes the log, and an agent that opens meanwhile would take that for damage.
-  lock(kSqlitePatience);
+  lock(kSqliteLockTimeout);
 }
 
 void SqliteConnection::look_for_damage() {
   if (damage_ || !guard_->find_damage()) return;
-  const bool locked = lock(kSqlitePatience);
+  const bool locked = lock(kSqliteLockTimeout);
   damage_ = guard_->find_damage();
-  // Without the lock, the change may be a frozen agent's checkpoint.
-  if (damage_ && !locked && damage_->kind != SqliteFileGuard::Damage::Kind::kUnlinked) {
-    sqlite3_db_config(handle_.get(), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr);
-  } else if (damage_) {
-    guard_->salvage(*damage_);
-  }
+  // Without the lock, what looks like an overwrite may be a frozen agent's checkpoint, so the files are left alone.
+  if (damage_) sqlite3_db_config(handle_.get(), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr);
+  if (damage_ && (locked || damage_->kind == SqliteFileGuard::Damage::Kind::kUnlinked)) guard_->salvage(*damage_);
   unlock();
 }
 
@@ -111,8 +107,8 @@ void SqliteConnection::check_files() {
 
 // SQLite before 3.51.3 can corrupt a file if one connection writes while another checkpoints. A checkpoint runs inside
 // COMMIT, but after SQLite's own write lock has gone, so agents hold this lock around the two.
-bool SqliteConnection::lock(std::chrono::milliseconds patience) {
-  const auto deadline = std::chrono::steady_clock::now() + patience;
+bool SqliteConnection::lock(std::chrono::milliseconds timeout) {
+  const auto deadline = std::chrono::steady_clock::now() + timeout;
   while (!locked_ && flock(lock_file_.get(), LOCK_EX | LOCK_NB) != 0) {
     if (std::chrono::steady_clock::now() >= deadline) return false;
     std::this_thread::sleep_for(std::chrono::microseconds(200));
@@ -122,11 +118,12 @@ bool SqliteConnection::lock(std::chrono::milliseconds patience) {
 }
 
 void SqliteConnection::unlock() {
-  if (std::exchange(locked_, false)) flock(lock_file_.get(), LOCK_UN);
+  if (locked_) flock(lock_file_.get(), LOCK_UN);
+  locked_ = false;
 }
 
 void SqliteConnection::execute(const char* script) {
-  if (sqlite3_exec(handle_.get(), script, nullptr, nullptr, nullptr) != SQLITE_OK) throw sqlite_trouble(handle_.get());
+  if (sqlite3_exec(handle_.get(), script, nullptr, nullptr, nullptr) != SQLITE_OK) throw sqlite_error(handle_.get());
 }
 
 sqlite3_stmt* SqliteConnection::prepare(std::string_view name) {
@@ -134,7 +131,7 @@ sqlite3_stmt* SqliteConnection::prepare(std::string_view name) {
   const std::string_view sql = statement(Dialect::kSqlite, name);
   sqlite3_stmt* prepared = nullptr;
   if (sqlite3_prepare_v2(handle_.get(), sql.data(), static_cast<int>(sql.size()), &prepared, nullptr) != SQLITE_OK) {
-    throw sqlite_trouble(handle_.get());
+    throw sqlite_error(handle_.get());
   }
   prepared_.try_emplace(name, prepared, sqlite3_finalize);
   return prepared;

@@ -60,8 +60,8 @@ class SqliteConnection {
   /// written counts only once this has passed afterwards.
   void check_files();
 
-  /// Whether this connection has the right to write, or got it in time. A Transaction gives it back.
-  bool lock(std::chrono::milliseconds patience);
+  /// Takes the agents' write lock, and returns false if that times out. The end of a Transaction releases it.
+  bool lock(std::chrono::milliseconds timeout);
 
   void execute(const char* script);
 
@@ -74,7 +74,7 @@ class SqliteConnection {
     return Cursor(prepared);
   }
 
-  /// The same for one that gives no rows. Gives how many it changed.
+  /// Runs a statement that returns no rows, and returns how many rows it changed.
   template <class... Arguments>
   int change(std::string_view name, const Arguments&... arguments) {
     query(name, arguments...);

@@ -142,7 +142,6 @@ std::optional<SqliteFileGuard::Damage> SqliteFileGuard::find_damage() {
 }
 
 void SqliteFileGuard::salvage(const Damage& damage) {
-  sqlite3_db_config(handle_, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr);
   if (damage.kind == Damage::Kind::kUnlinked) {
     // The open files still belong together. This makes the old database whole, wherever it is now, and empties the
     // log, which SQLite would otherwise replay into a new database of the same name.

@@ -4,7 +4,7 @@ import unittest
 
 from harness import HERE, SOURCE, Case, check_journey, run
 
-BUILD_PATIENCE_S = 3600
+BUILD_TIMEOUT_S = 3600
 
 
 class Clone(Case):
@@ -15,7 +15,7 @@ class Clone(Case):
         clone = self.scratch / "a clone"
         run("git", "-c", "safe.directory=*", "clone", SOURCE, clone)
         dev = self.start("./dev", "run", cwd=clone, env={"XDG_STATE_HOME": self.scratch / "state"})
-        dev.wait_for("serving", BUILD_PATIENCE_S)
+        dev.wait_for("serving", BUILD_TIMEOUT_S)
         exports = [line for line in dev.output().splitlines() if line.startswith("export ")]
         check_journey(self, run("bash", "-ec", "\n".join([*exports, '"$0"']), HERE / "journey"))
         self.assertEqual(dev.stop(), 0)
