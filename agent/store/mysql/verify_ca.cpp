@@ -64,7 +64,7 @@ void require_trusted_authority(MYSQL* connection) {
 // Releases of the library differ in whether they act on OpenSSL's verdict, so this asks OpenSSL.
 bool has_trusted_authority(MYSQL* connection) {
   const char* library = "";
-  mariadb_get_infov(connection, MARIADB_TLS_LIBRARY, &library);
+  mariadb_get_infov(connection, MARIADB_TLS_LIBRARY, static_cast<void*>(&library));
   if (mysql_get_ssl_cipher(connection) == nullptr || !std::string_view(library).starts_with("OpenSSL")) return false;
   const auto* tls = static_cast<const SSL*>(connection->net.pvio->ctls->ssl);
   return SSL_get_peer_cert_chain(tls) != nullptr && SSL_get_verify_result(tls) == X509_V_OK;
