@@ -3,23 +3,24 @@ add_subdirectory(wire)
 
 # The session logic has no I/O, so that tests can drive it in virtual time.
 add_library(muster_client_logic STATIC
-  src/logic/calls.cpp src/logic/checks.cpp src/logic/locks.cpp src/logic/registrations.cpp src/logic/session.cpp
-  src/logic/watches.cpp src/logic/jobs.cpp src/logic/tasks.cpp)
+  src/session/calls.cpp src/session/jobs.cpp src/session/locks.cpp
+  src/session/registrations.cpp src/session/session.cpp src/session/tasks.cpp src/session/watches.cpp)
 target_link_libraries(muster_client_logic PUBLIC muster_wire)
 
-add_library(muster_client_driver OBJECT src/api_get.cpp src/client.cpp src/transport.cpp)
+add_library(muster_client_driver OBJECT
+  src/runtime/client.cpp src/runtime/results.cpp src/runtime/transport.cpp)
 add_library(muster_client_api OBJECT
-  src/api_client.cpp src/api_jobs.cpp src/api_keys.cpp src/api_locks.cpp src/api_tasks.cpp src/api_watches.cpp
-  src/descriptor.cpp src/job_results.cpp src/results.cpp)
+  src/api/checks.cpp src/api/client.cpp src/api/jobs.cpp src/api/keys.cpp src/api/locks.cpp src/api/tasks.cpp
+  src/api/watches.cpp)
 foreach(part muster_base muster_wire muster_client_driver muster_client_logic muster_client_api)
   target_compile_options(${part} PRIVATE -ffunction-sections -fdata-sections)
   list(APPEND library_objects $<TARGET_OBJECTS:${part}>)
 endforeach()
 
-# The library is to stay under 400 KB, so only the path of a get, which waits for no disk, is compiled for speed.
+# The library is to stay under 400 KB, so only the codec is compiled for speed.
 target_compile_options(muster_base PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O2>)
 target_compile_options(muster_wire PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O2>)
-target_compile_options(muster_client_driver PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O2 -fno-rtti>)
+target_compile_options(muster_client_driver PRIVATE $<$<NOT:$<CONFIG:Debug>>:-Os -fno-rtti>)
 target_compile_options(muster_client_logic PRIVATE $<$<NOT:$<CONFIG:Debug>>:-Os -fno-rtti>)
 target_compile_options(muster_client_api PRIVATE $<$<NOT:$<CONFIG:Debug>>:-Os -fno-rtti>)
 

@@ -1,6 +1,6 @@
 #include <deque>
 
-#include "libclient/src/logic/session.h"
+#include "libclient/src/session/session.h"
 #include "tests/fuzz/script.h"
 #include "tests/fuzz/target.h"
 
@@ -49,11 +49,11 @@ class ClientRig {
     session_.submit(wire::Get{"/a", true}, deadline, counted());
     session_.submit(wire::Put{"/e", "1", true}, deadline, counted());
     session_.submit(wire::Txn{{}, {{base::Verb::kDelete, "/e"}}}, deadline, counted());
-    session_.list(wire::List{}, deadline, counted());
+    session_.submit(wire::List{}, deadline, counted());
     session_.watches().open({.path = "/", .snapshot = true}, deadline, client::kIgnore, counted());
     session_.watches().follow("/l", deadline, client::kIgnore, client::kIgnore, counted());
     session_.locks().acquire(lock_, client::kNever, deadline, counted());
-    session_.registrations().claim("/r", "1", deadline, counted());
+    session_.registrations().register_key("/r", "1", deadline, counted());
     session_.tasks().claim(session_.tasks().open({.type = "type"}, [] {}), client::kNever, deadline, counted());
     session_.jobs().subscribe({.label = "label"}, deadline, {[](auto, const auto&) {}, client::kIgnore}, counted());
   }

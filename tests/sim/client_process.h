@@ -4,7 +4,7 @@
 #include <functional>
 #include <memory>
 
-#include "libclient/src/logic/session.h"
+#include "libclient/src/session/session.h"
 #include "tests/sim/ledger.h"
 #include "tests/sim/socket.h"
 

@@ -41,7 +41,7 @@ void KeyWorkload::get(ClientProcess& client, const std::string& key, bool cached
 void KeyWorkload::list(ClientProcess& client) {
   const wire::List request{.path = world_.random.pick({"/", "/k/a", "/r"}), .cached = world_.random.one_in(2)};
   KeyChecks::Operation& read = checks_.begin_read(client, some_deadline(), request.cached);
-  client.session().list(request, read.deadline, [this, &read, path = request.path](const auto& reply) {
+  client.session().submit(request, read.deadline, [this, &read, path = request.path](const auto& reply) {
     reply ? checks_.listed(read, path, *reply) : checks_.failed(read, reply.error());
   });
 }

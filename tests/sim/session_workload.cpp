@@ -10,9 +10,9 @@ void SessionWorkload::act(ClientProcess& client) {
   const client::Time deadline = client.session().now() + world_.random.up_to(4s);
   switch (world_.random.below(5)) {
     case 0:
-      return client.session().registrations().claim("/r/shared", client.name, deadline, client::kIgnore);
+      return client.session().registrations().register_key("/r/shared", client.name, deadline, client::kIgnore);
     case 1:
-      return client.session().registrations().withdraw("/r/shared", deadline, client::kIgnore);
+      return client.session().registrations().deregister("/r/shared", deadline, client::kIgnore);
     case 2:
       return register_own(client, true);
     default:
@@ -28,7 +28,7 @@ void SessionWorkload::register_own(ClientProcess& client, bool claim) {
     checks_.registered(key, value, static_cast<bool>(reply));
   };
   checks_.registering(client, key, value);
-  if (claim) return client.session().registrations().claim(key, value, deadline, done);
+  if (claim) return client.session().registrations().register_key(key, value, deadline, done);
   client.session().submit(wire::Put{key, value, true}, deadline, done);
 }
 

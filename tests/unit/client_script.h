@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "libclient/src/logic/session.h"
+#include "libclient/src/session/session.h"
 
 namespace muster::client {
 

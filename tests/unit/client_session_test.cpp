@@ -188,12 +188,12 @@ TEST_F(ClientSession, AsksTheDatabaseWhenACachedReadWouldGoBackwards) {
 TEST_F(ClientSession, ACursorDoesNotOutliveItsConnection) {
   open();
   base::CursorId cursor{};
-  session_.list(wire::List{}, in(5s), [&](const auto& page) { cursor = page->cursor; });
+  session_.submit(wire::List{}, in(5s), [&](const auto& page) { cursor = page->cursor; });
   answer(take<wire::List>(), {.cursor = base::CursorId{1}});
   drop_connection();
   answer(reconnect(), resumed());
   heard();
-  session_.list(wire::More{cursor}, in(5s), note("more"));
+  session_.submit(wire::More{cursor}, in(5s), note("more"));
   EXPECT_EQ(heard(), Lines{"more: history_gone"});
 }
 
