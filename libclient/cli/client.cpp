@@ -13,7 +13,7 @@ namespace muster::cli {
 namespace {
 
 /// The exit status for a failure, and what to do next where the library's message does not say.
-std::pair<int, std::string_view> verdict(muster_status status) {
+std::pair<int, std::string_view> exit_and_advice(muster_status status) {
   switch (status) {
     case MUSTER_NOT_FOUND:
     case MUSTER_CONDITION:
@@ -45,7 +45,7 @@ std::pair<int, std::string_view> verdict(muster_status status) {
 
 void check(muster_status status, const char* message) {
   if (status == MUSTER_OK) return;
-  const auto [exit, advice] = verdict(status);
+  const auto [exit, advice] = exit_and_advice(status);
   const bool advises = std::string_view(message).find("; ") != std::string_view::npos;
   throw Failure(exit, advises || advice.empty() ? message : fmt::format("{}; {}", message, advice));
 }

@@ -94,10 +94,12 @@ class Client {
   int socket_ = -1;
   std::function<void(int)> socket_listener_;
   std::exception_ptr callback_failure_;
-  std::unique_ptr<muster_client, ReleaseWith<muster_close>> handle_;  ///< Last, since closing runs callbacks.
+  std::unique_ptr<muster_client, ReleaseWith<muster_close>>
+      handle_;  ///< It is destroyed first, since closing runs callbacks that use the rest.
 };
 
-/// Events, for as long as it lives. What the handler throws, and a watch's own failure, come out of Client::wait.
+/// Calls a handler with each event, for as long as it lives. What the handler throws, and a watch's own failure, come
+/// out of Client::wait.
 class Watch {
  public:
   using Handler = std::function<void(const muster_event&)>;

@@ -53,13 +53,11 @@ void HealthCheck::count(const Outcome& outcome) {
   passes_ = outcome.succeeded() ? passes_ + 1 : 0;
   failures_ = outcome.succeeded() ? 0 : failures_ + 1;
   if (passes_ == rules_.rise) {
-    passing_ = true;
-    if (std::exchange(failure_reported_, false)) report("the check passes");
-  } else if (failures_ == rules_.fall) {
-    passing_ = false;
-    if (!std::exchange(failure_reported_, true)) {
-      report(fmt::format("the check {}; the key stays out until it passes", outcome_text(outcome)));
-    }
+    if (health_ == Health::kFailing) report("the check passes");
+    health_ = Health::kPassing;
+  } else if (failures_ == rules_.fall && health_ != Health::kFailing) {
+    report(fmt::format("the check {}; the key stays out until it passes", outcome_text(outcome)));
+    health_ = Health::kFailing;
   }
 }
 

@@ -1,4 +1,4 @@
-// `register --check`.
+// The health check of `register --check`.
 #pragma once
 
 #include <optional>
@@ -19,12 +19,12 @@ struct CheckRules {
   std::int64_t fall;
 };
 
-/// Runs a check again and again, one at a time. It starts out failing.
+/// Runs a check again and again, one at a time. It does not pass until the first --rise checks have.
 class HealthCheck {
  public:
   HealthCheck(CheckRules rules, Client& client, Signals& signals);
 
-  bool passing() const { return passing_; }
+  bool passing() const { return health_ == Health::kPassing; }
 
   /// Call `step` when `fd` is readable or at `due`.
   int fd() const { return running_ ? running_->fd() : -1; }
@@ -32,6 +32,8 @@ class HealthCheck {
   void step();
 
  private:
+  enum class Health { kUnknown, kPassing, kFailing };
+
   void count(const Outcome& outcome);
 
   CheckRules rules_;
@@ -40,8 +42,7 @@ class HealthCheck {
   Descriptor null_device_;
   std::optional<Child> running_;
   Time next_start_ = now();
-  bool passing_ = false;
-  bool failure_reported_ = false;
+  Health health_ = Health::kUnknown;
   std::int64_t passes_ = 0;    ///< In a row.
   std::int64_t failures_ = 0;  ///< In a row.
 };

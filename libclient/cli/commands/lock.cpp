@@ -56,17 +56,18 @@ int skip_period() {
   return kDone;
 }
 
-/// One turn at a lock: the wait and the holding. The lock is released when this goes.
-class Turn {
+/// Waits for a lock once, and then holds it. The destructor releases it.
+class LockAttempt {
  public:
-  Turn(const LockPlan& plan, Client& client, Signals& signals) : plan_(plan), client_(client), signals_(signals) {
+  LockAttempt(const LockPlan& plan, Client& client, Signals& signals)
+      : plan_(plan), client_(client), signals_(signals) {
     const muster_lock_config config{.value = bytes_of(plan.value), .limit = plan.limit};
     muster_lock* opened = nullptr;
     check(muster_lock_open(client.get(), plan.key.c_str(), &config, &opened));
     lock_.reset(opened);
   }
 
-  /// The token. Throws Failure if the lock stays busy or a signal ends the wait.
+  /// Returns the token. Throws Failure if the lock stays busy or a signal ends the wait.
   std::int64_t acquire() {
     const Time give_up = plan_.wait ? now() + *plan_.wait : kNever;
     for (;;) {
@@ -95,6 +96,7 @@ class Turn {
     if (!held()) return std::nullopt;
     Child child({.program = program, .grace = grace_for(client_), .deadline = kill_time(), .linger = plan_.linger},
                 client_, signals_);
+    // The supervisor stops the command when the lock is lost. If it has not by `overdue`, it is frozen, and we do.
     Time overdue = kNever;
     while (!child.outcome()) {
       if (now() >= overdue) {
@@ -120,7 +122,8 @@ class Turn {
  private:
   bool held() const { return muster_lock_token(lock_.get()) != 0; }
 
-  /// Of the warning that libmuster gives, half is the command's grace. The other half is for SIGKILL to take effect.
+  /// When SIGKILL must go out. libmuster warns of a loss T/6 before the lease ends: the command gets half of that to
+  /// stop, and the other half is for SIGKILL to take effect.
   Time kill_time() const { return Time(Millis(muster_lock_deadline_ms(lock_.get()))) - grace_for(client_); }
 
   void end_if_signalled() {
@@ -172,28 +175,29 @@ int run_lock(const Arguments& arguments) {
   const LockPlan plan(arguments);
   Client client(arguments);
   client.require_database();
-  // Without this look first, a host whose clock is behind could hold the lock just as the next period's run needs it.
+  // The record is read before the lock is taken too. Otherwise a host whose clock is behind could take the lock only to
+  // find its period done, and so make another host skip the next period's run.
   if (plan.period && plan.period->has_run(client)) return skip_period();
   Signals signals;
   for (;;) {
-    Turn turn(plan, client, signals);
-    const std::int64_t token = turn.acquire();
-    if (plan.period && !plan.period->claim(client, token)) return skip_period();
+    LockAttempt attempt(plan, client, signals);
+    const std::int64_t token = attempt.acquire();
+    if (plan.period && !plan.period->record_run(client, token)) return skip_period();
 
     std::optional<int> status;
     if (arguments.program().empty()) {
       print_line(arguments.json() ? json_text({{"key", plan.key}, {"token", token}}) : std::to_string(token));
       flush_output();
-      status = turn.hold();
+      status = attempt.hold();
     } else {
       must(setenv("MUSTER_TOKEN", std::to_string(token).c_str(), 1), "set MUSTER_TOKEN");
-      status = turn.run(arguments.program());
+      status = attempt.run(arguments.program());
     }
     if (status) return *status;
 
     const std::string loss = fmt::format("the lock {} was lost{}", base::quote(plan.key),
                                          arguments.program().empty() ? "" : ", so the command was stopped");
-    if (!arguments.has("--rejoin") || turn.told_to_end()) {
+    if (!arguments.has("--rejoin") || attempt.told_to_end()) {
       throw Failure(kLockLost, loss + "; the session was evicted or its lease ran out, so check 'muster status'");
     }
     report(loss + "; campaigning again");

@@ -38,7 +38,7 @@ bool Period::has_run(Client& client) const {
   return Millis(last_ms) >= start_;
 }
 
-bool Period::claim(Client& client, std::int64_t token) const {
+bool Period::record_run(Client& client, std::int64_t token) const {
   if (has_run(client)) return false;
   const muster_condition held{.test = MUSTER_IF_LOCK, .key = lock_key_.c_str(), .token = token};
   const muster_options options{.conditions = &held, .condition_count = 1};

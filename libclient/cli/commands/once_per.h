@@ -16,7 +16,7 @@ class Period {
   bool has_run(Client& client) const;
 
   /// Records the run, before it starts. False if it has been made already.
-  bool claim(Client& client, std::int64_t token) const;
+  bool record_run(Client& client, std::int64_t token) const;
 
  private:
   std::string lock_key_;

@@ -20,7 +20,7 @@ int run_register(const Arguments& arguments) {
   std::optional<HealthCheck> health;
   if (rules) health.emplace(*rules, client, signals);
 
-  bool leaving = false;  // For good, from the first SIGTERM or the command's end.
+  bool leaving = false;  // After SIGTERM or the command's end, the key stays out.
   Time sigterm_due = kNever;
   for (;;) {
     while (const auto signal = signals.next()) {
@@ -43,7 +43,7 @@ int run_register(const Arguments& arguments) {
       sigterm_due = kNever;
     }
     if (leaving) health.reset();
-    // A check tests the command, so with one the command cannot wait for the key.
+    // With a check the command starts at once, since the check needs it. Without one it starts once the key is put.
     if (!service && !arguments.program().empty() && (rules || registration.was_put())) {
       service.emplace(Launch{.program = arguments.program(), .grace = grace_for(client), .linger = linger}, client,
                       signals);

@@ -21,6 +21,7 @@ Registration::Registration(Client& client, std::string key, std::string value)
         if (event.type == MUSTER_EVENT_RESET) put_revision_ = deleted_revision_ = 0;
       }) {}
 
+/// Whether the last put is newer than any delete that the watch has seen, and was made in the present session.
 bool Registration::present() const {
   return put_revision_ > deleted_revision_ && session_ == muster_session_id(client_.get());
 }
@@ -32,8 +33,8 @@ void Registration::step(bool wanted) {
         fmt::format("waiting for the key {}: another session has it, or the agent is out of touch", base::quote(key_)));
     notice_time_ = kNever;
   }
-  const bool work = !removing_ && (wanted ? !adding_ && !present() : may_exist_);
-  if (work && now() >= retry_time_) {
+  const bool needs_request = !removing_ && (wanted ? !adding_ && !present() : may_exist_);
+  if (needs_request && now() >= retry_time_) {
     if (wanted) {
       may_exist_ = true;
       notice_time_ = now() + kNoticeDelay;
@@ -51,17 +52,18 @@ void Registration::step(bool wanted) {
     }
     due_ = now();  // The library may have refused it on the spot.
   } else {
-    due_ = work ? retry_time_ : notice_time_;
+    due_ = needs_request ? retry_time_ : notice_time_;
   }
 }
 
 void Registration::collect_answers() {
   if (adding_ && adding_->answer()) {
-    const Request::Answer answer = *std::exchange(adding_, std::nullopt)->answer();
+    const Request::Answer answer = *adding_->answer();
+    adding_.reset();
     notice_time_ = kNever;
-    const bool passing_trouble = answer.status == MUSTER_UNAVAILABLE || answer.status == MUSTER_UNKNOWN_OUTCOME ||
-                                 answer.status == MUSTER_SESSION_ENDED;
-    if (!was_put_ && !passing_trouble) check(answer.status, answer.message.c_str());
+    const bool transient = answer.status == MUSTER_UNAVAILABLE || answer.status == MUSTER_UNKNOWN_OUTCOME ||
+                           answer.status == MUSTER_SESSION_ENDED;
+    if (!was_put_ && !transient) check(answer.status, answer.message.c_str());
     if (answer.status != MUSTER_OK) return note_failure(answer);
     was_put_ = true;
     put_revision_ = answer.revision;
@@ -69,7 +71,8 @@ void Registration::collect_answers() {
     last_failure_.clear();
   }
   if (removing_ && removing_->answer()) {
-    const Request::Answer answer = *std::exchange(removing_, std::nullopt)->answer();
+    const Request::Answer answer = *removing_->answer();
+    removing_.reset();
     if (answer.status != MUSTER_OK) return note_failure(answer);
     may_exist_ = false;
   }
@@ -77,7 +80,8 @@ void Registration::collect_answers() {
 
 void Registration::note_failure(const Request::Answer& answer) {
   retry_time_ = now() + kRegistrationRetry;
-  if (std::exchange(last_failure_, answer.message) != answer.message) report(answer.message + "; trying again");
+  if (last_failure_ != answer.message) report(answer.message + "; trying again");
+  last_failure_ = answer.message;
 }
 
 }  // namespace muster::cli

@@ -23,7 +23,7 @@ bool output_is_closed() {
   return poll(&output, 1, 0) > 0;
 }
 
-/// A copy of a subtree, and when it is next worth showing.
+/// A copy of a subtree, and the time at which the command should next be run with it.
 class SubtreeState {
  public:
   explicit SubtreeState(Millis debounce) : debounce_(debounce) {}
@@ -67,7 +67,7 @@ class SubtreeState {
   Time latest_ = kNever;
 };
 
-/// A file and not a pipe, so that a command that reads slowly, or not at all, holds nothing up.
+/// The state goes in a file and not a pipe, so that `muster` never waits for a command that does not read it.
 Descriptor memory_file(std::string_view content) {
   Descriptor file(must(memfd_create("state", MFD_CLOEXEC), "make a file in memory"));
   for (std::size_t done = 0; done < content.size();) {

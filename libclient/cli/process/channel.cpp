@@ -45,7 +45,7 @@ std::optional<Message> Channel::receive() const {
   Message message;
   Packet packet(message);
   ssize_t size = recvmsg(fd(), &packet.header, MSG_CMSG_CLOEXEC);
-  // A peer that ends with messages unread causes this once, ahead of what it had sent.
+  // If the peer exited with messages unread, one ECONNRESET comes before the messages that it had sent.
   if (size < 0 && errno == ECONNRESET) size = recvmsg(fd(), &packet.header, MSG_CMSG_CLOEXEC);
   if (size < 0 && errno == EAGAIN) return std::nullopt;
   if (size != sizeof message) return Message{Message::Kind::kPeerGone};

@@ -45,7 +45,7 @@ struct Message {
   int socket = -1;  ///< The receiver gets a duplicate, and must close it.
 };
 
-/// One end. Nothing here blocks.
+/// One end of the channel. No call blocks.
 class Channel {
  public:
   static std::pair<Channel, Channel> make_pair();
@@ -53,7 +53,7 @@ class Channel {
   int fd() const { return fd_.get(); }
   void close() { fd_ = {}; }
 
-  /// A message that the peer is too dead or too frozen to take is dropped.
+  /// The message is dropped if the peer is dead, or is frozen and has a full queue.
   void send(Message message) const;
   std::optional<Message> receive() const;
 

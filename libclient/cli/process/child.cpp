@@ -18,7 +18,7 @@ void set_job_control_signals(int how) {
   sigprocmask(how, &stops, nullptr);
 }
 
-/// Drops those that came while they were blocked.
+/// Unblocks them again. Ignoring each for a moment discards any that came while they were blocked.
 void restore_job_control_signals() {
   for (const int number : {SIGTSTP, SIGTTIN, SIGTTOU}) std::signal(number, std::signal(number, SIG_IGN));
   set_job_control_signals(SIG_UNBLOCK);
@@ -35,7 +35,8 @@ Child::Child(Launch launch, Client& client, Signals& signals, std::pair<Channel,
   if (wrapped) {
     adopt_orphans();  // In case the supervisor is killed.
     set_job_control_signals(SIG_BLOCK);
-    // A descriptor in flight is as good as open, so the session is covered before the command exists.
+    // The supervisor keeps a copy of the socket, so that the session outlives `muster` until the command is dead. A
+    // descriptor that waits in the channel counts as open, so this holds from before the command starts.
     client_.share_socket([this](int fd) {
       channel_.send({.kind = fd >= 0 ? Message::Kind::kSocketOpened : Message::Kind::kSocketClosed, .socket = fd});
     });
@@ -108,7 +109,8 @@ void Child::kill() const {
 }
 
 void Child::set_deadline(Time deadline) {
-  if (std::exchange(launch_.deadline, deadline) == deadline) return;
+  if (launch_.deadline == deadline) return;
+  launch_.deadline = deadline;
   channel_.send({.kind = Message::Kind::kDeadline, .deadline = deadline});
 }
 

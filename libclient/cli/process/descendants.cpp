@@ -69,11 +69,11 @@ void signal_descendants(pid_t root, std::initializer_list<int> signals) {
 
 void kill_descendants() {
   const sigset_t child_ended = signal_set({SIGCHLD});
-  constexpr timespec kPatience{.tv_nsec = 20'000'000};
+  constexpr timespec kRescanInterval{.tv_nsec = 20'000'000};
   for (pid_t reaped = 0; (reaped = waitpid(-1, nullptr, WNOHANG)) >= 0;) {
     if (reaped > 0) continue;
     signal_descendants(getpid(), {SIGKILL});
-    sigtimedwait(&child_ended, nullptr, &kPatience);
+    sigtimedwait(&child_ended, nullptr, &kRescanInterval);
   }
 }
 

@@ -22,7 +22,7 @@ namespace {
 
 /// Runs in the command's process, and returns only if it fails.
 void become_command(const Launch& launch, const Signals& signals, pid_t supervisor) {
-  // The last resort, for when `muster` and the supervisor are killed together.
+  // If `muster` and the supervisor are killed together, the kernel at least kills the command itself.
   if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != supervisor) return;
   if (launch.role == Role::kBackground && setsid() < 0) return;
   if (launch.input >= 0 && dup2(launch.input, STDIN_FILENO) < 0) return;
@@ -64,7 +64,7 @@ class Supervisor {
     if (now() >= term_time()) return {.stopped = true};
     start(signals);
     for (;;) {
-      obey();
+      handle_messages();
       const bool any_alive = reap();
       if (!any_alive || (ended_ && !outcome_.stopped && launch_.role == Role::kHandler)) break;
       if (ended_ && !stopping_) linger();
@@ -98,7 +98,7 @@ class Supervisor {
     setsid();
   }
 
-  void obey() {
+  void handle_messages() {
     while (const auto message = channel_.receive()) {
       switch (message->kind) {
         case Message::Kind::kForward:
@@ -120,14 +120,14 @@ class Supervisor {
         case Message::Kind::kSocketClosed:
           if (!sockets_.empty()) sockets_.pop_front();
           break;
-        default:  // `muster` is dead, and whoever waits for its lock is waiting for us.
+        default:  // `muster` is dead. Its lock passes on when this process exits, so there is no grace.
           kill_descendants();
           return;
       }
     }
   }
 
-  /// Whether any child is left.
+  /// Collects the children that have changed state, and returns whether any is left.
   bool reap() {
     int status = 0;
     pid_t child = 0;
@@ -210,7 +210,7 @@ class Supervisor {
   Time notice_time_ = kNever;
   bool asked_to_end_ = false;  ///< A signal that asks for that has been forwarded.
   bool stopping_ = false;      ///< SIGTERM has been sent.
-  bool ended_ = false;         ///< The command itself has.
+  bool ended_ = false;         ///< The command itself has ended.
   bool muster_suspended_ = false;
   Outcome outcome_;
 };
@@ -221,7 +221,7 @@ void supervise(const Launch& launch, const Channel& channel, const Signals& sign
   sigset_t all;
   sigfillset(&all);
   sigprocmask(SIG_SETMASK, &all, nullptr);
-  prctl(PR_SET_NAME, "supervisor");      // So that killing `muster` by name leaves us to clear up.
+  prctl(PR_SET_NAME, "supervisor");      // Killing `muster` by name must leave this process to clear up.
   std::optional<Supervisor> supervisor;  // Outside the `try`, so that it keeps the sockets open to the end.
   try {
     adopt_orphans();
