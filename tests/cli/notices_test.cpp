@@ -10,7 +10,7 @@ TEST_F(Notices, AWaiterNamesTheHolder) {
   const Process holder = start("muster lock /l --name first");
   ASSERT_TRUE(prints(holder, "\n"));
   const Process quiet = start("muster lock /l --quiet");
-  ASSERT_TRUE(soon("[ $(muster locks --json | wc -l) -gt 1 ]"));
+  EXPECT_TRUE(queue_reaches(2));
   const Process waiter = start("muster elect /l second");
   EXPECT_TRUE(reports(waiter, "waiting for the lock '/l', which first holds (pid " + std::to_string(holder.pid())));
   EXPECT_EQ(quiet.err(), "");

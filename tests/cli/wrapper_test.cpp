@@ -55,8 +55,8 @@ TEST_F(Wrapper, AStoppedServerFailsItsChecksAndLosesItsKey) {
 
 TEST_F(Wrapper, UncommonSignalsAreForwardedToo) {
   for (const int number : {SIGPWR, SIGRTMIN + 3}) {
-    Process holder = start("muster lock /l --linger 0 -- bash -c 'trap \"exit 9\" " + std::to_string(number) +
-                           "; echo up; sleep 600 & wait'");
+    Process holder = start("muster lock /l -- bash -c 'trap \"kill \\$!; exit 9\" " + std::to_string(number) +
+                           "; sleep 600 & echo up; wait'");
     ASSERT_TRUE(prints(holder, "up"));
     holder.signal(number);
     EXPECT_EQ(holder.wait(), 9);

@@ -97,7 +97,7 @@ class Calls {
   void set_obstacle(std::string text) { obstacle_ = std::move(text); }
   const std::string& obstacle() const { return obstacle_; }
 
-  /// The highest place in the log that any message has shown.
+  /// The latest position in the log that any message has shown.
   const base::Position& seen() const { return seen_; }
   void see(const base::Position& position) {
     if (position.revision > seen_.revision) seen_ = position;

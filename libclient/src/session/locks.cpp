@@ -64,7 +64,7 @@ void Locks::acquire(LockId id, Time wait_until, Time deadline, Done<wire::LockRe
 void Locks::on_lock_reply(LockId id, const base::Result<wire::LockReply>& reply) {
   Lock& lock = locks_.at(id);
   if (!reply) {
-    // An agent that refuses clears the place itself, but a silent one may yet grant it.
+    // An agent that refuses takes the attempt out of the queue itself. One that did not answer may yet grant it.
     if (!is_transient(reply.error()) || !calls_.answered_call_was_sent()) lock.request.handle = {};
     lock.call = 0;
     base::Error error = reply.error();
