@@ -146,6 +146,7 @@ void Client::share_socket(std::function<void(int)> listener) {
 Watch::Watch(Client& client, const std::string& path, const muster_options& options, Handler handler,
              decltype(&muster_watch_open) open)
     : client_(client), handler_(std::move(handler)) {
+  const WaitNotice notice(client.waiting_text());
   muster_watch* opened = nullptr;
   check(open(client.get(), path.c_str(), deliver, this, &options, &opened));
   handle_.reset(opened);

@@ -19,6 +19,7 @@ class ClientWatches : public ClientScript {
   Watches::OnEvent record() {
     return [this](const wire::Event& event) {
       transcript_.push_back(std::string(base::name_of(event.type)) + " " + std::to_string(event.at.revision));
+      if (event.horizon) transcript_.push_back("horizon " + std::to_string(event.horizon->revision));
     };
   }
 
@@ -97,13 +98,14 @@ TEST_F(ClientWatches, APauseDropsLateEventsAndFetchesThemAgain) {
   EXPECT_EQ(heard(), (Lines{"add 11", "update 12"}));
 }
 
-TEST_F(ClientWatches, AHistoryKeepsItsEndAcrossConnections) {
+TEST_F(ClientWatches, AHistoryKeepsItsEndAndItsHorizonAcrossConnections) {
   watch({.history = true});
   event(Type::kAdd, 8);
   EXPECT_EQ(carry_over().from, 9);
   event(Type::kUpdate, 10);
   event(Type::kUpdate, 11);
-  EXPECT_EQ(heard(), (Lines{"update 10", "end 10"}));
+  notify(wire::Event{.type = Type::kEnd, .at = {.revision = 99}, .horizon = wire::Horizon{7}, .watch = route_});
+  EXPECT_EQ(heard(), (Lines{"update 10", "end 10", "horizon 7"}));
 }
 
 TEST_F(ClientWatches, TryAgainAfterAnOutageButEndOnARefusal) {

@@ -132,7 +132,8 @@ void Watches::receive(const wire::Event& event) {
   const Shared watch = find(id);
   switch (event.type) {
     case EventType::kEnd:
-      return end(id, event);
+      if (!watch->request.history || event.error || event.at.revision <= watch->until) return end(id, event);
+      return end(id, {.type = EventType::kEnd, .at = {.revision = watch->until}, .horizon = event.horizon});
     case EventType::kReset:
     case EventType::kSnapshot:
       watch->in_snapshot = true;
@@ -144,10 +145,8 @@ void Watches::receive(const wire::Event& event) {
     case EventType::kAdd:
     case EventType::kUpdate:
     case EventType::kDelete:
-      // A history that was started again would otherwise run on to a later end.
-      if (watch->request.history && event.at.revision > watch->until) {
-        return end(id, {.type = EventType::kEnd, .at = {.revision = watch->until}});
-      }
+      // A history that was started again runs on to a later end. Its watcher gets only what the first one would give.
+      if (watch->request.history && event.at.revision > watch->until) return;
       watch->cursor = event.at.revision;
   }
   watch->on_event(event);
