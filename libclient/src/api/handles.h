@@ -18,6 +18,7 @@ inline void close_handle(Handle* handle) noexcept {
 /// A lock or a task: something that the session holds, and can lose. `Self` is the C type.
 template <class Self>
 struct Holding : Handle {
+  // NOLINTNEXTLINE(bugprone-crtp-constructor-accessibility): the C types inherit this constructor.
   Holding(muster_client& owner, void (*callback)(Self*, void*), void* data)
       : Handle(owner), on_loss(callback), user(data) {}
 

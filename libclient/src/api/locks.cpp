@@ -26,8 +26,9 @@ muster_status muster_lock_open(muster_client* client, const char* key, const mus
     check_key(request.key);
     check_value(request.key, request.value);
     return std::make_shared<muster_lock>(*client, given.on_lost, given.user)
-        ->add_to_client(
-            lock, [&](Session& session, auto on_lost) { return session.locks().open(std::move(request), on_lost); });
+        ->add_to_client(lock, [&](Session& session, const auto& on_lost) {
+          return session.locks().open(std::move(request), on_lost);
+        });
   });
 }
 

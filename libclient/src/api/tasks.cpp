@@ -50,7 +50,7 @@ muster_status muster_task_open(muster_client* client, const char* type, const mu
     wire::Claim request{.type = text_of(type), .job = base::JobId{given.job}};
     check_job_name("type", request.type);
     return std::make_shared<muster_task>(*client, given.on_revoked, given.user)
-        ->add_to_client(task, [&](Session& session, auto on_revoked) {
+        ->add_to_client(task, [&](Session& session, const auto& on_revoked) {
           return session.tasks().open(std::move(request), on_revoked);
         });
   });
