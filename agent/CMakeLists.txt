@@ -8,6 +8,7 @@ pkg_check_modules(SYSTEMD REQUIRED IMPORTED_TARGET libsystemd)
 add_subdirectory(core)
 add_subdirectory(io)
 add_subdirectory(monitor)
+add_subdirectory(protocol)
 add_subdirectory(store)
 
 add_executable(muster-agent

@@ -15,4 +15,5 @@ add_subdirectory(integration)
 add_subdirectory(packaging)
 add_subdirectory(jobs)
 
+add_test(NAME includes COMMAND ${MUSTER_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/includes_test.py)
 add_test(NAME docs COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/docs_test.sh)

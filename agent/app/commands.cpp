@@ -25,7 +25,7 @@ int run_until_done(const Options& options, const std::function<void(Engine&, std
     const auto* failure = std::get_if<core::Failure>(&answer);
     if (failure == nullptr) return;
     finish(report(
-        {base::Code::kUnavailable, fmt::format("{}: {}", (*engine)->core().status().database, failure->message)}));
+        {base::Code::kUnavailable, fmt::format("{}: {}", (*engine)->core().settings().database, failure->message)}));
   });
   begin(**engine, [&] { finish(EX_OK); });
   loop.run();
@@ -48,7 +48,7 @@ int migrate(Options options) {
   options.store.migrate = true;
   return run_until_done(options, [](Engine& engine, std::function<void()> done) {
     engine.before_wait([&engine, done = std::move(done)] {
-      const wire::StatusReply status = engine.core().status();
+      const core::Status status = engine.core().status();
       if (status.registry != base::RegistryId{}) done();
       return status.registry != base::RegistryId{};
     });
@@ -58,9 +58,9 @@ int migrate(Options options) {
 int declare_restored(const Options& options) {
   return run_until_done(options, [](Engine& engine, std::function<void()> done) {
     engine.core().declare_restored([&engine, done = std::move(done)] {
-      const wire::StatusReply status = engine.core().status();
+      const core::Status status = engine.core().status();
       fmt::print("The namespace '{}' goes on from revision {}. Every earlier session and watch is void.\n",
-                 status.space, status.revision);
+                 engine.core().settings().namespace_name, status.revision);
       done();
     });
   });
@@ -70,8 +70,8 @@ int check_config(const Options& options) {
   Loop loop;
   const auto engine = Engine::open(loop.get(), options);
   if (!engine) return report(engine.error());
-  std::string text = fmt::format("database: {}\nnamespace: {}\nsocket: {}\n", (*engine)->core().status().database,
-                                 options.core.space, options.socket.path);
+  std::string text = fmt::format("database: {}\nnamespace: {}\nsocket: {}\n", (*engine)->core().settings().database,
+                                 options.core.namespace_name, options.socket.path);
   if (options.rules.empty()) text += "access: everything, for whoever can open the socket\n";
   for (const core::Rule& rule : options.rules) {
     text += fmt::format("access: {} {} may {} {}\n", rule.uid ? "uid" : "gid", rule.uid ? *rule.uid : *rule.gid,

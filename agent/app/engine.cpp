@@ -34,9 +34,7 @@ std::string host_name() {
   return name.data();
 }
 
-void log_notice(core::Severity severity, const std::string& message) {
-  spdlog::log(severity == core::Severity::kWarning ? spdlog::level::warn : spdlog::level::info, "{}", message);
-}
+void log_warning(const std::string& message) { spdlog::warn("{}", message); }
 
 }  // namespace
 
@@ -61,7 +59,7 @@ base::Result<std::unique_ptr<Engine>> Engine::open(uv_loop_t& loop, const Option
   settings.pid = ::getpid();
   settings.database = engine->store_->describe();
   engine->core_ =
-      std::make_unique<core::Agent>(std::move(settings), core::Environment{secure_random, log_notice}, engine->now_);
+      std::make_unique<core::Agent>(std::move(settings), core::Environment{secure_random, log_warning}, engine->now_);
   engine->core_->set_rules(options.rules);
   return engine;
 }

@@ -13,6 +13,7 @@
 #include "agent/io/listener_watch.h"
 #include "agent/io/server.h"
 #include "agent/monitor/monitor.h"
+#include "agent/protocol/msgpack/front_end.h"
 
 namespace muster::agent {
 namespace {
@@ -22,7 +23,7 @@ using namespace std::chrono_literals;
 /// Kept from clients, so that the agent can always reach the database again.
 constexpr rlim_t kReservedDescriptors = 32;
 /// How long clients have to read their goodbyes.
-constexpr auto kGoodbyePatience = 1s;
+constexpr auto kGoodbyeTimeout = 1s;
 /// An outage is logged when it starts, and then this often.
 constexpr auto kOutageReminder = 60s;
 
@@ -43,14 +44,15 @@ class Service {
         engine_(engine),
         options_(options),
         flags_(flags),
-        server_(loop, engine.core(), listener.fd(), [&engine] { engine.wake(); }),
+        gateway_(engine.core()),
+        server_(loop, gateway_, front_end_, listener.fd(), [&engine] { engine.wake(); }),
         listener_watch_(loop, listener, [this](int fd) { server_.accept_from(fd); }),
         terminate_(loop, SIGTERM, [this] { shut_down(); }),
         interrupt_(loop, SIGINT, [this] { shut_down(); }),
         hang_up_(loop, SIGHUP, [this] { reload_rules(); }),
         last_call_(loop, [this] { uv_stop(&loop_); }),
         systemd_(loop) {
-    engine.before_wait([this] { return turn(); });
+    engine.before_wait([this] { return run_round(); });
     engine.observe_calls([this](const core::Call& call, const core::Answer& answer, base::Duration took) {
       if (monitor_) monitor_->observe(call, answer, took);
       if (const auto* failure = std::get_if<core::Failure>(&answer)) log_failure(*failure);
@@ -62,14 +64,14 @@ class Service {
   }
 
  private:
-  bool turn() {
+  bool run_round() {
     const bool flushed = server_.flush();
-    if (!ready_ && engine_.core().status().ready) announce_ready();
+    if (!ready_ && engine_.core().status().ready()) announce_ready();
     if (engine_.core().failed()) uv_stop(&loop_);
     if (engine_.core().stopping()) server_.stop_accepting();
     if (engine_.core().finished()) {
       if (server_.empty()) uv_stop(&loop_);
-      if (!std::exchange(finished_, true)) last_call_.set(kGoodbyePatience);
+      if (!std::exchange(finished_, true)) last_call_.set(kGoodbyeTimeout);
     }
     return flushed;
   }
@@ -77,10 +79,10 @@ class Service {
   void announce_ready() {
     ready_ = true;
     SystemdNotifier::ready();
-    const wire::StatusReply status = engine_.core().status();
+    const core::Status status = engine_.core().status();
     if (!std::exchange(was_ready_, true)) {
-      spdlog::info("serving the namespace '{}' of {} on {}, at revision {} with {} keys", status.space, status.database,
-                   options_.socket.path, status.revision, status.keys);
+      spdlog::info("serving the namespace '{}' of {} on {}, at revision {} with {} keys", options_.core.namespace_name,
+                   engine_.core().settings().database, options_.socket.path, status.revision, status.keys);
     } else if (std::exchange(outage_logged_, false)) {
       spdlog::info("in touch with the database again");
     }
@@ -89,7 +91,7 @@ class Service {
   void log_failure(const core::Failure& failure) {
     const auto now = std::chrono::steady_clock::now();
     const bool was_serving = std::exchange(ready_, false);
-    const std::string_view database = engine_.core().status().database;
+    const std::string_view database = engine_.core().settings().database;
     SystemdNotifier::waiting(failure.message);
     if (failure.fatal) {
       spdlog::error("{}: {}", database, failure.message);
@@ -126,6 +128,8 @@ class Service {
   Engine& engine_;
   const Options& options_;
   const OptionTexts& flags_;
+  protocol::MsgpackFrontEnd front_end_;
+  protocol::Gateway gateway_;
   io::Server server_;
   io::ListenerWatch listener_watch_;
   Signal terminate_;

@@ -9,6 +9,7 @@
 #include <fstream>
 
 #include "agent/config/accounts.h"
+#include "libclient/base/msgpack.h"
 #include "libclient/base/path.h"
 
 namespace muster::agent {

@@ -47,7 +47,7 @@ Problem set_namespace(Options& options, const std::string& text) {
   if (text.empty() || text.size() > kMaxBytes || !std::ranges::all_of(text, fits)) {
     return expected(text, "1 to 63 letters, digits, dots, dashes and underscores");
   }
-  options.store.namespace_name = options.core.space = text;
+  options.store.namespace_name = options.core.namespace_name = text;
   return std::nullopt;
 }
 

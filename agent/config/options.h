@@ -8,7 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "agent/core/context.h"
+#include "agent/core/support/access.h"
+#include "agent/core/support/settings.h"
 #include "agent/io/listener.h"
 #include "agent/monitor/http_address.h"
 #include "agent/store/store.h"

@@ -1,33 +1,57 @@
-// The whole of an agent, less its I/O. It is stepped, reads no clock, and gives its effects as data.
+// The core of an agent: every rule, with no I/O, no clock and no protocol.
 //
-// The driver's round is: `advance` to the present; hand over what has happened; start `next_call`, if there is one;
-// then, for each connection in `take_touched`, act on its `traffic`; and sleep until `next_wake` at the latest.
+// A driver steps it. In each round the driver calls `advance`, hands over what has happened, starts `next_call` if
+// there is one, and then sleeps until `next_wake` at the latest. Front ends call the services, and get answers by
+// callback.
 #pragma once
 
 #include <memory>
-#include <string_view>
 #include <vector>
 
-#include "agent/core/connection.h"
-#include "agent/core/model/store_calls.h"
-#include "libclient/wire/admin_messages.h"
+#include "agent/core/admin/admin.h"
 
 namespace muster::core {
 
-/// What a connection needs of its socket.
-struct Traffic {
-  std::string_view output;  ///< Valid until the agent is next stepped. Once it is sent there may be more.
-  bool wants_input = true;
-  bool close = false;
+class Claims;
+class Elections;
+class Jobs;
+class Keys;
+class Listings;
+class Locks;
+class SessionHandshake;
+class TaskResults;
+class Watches;
+
+/// What a front end uses.
+struct Services {
+  const Settings& settings;
+  Timers& timers;
+  const DatabaseStatus& database;
+  Clients& clients;
+  SessionHandshake& handshake;
+  Sessions& sessions;
+  Keys& keys;
+  Listings& listings;
+  Locks& locks;
+  Elections& elections;
+  Watches& watches;
+  Jobs& jobs;
+  Claims& claims;
+  TaskResults& task_results;
+  Admin& admin;
+  /// The agent is stopping, and every client should be dismissed.
+  const Signal<>& stopping;
 };
 
 struct Stats {
-  wire::StatusReply status;
-  std::size_t sessions = 0;  ///< With records, in the whole namespace, as are the next four.
+  Status status;
+  // These five count the whole namespace.
+  std::size_t sessions = 0;
   std::size_t locks_held = 0;
   std::size_t lock_waiters = 0;
   std::size_t jobs_active = 0;
   std::size_t tasks_running = 0;
+
   std::size_t watches = 0;
   Revision watch_lag = 0;
 };
@@ -39,38 +63,34 @@ class Agent {
   Agent& operator=(const Agent&) = delete;
   ~Agent();
 
+  const Services& services();
+
   /// Sets the time, and does what is due.
   void advance(Instant now);
   Instant next_wake() const;
 
-  ConnectionId accept(Peer peer);
-  void receive(ConnectionId id, std::string_view bytes);
-  void sent(ConnectionId id, std::size_t bytes);
-  /// The socket is gone. If the client closed it, its session ends at once.
-  void closed(ConnectionId id, bool by_client);
-  std::vector<ConnectionId> take_touched();
-  Traffic traffic(ConnectionId id);
-
   /// The call to give the store now, if any. It lives until `answered`.
   const Call* next_call();
   void answered(Answer answer);
+  /// The store has heard that another agent may have committed.
   void notified();
 
   void set_rules(std::vector<Rule> rules);
-
-  /// Voids all history and evicts every session, as after a restore, and then calls `done`.
+  /// Voids all history and evicts every session, as is needed after a restore, and then calls `done`.
   void declare_restored(std::function<void()> done);
 
-  /// Takes no more requests, commits what is pending, and leaves the clients' sessions for a successor.
+  /// Begins to stop. The agent first serves the clients that are stopping too, unless this is called a second time.
+  /// Then it dismisses all clients, commits what is pending, and leaves their sessions for a successor.
   void shut_down();
-  /// Whether it has said goodbye to its clients.
+  /// Whether it has dismissed its clients.
   bool stopping() const;
-  /// Whether shutting down has nothing left for the store.
+  /// Whether it has nothing left to ask of the store.
   bool finished() const;
   /// Whether the store has said that the settings can never work. The status says why.
   bool failed() const;
 
-  wire::StatusReply status() const;
+  const Settings& settings() const;
+  Status status() const;
   Stats stats() const;
   const Replica& replica() const;
 

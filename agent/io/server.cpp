@@ -11,8 +11,8 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::size_t kReadBytes = 64 * base::kKiB;
-constexpr int kAcceptsPerTurn = 64;
-constexpr int kWritesPerTurn = 8;
+constexpr int kAcceptsPerRound = 64;
+constexpr int kWritesPerRound = 8;
 constexpr auto kAcceptRetry = 50ms;
 
 std::optional<core::Peer> peer_of(int fd) {
@@ -33,9 +33,11 @@ std::optional<core::Peer> peer_of(int fd) {
 
 }  // namespace
 
-Server::Server(uv_loop_t& loop, core::Agent& agent, int listening_fd, std::function<void()> wake)
+Server::Server(uv_loop_t& loop, protocol::Gateway& gateway, protocol::FrontEnd& front_end, int listening_fd,
+               std::function<void()> wake)
     : loop_(loop),
-      agent_(agent),
+      gateway_(gateway),
+      front_end_(front_end),
       listening_fd_(listening_fd),
       wake_(std::move(wake)),
       accept_retry_(loop, [this] { accept_waiting(); }),
@@ -59,7 +61,7 @@ void Server::stop_accepting() { accepting_.reset(); }
 
 void Server::accept_connections() {
   wake_();
-  for (int count = 0; count < kAcceptsPerTurn; ++count) {
+  for (int count = 0; count < kAcceptsPerRound; ++count) {
     Descriptor fd(::accept4(listening_fd_, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
     if (!fd) {
       if (errno == EAGAIN || errno == EINTR || errno == ECONNABORTED) return;
@@ -71,7 +73,7 @@ void Server::accept_connections() {
     starved_ = false;
     std::optional<core::Peer> peer = peer_of(fd.get());
     if (!peer) continue;
-    const core::ConnectionId id = agent_.accept(std::move(*peer));
+    const protocol::ConnectionId id = gateway_.accept(front_end_, std::move(*peer));
     const int number = fd.get();
     auto& socket = sockets_[id] =
         std::make_unique<Socket>(std::move(fd), Poll(loop_, number, [this, id](int events) { on_ready(id, events); }));
@@ -79,7 +81,7 @@ void Server::accept_connections() {
   }
 }
 
-void Server::on_ready(core::ConnectionId id, int events) {
+void Server::on_ready(protocol::ConnectionId id, int events) {
   wake_();
   Socket& socket = *sockets_.at(id);
   if ((events & UV_READABLE) != 0 && !read(id, socket)) return;
@@ -87,10 +89,10 @@ void Server::on_ready(core::ConnectionId id, int events) {
 }
 
 /// Says whether the socket is still open.
-bool Server::read(core::ConnectionId id, const Socket& socket) {
+bool Server::read(protocol::ConnectionId id, const Socket& socket) {
   const ssize_t size = ::recv(socket.fd.get(), buffer_.data(), buffer_.size(), 0);
   if (size > 0) {
-    agent_.receive(id, {buffer_.data(), static_cast<std::size_t>(size)});
+    gateway_.receive(id, {buffer_.data(), static_cast<std::size_t>(size)});
   } else if (size == 0 || (errno != EAGAIN && errno != EINTR)) {
     close(id, size == 0 || errno == ECONNRESET);
     return false;
@@ -98,28 +100,28 @@ bool Server::read(core::ConnectionId id, const Socket& socket) {
   return true;
 }
 
-void Server::write(core::ConnectionId id, Socket& socket) {
-  core::Traffic traffic = agent_.traffic(id);
-  for (int count = 0; count < kWritesPerTurn && !traffic.output.empty() && !traffic.close; ++count) {
+void Server::write(protocol::ConnectionId id, Socket& socket) {
+  protocol::Traffic traffic = gateway_.traffic(id);
+  for (int count = 0; count < kWritesPerRound && !traffic.output.empty() && !traffic.close; ++count) {
     const ssize_t size = ::send(socket.fd.get(), traffic.output.data(), traffic.output.size(), MSG_NOSIGNAL);
     if (size < 0 && (errno == EAGAIN || errno == EINTR)) break;
     if (size < 0) return close(id, errno == EPIPE || errno == ECONNRESET);
-    agent_.sent(id, static_cast<std::size_t>(size));
-    traffic = agent_.traffic(id);
+    gateway_.sent(id, static_cast<std::size_t>(size));
+    traffic = gateway_.traffic(id);
   }
   if (traffic.close) return close(id, false);
   socket.poll.want((traffic.wants_input ? UV_READABLE : 0) | (traffic.output.empty() ? 0 : UV_WRITABLE));
 }
 
-void Server::close(core::ConnectionId id, bool by_client) {
-  agent_.closed(id, by_client);
+void Server::close(protocol::ConnectionId id, bool by_client) {
+  gateway_.closed(id, by_client);
   sockets_.erase(id);
 }
 
 bool Server::flush() {
-  const std::vector<core::ConnectionId> touched = agent_.take_touched();
-  for (const core::ConnectionId id : touched) write(id, *sockets_.at(id));
-  return !touched.empty();
+  const std::vector<protocol::ConnectionId> ready = gateway_.take_needing_flush();
+  for (const protocol::ConnectionId id : ready) write(id, *sockets_.at(id));
+  return !ready.empty();
 }
 
 }  // namespace muster::io

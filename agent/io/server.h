@@ -1,4 +1,4 @@
-// Carries bytes between clients' sockets and the core.
+// Carries bytes between clients' sockets and the gateway.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
@@ -7,19 +7,20 @@
 #include <optional>
 #include <vector>
 
-#include "agent/core/agent.h"
 #include "agent/io/loop.h"
+#include "agent/protocol/gateway.h"
 #include "libclient/base/descriptor.h"
 
 namespace muster::io {
 
-/// Each socket gets one read, and a few writes, for each turn of the loop, so that none keeps the others waiting.
+/// Each socket gets one read, and a few writes, for each round of the loop, so that none keeps the others waiting.
 class Server {
  public:
   /// `wake` is called before the core is given anything, to bring it to the present.
-  Server(uv_loop_t& loop, core::Agent& agent, int listening_fd, std::function<void()> wake);
+  Server(uv_loop_t& loop, protocol::Gateway& gateway, protocol::FrontEnd& front_end, int listening_fd,
+         std::function<void()> wake);
 
-  /// Does what the core wants of its sockets, and says whether it wanted anything.
+  /// Does what the gateway wants of its sockets, and says whether it wanted anything.
   bool flush();
 
   /// Changes to another listening socket, unless the server has stopped accepting.
@@ -37,19 +38,20 @@ class Server {
 
   void accept_waiting();
   void accept_connections();
-  void on_ready(core::ConnectionId id, int events);
-  bool read(core::ConnectionId id, const Socket& socket);
-  void write(core::ConnectionId id, Socket& socket);
-  void close(core::ConnectionId id, bool by_client);
+  void on_ready(protocol::ConnectionId id, int events);
+  bool read(protocol::ConnectionId id, const Socket& socket);
+  void write(protocol::ConnectionId id, Socket& socket);
+  void close(protocol::ConnectionId id, bool by_client);
 
   uv_loop_t& loop_;
-  core::Agent& agent_;
+  protocol::Gateway& gateway_;
+  protocol::FrontEnd& front_end_;
   int listening_fd_;
   std::function<void()> wake_;
   std::optional<Poll> accepting_;
   Alarm accept_retry_;
   bool starved_ = false;
-  absl::flat_hash_map<core::ConnectionId, std::unique_ptr<Socket>> sockets_;
+  absl::flat_hash_map<protocol::ConnectionId, std::unique_ptr<Socket>> sockets_;
   std::vector<char> buffer_;
 };
 

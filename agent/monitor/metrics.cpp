@@ -18,8 +18,7 @@ prometheus::Histogram& add_histogram(prometheus::Registry& registry, const char*
 }  // namespace
 
 Metrics::Metrics(const core::Settings& settings)
-    : max_keys_(settings.max_keys),
-      max_bytes_(settings.max_bytes),
+    : settings_(settings),
       commit_seconds_(add_histogram(registry_, "muster_commit_duration_seconds",
                                     "The round trip of each batch that this agent committed.",
                                     {.0005, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 10})),
@@ -48,11 +47,11 @@ std::string Metrics::text(const core::Stats& stats) const {
   const auto gauge = [&now](const char* name, const char* help, auto value, const prometheus::Labels& labels = {}) {
     prometheus::BuildGauge().Name(name).Help(help).Register(now).Add(labels).Set(static_cast<double>(value));
   };
-  const wire::StatusReply& status = stats.status;
+  const core::Status& status = stats.status;
   // The label is not `namespace`, since Prometheus sets that to the pod's Kubernetes namespace.
   gauge("muster_info", "The agent's version and namespace.", 1,
-        {{"version", std::string(status.version)}, {"muster_namespace", std::string(status.space)}});
-  gauge("muster_ready", "1 if the agent can serve writes.", status.ready);
+        {{"version", MUSTER_VERSION_TEXT}, {"muster_namespace", settings_.namespace_name}});
+  gauge("muster_ready", "1 if the agent can serve writes.", status.ready());
   gauge("muster_heartbeat_age_seconds", "Since the last heartbeat that committed was sent; 0 before the first.",
         static_cast<double>(status.heartbeat_age_ms) / 1000);
   gauge("muster_revision", "The revision that this agent has reached.", status.revision);
@@ -60,9 +59,9 @@ std::string Metrics::text(const core::Stats& stats) const {
   gauge("muster_watches", "Watches on this agent.", stats.watches);
   gauge("muster_watch_lag_revisions", "How far its slowest watch is behind.", stats.watch_lag);
   gauge("muster_keys", "Keys in the namespace.", status.keys);
-  gauge("muster_max_keys", "The limit on keys.", max_keys_);
+  gauge("muster_max_keys", "The limit on keys.", settings_.max_keys);
   gauge("muster_stored_bytes", "Bytes of keys and values in the namespace.", status.bytes);
-  gauge("muster_max_stored_bytes", "The limit on bytes.", max_bytes_);
+  gauge("muster_max_stored_bytes", "The limit on bytes.", settings_.max_bytes);
   gauge("muster_sessions", "Sessions in the namespace that own something.", stats.sessions);
   gauge("muster_locks_held", "Locks held in the namespace.", stats.locks_held);
   gauge("muster_lock_waiters", "Waiters for locks in the namespace.", stats.lock_waiters);

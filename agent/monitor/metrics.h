@@ -8,7 +8,7 @@
 #include <string>
 
 #include "agent/core/agent.h"
-#include "agent/core/context.h"
+#include "agent/core/support/settings.h"
 
 namespace muster::monitor {
 
@@ -22,8 +22,7 @@ class Metrics {
   std::string text(const core::Stats& stats) const;
 
  private:
-  std::size_t max_keys_;
-  std::size_t max_bytes_;
+  const core::Settings& settings_;
   prometheus::Registry registry_;
   prometheus::Histogram& commit_seconds_;
   prometheus::Histogram& batch_changes_;

@@ -23,7 +23,7 @@ Page Monitor::page(std::string_view path) const {
   if (path == "/livez") return {200, "alive\n"};
   // The reason names the database and its user, which are not for everyone who can reach this port.
   if (path == "/readyz")
-    return agent_.status().ready ? Page{200, "ready\n"} : Page{503, "not ready; muster status says why\n"};
+    return agent_.status().ready() ? Page{200, "ready\n"} : Page{503, "not ready; muster status says why\n"};
   return {404, "there are /metrics, /livez and /readyz\n"};
 }
 

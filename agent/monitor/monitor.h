@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "agent/core/agent.h"
-#include "agent/core/context.h"
+#include "agent/core/support/settings.h"
 #include "agent/monitor/http_server.h"
 
 namespace muster::monitor {

@@ -113,6 +113,21 @@ bool is_present(const T& value) {
 }
 
 template <class T>
+void encode(Writer& out, const T& value);
+
+/// Writes a map of the fields that `fields` names. The caller appends `more` pairs of its own.
+void encode_fields(Writer& out, const auto& fields, std::size_t more = 0) {
+  std::size_t count = more;
+  fields([&](std::string_view, const auto& field) { count += is_present(field) ? 1 : 0; });
+  out.map(count);
+  fields([&](std::string_view name, const auto& field) {
+    if (!is_present(field)) return;
+    out.text(name);
+    encode(out, field);
+  });
+}
+
+template <class T>
 void encode(Writer& out, const T& value) {
   if constexpr (std::same_as<T, bool>) {
     out.boolean(value);
@@ -132,14 +147,7 @@ void encode(Writer& out, const T& value) {
     out.array(value.size());
     for (const auto& element : value) encode(out, element);
   } else {
-    std::size_t count = 0;
-    T::fields(value, [&](std::string_view, const auto& field) { count += is_present(field) ? 1 : 0; });
-    out.map(count);
-    T::fields(value, [&](std::string_view name, const auto& field) {
-      if (!is_present(field)) return;
-      out.text(name);
-      encode(out, field);
-    });
+    encode_fields(out, [&](auto&& field) { T::fields(value, field); });
   }
 }
 

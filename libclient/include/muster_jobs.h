@@ -65,7 +65,7 @@ typedef struct muster_job_config {
   muster_bytes spec;       /* For the planner. */
   const char* prefix;      /* Put before each staged key. Default: the root. */
   bool replace;            /* Also delete the prefix's other persistent keys. */
-  bool all;                /* Allow `replace` on the root. */
+  bool all;                /* Allow `replace` on the root, or with no row staged. */
   double max_filter_ratio; /* The share of rows that may be bad, from 0 to 1. */
   int64_t job_timeout_ms;  /* Default: 4 h. */
   int64_t max_attempts;    /* At each task. Default: 3. */

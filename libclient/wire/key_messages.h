@@ -8,6 +8,7 @@
 
 #include "libclient/base/keys.h"
 #include "libclient/base/result.h"
+#include "libclient/wire/envelope.h"
 #include "libclient/wire/types.h"
 
 namespace muster::wire {
@@ -229,16 +230,28 @@ struct Event {
   base::Position at;
   std::optional<base::Error> error;  ///< Why a watch ended early.
   std::optional<Horizon> horizon;    ///< Only at the end of a history.
-  base::WatchId watch{};             ///< Last, so that all before it can be encoded once for every watcher.
+  base::WatchId watch{};
 
-  static void fields(auto& self, auto&& field) {
+  static void shared_fields(auto& self, auto&& field) {
     field("type", self.type);
     field("entry", self.entry);
     base::Position::fields(self.at, field);
     field("error", self.error);
     field("horizon", self.horizon);
+  }
+  static void fields(auto& self, auto&& field) {
+    shared_fields(self, field);
     field("watch", self.watch);
   }
 };
+
+/// Writes the event's notification up to the id of its watch, which the caller appends. This much is the same for every
+/// watcher, so it need be encoded only once.
+inline void write_event_prefix(std::string& out, const Event& event) {
+  base::Writer writer(out);
+  begin_notification(writer, Event::kMethod);
+  base::encode_fields(writer, [&](auto&& field) { Event::shared_fields(event, field); }, /*more=*/1);
+  writer.text("watch");
+}
 
 }  // namespace muster::wire

@@ -1,5 +1,5 @@
 add_library(muster_fuzz_targets STATIC agent_target.cpp client_target.cpp script.cpp)
-target_link_libraries(muster_fuzz_targets PRIVATE muster_core muster_client_logic muster_memory_store)
+target_link_libraries(muster_fuzz_targets PRIVATE muster_protocol muster_client_logic muster_memory_store)
 
 add_executable(fuzz-seeded seeded_main.cpp)
 target_link_libraries(fuzz-seeded PRIVATE muster_fuzz_targets)

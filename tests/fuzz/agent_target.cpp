@@ -1,6 +1,8 @@
 #include <array>
 
-#include "agent/core/agent.h"
+#include "agent/protocol/gateway.h"
+#include "agent/protocol/msgpack/front_end.h"
+#include "libclient/wire/admin_messages.h"
 #include "libclient/wire/job_messages.h"
 #include "libclient/wire/key_messages.h"
 #include "libclient/wire/lock_messages.h"
@@ -18,11 +20,11 @@ class AgentRig {
  public:
   AgentRig() {
     settle();
-    for (Line& line : lines_) line.id = agent_.accept({});
+    for (Line& line : lines_) line.id = gateway_.accept(front_end_, {});
   }
 
   void play(const Scene& scene) {
-    agent_.receive(lines_[0].id, scene.bytes);
+    gateway_.receive(lines_[0].id, scene.bytes);
     if (scene.then == Cue::kSplit) return;
     if (scene.then == Cue::kReconnect) reconnect(lines_[0], /*by_client=*/scene.bytes.size() % 2 == 1);
     if (scene.then == Cue::kSwitch) std::swap(lines_[0], lines_[1]);
@@ -40,14 +42,14 @@ class AgentRig {
     std::string bytes;
     wire::write_request(bytes, 1, wire::Hello{});
     wire::write_request(bytes, 2, wire::Put{"/newcomer's"});
-    agent_.receive(line.id, bytes);
+    gateway_.receive(line.id, bytes);
     pass(2s);
     require(line.successes == 2, "one client's input costs another nothing");
   }
 
  private:
   struct Line {
-    core::ConnectionId id{};
+    protocol::ConnectionId id{};
     std::string output;
     int successes = 0;
   };
@@ -57,8 +59,8 @@ class AgentRig {
   std::uint64_t draw() { return 2 * (++draws_ == 3 ? 2 : draws_); }
 
   void reconnect(Line& line, bool by_client) {
-    agent_.closed(line.id, by_client);
-    line = {agent_.accept({})};
+    gateway_.closed(line.id, by_client);
+    line = {gateway_.accept(front_end_, {})};
   }
 
   void pass(base::Duration length) {
@@ -77,19 +79,19 @@ class AgentRig {
       agent_.advance(now_);
       const core::Call* call = agent_.next_call();
       if (call != nullptr) agent_.answered(outage_ ? core::Failure{"down"} : store_.execute(*call));
-      agent_.take_touched();
+      gateway_.take_needing_flush();
       const bool wrote = read(lines_[0]) || read(lines_[1]);
       if (call == nullptr && !wrote && agent_.next_wake() > now_) return;
     }
   }
 
   bool read(Line& line) {
-    if (line.id == core::ConnectionId{}) return false;
-    const core::Traffic traffic = agent_.traffic(line.id);
+    if (line.id == protocol::ConnectionId{}) return false;
+    const protocol::Traffic traffic = gateway_.traffic(line.id);
     if (traffic.close) reconnect(line, false);
     if (traffic.close || traffic.output.empty()) return traffic.close;
     line.output += traffic.output;
-    agent_.sent(line.id, traffic.output.size());
+    gateway_.sent(line.id, traffic.output.size());
     for (;;) {
       const base::Parser::Parsed parsed = parser_.parse(line.output);
       if (parsed.state == base::Parser::State::kIncomplete) return true;
@@ -110,8 +112,10 @@ class AgentRig {
                       .batch_bytes = 300,
                       .recent_event_bytes = 500,
                       .output_window_bytes = 200},
-                     {.random = [this] { return draw(); }, .log = [](core::Severity, const std::string&) {}},
+                     {.random = [this] { return draw(); }, .warn = [](const std::string&) {}},
                      now_};
+  protocol::MsgpackFrontEnd front_end_;
+  protocol::Gateway gateway_{agent_};
   std::array<Line, 2> lines_;
   base::Parser parser_{base::kMaxReplyBytes, base::kMaxReplyValues};
 };

@@ -16,8 +16,9 @@ AgentProcess::AgentProcess(Scheduler& scheduler, Database& database, const Ledge
            .notified = [this] { post([this] { agent_->notified(); }); }};
   core::Environment environment{
       .random = [this] { return scheduler_.random.bits(); },
-      .log = [this](core::Severity, const std::string& text) { scheduler_.trace("{} logs: {}", name, text); }};
+      .warn = [this](const std::string& text) { scheduler_.trace("{} logs: {}", name, text); }};
   agent_ = std::make_unique<core::Agent>(settings, std::move(environment), scheduler.now());
+  gateway_.emplace(*agent_);
   scheduler.trace("{} starts on host {}", name, host);
   poke();
 }
@@ -56,19 +57,20 @@ void AgentProcess::crash() {
   for (const auto& socket : std::exchange(backlog_, {})) socket->replies.close();
   for (const auto& [id, socket] : std::exchange(sockets_, {})) socket->replies.close();
   die();
+  gateway_.reset();
   agent_.reset();
 }
 
 void AgentProcess::run() {
   agent_->advance(scheduler_.now());
   for (const auto& action : std::exchange(posted_, {})) action();
-  for (auto& socket : std::exchange(backlog_, {})) sockets_[agent_->accept({})] = std::move(socket);
+  for (auto& socket : std::exchange(backlog_, {})) sockets_[gateway_->accept(front_end_, {})] = std::move(socket);
   read_sockets();
   if (const core::Call* call = agent_->next_call()) database_.call(line_, *call);
 
-  for (const core::ConnectionId id : std::exchange(blocked_, {})) write_socket(id);
-  for (auto touched = agent_->take_touched(); !touched.empty(); touched = agent_->take_touched()) {
-    for (const core::ConnectionId id : touched) write_socket(id);
+  for (const protocol::ConnectionId id : std::exchange(blocked_, {})) write_socket(id);
+  for (auto ready = gateway_->take_needing_flush(); !ready.empty(); ready = gateway_->take_needing_flush()) {
+    for (const protocol::ConnectionId id : ready) write_socket(id);
   }
   check_replica();
   // Like the real one, it does not wait for clients that will not read their goodbye.
@@ -80,30 +82,30 @@ void AgentProcess::read_sockets() {
   for (auto next = sockets_.begin(); next != sockets_.end();) {
     const auto& [id, socket] = *next++;
     if (const std::string bytes = socket->requests.read(); !bytes.empty()) {
-      agent_->receive(id, bytes);
+      gateway_->receive(id, bytes);
     } else if (socket->requests.ended()) {
       close_socket(id, true);
     }
   }
 }
 
-void AgentProcess::write_socket(core::ConnectionId id) {
+void AgentProcess::write_socket(protocol::ConnectionId id) {
   const auto socket = sockets_.find(id);
   if (socket == sockets_.end()) return;
   for (;;) {
-    const core::Traffic traffic = agent_->traffic(id);
+    const protocol::Traffic traffic = gateway_->traffic(id);
     if (traffic.close) return close_socket(id, false);
     if (traffic.output.empty()) return;
     const std::size_t taken = socket->second->replies.write(traffic.output);
     if (taken == 0) break;
-    agent_->sent(id, taken);
+    gateway_->sent(id, taken);
   }
   if (std::ranges::count(blocked_, id) == 0) blocked_.push_back(id);
 }
 
-void AgentProcess::close_socket(core::ConnectionId id, bool by_client) {
+void AgentProcess::close_socket(protocol::ConnectionId id, bool by_client) {
   sockets_.extract(id).mapped()->replies.close();
-  agent_->closed(id, by_client);
+  gateway_->closed(id, by_client);
 }
 
 void AgentProcess::check_replica() {
@@ -117,7 +119,7 @@ void AgentProcess::check_replica() {
     replica.records().collect(static_cast<core::Kind>(kind), {}, records);
   }
   const auto same = [](const core::Record& own, const core::Record& real) {
-    return shows(own.entry(), real) && own.detail() == real.detail();
+    return shows(entry_of(own), real) && own.detail() == real.detail();
   };
   if (!std::ranges::equal(records, truth.records, same) || (truth.previous != nullptr && !truth.event.last)) {
     throw Violation("replicas agree", "{} differs from the database at revision {}", name, checked_.revision);

@@ -5,7 +5,8 @@
 #include <memory>
 #include <optional>
 
-#include "agent/core/agent.h"
+#include "agent/protocol/gateway.h"
+#include "agent/protocol/msgpack/front_end.h"
 #include "tests/sim/database.h"
 #include "tests/sim/socket.h"
 
@@ -30,8 +31,8 @@ class AgentProcess final : public Process {
  private:
   void run() override;
   void read_sockets();
-  void write_socket(core::ConnectionId id);
-  void close_socket(core::ConnectionId id, bool by_client);
+  void write_socket(protocol::ConnectionId id);
+  void close_socket(protocol::ConnectionId id, bool by_client);
   void check_replica();
   /// Has the next round do something.
   void post(std::function<void()> action);
@@ -40,10 +41,12 @@ class AgentProcess final : public Process {
   const Ledger& ledger_;
   Database::Line line_;
   std::unique_ptr<core::Agent> agent_;
+  protocol::MsgpackFrontEnd front_end_;
+  std::optional<protocol::Gateway> gateway_;
   std::vector<std::function<void()>> posted_;
   std::vector<std::shared_ptr<Socket>> backlog_;
-  std::map<core::ConnectionId, std::shared_ptr<Socket>> sockets_;
-  std::vector<core::ConnectionId> blocked_;
+  std::map<protocol::ConnectionId, std::shared_ptr<Socket>> sockets_;
+  std::vector<protocol::ConnectionId> blocked_;
   bool stopping_ = false;
   core::Position checked_;
 };

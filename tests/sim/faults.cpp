@@ -116,7 +116,7 @@ void Faults::lose_host(std::size_t host) {
   std::erase(hosts_, host);
   const bool was_on_duty = std::ranges::none_of(world_.agents, [&](const AgentProcess& other) {
     return other.alive() && world_.agent_on(host) != nullptr && &other != world_.agent_on(host) &&
-           other.core().status().agent < world_.agent_on(host)->core().status().agent;
+           other.core().settings().agent < world_.agent_on(host)->core().settings().agent;
   });
   world_.disturb(was_on_duty ? kHandOver : 0s);
   for (AgentProcess& agent : world_.agents) {

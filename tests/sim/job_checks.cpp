@@ -31,12 +31,12 @@ bool is_loaded_key(const core::Record& record) {
 /// A task as the records have it.
 struct TaskState {
   std::string_view text;
-  core::StoredTask stored;
+  core::TaskState stored;
   core::Record note;
   bool running = false;
 
-  bool exhausted(const wire::JobInfo& job) const {
-    return !stored.done && !running && stored.attempts - stored.forgiven >= job.max_attempts;
+  bool exhausted(const core::JobSummary& job) const {
+    return !stored.done && !running && stored.attempts - stored.released_attempts >= job.max_attempts;
   }
 };
 
@@ -44,17 +44,19 @@ struct TaskState {
 std::vector<TaskState> tasks_at(const Moment& moment, base::JobId job) {
   std::vector<TaskState> tasks;
   for (const core::Record& record : records_of(moment, Kind::kJob)) {
-    const core::StoredJob stored = core::stored_job(record);
+    const core::StoredJob stored = core::stored_job(record).value();
     if (stored.info.job != job || stored.info.state >= JobState::kFinished) continue;
     tasks.push_back({stored.spec});
     if (stored.info.state == JobState::kPending) continue;
     for (const core::Record& part : records_of(moment, Kind::kPart, core::task_prefix(job, 0))) {
-      for (const core::StoredRow& row : core::stored_rows(part)) tasks.push_back({row.value});
+      const auto rows = core::stored_rows(part).value();
+      for (const core::StoredRow& row : rows) tasks.push_back({row.value});
     }
   }
-  const auto rank = [](const core::StoredTask& task) { return std::pair(task.attempts, !task.claimed()); };
-  for (const core::Record& note : records_of(moment, Kind::kNote, core::job_prefix(job))) {
-    for (const core::StoredTask& stored : core::stored_tasks(note)) {
+  const auto rank = [](const core::TaskState& task) { return std::pair(task.attempts, !task.claimed()); };
+  for (const core::Record& note : records_of(moment, Kind::kTaskState, core::job_prefix(job))) {
+    const auto states = core::task_states(note).value();
+    for (const core::TaskState& stored : states) {
       if (tasks.empty() || rank(stored) <= rank(tasks.at(stored.index).stored)) continue;
       const core::Record worker = moment.find(Kind::kWorker, core::worker_key(job, stored.session));
       tasks[stored.index] = {tasks[stored.index].text, stored, note, worker && worker.revision() < note.revision()};
@@ -76,9 +78,9 @@ auto find_attempt(auto& attempts, std::size_t task, const core::Record& note,
 
 }  // namespace
 
-std::optional<wire::JobInfo> job_at(const Moment& moment, base::JobId job) {
+std::optional<core::JobSummary> job_at(const Moment& moment, base::JobId job) {
   for (const core::Record& record : records_of(moment, Kind::kJob)) {
-    if (record.key().ends_with(core::job_prefix(job))) return core::stored_job(record).info;
+    if (record.key().ends_with(core::job_prefix(job))) return core::stored_job(record)->info;
   }
   return std::nullopt;
 }
@@ -115,19 +117,19 @@ void JobChecks::committed(const Moment& before, const Moment& after) {
     const core::Record& record = event.record;
     if (event.action == core::Action::kDelete) {
       if (is_loaded_key(record) && record.owner() == core::SessionId{}) loaded = &event;
-      if (record.kind() == Kind::kNote) check_outdated(record, before, after);
+      if (record.kind() == Kind::kTaskState) check_outdated(record, before, after);
       const core::Record job = record.kind() == Kind::kJob ? before.find(Kind::kJob, record.key()) : core::Record{};
-      if (job && (core::stored_job(job).info.state < JobState::kFinished || !world_.scenario.has(Fault::kClockJump))) {
+      if (job && (core::stored_job(job)->info.state < JobState::kFinished || !world_.scenario.has(Fault::kClockJump))) {
         throw Violation("J2 kept", "the job {} was forgotten", record.key());
       }
       continue;
     }
     if (is_loaded_key(record) && record.value() != kPlainValue) loaded = &event;
-    if (record.kind() == Kind::kNote) check_note(record, before, after);
+    if (record.kind() == Kind::kTaskState) check_note(record, before, after);
     if (record.kind() != Kind::kJob) continue;
 
-    const wire::JobInfo job = core::stored_job(record).info;
-    const std::optional<wire::JobInfo> earlier = job_at(*moment->previous, job.job);
+    const core::JobSummary job = core::stored_job(record)->info;
+    const std::optional<core::JobSummary> earlier = job_at(*moment->previous, job.job);
     earlier ? check_move(job, earlier->state, before, after) : check_submission(job, before, after);
     commits = commits || job.state == JobState::kCommitted;
   }
@@ -137,9 +139,9 @@ void JobChecks::committed(const Moment& before, const Moment& after) {
 void JobChecks::check_note(const core::Record& note, const Moment& before, const Moment& after) {
   const base::JobId job = core::job_of(note);
   std::vector<TaskState> tasks = tasks_at(before, job);
-  const std::vector<core::StoredTask> entries = core::stored_tasks(note);
+  const std::vector<core::TaskState> entries = core::task_states(note).value();
   if (entries.size() > 1) world_.scheduler.count("notes of several tasks");
-  for (const core::StoredTask& entry : entries) {
+  for (const core::TaskState& entry : entries) {
     const std::string name = name_of({job, entry.index});
     if (entry.index >= std::ssize(tasks)) throw Violation("J3 claims", "there is no task {}", name);
     const TaskState was = std::exchange(tasks[entry.index], {.stored = entry, .running = entry.claimed()});
@@ -174,9 +176,9 @@ void JobChecks::check_outdated(const core::Record& note, const Moment& before, c
   }
 }
 
-void JobChecks::check_submission(const wire::JobInfo& job, const Moment& before, const Moment& after) {
+void JobChecks::check_submission(const core::JobSummary& job, const Moment& before, const Moment& after) {
   for (const core::Record& record : records_of(before, Kind::kJob)) {
-    const wire::JobInfo other = core::stored_job(record).info;
+    const core::JobSummary other = core::stored_job(record)->info;
     if (other.label != job.label) continue;
     if (other.state != JobState::kCancelled) throw Violation("J2 labels", "two jobs are named '{}'", job.label);
     world_.scheduler.count("reused labels");
@@ -185,14 +187,14 @@ void JobChecks::check_submission(const wire::JobInfo& job, const Moment& before,
   origins_[job.job] = {std::string(tasks_at(after, job.job).at(0).text), world_.scheduler.now()};
 }
 
-void JobChecks::check_move(const wire::JobInfo& job, JobState from, const Moment& before, const Moment& after) {
+void JobChecks::check_move(const core::JobSummary& job, JobState from, const Moment& before, const Moment& after) {
   if (!is_legal_move(from, job.state)) {
     throw Violation("J1 moves", "'{}' went from {} to {}", job.label, base::name_of(from), base::name_of(job.state));
   }
   if (job.state == JobState::kCommitted) check_commit(job, before, after);
   if (job.state < JobState::kFinished) return;
 
-  for (const Kind kind : {Kind::kNote, Kind::kWorker, Kind::kPart}) {
+  for (const Kind kind : {Kind::kTaskState, Kind::kWorker, Kind::kPart}) {
     if (!records_of(after, kind, core::job_prefix(job.job)).empty()) {
       throw Violation("J4 nothing left", "'{}' has ended, and still has records", job.label);
     }
@@ -204,7 +206,7 @@ void JobChecks::check_move(const wire::JobInfo& job, JobState from, const Moment
   }
 }
 
-std::optional<JobChecks::Outcome> JobChecks::outcome_of(const wire::JobInfo& job, const Moment& moment) const {
+std::optional<JobChecks::Outcome> JobChecks::outcome_of(const core::JobSummary& job, const Moment& moment) const {
   Outcome outcome;
   if (job.replace) {
     for (const core::Record& record : moment.subtree(job.prefix)) {
@@ -231,7 +233,7 @@ std::optional<JobChecks::Outcome> JobChecks::outcome_of(const wire::JobInfo& job
   return outcome;
 }
 
-void JobChecks::check_commit(const wire::JobInfo& job, const Moment& before, const Moment& after) const {
+void JobChecks::check_commit(const core::JobSummary& job, const Moment& before, const Moment& after) const {
   const std::optional<Outcome> outcome = outcome_of(job, before);
   if (!outcome) throw Violation("J1 moves", "'{}' committed with a task still to do", job.label);
   if (outcome->poor || job.good != outcome->good || job.bad != outcome->bad) {
@@ -251,7 +253,7 @@ void JobChecks::check_commit(const wire::JobInfo& job, const Moment& before, con
   }
 }
 
-bool JobChecks::has_cause(const wire::JobInfo& job, const Moment& before) const {
+bool JobChecks::has_cause(const core::JobSummary& job, const Moment& before) const {
   if (job.cause == base::Cause::kUser) return std::ranges::count(cancelled_labels_, job.label) > 0;
   if (job.cause == base::Cause::kTimeout) {
     // Records are stamped in whole milliseconds, by the database's clock.
@@ -285,7 +287,7 @@ void JobChecks::expect_visible(core::Revision commit) {
 std::string JobChecks::outstanding() const {
   const bool has_workers = !world_.active_clients().empty();
   for (const core::Record& record : records_of(world_.ledger.head(), Kind::kJob)) {
-    const JobState state = core::stored_job(record).info.state;
+    const JobState state = core::stored_job(record)->info.state;
     if (state == JobState::kCommitted || (state < JobState::kCommitted && has_workers)) {
       return fmt::format("the job {} is still {}", record.key(), base::name_of(state));
     }

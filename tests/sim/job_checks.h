@@ -4,7 +4,7 @@
 #include <deque>
 #include <map>
 
-#include "agent/core/jobs/job_layout.h"
+#include "agent/core/model/job_records.h"
 #include "tests/sim/world.h"
 
 namespace muster::sim {
@@ -54,12 +54,12 @@ class JobChecks final : public Check {
 
   void check_note(const core::Record& note, const Moment& before, const Moment& after);
   void check_outdated(const core::Record& note, const Moment& before, const Moment& after) const;
-  void check_submission(const wire::JobInfo& job, const Moment& before, const Moment& after);
-  void check_move(const wire::JobInfo& job, base::JobState from, const Moment& before, const Moment& after);
-  void check_commit(const wire::JobInfo& job, const Moment& before, const Moment& after) const;
-  bool has_cause(const wire::JobInfo& job, const Moment& before) const;
+  void check_submission(const core::JobSummary& job, const Moment& before, const Moment& after);
+  void check_move(const core::JobSummary& job, base::JobState from, const Moment& before, const Moment& after);
+  void check_commit(const core::JobSummary& job, const Moment& before, const Moment& after) const;
+  bool has_cause(const core::JobSummary& job, const Moment& before) const;
   /// Empty unless every task is done.
-  std::optional<Outcome> outcome_of(const wire::JobInfo& job, const Moment& moment) const;
+  std::optional<Outcome> outcome_of(const core::JobSummary& job, const Moment& moment) const;
   void expect_visible(core::Revision commit);
 
   World& world_;
@@ -69,6 +69,6 @@ class JobChecks final : public Check {
 };
 
 /// Empty if the moment has no such job.
-std::optional<wire::JobInfo> job_at(const Moment& moment, base::JobId job);
+std::optional<core::JobSummary> job_at(const Moment& moment, base::JobId job);
 
 }  // namespace muster::sim

@@ -103,7 +103,7 @@ void JobWorkers::conclude(Worker& worker) {
 
 /// Has some client write one of the job's keys at about the time when the job may commit.
 void JobWorkers::race_the_commit(base::JobId id) {
-  const std::optional<wire::JobInfo> job = job_at(world_.ledger.head(), id);
+  const std::optional<core::JobSummary> job = job_at(world_.ledger.head(), id);
   if (!job) return;
   ClientProcess& rival = *world_.random.pick(world_.active_clients());
   const wire::Put put{job->prefix + world_.random.pick({"/a", "/b"}), std::string(kPlainValue)};

@@ -33,6 +33,7 @@ void JobWorkload::submit(ClientProcess& client) {
                           .spec = fmt::format("spec {}", submitted_.size()),
                           .prefix = std::string(kJobRoot) + random.pick({"", "/a", "/a", "/b"}),
                           .replace = random.one_in(3),
+                          .all = true,
                           .max_filter_ratio = random.pick({0.0, 0.29, 0.29, 1.0}),
                           .max_attempts = random.pick({1, 3, 3, 10})};
   if (random.one_in(5)) request.job_timeout_ms = 1 + base::to_ms(random.up_to(3s));
@@ -70,7 +71,7 @@ void JobWorkload::cancel(ClientProcess& client) {
 }
 
 void JobWorkload::check_reply(const wire::JobReply& reply) const {
-  const std::optional<wire::JobInfo> job = job_at(world_.ledger.at(reply.at), reply.job.job);
+  const std::optional<core::JobSummary> job = job_at(world_.ledger.at(reply.at), reply.job.job);
   if (!job || job->state != reply.job.state) {
     throw Violation("J1 truth", "'{}' is not as it was at revision {}", reply.job.label, reply.at.revision);
   }
@@ -98,7 +99,7 @@ void JobWorkload::told(Subscriber& subscriber, client::Milestone milestone, cons
   if (was_over || (milestone == Milestone::kVisible ? last != Milestone::kCommitted : last.has_value())) {
     throw Violation("callbacks", "{} heard of '{}' out of order", subscriber.client->name, job.label);
   }
-  const std::optional<wire::JobInfo> real = job_at(world_.ledger.head(), job.job);
+  const std::optional<core::JobSummary> real = job_at(world_.ledger.head(), job.job);
   if (!real) return;
   const bool happened = milestone == Milestone::kAborted
                             ? real->state == base::JobState::kCancelled

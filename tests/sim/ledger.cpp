@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "agent/core/layout.h"
+#include "agent/core/model/session_record.h"
 #include "libclient/base/path.h"
 #include "tests/sim/scheduler.h"
 #include "tests/sim/transcript.h"

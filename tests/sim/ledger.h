@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "agent/core/model/record.h"
+#include "agent/protocol/msgpack/answers.h"
 
 namespace muster::sim {
 
@@ -49,5 +50,7 @@ class Ledger {
   const Moment* head_ = &moments_.front();
   int rewinds_ = 0;
 };
+
+inline wire::Entry entry_of(const core::Record& record) { return *protocol::to_wire(core::Lookup{record}).entry; }
 
 }  // namespace muster::sim

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "agent/core/context.h"
+#include "agent/core/support/settings.h"
 #include "tests/sim/scheduler.h"
 
 namespace muster::sim {

@@ -1,6 +1,6 @@
 #include "tests/sim/session_checks.h"
 
-#include "agent/core/layout.h"
+#include "agent/core/model/session_record.h"
 
 namespace muster::sim {
 
@@ -58,7 +58,7 @@ void SessionChecks::committed(const Moment& before, const Moment& after) {
     const core::Record& record = moment->event.record;
     if (record.kind() != core::Kind::kSession) continue;
     if (moment->event.action != core::Action::kDelete) {
-      homes_[record.owner()] = {core::session_detail(record).agent, world_.scheduler.now()};
+      homes_[record.owner()] = {core::session_detail(record)->agent, world_.scheduler.now()};
       continue;
     }
     homes_.erase(record.owner());
@@ -70,7 +70,7 @@ void SessionChecks::committed(const Moment& before, const Moment& after) {
 
 void SessionChecks::check_end(const core::Record& session, const core::Record& end) const {
   const Instant now = world_.scheduler.now();
-  const core::SessionDetail detail = core::session_detail(session);
+  const core::SessionDetail detail = core::session_detail(session).value();
   if (end.author()->name == "muster-agent") {
     world_.scheduler.count("reaped sessions");
     if (const Duration silence = now - world_.database.last_beat(detail.agent); silence < detail.timeout) {

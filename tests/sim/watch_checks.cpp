@@ -72,7 +72,7 @@ void WatchChecks::told(Watcher& watcher, const wire::Event& event) const {
 void WatchChecks::synced(Watcher& watcher, const Moment& moment) const {
   std::vector<std::string> present;
   for (const core::Record& record : moment.records) {
-    if (is_watched(watcher.request, record)) present.push_back(summary(record.entry()));
+    if (is_watched(watcher.request, record)) present.push_back(summary(entry_of(record)));
   }
   if (std::exchange(watcher.snapshot, {}) != present) {
     throw Violation("W2 snapshot", "{} got a wrong snapshot at revision {}", watcher.client->name, moment.revision());

@@ -79,7 +79,7 @@ std::string World::outstanding() {
   for (const AgentProcess& agent : agents) {
     if (!agent.alive()) continue;
     if (!agent.listening()) return agent.name + " has not shut down";
-    if (!agent.core().status().ready) return agent.name + " is not ready";
+    if (!agent.core().status().ready()) return agent.name + " is not ready";
     if (&ledger.at(agent.core().replica().position()) != &ledger.head()) return agent.name + " is behind";
   }
   for (const ClientProcess* client : active_clients()) {

@@ -10,6 +10,6 @@ set_tests_properties(client_unit PROPERTIES TIMEOUT 60)
 add_executable(core_unit_tests
   core_fixture.cpp core_jobs_test.cpp core_keys_test.cpp core_load_test.cpp core_locks_test.cpp core_sessions_test.cpp
   core_watches_test.cpp)
-target_link_libraries(core_unit_tests PRIVATE muster_core muster_memory_store GTest::gmock GTest::gtest_main)
+target_link_libraries(core_unit_tests PRIVATE muster_protocol muster_memory_store GTest::gmock GTest::gtest_main)
 add_test(NAME core_unit COMMAND core_unit_tests)
 set_tests_properties(core_unit PROPERTIES TIMEOUT 120)

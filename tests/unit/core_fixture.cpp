@@ -15,7 +15,7 @@ constexpr auto kNoise = std::to_array<std::string_view>({"batch", "time_ms", "si
 }  // namespace
 
 CoreTest::Client::Client(CoreTest& test, Node& node, Peer peer)
-    : test_(test), node_(node), id_(node.agent->accept(std::move(peer))) {}
+    : test_(test), node_(node), id_(node.gateway->accept(test.front_end_, std::move(peer))) {}
 
 Lines CoreTest::Client::heard() {
   test_.run();
@@ -30,7 +30,7 @@ std::string CoreTest::Client::line() {
 
 void CoreTest::Client::close(bool by_client) {
   open_ = false;
-  node_.agent->closed(id_, by_client);
+  node_.gateway->closed(id_, by_client);
 }
 
 wire::Hello CoreTest::Client::resumption(std::vector<base::LockHandle> locks) const {
@@ -42,14 +42,14 @@ wire::Hello CoreTest::Client::resumption(std::vector<base::LockHandle> locks) co
 
 bool CoreTest::Client::read() {
   if (!open_ || !reading || node_.reach == Reach::kStopped) return false;
-  const Traffic traffic = node_.agent->traffic(id_);
+  const protocol::Traffic traffic = node_.gateway->traffic(id_);
   if (traffic.close) {
     heard_.emplace_back("closed");
     close(false);
   }
   if (traffic.close || traffic.output.empty()) return traffic.close;
   input_ += traffic.output;
-  node_.agent->sent(id_, traffic.output.size());
+  node_.gateway->sent(id_, traffic.output.size());
 
   base::Parser parser(base::kMaxReplyBytes, base::kMaxReplyValues);
   std::string_view rest = input_;
@@ -86,8 +86,11 @@ void CoreTest::Client::note(const wire::Envelope& message) {
 
 CoreTest::Node& CoreTest::start(Settings settings, Reach reach) {
   settings.agent = static_cast<AgentId>(nodes_.size() + 1);
-  Environment environment{.random = [this] { return random_(); }, .log = [](Severity, const std::string&) {}};
-  Node& node = nodes_.emplace_back(Node{std::make_unique<Agent>(std::move(settings), environment, now_), reach});
+  Environment environment{.random = [this] { return random_(); },
+                          .warn = [this](const std::string& text) { warnings_.push_back(text); }};
+  Node& node =
+      nodes_.emplace_back(Node{std::make_unique<Agent>(std::move(settings), environment, now_), nullptr, reach});
+  node.gateway = std::make_unique<protocol::Gateway>(*node.agent);
   run();
   return node;
 }
@@ -114,10 +117,20 @@ void CoreTest::serve(Node& node) {
   node.agent->answered(std::move(answer));
 }
 
+void CoreTest::plant(RecordFields fields, Action action) {
+  const Caller stranger{AgentId{1000}, 1};
+  store_.execute({stranger, false, Join{}});
+  if (!fields.author) fields.author = make_author("later", "host", 0, 0);
+  const Position head = store_.log().empty() ? Position{} : store_.log().back().position();
+  const BatchId batch{head.revision + 1};
+  store_.execute(
+      {stranger, false, Append{.base = head, .batch = batch, .changes = {{Record(fields), batch, action, true}}}});
+}
+
 bool CoreTest::step(Node& node) {
   if (node.reach == Reach::kStopped) return false;
   node.agent->advance(now_);
-  node.agent->take_touched();
+  node.gateway->take_needing_flush();
   if (node.call == nullptr) node.call = node.agent->next_call();
   if (node.call == nullptr) {
     EXPECT_GT(node.agent->next_wake(), now_) << "the agent has nothing to do, and will not sleep";

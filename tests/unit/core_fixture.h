@@ -9,7 +9,10 @@
 #include <string>
 #include <vector>
 
-#include "agent/core/agent.h"
+#include "agent/protocol/gateway.h"
+#include "agent/protocol/msgpack/front_end.h"
+#include "libclient/wire/admin_messages.h"
+#include "libclient/wire/job_messages.h"
 #include "libclient/wire/key_messages.h"
 #include "libclient/wire/lock_messages.h"
 #include "libclient/wire/session_messages.h"
@@ -34,6 +37,7 @@ class CoreTest : public testing::Test {
     Lines appends() { return std::exchange(appended, {}); }
 
     std::unique_ptr<Agent> agent;
+    std::unique_ptr<protocol::Gateway> gateway;
     Reach reach = Reach::kFine;
     const Call* call = nullptr;
     Lines appended;
@@ -51,7 +55,7 @@ class CoreTest : public testing::Test {
       methods_.push_back(Request::kMethod);
       send_bytes(bytes);
     }
-    void send_bytes(std::string_view bytes) { node_.agent->receive(id_, bytes); }
+    void send_bytes(std::string_view bytes) { node_.gateway->receive(id_, bytes); }
 
     /// Sends a request, and gives all that has been heard when nothing more is to be done, on one line.
     template <class Request>
@@ -83,7 +87,7 @@ class CoreTest : public testing::Test {
 
     CoreTest& test_;
     Node& node_;
-    ConnectionId id_;
+    protocol::ConnectionId id_;
     bool open_ = true;
     std::vector<std::string_view> methods_;
     std::string input_;
@@ -103,6 +107,9 @@ class CoreTest : public testing::Test {
   /// Has the store answer one call of an agent that is otherwise slow.
   void serve(Node& node);
 
+  /// Commits a record as another program would, behind the agents' backs.
+  void plant(RecordFields fields, Action action = Action::kAdd);
+
   static wire::Lock lock(int handle, std::string key = "/l", std::int64_t limit = 1) {
     return {.handle = base::LockHandle{handle}, .key = std::move(key), .limit = limit};
   }
@@ -113,12 +120,14 @@ class CoreTest : public testing::Test {
   }
 
   sim::MemoryStore store_;
+  Lines warnings_;
 
  private:
   bool step(Node& node);
 
   Instant now_ = Instant(1h);
   std::mt19937_64 random_;
+  protocol::MsgpackFrontEnd front_end_;
   std::list<Node> nodes_;
   std::list<Client> clients_;
 };

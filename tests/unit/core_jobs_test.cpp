@@ -1,6 +1,6 @@
 #include <set>
 
-#include "agent/core/jobs/job_layout.h"
+#include "agent/core/model/job_records.h"
 #include "tests/unit/core_fixture.h"
 
 namespace muster::core {
@@ -15,13 +15,15 @@ class CoreJobs : public CoreTest {
  protected:
   static wire::Claim claim(int handle) { return {base::LockHandle{handle}, "type", {}, /*wait_ms=*/0}; }
   wire::FinishTask finish(int task, int attempt = 1) const { return {{job_, task, attempt}}; }
-  static std::size_t notes(const Node& node) { return node.agent->replica().records().with_prefix(Kind::kNote).size(); }
+  static std::size_t notes(const Node& node) {
+    return node.agent->replica().records().with_prefix(Kind::kTaskState).size();
+  }
 
   /// Submits a job, and plans that many tasks.
   void plan(Node& node, std::size_t tasks, const std::string& prefix = "/") {
     Client& planner = connect(node);
     planner.ask(wire::SubmitJob{.label = "label", .type = "type", .prefix = prefix});
-    job_ = stored_job(node.agent->replica().records().first_from(Kind::kJob, {})).info.job;
+    job_ = stored_job(node.agent->replica().records().first_from(Kind::kJob, {}))->info.job;
     planner.ask(claim(1));
     planner.ask(wire::Stage{.of = {job_, 0, 1}, .tasks = std::vector<wire::TaskText>(tasks, {"text"})});
     planner.ask(wire::FinishTask{{job_, 0, 1}, /*parts=*/1});
@@ -186,6 +188,67 @@ TEST_F(CoreJobs, OneTypesBacklogRefusesOnlyThatType) {
   EXPECT_EQ(client.ask(wire::SubmitJob{.label = "more", .type = "stuck"}), "job_submit: limit");
   EXPECT_THAT(client.last_error.message, HasSubstr("'stuck'"));
   EXPECT_THAT(client.ask(wire::SubmitJob{.label = "other", .type = "other"}), HasSubstr("created"));
+}
+
+TEST_F(CoreJobs, AJobWithAStateFromALaterReleaseIsKeptReportedOnceAndLeftAlone) {
+  Node& node = start();
+  plan(node, 1);
+  const Record readable = node.agent->replica().records().first_from(Kind::kJob, {});
+  std::string value(readable.value());
+  value.replace(value.find("LOADING"), 7, "DREAMED");
+  for (int times = 0; times < 2; ++times) plant({Kind::kJob, readable.key(), value}, Action::kUpdate);
+  const Revision planted = store_.head();
+  pass(5s);
+  EXPECT_THAT(warnings_, testing::ElementsAre(HasSubstr("cannot read")));
+
+  for (Node* each : {&node, &start()}) {
+    Client& client = connect(*each);
+    EXPECT_EQ(client.ask(claim(1)), "claim: busy");
+    EXPECT_EQ(client.ask(wire::SubmitJob{.label = "label", .type = "other"}), "job_submit: condition");
+    EXPECT_EQ(client.ask(wire::ListJobs{}), "job_list");
+  }
+  EXPECT_EQ(store_.head(), planted);
+
+  plant({Kind::kJob, readable.key(), readable.value()}, Action::kUpdate);
+  pass(2s);
+  EXPECT_THAT(connect(node).ask(claim(1)), HasSubstr("task=1 attempt=1"));
+}
+
+TEST_F(CoreJobs, NoRecordOfAnyKindStopsAnAgentWhateverItHolds) {
+  Node& node = start();
+  plan(node, 1);
+  const std::string task = task_prefix(job_, 9);
+  const AuthorPtr garbled = std::make_shared<const Author>(Author{.json = R"({"name":1})"});
+  for (int kind = 9; kind >= 1; --kind) {
+    for (const std::string& key : {std::string(), task, task + task}) {
+      for (const char* text : {"", "{}", "\x81\xa1i\x09", R"({"limit":"many","rows":[]})"}) {
+        plant({static_cast<Kind>(kind), key, text, text, SessionId{77}, garbled}, Action::kUpdate);
+        pass(1s);
+      }
+    }
+  }
+  for (Node* each : {&node, &start()}) {
+    Client& client = connect(*each);
+    EXPECT_THAT(client.ask(wire::Put{"/k"}), testing::StartsWith("put: at"));
+    EXPECT_EQ(client.ask(wire::Sessions{}).find("internal"), std::string::npos);
+    EXPECT_THAT(client.ask(wire::ListJobs{}), testing::StartsWith("job_list"));
+  }
+  EXPECT_EQ(AuthorTable().intern(garbled->json)->name, "(unreadable)");
+}
+
+TEST_F(CoreJobs, AReplacingJobThatStagesNothingEmptiesItsPrefixOnlyIfItSaidSo) {
+  Node& node = start();
+  Client& client = connect(node);
+  client.ask(wire::Put{"/p/k"});
+  for (const bool all : {false, true}) {
+    client.ask(wire::SubmitJob{.label = all ? "a" : "b", .type = "type", .prefix = "/p", .replace = true, .all = all});
+    job_ = stored_job(node.agent->replica().records().first_from(Kind::kJob, {}))->info.job;
+    client.ask(claim(1));
+    client.ask(finish(0));
+    pass(100ms);
+    EXPECT_THAT(client.ask(wire::ShowJob{.job = job_}), HasSubstr(all ? "FINISHED" : "CANCELLED"));
+    EXPECT_EQ(has(node, "/p/k"), !all);
+  }
 }
 
 }  // namespace

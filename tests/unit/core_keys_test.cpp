@@ -243,5 +243,30 @@ TEST_F(CoreKeys, AWriteGoesToTheDatabaseAtOnceWhateverCameBefore) {
   EXPECT_EQ(ann_.ask(Put{"/alone"}), "put: at 4");
 }
 
+TEST_F(CoreKeys, AProcessThatTakesEveryConnectionCannotShutOthersOut) {
+  Node& node = start({.max_connections = 4});
+  for (int count = 0; count < 3; ++count) connect(node, 12s, {.pid = 1});
+  Client& newest = connect(node, 12s, {.pid = 1});
+  EXPECT_EQ(dial(node, {.pid = 1}).line(), "goodbye; closed");
+  EXPECT_EQ(connect(node, 12s, {.pid = 2}).ask(Put{"/k"}), "put: at 1");
+  EXPECT_EQ(newest.line(), "goodbye; closed");
+}
+
+TEST_F(CoreKeys, OneClientsUnfinishedListingsLeaveRoomForOthers) {
+  for (int part = 0; part < 70; ++part) {
+    wire::Txn txn;
+    for (int key = 0; key < 1000; ++key)
+      txn.then_steps.push_back({base::Verb::kPut, '/' + std::to_string(1000 * part + key)});
+    ann_.ask(txn);
+  }
+  ann_.ask(wire::List{.keys_only = true});
+  for (int listing = 0; listing < 250 && ann_.last_error.code != Code::kLimit; ++listing) {
+    ann_.ask(Put{"/moved"});
+    ann_.ask(wire::List{.children = true});
+    pass(10ms);
+  }
+  EXPECT_THAT(ann_.last_error.message, testing::HasSubstr("a client is limited"));
+}
+
 }  // namespace
 }  // namespace muster::core

@@ -121,5 +121,15 @@ TEST_F(CoreLocks, AFollowerHearsOfEachLeader) {
   EXPECT_EQ(cy_.heard(), (Lines{"leader: /e=ann@2 held at 2", "leader: /e=bob@4 held at 5", "leader: at 6"}));
 }
 
+TEST_F(CoreLocks, NobodyIsGrantedALockBehindAContenderThatCannotBeRead) {
+  const std::string key = lock_record_key("/later", SessionId{77}, base::LockHandle{1});
+  plant({Kind::kLock, key, "", R"({"limit":"all"})", SessionId{77}});
+  Client& client = connect(start());
+  EXPECT_EQ(client.ask(lock(1, "/later", 5)), "");
+  plant({Kind::kLock, key, "", "", SessionId{77}}, Action::kDelete);
+  pass(100ms);
+  EXPECT_THAT(client.line(), testing::StartsWith("lock: token="));
+}
+
 }  // namespace
 }  // namespace muster::core

@@ -336,5 +336,15 @@ TEST_F(CoreSessions, DeclaringARestoreEvictsEverySessionAndJumpsFarAhead) {
   EXPECT_THAT(client.heard(), Contains(testing::StartsWith("ended")));
 }
 
+TEST_F(CoreSessions, TheDatabaseNeverSeesASecretAndASessionFromSchema1StillResumes) {
+  const Client& client = registered(a_);
+  for (const Event& event : store_.log()) EXPECT_EQ(event.record.detail().find(client.known.secret), std::string::npos);
+
+  plant({Kind::kSession, session_key(SessionId{77}), "",
+         R"({"agent":1000,"attempt":0,"evicted":false,"secret":"plain","timeout_ms":6000})", SessionId{77}});
+  const wire::Hello hello{.resume = wire::Resume{.session = SessionId{77}, .secret = "plain", .owns = true}};
+  EXPECT_THAT(dial(a_).ask(hello), testing::HasSubstr("resumed"));
+}
+
 }  // namespace
 }  // namespace muster::core

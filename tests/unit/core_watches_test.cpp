@@ -142,5 +142,23 @@ TEST_F(CoreWatches, WatchesHaveALimit) {
   EXPECT_EQ(client.ask(wire::Watch{.watch = base::WatchId{2}, .path = "/"}), "watch");
 }
 
+TEST_F(CoreWatches, ALongHistoryDoesNotHoldUpAnotherClientsEvents) {
+  update(200);
+  watcher_.ask(watch("/live"));
+  store_.page_rows = [] { return 2; };
+  small_.reach = Reach::kSlow;
+  Client& reader = dial(small_);
+  reader.send(wire::Hello{});
+  reader.send(wire::Watch{.watch = base::WatchId{1}, .path = "/rare", .history = true});
+  writer_.ask(Put{"/other"});
+  for (int call = 0; call < 5; ++call) serve(small_);
+
+  writer_.ask(Put{"/live", "v"});
+  pass(60ms);
+  for (int call = 0; call < 2; ++call) serve(small_);
+  EXPECT_EQ(watcher_.line(), "event: add /live=v@202 at 202");
+  EXPECT_THAT(reader.line(), testing::Not(testing::HasSubstr("end")));
+}
+
 }  // namespace
 }  // namespace muster::core

@@ -8,230 +8,239 @@
 namespace muster::core {
 namespace {
 
-Error no_task(const wire::Claim& asked) {
-  return {Code::kBusy, "no task of the type " + base::quote(asked.type) + " is waiting"};
+Error no_task(const ClaimRequest& wanted) {
+  return {Code::kBusy, "no task of the type " + base::quote(wanted.type) + " is waiting"};
 }
 
 Error no_more_tasks() { return {Code::kCancelled, "the job has no more tasks"}; }
 
 }  // namespace
 
-template <class Suffices>
-bool Claims::find_job(const Waiter& waiter, Suffices suffices) const {
-  const auto offers = [&](const Job* job) {
-    return job != nullptr && !job->ready.empty() && job->stored.info.type == waiter.asked.type &&
-           context_.now < job->deadline && job->allows(context_.access, waiter.request->peer(), Right::kWrite) &&
-           suffices(*job);
-  };
-  if (waiter.asked.job != JobId{}) return offers(table_.find(waiter.asked.job));
-  const JobTable::Active& offering = table_.offering();
-  for (auto rank = offering.lower_bound({waiter.asked.type, INT64_MIN, {}});
-       rank != offering.end() && std::get<std::string>(*rank) == waiter.asked.type; ++rank) {
-    if (offers(table_.find(std::get<JobId>(*rank)))) return true;
-  }
-  return false;
-}
-
+/// One try to claim a task for a waiter.
 class Claims::ClaimOperation final : public Operation {
  public:
   ClaimOperation(Claims& claims, WaiterPtr waiter)
-      : Operation(Mode::kWrite, std::max(waiter->give_up, claims.context_.deadline(waiter->asked.timeout_ms))),
+      : Operation(Mode::kWrite, std::max(waiter->give_up_at, waiter->request->deadline())),
         claims_(claims),
         waiter_(std::move(waiter)) {}
 
   void plan(Draft& draft) override {
     // Where the log was pruned, the last plan may have committed unseen.
-    if (taken_ && stands(draft, *taken_)) return;
-    const bool beaten = std::exchange(taken_, std::nullopt).has_value();
+    if (const Task* task = taken_task(); task != nullptr && task->claim() == waiter_->name()) {
+      if (claim_stands(draft, *claims_.table_.find(taken_->job), *task)) return;
+    }
+    const bool conflicted = taken_.has_value();
+    taken_.reset();
     refusal_.reset();
-    if (waiter_->request) claims_.find_job(*waiter_, [&](const Job& job) { return take(draft, job, beaten); });
+    if (waiter_->request) claims_.find_job(*waiter_, [&](const Job& job) { return take(draft, job, conflicted); });
   }
 
   void finish() override {
-    stop_trying();
-    const WaiterPtr& waiter = waiter_;
-    if (!waiter->request) {
-      if (taken_) claims_.give_back(waiter->session, waiter->asked.handle);
-    } else if (taken_) {
-      const Job& job = *claims_.table_.find(taken_->job);
-      const Task& task = job.tasks.at(taken_->task);
-      waiter->request->reply_with([of = *taken_, label = job.stored.info.label, prefix = job.stored.info.prefix,
-                                   source = task.source, text = task.text, at = claims_.context_.replica.position()] {
-        return wire::ClaimReply{of, label, prefix, text, at};
-      });
-      claims_.running_[waiter->name()] = std::move(waiter->interest);
-      claims_.end_wait(waiter, std::nullopt);
+    --claims_.queues_.at(waiter_->wanted.type).trying;
+    if (!waiter_->request) {
+      if (taken_) claims_.give_back(waiter_->session, waiter_->wanted.handle);
+    } else if (const Task* task = taken_task()) {
+      const JobSummary& job = claims_.table_.find(taken_->job)->stored.info;
+      waiter_->request->reply(
+          ClaimedTask{*taken_, job.label, job.prefix, task->text, task->source, claims_.replica_.position()});
+      claims_.next_task_[job.job] = taken_->task + 1;
+      claims_.running_[waiter_->name()] = std::move(waiter_->subscription);
+      claims_.end_wait(waiter_, std::nullopt);
     } else if (refusal_) {
-      claims_.end_wait(waiter, refusal_);
+      claims_.end_wait(waiter_, refusal_);
     } else {
-      claims_.tried_in_vain(waiter);
+      claims_.found_nothing(waiter_);
     }
-    claims_.offer_soon(waiter->asked.type);
+    claims_.offer_soon(waiter_->wanted.type);
   }
 
   void fail(const Error& error) override {
-    stop_trying();
-    // Whatever became of the claim, it is given back, so the outcome is known.
-    if (waiter_->request) claims_.end_wait(waiter_, known_failure(error, claims_.context_));
-    claims_.give_back(waiter_->session, waiter_->asked.handle);
-    claims_.offer_soon(waiter_->asked.type);
+    --claims_.queues_.at(waiter_->wanted.type).trying;
+    // The task is given back whether the claim committed or not, so the outcome is known.
+    if (waiter_->request) claims_.end_wait(waiter_, claims_.pipeline_.as_not_done(error));
+    claims_.give_back(waiter_->session, waiter_->wanted.handle);
+    claims_.offer_soon(waiter_->wanted.type);
   }
 
  private:
-  void stop_trying() { --claims_.lines_.at(waiter_->asked.type).trying; }
+  const Task* taken_task() const { return taken_ ? claims_.table_.find(*taken_) : nullptr; }
 
-  bool stands(Draft& draft, const base::Attempt& of) const {
-    const Job* job = claims_.table_.find(of.job);
-    const Task* task = job != nullptr ? job->find(of) : nullptr;
-    return task != nullptr && task->claim() == waiter_->name() && claim_stands(draft, *job, *task);
+  /// Where the draft's first claim in the job looks. After a conflict, another agent has probably taken the last
+  /// choice, so this agent's workers move to a random part of the job.
+  std::int64_t first_choice(const Job& job, bool conflicted) const {
+    if (conflicted) return claims_.environment_.make_id<std::int64_t>() % std::ssize(job.tasks);
+    const auto next = claims_.next_task_.find(job.id());
+    return next != claims_.next_task_.end() ? next->second : 0;
   }
 
-  /// Says whether the job had a task left. A draft takes them in a circle, so it meets none twice.
-  bool take(Draft& draft, const Job& job, bool beaten) {
-    Cursor& cursor = claims_.cursors_[job.id()];
-    if (std::exchange(cursor.draft, draft.number()) != draft.number()) {
-      cursor.taken = 0;
-      // Another agent took the last choice, so this one moves its workers to another part of the job.
-      if (beaten) cursor.next = claims_.context_.make_id<std::int64_t>() % std::ssize(job.tasks);
-    }
+  /// Says whether the search for a job is over, because this one had a task left or the session is refused.
+  bool take(Draft& draft, const Job& job, bool conflicted) {
+    const auto [entry, first] = draft.scratch<TaskChanges>().cursors.try_emplace(job.id());
+    TaskChanges::Cursor& cursor = entry->second;
+    if (first) cursor.next = first_choice(job, conflicted);
     if (cursor.taken == job.ready.size() || draft.get(Kind::kJob, job.record.key()) != job.record) return false;
-    refusal_ = claims_.sessions_.enrol(draft, *waiter_->session);
+    refusal_ = claims_.sessions_.ensure_stored(draft, *waiter_->session);
     if (refusal_) return true;
     const auto found = job.ready.lower_bound(cursor.next);
     const std::int64_t index = found != job.ready.end() ? *found : *job.ready.begin();
-    cursor.next = index + 1;
-    ++cursor.taken;
+    cursor = {index + 1, cursor.taken + 1};
     taken_ = begin_attempt(draft, job, job.tasks.at(index), waiter_->name(), waiter_->session->author);
     return true;
   }
 
   Claims& claims_;
   WaiterPtr waiter_;
-  std::optional<base::Attempt> taken_;
+  std::optional<Attempt> taken_;
   std::optional<Error> refusal_;
 };
 
-Claims::Claims(Context& context, Router& router, Pipeline& pipeline, Sessions& sessions, JobTable& table)
-    : context_(context), pipeline_(pipeline), sessions_(sessions), table_(table) {
-  router.on(*this, &Claims::claim);
-  router.on(*this, &Claims::unclaim);
-  table.listen([this](JobId id) { changed(id); });
-  table.listen_to_claims([this](ClaimName name, const Job& job) {
-    if (running_.erase(name) > 0 && !job.active()) revoke(name);
-  });
-}
+Claims::Claims(const Environment& environment, Timers& timers, const Replica& replica, const JobTable& table,
+               Pipeline& pipeline, Poller& poller, const Sessions& sessions)
+    : environment_(environment),
+      timers_(timers),
+      replica_(replica),
+      table_(table),
+      pipeline_(pipeline),
+      poller_(poller),
+      sessions_(sessions),
+      subscriptions_{table.changed.subscribe(std::bind_front(&Claims::job_changed, this)),
+                     table.claim_ended.subscribe(std::bind_front(&Claims::claim_ended, this)),
+                     sessions.moving.subscribe(std::bind_front(&Claims::plan_move, this)),
+                     sessions.resumed.subscribe(std::bind_front(&Claims::resumed, this)),
+                     sessions.detached.subscribe([this](const Session& session) { drop_waiters(session, {}); }),
+                     sessions.closed.subscribe(std::bind_front(&Claims::closed, this))} {}
 
-void Claims::claim(Request request, wire::Claim message) {
-  const auto session = Sessions::owner(request.connection());
-  if (!session) return request.fail(session.error());
-  const ClaimName name{(*session)->id, message.handle};
-  if (message.handle <= base::LockHandle{} || waiters_.contains(name) || running_.contains(name)) {
-    return request.fail({Code::kInvalid, "claim: 'handle' must be above 0, and not in use"});
+void Claims::claim(Request<ClaimedTask> request, ClaimRequest wanted) {
+  const Result<SessionPtr> session = Sessions::owner(request.client());
+  if (!session) return request.reply(session.error());
+  const ClaimName name{(*session)->id, wanted.handle};
+  if (wanted.handle <= LockHandle{} || waiters_.contains(name) || running_.contains(name)) {
+    return request.reply(Error{Code::kInvalid, "claim: 'handle' must be above 0, and not in use"});
   }
-  if (message.type.empty() || message.type.size() > base::kMaxNameBytes) {
-    return request.fail({Code::kInvalid, "claim: 'type' must have from 1 to 255 bytes"});
+  if (wanted.type.empty() || wanted.type.size() > base::kMaxNameBytes) {
+    return request.reply(Error{Code::kInvalid, "claim: 'type' must have from 1 to 255 bytes"});
   }
-  const auto waiter = waiters_[name] = std::make_shared<Waiter>(context_.timers);
+  const auto waiter = waiters_[name] = std::make_shared<Waiter>(timers_);
   waiter->session = *session;
-  waiter->give_up = message.wait_ms ? context_.after_ms(*message.wait_ms) : kNever;
-  waiter->asked = std::move(message);
+  waiter->give_up_at = wanted.wait_ms ? timers_.after_ms(*wanted.wait_ms) : kNever;
+  waiter->wanted = std::move(wanted);
   waiter->request.emplace(std::move(request));
-  waiter->turn = ++last_turn_;
-  waiter->interest = Share(context_.interest);
-  try_for(waiter);
+  waiter->arrival = ++last_arrival_;
+  waiter->subscription = poller_.subscribe();
+  try_claim(waiter);
 }
 
-void Claims::unclaim(Request request, wire::Unclaim message) {
-  const std::shared_ptr<Session> session = request.connection().session;
-  if (const auto waiter = waiters_.find({session->id, message.handle}); waiter != waiters_.end()) {
+void Claims::unclaim(Request<Position> request, LockHandle handle) {
+  const SessionPtr session = request.client().session;
+  if (const auto waiter = waiters_.find({session->id, handle}); waiter != waiters_.end()) {
     end_wait(waiter->second, Error{Code::kCancelled, "the wait was cancelled"});
   }
-  running_.erase({session->id, message.handle});
-  give_back(session, message.handle, [this, asked = std::make_shared<Request>(std::move(request))] {
-    asked->reply(context_.replica.position());
-  });
+  running_.erase({session->id, handle});
+  give_back(session, handle, reply_with_position(std::move(request), replica_));
 }
 
-bool Claims::is_hopeless(const Waiter& waiter) const {
-  if (waiter.asked.job == JobId{}) return false;
-  const Job* job = table_.find(waiter.asked.job);
-  return job == nullptr || !job->active() || job->loaded() || job->stored.info.type != waiter.asked.type;
-}
-
-void Claims::try_for(const WaiterPtr& waiter) {
-  Line& line = lines_[waiter->asked.type];
-  line.idle.erase(waiter->turn);
-  ++line.trying;
-  waiter->patience.cancel();
-  pipeline_.submit(std::make_unique<ClaimOperation>(*this, waiter));
-}
-
-void Claims::tried_in_vain(const WaiterPtr& waiter) {
-  if (is_hopeless(*waiter)) return end_wait(waiter, no_more_tasks());
-  if (context_.now >= waiter->give_up) {
-    // A task that came while the try was in flight still counts.
-    const bool came = find_job(*waiter, [](const Job& /*job*/) { return true; });
-    return came ? try_for(waiter) : end_wait(waiter, no_task(waiter->asked));
+/// Goes through the jobs with a ready task that the waiter may take, oldest first, until one of them suffices.
+bool Claims::find_job(const Waiter& waiter, const std::function<bool(const Job&)>& suffices) const {
+  const std::string& type = waiter.wanted.type;
+  const auto offers = [&](const Job* job) {
+    return job != nullptr && !job->ready.empty() && job->stored.info.type == type && timers_.now() < job->deadline &&
+           job->allows(waiter.request->principal(), Right::kWrite) && suffices(*job);
+  };
+  if (waiter.wanted.job != JobId{}) return offers(table_.find(waiter.wanted.job));
+  const JobTable::Ranking& offering = table_.offering();
+  for (auto rank = offering.lower_bound({type, INT64_MIN, {}});
+       rank != offering.end() && std::get<std::string>(*rank) == type; ++rank) {
+    if (offers(table_.find(std::get<JobId>(*rank)))) return true;
   }
-  lines_.at(waiter->asked.type).idle[waiter->turn] = waiter;
-  if (waiter->give_up == kNever) return;
-  waiter->patience.set(waiter->give_up, [this, weak = std::weak_ptr(waiter)] {
-    const WaiterPtr impatient = weak.lock();
-    end_wait(impatient, no_task(impatient->asked));
+  return false;
+}
+
+bool Claims::has_no_more_tasks(const Waiter& waiter) const {
+  if (waiter.wanted.job == JobId{}) return false;
+  const Job* job = table_.find(waiter.wanted.job);
+  return job == nullptr || !job->active() || job->loaded() || job->stored.info.type != waiter.wanted.type;
+}
+
+void Claims::try_claim(const WaiterPtr& waiter) {
+  Queue& queue = queues_[waiter->wanted.type];
+  queue.idle.erase(waiter->arrival);
+  ++queue.trying;
+  waiter->wait_timer.cancel();
+  TaskBatch::submit(pipeline_, TaskBatch::Of::kClaims, waiter->session->author,
+                    std::make_unique<ClaimOperation>(*this, waiter));
+}
+
+void Claims::found_nothing(const WaiterPtr& waiter) {
+  if (has_no_more_tasks(*waiter)) return end_wait(waiter, no_more_tasks());
+  if (timers_.now() >= waiter->give_up_at) {
+    // A task that came while the try was in flight still counts.
+    if (find_job(*waiter, [](const Job& /*job*/) { return true; })) return try_claim(waiter);
+    return end_wait(waiter, no_task(waiter->wanted));
+  }
+  queues_.at(waiter->wanted.type).idle[waiter->arrival] = waiter;
+  if (waiter->give_up_at == kNever) return;
+  waiter->wait_timer.set(waiter->give_up_at, [this, weak = std::weak_ptr(waiter)] {
+    const WaiterPtr late = weak.lock();
+    end_wait(late, no_task(late->wanted));
   });
 }
 
-/// Once for all the tries and changes of a batch.
+/// Offers the type's tasks once, after all the tries and changes of the batch that is being applied.
 void Claims::offer_soon(const std::string& type) {
   if (!to_offer_.insert(type).second) return;
-  offering_.set(context_.now, [this] {
-    for (const std::string& each : std::exchange(to_offer_, {})) offer(each);
+  offer_timer_.set(timers_.now(), [this] {
+    for (const std::string& each : to_offer_) offer(each);
+    to_offer_.clear();
   });
 }
 
-/// Wakes as many waiters as there are tasks for, and forgets a line with none.
+/// Wakes idle waiters in their order of arrival, but only as many as there are ready tasks beyond those that the tries
+/// in the pipeline will take. A waiter that may take none of the ready tasks is passed over.
 void Claims::offer(const std::string& type) {
-  const auto line = lines_.find(type);
-  if (line == lines_.end()) return;
-  auto& [idle, trying] = line->second;
-  for (auto next = idle.begin(); next != idle.end();) {
+  const auto found = queues_.find(type);
+  if (found == queues_.end()) return;
+  Queue& queue = found->second;
+  for (auto next = queue.idle.begin(); next != queue.idle.end();) {
     const WaiterPtr waiter = next->second;
     std::size_t ready = 0;
-    const auto has_spare = [&](const Job& job) { return (ready += job.ready.size()) > line->second.trying; };
+    const auto has_spare = [&](const Job& job) {
+      ready += job.ready.size();
+      return ready > queue.trying;
+    };
     if (find_job(*waiter, has_spare)) {
-      try_for(waiter);
+      try_claim(waiter);
     } else if (ready > 0) {
-      break;  // Each try that ends has this run again, so nobody is passed over for good.
+      break;  // This runs again whenever a try ends, so nobody is passed over for good.
     }
-    next = idle.upper_bound(waiter->turn);
+    next = queue.idle.upper_bound(waiter->arrival);
   }
-  if (idle.empty() && trying == 0) lines_.erase(line);
+  if (queue.idle.empty() && queue.trying == 0) queues_.erase(found);
 }
 
-void Claims::changed(JobId id) {
+void Claims::job_changed(JobId id) {
   const Job* job = table_.find(id);
   if (job != nullptr && !job->ready.empty()) return offer_soon(job->stored.info.type);
   if (job != nullptr && job->active() && !job->loaded()) return;
-  cursors_.erase(id);
-  std::vector<WaiterPtr> hopeless;
+  next_task_.erase(id);
+  std::vector<WaiterPtr> in_vain;
   for (const auto& [name, waiter] : waiters_) {
-    if (waiter->asked.job == id) hopeless.push_back(waiter);
+    if (waiter->wanted.job == id) in_vain.push_back(waiter);
   }
-  for (const WaiterPtr& waiter : hopeless) end_wait(waiter, no_more_tasks());
+  for (const WaiterPtr& waiter : in_vain) end_wait(waiter, no_more_tasks());
 }
 
-void Claims::end_wait(const WaiterPtr& waiting, const std::optional<Error>& error) {
-  // The reference may be to the entry that this erases.
-  const WaiterPtr waiter = waiting;  // NOLINT(performance-unnecessary-copy-initialization)
-  if (error) waiter->request->fail(*error);
+/// It takes a copy of the pointer, since the caller's may be the entry that this erases.
+void Claims::end_wait(WaiterPtr waiter,
+                      const std::optional<Error>& error) {  // NOLINT(performance-unnecessary-value-param)
+  if (error) waiter->request->reply(*error);
   waiter->request.reset();
-  waiter->patience.cancel();
-  waiter->interest = {};
+  waiter->wait_timer.cancel();
+  waiter->subscription = {};
   waiters_.erase(waiter->name());
-  const auto line = lines_.find(waiter->asked.type);
-  if (line == lines_.end()) return;
-  line->second.idle.erase(waiter->turn);
-  if (line->second.idle.empty() && line->second.trying == 0) lines_.erase(line);
+  const auto queue = queues_.find(waiter->wanted.type);
+  if (queue == queues_.end()) return;
+  queue->second.idle.erase(waiter->arrival);
+  if (queue->second.idle.empty() && queue->second.trying == 0) queues_.erase(queue);
 }
 
 void Claims::drop_waiters(const Session& session, const std::optional<Error>& error) {
@@ -241,45 +250,54 @@ void Claims::drop_waiters(const Session& session, const std::optional<Error>& er
   }
 }
 
-void Claims::give_back(std::shared_ptr<Session> session, base::LockHandle handle, std::function<void()> done) {
-  pipeline_.submit(
-      [this, session = std::move(session), handle](Draft& draft) {
-        if (!sessions_.serves(draft, session->id)) return;
-        for (const JobTable::Standing& claim : table_.claims_of(session->id, handle)) {
-          const Job& job = *table_.find(claim.job);
-          const Task& task = job.tasks.at(claim.task);
-          StoredTask ended = task.stored.ended();
-          ++ended.forgiven;
-          if (claim_stands(draft, job, task)) end_attempt(draft, job, ended, session->author);
-        }
-      },
-      std::move(done));
+void Claims::give_back(SessionPtr session, LockHandle handle, std::function<void()> done) {
+  auto plan = [this, session = std::move(session), handle](Draft& draft) {
+    if (!sessions_.serves(draft, session->id)) return;
+    for (const JobTable::Claim& claim : table_.claims_of(session->id, handle)) {
+      const Job& job = *table_.find(claim.job);
+      const Task& task = job.tasks.at(claim.task);
+      TaskState ended = task.state.ended();
+      ++ended.released_attempts;
+      if (claim_stands(draft, job, task)) end_attempt(draft, job, ended);
+    }
+    write_task_states(draft, session->author);
+  };
+  pipeline_.submit(std::move(plan), std::move(done));
 }
 
-void Claims::resumed(const std::shared_ptr<Session>& session) {
+void Claims::claim_ended(ClaimName name, bool revoked) {
+  if (running_.erase(name) == 0 || !revoked) return;
+  const SessionPtr session = sessions_.find(name.first);
+  if (session && session->client != nullptr) session->client->notify(ClaimRevoked{name.second});
+}
+
+/// Ends the attempts that the client no longer has. They count as used.
+void Claims::plan_move(Draft& draft, const SessionMove& move) const {
+  // The session's last agent may be making or ending a claim at this moment.
+  for (const Record& record : move.owned) {
+    if (record.kind() == Kind::kWorker)
+      draft.depend(Dependency::On::kPrefix, Kind::kTaskState, job_prefix(job_of(record)));
+  }
+  for (const JobTable::Claim& claim : table_.claims_of(move.session)) {
+    const Job& job = *table_.find(claim.job);
+    const Task& task = job.tasks.at(claim.task);
+    if (std::ranges::binary_search(move.kept, claim.name.second) || !claim_stands(draft, job, task)) continue;
+    end_attempt(draft, job, task.state.ended());
+  }
+  write_task_states(draft, move.author);
+}
+
+void Claims::resumed(const SessionPtr& session, std::vector<LockHandle>& handles) {
   drop_waiters(*session, Error{Code::kCancelled, "the session was resumed; claim again"});
-  for (const auto& claim : table_.claims_of(session->id)) running_[claim.name] = Share(context_.interest);
+  for (const JobTable::Claim& claim : table_.claims_of(session->id)) {
+    running_[claim.name] = poller_.subscribe();
+    handles.push_back(claim.name.second);
+  }
 }
 
-void Claims::closed(Session& session) {
+void Claims::closed(const Session& session) {
   drop_waiters(session, Error{Code::kSessionEnded, "the session ended while it waited for a task"});
-  running_.erase(running_.lower_bound({session.id, {}}),
-                 running_.upper_bound({session.id, base::LockHandle{INT64_MAX}}));
-}
-
-void Claims::revoke(const ClaimName& name) {
-  const std::shared_ptr<Session> session = sessions_.find(name.first);
-  if (!session || session->connection == nullptr) return;
-  session->connection->send(
-      [revoked = wire::Revoked{name.second}](std::string& out) { wire::write_notification(out, revoked); });
-}
-
-void Claims::reloaded() {
-  absl::erase_if(running_, [&](const auto& entry) {
-    const bool gone = table_.claims_of(entry.first.first, entry.first.second).empty();
-    if (gone) revoke(entry.first);
-    return gone;
-  });
+  running_.erase(running_.lower_bound({session.id, {}}), running_.upper_bound({session.id, LockHandle{INT64_MAX}}));
 }
 
 }  // namespace muster::core

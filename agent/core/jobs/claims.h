@@ -1,4 +1,4 @@
-// Handing tasks to the local workers that wait for them.
+// Hands tasks to the local workers that wait for them.
 #pragma once
 
 #include <absl/container/btree_map.h>
@@ -7,79 +7,93 @@
 #include <memory>
 
 #include "agent/core/jobs/job_table.h"
-#include "agent/core/sessions.h"
+#include "agent/core/sessions/sessions.h"
+#include "agent/core/sync/poller.h"
 
 namespace muster::core {
 
-class Claims final : public Observer, public SessionObserver {
- public:
-  Claims(Context& context, Router& router, Pipeline& pipeline, Sessions& sessions, JobTable& table);
+struct ClaimRequest {
+  LockHandle handle{};
+  std::string type;
+  JobId job{};  ///< With none, any job of the type will do.
+  std::optional<std::int64_t> wait_ms;
+};
 
-  void reloaded() override;
-  void resumed(const std::shared_ptr<Session>& session) override;
-  void detached(Session& session) override { drop_waiters(session, std::nullopt); }
-  void closed(Session& session) override;
+struct ClaimedTask {
+  Attempt of;
+  std::string label;
+  std::string prefix;
+  std::string_view text;
+  Record source;  ///< What `text` views.
+  Position at;
+};
+
+class Claims {
+ public:
+  Claims(const Environment& environment, Timers& timers, const Replica& replica, const JobTable& table,
+         Pipeline& pipeline, Poller& poller, const Sessions& sessions);
+
+  void claim(Request<ClaimedTask> request, ClaimRequest wanted);
+  /// Ends the wait, or gives the task back without using up an attempt.
+  void unclaim(Request<Position> request, LockHandle handle);
 
  private:
   class ClaimOperation;
 
   struct Waiter {
-    explicit Waiter(Timers& timers) : patience(timers) {}
-    ClaimName name() const { return {session->id, asked.handle}; }
+    explicit Waiter(Timers& timers) : wait_timer(timers) {}
+    ClaimName name() const { return {session->id, wanted.handle}; }
 
-    std::shared_ptr<Session> session;
-    wire::Claim asked;
-    std::optional<Request> request;  ///< Empty once the wait is over.
-    std::uint64_t turn = 0;
-    Instant give_up = kNever;
-    Timer patience;
-    Share interest;
+    SessionPtr session;
+    ClaimRequest wanted;
+    std::optional<Request<ClaimedTask>> request;  ///< It is empty once the wait is over.
+    std::uint64_t arrival = 0;
+    Instant give_up_at = kNever;
+    Timer wait_timer;
+    ScopedCount subscription;
   };
   using WaiterPtr = std::shared_ptr<Waiter>;
 
-  /// The waiters for one type that are not in the pipeline, first come first, and how many are.
-  struct Line {
-    absl::btree_map<std::uint64_t, WaiterPtr> idle;
-    std::size_t trying = 0;
+  /// The waiters for one type of job.
+  struct Queue {
+    absl::btree_map<std::uint64_t, WaiterPtr> idle;  ///< In order of arrival.
+    std::size_t trying = 0;                          ///< How many more are in the pipeline.
   };
 
-  /// Where a job's next claim looks, and how many tasks the latest draft to look has taken.
-  struct Cursor {
-    std::int64_t next = 0;
-    std::uint64_t draft = 0;
-    std::size_t taken = 0;
-  };
-
-  void claim(Request request, wire::Claim message);
-  void unclaim(Request request, wire::Unclaim message);
-
-  void try_for(const WaiterPtr& waiter);
-  void tried_in_vain(const WaiterPtr& waiter);
+  void try_claim(const WaiterPtr& waiter);
+  void found_nothing(const WaiterPtr& waiter);
   void offer_soon(const std::string& type);
   void offer(const std::string& type);
-  void changed(JobId id);
-  /// Goes through the jobs with a ready task that the waiter may take, oldest first, until `suffices` says so of one.
-  template <class Suffices>
-  bool find_job(const Waiter& waiter, Suffices suffices) const;
-  bool is_hopeless(const Waiter& waiter) const;
-  void end_wait(const WaiterPtr& waiting, const std::optional<Error>& error);
+  bool find_job(const Waiter& waiter, const std::function<bool(const Job&)>& suffices) const;
+  bool has_no_more_tasks(const Waiter& waiter) const;
+  void end_wait(WaiterPtr waiter, const std::optional<Error>& error);
   void drop_waiters(const Session& session, const std::optional<Error>& error);
-  void revoke(const ClaimName& name);
-  void give_back(std::shared_ptr<Session> session, base::LockHandle handle, std::function<void()> done = {});
+  void give_back(SessionPtr session, LockHandle handle, std::function<void()> done = {});
 
-  Context& context_;
-  Pipeline& pipeline_;
-  Sessions& sessions_;
+  void job_changed(JobId id);
+  void claim_ended(ClaimName name, bool revoked);
+  void plan_move(Draft& draft, const SessionMove& move) const;
+  void resumed(const SessionPtr& session, std::vector<LockHandle>& handles);
+  void closed(const Session& session);
+
+  const Environment& environment_;
+  Timers& timers_;
+  const Replica& replica_;
   const JobTable& table_;
+  Pipeline& pipeline_;
+  Poller& poller_;
+  const Sessions& sessions_;
 
   absl::btree_map<ClaimName, WaiterPtr> waiters_;
-  std::map<std::string, Line> lines_;
-  std::uint64_t last_turn_ = 0;
+  std::map<std::string, Queue> queues_;
+  std::uint64_t last_arrival_ = 0;
   absl::btree_set<std::string> to_offer_;
-  Timer offering_{context_.timers};
-  absl::btree_map<JobId, Cursor> cursors_;
-  /// One for each running task of a local worker, which wants to hear promptly of a cancellation.
-  absl::btree_map<ClaimName, Share> running_;
+  Timer offer_timer_{timers_};
+  /// Where this agent's next claim in each job looks first.
+  absl::btree_map<JobId, std::int64_t> next_task_;
+  /// The local workers' running tasks. Each subscribes to commits, to hear promptly of a cancellation.
+  absl::btree_map<ClaimName, ScopedCount> running_;
+  Subscriptions subscriptions_;
 };
 
 }  // namespace muster::core

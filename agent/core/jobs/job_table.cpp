@@ -5,73 +5,27 @@
 namespace muster::core {
 namespace {
 
-constexpr std::size_t kMaxShownWorkers = 64;
+constexpr Duration kEndedJobLifetime = 72h;
 
-template <class Set, class Member>
-void include(Set& set, const Member& member, std::int64_t sign) {
-  sign > 0 ? void(set.insert(member)) : void(set.erase(member));
+JobTable::Ranking::value_type rank_of(const Job& job) { return {job.stored.info.type, job.submitted_ms(), job.id()}; }
+
+void add_task(Job& job, std::string_view text, const Record& source) {
+  job.tasks.push_back({text, source, {.index = std::ssize(job.tasks)}});
+  job.tally(job.tasks.back(), 1);
 }
-
-std::int64_t submitted_ms(const Job& job) {
-  return job.stored.info.submitted_ms != 0 ? job.stored.info.submitted_ms : job.record.time_ms();
-}
-
-JobTable::Active::value_type rank_of(const Job& job) { return {job.stored.info.type, submitted_ms(job), job.id()}; }
 
 }  // namespace
 
-const Task* Job::find(const base::Attempt& of) const {
-  const bool known = of.task >= 0 && of.task < std::ssize(tasks);
-  return known && tasks[of.task].stored.attempts == of.attempt ? &tasks[of.task] : nullptr;
-}
-
-wire::JobInfo Job::describe(bool in_full) const {
-  wire::JobInfo info = stored.info;
-  info.submitted_ms = submitted_ms(*this);
-  if (ended()) info.ended_ms = record.time_ms();
-  if (state() == JobState::kCommitted) {
-    info.committed_ms = record.time_ms();
-    info.commit_revision = record.revision();
-  }
-  if (active()) {
-    info.tasks_done = done;
-    info.tasks_running = running;
-    info.attempts = attempts;
-    info.staged = staged.rows;
-    info.good = good;
-    info.bad = bad;
-  }
-  if (!in_full) {
-    info.bad_rows.clear();
-    info.workers.clear();
-  } else if (active()) {
-    info.bad_rows = first_bad_rows();
-    info.workers.clear();
-    absl::btree_set<std::string_view> seen;
-    const Author* last = nullptr;
-    for (auto task = tasks.begin(); task != tasks.end() && seen.size() < kMaxShownWorkers; ++task) {
-      if (!task->note || task->note.author().get() == last) continue;
-      last = task->note.author().get();
-      if (seen.insert(last->json).second) info.workers.push_back({last->name, last->host, last->pid});
-    }
-  }
-  return info;
-}
-
-std::vector<wire::BadRow> Job::first_bad_rows() const {
-  std::vector<wire::BadRow> rows;
-  for (const std::int64_t index : with_bad_rows) {
-    for (const wire::BadRow& row : tasks.at(index).stored.bad_rows) {
-      if (rows.size() == base::kMaxBadRows) return rows;
-      rows.push_back(row);
-    }
-  }
-  return rows;
-}
-
-bool Job::allows(const Access& access, const Peer& peer, Right right) const {
-  return std::ranges::all_of(stored.scope, [&](const std::string& path) { return access.allows(peer, right, path); });
-}
+JobTable::JobTable(Timers& timers, const DatabaseStatus& database, const Replica& replica)
+    : timers_(timers),
+      database_(database),
+      replica_(replica),
+      subscriptions_{replica.replaced.subscribe([this] { rebuild(); }),
+                     replica.committed.subscribe([this](std::span<const Event>) { announce(); }),
+                     replica.reloaded.subscribe([this] { announce(); }),
+                     replica.updated.subscribe([this](const Event& event, const Record& previous) {
+                       update(event.record, previous, event.action != Action::kDelete);
+                     })} {}
 
 const Job* JobTable::find(JobId job) const {
   const auto found = jobs_.find(job);
@@ -82,19 +36,19 @@ const Job* JobTable::find(JobId job, std::string_view label) const {
   if (job != JobId{}) return find(job);
   // A label is used again only after its job was cancelled, which was that job's last change.
   const Job* latest = nullptr;
-  for (const Record& record : context_.replica.records().with_prefix(Kind::kJob, label_prefix(label))) {
-    const Job* other = find(stored_job(record).info.job);
-    if (other->stored.info.label != label) continue;
+  for (const Record& record : replica_.records().with_prefix(Kind::kJob, label_prefix(label))) {
+    const Job* other = find(job_of(record));
+    if (other == nullptr || other->stored.info.label != label) continue;
     if (latest == nullptr || record.revision() > latest->record.revision()) latest = other;
   }
   return latest;
 }
 
-std::ranges::subrange<absl::btree_set<JobTable::Standing>::const_iterator> JobTable::claims_of(
-    SessionId session, std::optional<base::LockHandle> handle) const {
-  const ClaimName last{session, handle.value_or(base::LockHandle{INT64_MAX})};
-  return {claims_.lower_bound({{session, handle.value_or(base::LockHandle{})}}),
-          claims_.upper_bound({last, JobId{INT64_MAX}, INT64_MAX})};
+const Task* JobTable::find(const Attempt& of) const {
+  const Job* job = find(of.job);
+  if (job == nullptr || of.task < 0 || of.task >= std::ssize(job->tasks)) return nullptr;
+  const Task& task = job->tasks[of.task];
+  return task.state.attempts == of.attempt ? &task : nullptr;
 }
 
 JobTable::Counts JobTable::counts(const std::string& type) const {
@@ -105,180 +59,190 @@ JobTable::Counts JobTable::counts(const std::string& type) const {
   return {static_cast<std::size_t>(active), kept->second};
 }
 
-void JobTable::applied(const Event& event, const Record& previous) {
-  take(event.record, previous, event.action != Action::kDelete);
+std::ranges::subrange<absl::btree_set<JobTable::Claim>::const_iterator> JobTable::claims_of(
+    SessionId session, std::optional<LockHandle> handle) const {
+  const ClaimName last{session, handle.value_or(LockHandle{INT64_MAX})};
+  return {claims_.lower_bound({{session, handle.value_or(LockHandle{})}}),
+          claims_.upper_bound({last, JobId{INT64_MAX}, INT64_MAX})};
 }
 
-void JobTable::take(const Record& record, const Record& previous, bool present) {
+/// The functions that this calls say whether they could read the record.
+void JobTable::update(const Record& record, const Record& previous, bool present) {
   const Kind kind = record.kind();
-  if (kind == Kind::kJob) return take_job(record, previous, present);
-  if (kind != Kind::kNote && kind != Kind::kWorker && kind != Kind::kPart) return;
-  Job& job = jobs_.at(job_of(record));
-  if (job.ended()) return;
-  changed_.insert(job.id());
+  if (kind != Kind::kJob && kind != Kind::kTaskState && kind != Kind::kWorker && kind != Kind::kPart) return;
+  const JobId id = job_of(record);
+  const auto found = jobs_.find(id);
+  if (kind != Kind::kJob && (found == jobs_.end() || found->second.ended())) return;
+  changed_jobs_.insert(id);
 
-  if (kind == Kind::kPart) {
-    change_task(job, task_of(record), [&](Task& task) {
-      if (previous) task.staged.add(volume_of(previous), -1);
-      if (present) task.staged.add(volume_of(record));
-    });
-  } else if (kind == Kind::kNote) {
-    job.notes += present ? 1 : -1;
-    if (present) take_note(job, record);
+  bool readable = true;
+  if (kind == Kind::kJob) {
+    if (!present) return remove(id);
+    readable = update_job(record);
+  } else if (kind == Kind::kPart) {
+    readable = update_part(found->second, record, previous, present);
+  } else if (kind == Kind::kTaskState) {
+    found->second.state_records += present ? 1 : -1;
+    readable = !present || update_states(found->second, record);
   } else if (!present) {
-    release_claims(job, record.owner());
+    end_claims(found->second, record.owner());
   }
+  if (readable) return;
+  replica_.report_unreadable(record);
+  remove(id);
 }
 
-void JobTable::take_job(const Record& record, const Record& previous, bool present) {
-  StoredJob stored = stored_job(present ? record : previous);
-  const JobId id = stored.info.job;
-  changed_.insert(id);
-  const auto [entry, added] = jobs_.try_emplace(id, context_.timers);
+bool JobTable::update_job(const Record& record) {
+  std::optional<StoredJob> stored = stored_job(record);
+  if (!stored) return false;
+  const auto [entry, added] = jobs_.try_emplace(stored->info.job, timers_);
   Job& job = entry->second;
-  if (!added && job.active()) active_.erase(rank_of(job));
-  if (added) ++kept_by_type_[stored.info.type];
-  if (!present) {
-    if (--kept_by_type_.at(stored.info.type) == 0) kept_by_type_.erase(stored.info.type);
-    jobs_.erase(entry);
-    return;
-  }
+  if (added) ++kept_by_type_[stored->info.type];
+  if (!added) active_.erase(rank_of(job));
   job.record = record;
-  job.stored = std::move(stored);
+  job.stored = std::move(*stored);
   if (job.active()) active_.insert(rank_of(job));
   if (job.ended()) {
     job.deadline = when(record.time_ms(), to_ms(kEndedJobLifetime));
-    for (const Record& worker : context_.replica.records().with_prefix(Kind::kWorker, job_prefix(id))) {
-      release_claims(job, worker.owner());
-    }
+    end_claims(job, std::nullopt);
     static_cast<Progress&>(job) = {};
+    return true;
+  }
+  if (!added) return read_plan(job);
+  job.deadline = when(job.submitted_ms(), job.stored.info.job_timeout_ms);
+  add_task(job, job.stored.spec, record);
+  return read_plan(job) && read_progress(job);
+}
+
+/// Makes the loading tasks from the pending task's parts, once the job has left PENDING.
+bool JobTable::read_plan(Job& job) {
+  if (std::ssize(job.tasks) > job.stored.info.tasks) return true;
+  job.tasks.reserve(job.stored.info.tasks + 1);
+  for (const Record& part : replica_.records().with_prefix(Kind::kPart, task_prefix(job.id(), 0))) {
+    const auto rows = stored_rows(part);
+    if (!rows) return false;
+    for (const StoredRow& row : *rows) add_task(job, row.value, part);
+  }
+  return true;
+}
+
+/// Takes the records that a job has already when this agent first sees it, as it does after a reload.
+bool JobTable::read_progress(Job& job) {
+  std::vector<Record> states = replica_.records().with_prefix(Kind::kTaskState, job_prefix(job.id()));
+  std::ranges::sort(states, {}, &Record::revision);
+  job.state_records = std::ssize(states);
+  return std::ranges::all_of(replica_.records().with_prefix(Kind::kPart, job_prefix(job.id())),
+                             [&](const Record& part) { return update_part(job, part, {}, true); }) &&
+         std::ranges::all_of(states, [&](const Record& record) { return update_states(job, record); });
+}
+
+bool JobTable::update_part(Job& job, const Record& part, const Record& previous, bool present) {
+  if (present && (!volume_of(part) || !stored_rows(part))) return false;
+  return change_task(job, task_of(part), [&](Task& task) {
+    if (previous) task.staged.add(*volume_of(previous), -1);
+    if (present) task.staged.add(*volume_of(part));
+  });
+}
+
+bool JobTable::update_states(Job& job, const Record& record) {
+  auto states = task_states(record);
+  Record worker;
+  return states && std::ranges::all_of(*states, [&](TaskState& state) {
+           if (state.claimed() && (!worker || worker.owner() != state.session)) {
+             worker = replica_.records().find(Kind::kWorker, worker_key(job.id(), state.session));
+           }
+           // A claim stands only as long as the worker's record does. Only a reload meets one whose record has gone.
+           if (state.claimed() && (!worker || worker.revision() > record.revision())) state = state.ended();
+           return change_task(job, state.index, [&](Task& task) {
+             task.retry_at = state.backoff_ms > 0 ? when(record.time_ms(), state.backoff_ms) : Instant{};
+             task.state = std::move(state);
+             task.state_record = record;
+           });
+         });
+}
+
+void JobTable::remove(JobId id) {
+  const auto found = jobs_.find(id);
+  if (found == jobs_.end()) return;
+  Job& job = found->second;
+  end_claims(job, std::nullopt);
+  active_.erase(rank_of(job));
+  offering_.erase(rank_of(job));
+  if (--kept_by_type_[job.stored.info.type] == 0) kept_by_type_.erase(job.stored.info.type);
+  jobs_.erase(found);
+  changed_jobs_.insert(id);
+}
+
+void JobTable::rebuild() {
+  while (!jobs_.empty()) remove(jobs_.begin()->first);
+  for (const Record& record : replica_.records().with_prefix(Kind::kJob)) update(record, {}, true);
+  std::erase_if(ended_claims_,
+                [&](const auto& ended) { return !claims_of(ended.first.first, ended.first.second).empty(); });
+}
+
+/// Ends one session's claims on the job's tasks, which is part of that session's end. With no session, revokes them
+/// all.
+void JobTable::end_claims(Job& job, std::optional<SessionId> of) {
+  const auto end = [&](std::int64_t index) {
+    change_task(job, index, [](Task& task) { task.state = task.state.ended(); });
+  };
+  if (of) {
+    const auto claims = claims_of(*of);
+    for (const Claim& claim : std::vector(claims.begin(), claims.end())) {
+      if (claim.job == job.id()) end(claim.task);
+    }
     return;
   }
-  if (added) {
-    job.deadline = when(submitted_ms(job), job.stored.info.job_timeout_ms);
-    add_task(job, job.stored.spec, record);
-  }
-  if (std::ssize(job.tasks) <= job.stored.info.tasks) take_plan(job);
-}
-
-void JobTable::take_plan(Job& job) {
-  job.tasks.reserve(job.stored.info.tasks + 1);
-  for (const Record& part : context_.replica.records().with_prefix(Kind::kPart, task_prefix(job.id(), 0))) {
-    for (const StoredRow& row : stored_rows(part)) add_task(job, row.value, part);
+  for (const Task& task : job.tasks) {
+    if (!task.state.claimed()) continue;
+    end(task.state.index);
+    ended_claims_.back().second = true;
   }
 }
 
-void JobTable::take_note(Job& job, const Record& note) {
-  Record worker;
-  for (StoredTask& stored : stored_tasks(note)) {
-    if (stored.claimed() && (!worker || worker.owner() != stored.session)) {
-      worker = context_.replica.records().find(Kind::kWorker, worker_key(job.id(), stored.session));
-    }
-    // Only a reload meets a claim whose session has gone since.
-    if (stored.claimed() && (!worker || worker.revision() > note.revision())) stored = stored.ended();
-    change_task(job, stored.index, [&](Task& task) {
-      task.retry_at = stored.backoff_ms > 0 ? when(note.time_ms(), stored.backoff_ms) : Instant{};
-      task.stored = std::move(stored);
-      task.note = note;
-    });
-  }
-}
-
-void JobTable::release_claims(Job& job, SessionId session) {
-  std::vector<std::int64_t> indexes;
-  for (const Standing& claim : claims_of(session)) {
-    if (claim.job == job.id()) indexes.push_back(claim.task);
-  }
-  for (const std::int64_t index : indexes) {
-    change_task(job, index, [](Task& task) { task.stored = task.stored.ended(); });
-  }
-}
-
-void JobTable::add_task(Job& job, std::string_view text, const Record& source) {
-  job.tasks.push_back({text, source, {.index = std::ssize(job.tasks)}});
-  tally(job, job.tasks.back(), 1);
-}
-
-template <class Change>
-void JobTable::change_task(Job& job, std::int64_t index, Change change) {
-  Task& task = job.tasks.at(index);
+/// Changes a task, and keeps the job's totals and the claims in step. Says whether there is such a task.
+bool JobTable::change_task(Job& job, std::int64_t index, const std::function<void(Task&)>& change) {
+  if (index < 0 || index >= std::ssize(job.tasks)) return false;
+  Task& task = job.tasks[index];
   const ClaimName before = task.claim();
-  tally(job, task, -1);
+  job.tally(task, -1);
   change(task);
-  tally(job, task, 1);
-  if (before == task.claim()) return;
-  if (task.stored.claimed()) claims_.insert({task.claim(), job.id(), index});
-  if (claims_.erase({before, job.id(), index}) > 0) released_(before, job);
+  job.tally(task, 1);
+  if (before == task.claim()) return true;
+  if (task.state.claimed()) claims_.insert({task.claim(), job.id(), index});
+  if (claims_.erase({before, job.id(), index}) > 0) ended_claims_.emplace_back(before, false);
+  return true;
 }
 
 /// When a wait is over that began at `since_ms` on the database's clock, which may have gone back since.
 Instant JobTable::when(std::int64_t since_ms, std::int64_t wait_ms) const {
-  return context_.after_ms(wait_ms - std::max<std::int64_t>(database_ms_() - since_ms, 0));
-}
-
-/// Adds the task to its job's totals, or takes it out.
-void JobTable::tally(Job& job, const Task& task, std::int64_t sign) {
-  const StoredTask& stored = task.stored;
-  const std::int64_t index = stored.index;
-  job.attempts += sign * stored.attempts;
-  job.good += sign * stored.good;
-  job.bad += sign * stored.bad;
-  if (index > 0 && stored.done) job.done += sign;
-  if (index > 0 && (stored.done || stored.claimed())) job.staged.add(task.staged, sign);
-  if (!stored.bad_rows.empty()) include(job.with_bad_rows, index, sign);
-
-  if (stored.done) return;
-  if (stored.claimed()) {
-    job.running += sign;
-  } else if (stored.attempts - stored.forgiven >= job.stored.info.max_attempts) {
-    include(job.exhausted, index, sign);
-  } else if (task.retry_at != Instant{}) {
-    include(job.backing_off, std::pair(task.retry_at, index), sign);
-  } else {
-    include(job.ready, index, sign);
-  }
+  return timers_.after_ms(wait_ms - std::max<std::int64_t>(database_.now_ms() - since_ms, 0));
 }
 
 void JobTable::await_retry(Job& job) {
   if (job.backing_off.empty()) return;
   job.retry.set(job.backing_off.begin()->first, [this, &job] {
-    while (!job.backing_off.empty() && job.backing_off.begin()->first <= context_.now) {
-      const std::int64_t index = job.backing_off.begin()->second;
-      job.backing_off.erase(job.backing_off.begin());
-      job.tasks.at(index).retry_at = {};
-      job.ready.insert(index);
+    while (!job.backing_off.empty() && job.backing_off.begin()->first <= timers_.now()) {
+      change_task(job, job.backing_off.begin()->second, [](Task& task) { task.retry_at = {}; });
     }
-    changed_.insert(job.id());
-    settled();
+    changed_jobs_.insert(job.id());
+    announce();
   });
 }
 
-void JobTable::settled() {
-  if (changed_.empty()) return;
-  for (const JobId id : std::exchange(changed_, {})) {
-    if (const auto job = jobs_.find(id); job != jobs_.end()) {
-      include(offering_, rank_of(job->second), job->second.ready.empty() ? -1 : 1);
-      await_retry(job->second);
+void JobTable::announce() {
+  for (const auto& [name, revoked] : ended_claims_) claim_ended.emit(name, revoked);
+  ended_claims_.clear();
+  for (const JobId id : changed_jobs_) {
+    if (const auto found = jobs_.find(id); found != jobs_.end()) {
+      Job& job = found->second;
+      offering_.erase(rank_of(job));
+      if (!job.ready.empty()) offering_.insert(rank_of(job));
+      await_retry(job);
     }
-    for (const auto& changed : listeners_) changed(id);
+    changed.emit(id);
   }
-}
-
-void JobTable::reloaded() {
-  for (const auto& [id, job] : jobs_) changed_.insert(id);
-  jobs_.clear();
-  kept_by_type_.clear();
-  active_.clear();
-  offering_.clear();
-  claims_.clear();
-  const auto released = std::exchange(released_, [](ClaimName /*name*/, const Job& /*job*/) {});
-  for (const Kind kind : {Kind::kJob, Kind::kPart, Kind::kNote}) {
-    std::vector<Record> records = context_.replica.records().with_prefix(kind);
-    std::ranges::sort(records, {}, &Record::revision);
-    for (const Record& record : records) take(record, {}, true);
-  }
-  released_ = released;
-  settled();
+  changed_jobs_.clear();
 }
 
 }  // namespace muster::core

@@ -5,43 +5,64 @@
 #include <map>
 
 #include "agent/core/jobs/job_table.h"
-#include "agent/core/router.h"
+#include "agent/core/sessions/request.h"
+#include "agent/core/sync/poller.h"
 
 namespace muster::core {
 
-class Jobs final : public ConnectionObserver {
- public:
-  Jobs(Context& context, Router& router, Pipeline& pipeline, JobTable& table);
+struct JobSubmission {
+  JobSummary settings;  ///< Only the label, the type and the other settings count.
+  std::string spec;
+  bool all = false;  ///< Whether it may replace the root, or replace its prefix with nothing.
+};
 
-  void leaving(Connection& connection) override;
+/// Names a job by its id, or if that is none, as the latest with its label.
+struct JobName {
+  JobId id{};
+  std::string label;
+};
+
+struct JobAnswer {
+  JobSummary job;
+  bool created = false;
+  Position at;
+};
+
+class Jobs {
+ public:
+  Jobs(const Environment& environment, Timers& timers, const Replica& replica, const JobTable& table,
+       Pipeline& pipeline, Poller& poller, const Clients& clients);
+
+  /// A repeat of an earlier submission gives that job.
+  void submit(Request<JobAnswer> request, JobSubmission submission);
+  /// With `after`, it answers once the job is past that state, or when the wait is over.
+  void show(Request<JobAnswer> request, JobName name, std::optional<JobState> after, std::int64_t wait_ms);
+  void cancel(Request<JobAnswer> request, JobName name);
+  void list(Request<std::vector<JobSummary>> request);
 
  private:
   struct Waiter {
-    Waiter(Request its_request, JobState its_after, Context& context)
-        : request(std::move(its_request)), after(its_after), patience(context.timers), interest(context.interest) {}
-
-    Request request;
+    Request<JobAnswer> request;
     JobState after;
-    Timer patience;
-    Share interest;
+    ScopedCount subscription;
+    std::unique_ptr<Timer> wait_timer;
   };
 
-  void submit(Request request, wire::SubmitJob message);
-  void show(Request request, wire::ShowJob message);
-  void cancel(Request request, wire::CancelJob message);
-  void list(Request request, wire::ListJobs message);
+  Result<JobId> plan_submit(Draft& draft, StoredJob job, std::string_view spec, const AuthorPtr& author) const;
+  Result<JobId> plan_cancel(Draft& draft, const Client& client, const JobName& name) const;
+  Result<const Job*> find(const Principal& principal, Right right, const JobName& name) const;
+  Result<JobAnswer> answer(const Principal& principal, JobId id, bool created = false) const;
+  void job_changed(JobId id);
+  void departed(const Client& client);
 
-  base::Result<StoredJob> check(const Connection& connection, wire::SubmitJob& message) const;
-  /// Gives the job that has the label, which is `job` if it was free.
-  base::Result<JobId> plan_submit(Draft& draft, StoredJob job, std::string_view spec, const AuthorPtr& author) const;
-  base::Result<const Job*> find(const Peer& peer, Right right, JobId id, std::string_view label) const;
-  void reply(Request& request, JobId id, bool created = false) const;
-  void changed(JobId id);
-
-  Context& context_;
-  Pipeline& pipeline_;
+  const Environment& environment_;
+  Timers& timers_;
+  const Replica& replica_;
   const JobTable& table_;
+  Pipeline& pipeline_;
+  Poller& poller_;
   std::map<JobId, std::list<Waiter>> waiters_;
+  Subscriptions subscriptions_;
 };
 
 }  // namespace muster::core

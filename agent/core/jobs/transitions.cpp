@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "agent/core/key_rules.h"
+#include "agent/core/commit/key_rules.h"
 #include "libclient/base/path.h"
 
 namespace muster::core {
@@ -16,8 +16,9 @@ void store_job(Draft& draft, const Job& job, const StoredJob& next) {
   draft.put(make_job_record(next, job.record.author()), draft.peek(Kind::kJob, job.record.key()));
 }
 
-void sweep(Draft& draft, const Job& job) {
-  for (const Kind kind : {Kind::kWorker, Kind::kPart, Kind::kNote}) {
+/// Removes all the job's records but its own.
+void erase_work(Draft& draft, const Job& job) {
+  for (const Kind kind : {Kind::kWorker, Kind::kPart, Kind::kTaskState}) {
     for (const Record& record : draft.with_prefix(kind, job_prefix(job.id()))) draft.erase(record, job.record.author());
   }
 }
@@ -28,7 +29,7 @@ std::vector<StoredRow> final_rows(const std::vector<Record>& parts, const std::s
                                   std::vector<std::string>& keys) {
   std::vector<StoredRow> rows;
   for (const Record& part : parts) {
-    if (task_of(part) > 0) std::ranges::move(stored_rows(part), std::back_inserter(rows));
+    if (task_of(part) > 0) std::ranges::move(*stored_rows(part), std::back_inserter(rows));
   }
   std::ranges::reverse(rows);
   std::ranges::stable_sort(rows, {}, &StoredRow::key);
@@ -38,8 +39,8 @@ std::vector<StoredRow> final_rows(const std::vector<Record>& parts, const std::s
   return rows;
 }
 
-/// Notes a read of all the sorted rows' keys as a few prefixes, each as long as their number allows, so that writes
-/// elsewhere do not conflict with the commit.
+/// Makes the batch depend on all the sorted rows' keys, by way of a few prefixes that cover them. The prefixes are as
+/// long as their number allows, so that writes elsewhere do not conflict with the commit.
 void depend_on_keys(Draft& draft, const std::vector<StoredRow>& rows) {
   std::vector<std::size_t> shared;
   for (std::size_t row = 1; row < rows.size(); ++row) {
@@ -54,11 +55,12 @@ void depend_on_keys(Draft& draft, const std::vector<StoredRow>& rows) {
   std::optional<std::string_view> last;
   for (const StoredRow& row : rows) {
     const std::string_view prefix = base::clip(row.key, length);
-    if (std::exchange(last, prefix) != prefix) draft.depend(Dependency::On::kPrefix, Kind::kData, prefix);
+    if (last != prefix) draft.depend(Dependency::On::kPrefix, Kind::kData, prefix);
+    last = prefix;
   }
 }
 
-std::optional<Error> publish(Draft& draft, const Job& job, const std::vector<StoredRow>& rows, wire::JobInfo& info) {
+std::optional<Error> publish(Draft& draft, const Job& job, const std::vector<StoredRow>& rows, JobSummary& info) {
   const AuthorPtr& author = job.record.author();
   if (info.replace) {
     for (const Record& record : draft.subtree(info.prefix)) {
@@ -91,7 +93,7 @@ std::optional<StoredJob> read_job(Draft& draft, const Job& job) {
   const Record record = draft.get(Kind::kJob, job.record.key());
   if (!record) return std::nullopt;
   if (record != job.record) return stored_job(record);
-  return StoredJob{job.describe(true), job.stored.digest, job.stored.scope};
+  return StoredJob{job.describe(true), job.stored.digest, job.stored.scope, job.stored.may_empty};
 }
 
 void start_loading(Draft& draft, const Job& job, std::int64_t tasks) {
@@ -108,18 +110,22 @@ void cancel_job(Draft& draft, const Job& job, base::Cause cause, std::string err
   next.info.error = std::move(error);
   next.info.tasks_running = 0;
   store_job(draft, job, next);
-  sweep(draft, job);
+  erase_work(draft, job);
 }
 
 void commit_job(Draft& draft, const Job& job, const Settings& settings) {
   StoredJob next = *read_job(draft, job);
-  wire::JobInfo& info = next.info;
+  JobSummary& info = next.info;
   // The quotient rounds as the ratio did when it was typed. A product would not: 100 times 0.29 is less than 29.
   if (info.bad > 0 &&
       static_cast<double>(info.bad) / static_cast<double>(info.good + info.bad) > info.max_filter_ratio) {
     return cancel_job(draft, job, base::Cause::kQuality,
                       fmt::format("{} of {} rows are bad, and the max filter ratio is {}", info.bad,
                                   info.good + info.bad, info.max_filter_ratio));
+  }
+  if (info.replace && job.staged.rows == 0 && !next.may_empty) {
+    return cancel_job(draft, job, base::Cause::kLoading,
+                      "the job staged no rows, so it would only empty its prefix; to allow that, submit it with 'all'");
   }
   if (auto problem = past_job_limits(job.staged)) return cancel_job(draft, job, base::Cause::kLoading, *problem);
 
@@ -139,7 +145,7 @@ void commit_job(Draft& draft, const Job& job, const Settings& settings) {
 void finish_job(Draft& draft, const Job& job) {
   StoredJob next = *read_job(draft, job);
   next.info.state = JobState::kFinished;
-  sweep(draft, job);
+  erase_work(draft, job);
   store_job(draft, job, next);
 }
 

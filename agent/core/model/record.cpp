@@ -13,21 +13,20 @@ AuthorPtr make_author(std::string name, std::string host, std::int64_t uid, std:
 }
 
 AuthorPtr AuthorTable::intern(std::string_view json) {
-  const absl::string_view key(json.data(), json.size());
-  if (const auto found = known_.find(key); found != known_.end()) return found->second;
+  if (const auto found = known_.find(json); found != known_.end()) return found->second;
 
   // Every short-lived process is another author, so the table starts afresh when it is full.
   constexpr std::size_t kMaxKnown = 4096;
   if (known_.size() == kMaxKnown) known_.clear();
 
   Author author{.json = std::string(json)};
-  if (const auto parsed = nlohmann::json::parse(json, nullptr, false); parsed.is_object()) {
-    author.name = parsed.value("name", "");
-    author.host = parsed.value("host", "");
-    author.uid = parsed.value("uid", std::int64_t{0});
-    author.pid = parsed.value("pid", std::int64_t{0});
+  try {
+    const auto parsed = nlohmann::json::parse(json);
+    author = {parsed.at("name"), parsed.at("host"), parsed.at("uid"), parsed.at("pid"), author.json};
+  } catch (const nlohmann::json::exception&) {
+    author.name = "(unreadable)";
   }
-  return known_[key] = std::make_shared<const Author>(std::move(author));
+  return known_[author.json] = std::make_shared<const Author>(author);
 }
 
 Record::Record(RecordFields fields) {

@@ -1,40 +1,37 @@
 // Records, which are all the state there is, and events, which are all that happens to them.
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-
+#include <charconv>
 #include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
 
-#include "libclient/wire/types.h"
+#include "agent/core/support/text_map.h"
+#include "agent/core/support/types.h"
 
 namespace muster::core {
 
-using base::AgentId;
-using base::BatchId;
-using base::Position;
-using base::RegistryId;
-using base::Revision;
-using base::SessionId;
-
 /// What a record is. The numbers are stored. An agent keeps records of a kind that it does not know, and acts on none.
 enum class Kind : std::uint8_t {
-  kData = 0,
-  /// Key: the id in 16 hex digits. Detail: {"agent", "timeout_ms", "secret", "evicted", "attempt"}. It owns itself.
-  kSession = 1,
-  /// Key: the lock's key, a space, the owner in 16 hex digits and the handle in 16 more. Detail: {"limit"}.
-  kLock = 2,
-  /// Key: "rewound". History before its revision is void.
-  kMarker = 3,
-  // Jobs, notes of their tasks' states, the sessions that work on them, and staged parts: see jobs/job_layout.h.
+  kData = 0,     ///< A client's key.
+  kSession = 1,  ///< See session_record.h.
+  kLock = 2,     ///< See lock_record.h.
+  kMarker = 3,   ///< It marks a jump in the revisions. See sync/rewind.h.
+  // See job_records.h for these four.
   kJob = 4,
-  kNote = 5,
+  kTaskState = 5,
   kWorker = 6,
   kPart = 7,
 };
+
+/// Reads an id in a record's key. Gives 0 if these are not hex digits.
+inline std::int64_t from_hex(std::string_view digits) {
+  std::int64_t number = 0;
+  std::from_chars(digits.data(), digits.data() + digits.size(), number, 16);
+  return number;
+}
 
 /// Who wrote a record.
 struct Author {
@@ -43,8 +40,6 @@ struct Author {
   std::int64_t uid = 0;
   std::int64_t pid = 0;
   std::string json;  ///< The stored form: {"name", "host", "uid", "pid"}.
-
-  wire::Author view() const { return {name, host, uid, pid}; }
 };
 
 using AuthorPtr = std::shared_ptr<const Author>;
@@ -57,7 +52,7 @@ class AuthorTable {
   AuthorPtr intern(std::string_view json);
 
  private:
-  absl::flat_hash_map<std::string, AuthorPtr> known_;
+  TextMap<AuthorPtr> known_;
 };
 
 /// A record's parts, for making one.
@@ -104,12 +99,13 @@ class Record {
   SessionId owner() const { return body_->owner; }
   const AuthorPtr& author() const { return body_->author; }
   Revision revision() const { return body_->revision; }
+  /// Whether it has its revision. A record that is only in a draft has none yet.
+  bool committed() const { return revision() != 0; }
   std::int64_t time_ms() const { return body_->time_ms; }
   std::size_t bytes() const { return std::size_t{body_->key_size} + body_->value_size + body_->detail_size; }
 
   /// The parts, which view this record.
   RecordFields fields() const { return {kind(), key(), value(), detail(), owner(), author(), revision(), time_ms()}; }
-  wire::Entry entry() const { return {key(), value(), revision(), owner(), time_ms(), author()->view()}; }
 
   void stamp(Revision revision, std::int64_t time_ms) const {
     body_->revision = revision;

@@ -198,11 +198,13 @@ struct Compact {
   std::vector<ExpectedHeartbeat> forget;
 };
 
+using CallBody = std::variant<Join, Read, Heartbeat, Spool, Append, Scan, Compact>;
+
 struct Call {
   Caller caller;
   /// Whether the core wants notifications of other agents' commits. A store starts listening before it does the call.
   bool listen = false;
-  std::variant<Join, Read, Heartbeat, Spool, Append, Scan, Compact> what;
+  CallBody what;
 };
 
 /// The call failed or passed its deadline, and may or may not have taken effect. The store has dropped its connection,

@@ -10,7 +10,7 @@ namespace muster::cli {
 
 inline constexpr Option kPrefixOption{"--prefix", "P", "Put this path before each key"};
 inline constexpr Option kReplaceOption{"--replace", "", "Also delete the prefix's other persistent keys"};
-inline constexpr Option kReplaceAllOption{"--all", "", "Allow --replace on the root"};
+inline constexpr Option kReplaceAllOption{"--all", "", "Allow --replace on the root, or by a job that stages no row"};
 inline constexpr Option kRatioOption{"--max-filter-ratio", "R", "The share of rows that may be bad (default: 0)"};
 inline constexpr Option kJobTimeoutOption{"--job-timeout", "D",
                                           "Cancel the job if it has not committed by then (default: 4h)"};

@@ -81,6 +81,7 @@ class Load {
   int run() {
     const std::vector<Slices> chunks = chunks_of(spool_.slices());
     if (config_.replace && !arguments_.has(kAllowEmptyOption.name)) refuse_to_replace_with_nothing();
+    config_.all = config_.all || (config_.replace && arguments_.has(kAllowEmptyOption.name));
     if (arguments_.has("--dry-run")) return dry_run(chunks.size() + (config_.replace && chunks.size() > 1 ? 1 : 0));
     // A later job must not find bad rows when an earlier one has already committed.
     if (chunks.size() > 1) {

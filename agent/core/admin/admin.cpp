@@ -1,0 +1,91 @@
+#include "agent/core/admin/admin.h"
+
+#include <algorithm>
+
+namespace muster::core {
+namespace {
+
+/// Heartbeats are at most a second apart, so an agent whose last one is this old has missed two.
+constexpr std::int64_t kStaleHeartbeatMs = 3000;
+
+/// Evicting a session takes admin access to everything, or to each of the keys and locks that the session has.
+bool may_evict(Draft& draft, const Principal& principal, SessionId session) {
+  if (principal.may(Right::kAdmin, "/")) return true;
+  const std::vector<Record> owned = draft.owned_by(session);
+  return owned.size() > 1 && std::ranges::all_of(owned, [&](const Record& record) {
+           if (record.kind() == Kind::kLock) return principal.may(Right::kAdmin, lock_of(record));
+           if (record.kind() == Kind::kData) return principal.may(Right::kAdmin, record.key());
+           return record.kind() == Kind::kSession;
+         });
+}
+
+}  // namespace
+
+Status Admin::status() const {
+  const std::optional<Instant> renewed_at = heartbeats_.renewed_at();
+  Status status{.problem = database_.problem(),
+                .registry = database_.registry,
+                .revision = replica_.revision(),
+                .keys = replica_.records().keys(),
+                .bytes = replica_.records().key_bytes(),
+                .clients = clients_.connected,
+                .heartbeat_age_ms = renewed_at ? to_ms(timers_.now() - *renewed_at) : 0,
+                .time_ms = database_.registry != RegistryId{} ? database_.now_ms() : 0,
+                .accepted_risks = database_.accepted_risks};
+  if (status.ready() && (!renewed_at || status.heartbeat_age_ms > kStaleHeartbeatMs)) {
+    status.problem = "heartbeats are not committing";
+  }
+  return status;
+}
+
+void Admin::sessions(Request<std::vector<SessionSummary>> request) {
+  if (!request.principal().may(Right::kAdmin, "/"))
+    return request.reply(request.principal().denial(Right::kAdmin, "/"));
+  request.count_scan(ScanCost::kRecords);
+  read(pipeline_, std::move(request), [this](auto& asked) {
+    std::vector<SessionSummary> summaries;
+    for (const auto& [id, detail] : table_.all()) {
+      const std::vector<Record> owned = replica_.records().owned_by(id);
+      summaries.push_back({replica_.records().find(Kind::kSession, session_key(id)), detail,
+                           std::ranges::count(owned, Kind::kData, &Record::kind),
+                           std::ranges::count(owned, Kind::kLock, &Record::kind)});
+    }
+    asked.reply(std::move(summaries));
+  });
+}
+
+void Admin::agents(Request<std::vector<AgentSummary>> request) {
+  if (!request.principal().may(Right::kAdmin, "/"))
+    return request.reply(request.principal().denial(Right::kAdmin, "/"));
+  request.count_scan(ScanCost::kRecords);
+  heartbeats_.refresh_roster();
+  read(pipeline_, std::move(request), [this](auto& asked) {
+    std::vector<AgentSummary> summaries;
+    for (AgentRow row : heartbeats_.roster().agents) {
+      const auto served = table_.by_agent().find(row.agent);
+      const std::int64_t age_ms = std::max<std::int64_t>(database_.now_ms() - row.heartbeat_ms, 0);
+      const bool retired = row.applied == kRetired;
+      if (retired) row.applied = 0;
+      summaries.push_back({std::move(row), age_ms, served == table_.by_agent().end() ? 0 : std::ssize(served->second),
+                           !retired && age_ms <= kStaleHeartbeatMs});
+    }
+    asked.reply(std::move(summaries));
+  });
+}
+
+void Admin::evict(Request<Position> request, SessionId session) {
+  auto plan = [this, &principal = request.principal(), session](Draft& draft) -> Result<Done> {
+    std::optional<SessionDetail> detail = read_session(draft, table_, session);
+    if (!may_evict(draft, principal, session)) {
+      return Error{Code::kDenied, "evicting a session takes admin access to every key and lock that it has"};
+    }
+    if (!detail) return Error{Code::kNotFound, "no session " + session_key(session) + " owns anything"};
+    if (detail->evicted) return Done{};
+    detail->evicted = true;
+    update_session(draft, session, *detail);
+    return Done{};
+  };
+  pipeline_.submit(make_write(std::move(request), plan, [this](Done) { return replica_.position(); }));
+}
+
+}  // namespace muster::core

@@ -1,0 +1,65 @@
+// What operators ask for: status, sessions, agents, and eviction.
+#pragma once
+
+#include "agent/core/sessions/sessions.h"
+
+namespace muster::core {
+
+/// What changes while the agent runs. The rest of an agent's status is in its Settings.
+struct Status {
+  std::string problem;  ///< Why the agent cannot serve writes. It is empty if the agent is ready.
+  RegistryId registry{};
+  Revision revision = 0;
+  std::size_t keys = 0;
+  std::size_t bytes = 0;
+  std::size_t clients = 0;
+  std::int64_t heartbeat_age_ms = 0;
+  std::int64_t time_ms = 0;  ///< The database's clock.
+  std::vector<std::string> accepted_risks;
+
+  bool ready() const { return problem.empty(); }
+};
+
+struct SessionSummary {
+  Record record;
+  SessionDetail detail;
+  std::int64_t keys = 0;
+  std::int64_t locks = 0;
+};
+
+struct AgentSummary {
+  AgentRow row;
+  std::int64_t heartbeat_age_ms = 0;
+  std::int64_t sessions = 0;
+  bool alive = false;
+};
+
+class Admin {
+ public:
+  Admin(const Timers& timers, const DatabaseStatus& database, const Replica& replica, const SessionTable& table,
+        Pipeline& pipeline, Heartbeats& heartbeats, const Clients& clients)
+      : timers_(timers),
+        database_(database),
+        replica_(replica),
+        table_(table),
+        pipeline_(pipeline),
+        heartbeats_(heartbeats),
+        clients_(clients) {}
+
+  Status status() const;
+  void sessions(Request<std::vector<SessionSummary>> request);
+  void agents(Request<std::vector<AgentSummary>> request);
+  /// Marks the session, which then ends when its client lets go of it or its timeout passes.
+  void evict(Request<Position> request, SessionId session);
+
+ private:
+  const Timers& timers_;
+  const DatabaseStatus& database_;
+  const Replica& replica_;
+  const SessionTable& table_;
+  Pipeline& pipeline_;
+  Heartbeats& heartbeats_;
+  const Clients& clients_;
+};
+
+}  // namespace muster::core

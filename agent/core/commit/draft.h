@@ -1,0 +1,90 @@
+// A batch being planned: the changes so far, and all that they were computed from.
+#pragma once
+
+#include <absl/container/btree_map.h>
+#include <absl/container/btree_set.h>
+
+#include <any>
+#include <vector>
+
+#include "agent/core/model/replica.h"
+#include "agent/core/model/store_calls.h"
+
+namespace muster::core {
+
+/// Reads see the replica with the changes so far on top. The batch comes to depend on each read, so the store refuses
+/// it if another agent has made any of them stale. A draft holds many transactions, and the last one is open.
+class Draft {
+ public:
+  explicit Draft(const Replica& replica);
+
+  Record get(Kind kind, std::string_view key, Dependency::On on = Dependency::On::kRecord);
+  /// The records are in the order of their keys.
+  std::vector<Record> with_prefix(Kind kind, std::string_view prefix);
+  /// The key `root` and all below it, in order.
+  std::vector<Record> subtree(std::string_view root);
+  std::vector<Record> owned_by(SessionId owner);
+
+  /// These read without making the batch depend on it, for a caller that has made it depend on something wider.
+  Record peek(Kind kind, std::string_view key) const;
+  std::vector<Record> peek_prefix(Kind kind, std::string_view prefix) const;
+  void depend(Dependency::On on, Kind kind, std::string_view key, SessionId owner = {});
+
+  /// `previous` is what a read of this draft gave for the same key.
+  void put(Record record, const Record& previous);
+  void erase(const Record& previous, AuthorPtr author);
+
+  /// Working state that the operations of this draft share. It is not rolled back. All must ask for the same type.
+  template <class State>
+  State& scratch() {
+    return scratch_.has_value() ? std::any_cast<State&>(scratch_) : scratch_.emplace<State>();
+  }
+
+  void expect_heartbeat(ExpectedHeartbeat silence) { append_.expected_heartbeats.push_back(silence); }
+  void raise_floor(Revision floor) { append_.floor = std::max(append_.floor, floor); }
+
+  /// The open transaction needs the changes so far to be committed first, and must begin the next batch.
+  void postpone() { postponed_ = true; }
+  bool postponed() const { return postponed_; }
+
+  /// Takes back the open transaction's changes. The batch still depends on its reads, since its refusal rests on them.
+  void roll_back();
+  /// Gives the number of its changes.
+  std::size_t end_transaction();
+
+  /// The namespace's size with the changes so far.
+  struct Usage {
+    std::size_t keys = 0;
+    std::size_t bytes = 0;
+  };
+  Usage usage() const { return usage_; }
+
+  /// About how much there is to send.
+  std::size_t bytes() const { return bytes_; }
+  /// The same, with what was taken back, since that took as long to plan.
+  std::size_t planned_bytes() const { return bytes_ + undone_bytes_; }
+  static std::size_t bytes_of(const Event& change);
+
+  Append finish() && { return std::move(append_); }
+
+ private:
+  void change(Record record, Action action, const Record& previous);
+  Record version(std::size_t change) const;
+
+  const Records& records_;
+  Append append_;
+  /// The latest change of each record. Each name views the record of that name's first change.
+  absl::btree_map<RecordName, std::size_t> latest_;
+  /// For each change of the open transaction, the earlier change of the same record, or else itself.
+  std::vector<std::size_t> shadowed_;
+  /// The owners of the records that were put. It spares a search of `latest_` for each of the other sessions that end.
+  absl::btree_set<SessionId> owners_;
+  std::any scratch_;
+  Usage usage_;
+  Usage usage_at_begin_;
+  std::size_t bytes_ = 0;
+  std::size_t undone_bytes_ = 0;
+  bool postponed_ = false;
+};
+
+}  // namespace muster::core

@@ -1,0 +1,52 @@
+// Subtrees as they stood at one revision, for listings and watches that take them a page at a time.
+#pragma once
+
+#include <absl/container/btree_map.h>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "agent/core/model/replica.h"
+#include "agent/core/support/scoped_count.h"
+
+namespace muster::core {
+
+/// A snapshot keeps old versions of records alive, so it is dropped if it is left unread for this long.
+inline constexpr Duration kSnapshotTimeout = 60s;
+
+struct Snapshot {
+  Position at;
+  std::vector<Record> records;
+  ScopedCount counted;
+};
+
+using SnapshotPtr = std::shared_ptr<const Snapshot>;
+
+class Snapshots {
+ public:
+  explicit Snapshots(const Replica& replica) : replica_(replica) {}
+
+  enum class Of {
+    kKey,
+    kSubtree,
+    kChildren,  ///< One record at or below each child, in the order of the children's names.
+  };
+
+  /// Gives null if the snapshots in use already hold as many records as they may.
+  SnapshotPtr take(std::string_view path, Of of);
+
+  /// The name of the child of `path` that `key` is, or lies below.
+  static std::string_view child_name(std::string_view key, std::string_view path);
+
+ private:
+  std::vector<Record> collect(std::string_view path, Of of) const;
+
+  const Replica& replica_;
+  std::size_t records_ = 0;
+  /// Large snapshots of the latest position are shared, since many watchers are reset at once.
+  Position shared_at_;
+  absl::btree_map<std::pair<std::string, Of>, std::weak_ptr<const Snapshot>> shared_;
+};
+
+}  // namespace muster::core

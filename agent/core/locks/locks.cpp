@@ -1,0 +1,259 @@
+#include "agent/core/locks/locks.h"
+
+#include <fmt/format.h>
+
+#include "agent/core/commit/key_rules.h"
+#include "libclient/base/path.h"
+
+namespace muster::core {
+namespace {
+
+constexpr std::size_t kMaxListedContenders = 100'000;
+
+Error lock_busy(std::string_view lock) {
+  return {Code::kBusy, "the lock " + base::quote(lock) + " is held by another"};
+}
+
+/// The error for a contender that asks for another limit than the first in the queue has.
+std::optional<Error> check_limit(std::string_view lock, std::int64_t theirs, std::int64_t asked) {
+  if (theirs == asked || theirs == kUnknownLimit) return std::nullopt;
+  return Error{Code::kInvalid, fmt::format("the lock {} is in use with the limit {}, not {}; all its users must agree",
+                                           base::quote(lock), theirs, asked)};
+}
+
+std::optional<Error> check(const Principal& principal, LockRequest& wanted) {
+  if (wanted.handle <= LockHandle{}) return Error{Code::kInvalid, "lock: 'handle' must be above 0"};
+  if (wanted.limit < 1) return Error{Code::kInvalid, "a lock's limit must be at least 1"};
+  if (auto error = principal.authorize(Right::kWrite, wanted.key)) return error;
+  return check_value(wanted.key, wanted.value);
+}
+
+}  // namespace
+
+/// Adds the handle's record to the queue. That reads no other contender's record, so contenders never conflict with
+/// each other. A try is the exception, since it must write nothing unless it gets the lock.
+class Locks::JoinOperation final : public Operation {
+ public:
+  JoinOperation(Locks& locks, PlacePtr place, const LockRequest& wanted, Instant give_up_at)
+      : Operation(Mode::kWrite, std::max(give_up_at, place->waiting->deadline())),
+        locks_(locks),
+        place_(std::move(place)),
+        record_({.kind = Kind::kLock,
+                 .key = place_->record_key(),
+                 .value = wanted.value,
+                 .detail = lock_detail(wanted.limit),
+                 .owner = place_->session->id,
+                 .author = place_->session->author}),
+        limit_(wanted.limit),
+        only_try_(wanted.wait_ms && *wanted.wait_ms <= 0),
+        give_up_at_(give_up_at),
+        charge_(place_->waiting->take_charge()) {}
+
+  void plan(Draft& draft) override {
+    refusal_.reset();
+    if (!locks_.is_current(place_) || draft.get(Kind::kLock, record_.key())) return;
+    if (only_try_) refusal_ = check_free(draft);
+    if (!refusal_) refusal_ = locks_.sessions_.ensure_stored(draft, *place_->session);
+    if (!refusal_) draft.put(record_, {});
+  }
+
+  void finish() override {
+    if (!locks_.is_current(place_)) return;
+    if (refusal_) return locks_.drop_place(place_, *refusal_);
+    locks_.joined(place_, limit_, give_up_at_);
+  }
+
+  void fail(const Error& error) override {
+    if (!locks_.is_current(place_)) return;
+    // The record is removed whether it committed or not, so the outcome is known.
+    locks_.leave(place_, locks_.pipeline_.as_not_done(error),
+                 [charge = std::make_shared<MemoryCharge>(std::move(charge_))] {});
+  }
+
+ private:
+  std::optional<Error> check_free(Draft& draft) const {
+    std::int64_t ahead = 0;
+    for (const Record& other : draft.with_prefix(Kind::kLock, lock_prefix(place_->lock))) {
+      if (lock_of(other) != place_->lock) continue;
+      const std::int64_t theirs = limit_of(other);
+      if (!is_granted(limit_, ++ahead, theirs)) {
+        return check_limit(place_->lock, theirs, limit_).value_or(lock_busy(place_->lock));
+      }
+    }
+    return std::nullopt;
+  }
+
+  Locks& locks_;
+  PlacePtr place_;
+  Record record_;
+  std::int64_t limit_;
+  bool only_try_;
+  Instant give_up_at_;
+  MemoryCharge charge_;  ///< It lasts until the pipeline is rid of this operation, and of the removal that may follow.
+  std::optional<Error> refusal_;
+};
+
+Locks::Locks(const Settings& settings, Timers& timers, const Replica& replica, const LockTable& table,
+             Pipeline& pipeline, Poller& poller, const Sessions& sessions)
+    : settings_(settings),
+      timers_(timers),
+      replica_(replica),
+      table_(table),
+      pipeline_(pipeline),
+      poller_(poller),
+      sessions_(sessions),
+      subscriptions_{table.granted.subscribe(std::bind_front(&Locks::granted, this)),
+                     sessions.moving.subscribe(plan_move),
+                     sessions.resumed.subscribe(std::bind_front(&Locks::resumed, this)),
+                     sessions.detached.subscribe(std::bind_front(&Locks::detached, this)),
+                     sessions.closed.subscribe(std::bind_front(&Locks::closed, this))} {}
+
+/// Locks have their own room, as large as that for keys, so that a namespace full of keys can still elect a leader.
+std::optional<Error> Locks::check_room(const LockRequest& wanted) const {
+  if (table_.contenders() < settings_.max_keys && table_.bytes() + wanted.value.size() <= settings_.max_bytes) {
+    return std::nullopt;
+  }
+  return Error{
+      Code::kLimit,
+      fmt::format("the namespace's locks are limited to {} holders and waiters (max-keys) and {} bytes (max-bytes)",
+                  settings_.max_keys, settings_.max_bytes)};
+}
+
+void Locks::lock(Request<Grant> request, LockRequest wanted) {
+  if (auto error = check(request.principal(), wanted)) return request.reply(*error);
+  const Result<SessionPtr> session = Sessions::owner(request.client());
+  if (!session) return request.reply(session.error());
+
+  if (const auto old = places_.find({(*session)->id, wanted.handle}); old != places_.end()) {
+    const std::string& lock = old->second->lock;
+    if (lock != wanted.key) {
+      return request.reply(Error{Code::kInvalid, "the handle has a place at the lock " + base::quote(lock)});
+    }
+    end_wait(*old->second, Error{Code::kCancelled, "a later request took over the handle"});
+  } else if (auto error = check_room(wanted)) {
+    return request.reply(*error);
+  }
+  const PlacePtr place = add_place(*session, wanted.handle, wanted.key);
+  place->waiting.emplace(std::move(request));
+  const Instant give_up_at = wanted.wait_ms ? timers_.after_ms(*wanted.wait_ms) : kNever;
+  pipeline_.submit(std::make_unique<JoinOperation>(*this, place, wanted, give_up_at));
+}
+
+void Locks::unlock(Request<Position> request, LockHandle handle) {
+  const auto found = places_.find({request.client().session->id, handle});
+  auto done = reply_with_position(std::move(request), replica_);
+  if (found == places_.end()) return pipeline_.after_sync(std::move(done));
+  const PlacePtr place = found->second;
+  leave(place, {Code::kCancelled, "the wait was cancelled"}, std::move(done));
+}
+
+void Locks::list(Request<std::vector<Contender>> request, std::string path) {
+  if (auto error = request.principal().authorize(Right::kRead, path)) return request.reply(*error);
+  if (table_.contenders() > kFewRecords) request.count_scan(ScanCost::kRecords);
+  read(pipeline_, std::move(request), [this, path = std::move(path)](auto& asked) {
+    std::vector<Contender> contenders = table_.under(path);
+    if (contenders.size() <= kMaxListedContenders) return asked.reply(std::move(contenders));
+    asked.reply(Error{Code::kLimit, "more than 100,000 holders and waiters; ask for a narrower path"});
+  });
+}
+
+Locks::PlacePtr Locks::add_place(SessionPtr session, LockHandle handle, std::string lock) {
+  auto place = std::make_shared<Place>(timers_);
+  place->session = std::move(session);
+  place->handle = handle;
+  place->lock = std::move(lock);
+  return places_[place->name()] = place;
+}
+
+std::vector<Locks::PlacePtr> Locks::places_of(SessionId session) const {
+  std::vector<PlacePtr> found;
+  for (auto next = places_.lower_bound({session, {}}); next != places_.end() && next->first.first == session; ++next) {
+    found.push_back(next->second);
+  }
+  return found;
+}
+
+/// A place stops being current when its handle is unlocked, or is used in a later request.
+bool Locks::is_current(const PlacePtr& place) const {
+  const auto found = places_.find(place->name());
+  return found != places_.end() && found->second == place;
+}
+
+/// The place's record is committed. It is granted now, or it waits for those ahead of it to leave.
+void Locks::joined(const PlacePtr& place, std::int64_t limit, Instant give_up_at) {
+  const Record record = replica_.records().find(Kind::kLock, place->record_key());
+  place->token = record.revision();
+  if (table_.find(place->lock, place->token)->held) return granted(record);
+  if (auto error = check_limit(place->lock, table_.first(place->lock)->limit, limit)) return leave(place, *error);
+  place->subscription = poller_.subscribe();
+  if (give_up_at == kNever) return;
+  place->wait_timer.set(give_up_at, [this, name = place->name()] {
+    const PlacePtr late = places_.at(name);
+    leave(late, lock_busy(late->lock));
+  });
+}
+
+void Locks::granted(const Record& record) {
+  const auto found = places_.find({record.owner(), handle_of(record)});
+  if (found == places_.end() || found->second->token != record.revision()) return;
+  end_wait(*found->second, Grant{record.revision(), replica_.position()});
+}
+
+/// With no answer, the request is dropped, because its client has gone.
+void Locks::end_wait(Place& place, std::optional<Result<Grant>> answer) {
+  if (place.waiting && answer) place.waiting->reply(std::move(*answer));
+  place.waiting.reset();
+  place.wait_timer.cancel();
+  place.subscription = {};
+}
+
+void Locks::drop_place(const PlacePtr& place, const Error& error) {
+  end_wait(*place, error);
+  places_.erase(place->name());
+}
+
+/// Drops the place, and removes its record if it has one.
+void Locks::leave(const PlacePtr& place, const Error& error, std::function<void()> done) {
+  drop_place(place, error);
+  pipeline_.submit(
+      [this, place](Draft& draft) {
+        // If the session has moved, its new agent may have granted this very record.
+        if (!sessions_.serves(draft, place->session->id)) return;
+        if (const Record record = draft.get(Kind::kLock, place->record_key()))
+          draft.erase(record, place->session->author);
+      },
+      std::move(done));
+}
+
+void Locks::plan_move(Draft& draft, const SessionMove& move) {
+  for (const Record& record : move.owned) {
+    if (record.kind() == Kind::kLock && !std::ranges::binary_search(move.kept, handle_of(record))) {
+      draft.erase(record, move.author);
+    }
+  }
+}
+
+/// Makes the session's places agree with its records.
+void Locks::resumed(const SessionPtr& session, std::vector<LockHandle>& handles) {
+  for (const PlacePtr& place : places_of(session->id)) {
+    if (replica_.records().find(Kind::kLock, place->record_key())) continue;
+    drop_place(place, {Code::kCancelled, "the session was resumed without this handle"});
+  }
+  for (const Record& record : replica_.records().owned_by(session->id)) {
+    if (record.kind() != Kind::kLock) continue;
+    const LockHandle handle = handles.emplace_back(handle_of(record));
+    if (!places_.contains({session->id, handle})) add_place(session, handle, std::string(lock_of(record)));
+  }
+}
+
+void Locks::detached(const Session& session) {
+  for (const PlacePtr& place : places_of(session.id)) end_wait(*place, std::nullopt);
+}
+
+void Locks::closed(const Session& session) {
+  for (const PlacePtr& place : places_of(session.id)) {
+    drop_place(place, {Code::kSessionEnded, "the session ended while it waited for the lock"});
+  }
+}
+
+}  // namespace muster::core

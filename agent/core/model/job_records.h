@@ -1,0 +1,203 @@
+// How jobs are written as records. Their values are MessagePack. This is a stored format: add to it, and never change
+// it.
+//
+// A task has no record of its own, so that thousands can start or end with one event. Its text is a row in the parts
+// that the pending task staged, and its state is the latest that a task-state record gives for it.
+//
+//   kind        key                                              value
+//   job         label, a space, job                              StoredJob
+//   task state  job, 'c' and a group or "eeee", task, attempt    TaskStates, one after another; the key names the first
+//   worker      job, session                                     none; the session owns it, and its claims go with it
+//   part        job, task, part                                  an array of StoredRows
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "agent/core/model/record.h"
+#include "libclient/base/jobs.h"
+
+namespace muster::core {
+
+using base::Attempt, base::JobState;
+
+struct BadRow {
+  std::string file;
+  std::int64_t line = 0;
+  std::string reason;
+
+  static void fields(auto& self, auto&& field) {
+    field("file", self.file);
+    field("line", self.line);
+    field("reason", self.reason);
+  }
+};
+
+/// A process that submitted a job or worked on it.
+struct Participant {
+  std::string name;
+  std::string host;
+  std::int64_t pid = 0;
+
+  static void fields(auto& self, auto&& field) {
+    field("name", self.name);
+    field("host", self.host);
+    field("pid", self.pid);
+  }
+};
+
+/// A job's settings and outcome. In a record, the counts are filled in when the job commits or is cancelled. Until then
+/// they are worked out from its tasks.
+struct JobSummary {
+  JobId job{};
+  std::string label;
+  std::string type;
+  JobState state = JobState::kPending;
+  std::optional<base::Cause> cause;
+  std::string error;
+  std::string prefix;
+  bool replace = false;
+  double max_filter_ratio = 0;
+  std::int64_t job_timeout_ms = 0;
+  std::int64_t max_attempts = 0;
+  Participant submitter;
+  std::int64_t tasks = 0, tasks_done = 0, tasks_running = 0, attempts = 0;
+  std::int64_t staged = 0, good = 0, bad = 0, written = 0, deleted = 0;
+  std::vector<BadRow> bad_rows;
+  std::vector<Participant> workers;
+  std::int64_t submitted_ms = 0, committed_ms = 0, ended_ms = 0;
+  Revision commit_revision = 0;
+
+  static void fields(auto& self, auto&& field) {
+    field("job", self.job);
+    field("label", self.label);
+    field("type", self.type);
+    field("state", self.state);
+    field("cause", self.cause);
+    field("error", self.error);
+    field("prefix", self.prefix);
+    field("replace", self.replace);
+    field("max_filter_ratio", self.max_filter_ratio);
+    field("job_timeout_ms", self.job_timeout_ms);
+    field("max_attempts", self.max_attempts);
+    field("submitter", self.submitter);
+    field("tasks", self.tasks);
+    field("tasks_done", self.tasks_done);
+    field("attempts", self.attempts);
+    field("staged", self.staged);
+    field("good", self.good);
+    field("bad", self.bad);
+    field("written", self.written);
+    field("deleted", self.deleted);
+    field("bad_rows", self.bad_rows);
+    field("workers", self.workers);
+    field("submitted_ms", self.submitted_ms);
+    field("committed_ms", self.committed_ms);
+    field("commit_revision", self.commit_revision);
+  }
+};
+
+struct StoredJob {
+  JobSummary info;
+  std::string digest;              ///< It tells a repeated request from another one with the same label.
+  std::vector<std::string> scope;  ///< The subtrees that the submitter could write.
+  bool may_empty = false;          ///< Whether it may replace its prefix with nothing.
+  std::string_view spec;           ///< It is kept only while the job is PENDING, and views the record.
+
+  static void fields(auto& self, auto&& field) {
+    field("info", self.info);
+    field("digest", self.digest);
+    field("scope", self.scope);
+    field("may_empty", self.may_empty);
+    field("spec", base::binary(self.spec));
+  }
+};
+
+/// A task just after a claim, or just after the end of an attempt. It views the record that it was read from.
+struct TaskState {
+  std::int64_t index = 0;
+  std::int64_t attempts = 0;
+  std::int64_t released_attempts = 0;  ///< Attempts whose workers gave the task back. They do not count.
+  SessionId session{};                 ///< Only a claim has a session and a handle.
+  LockHandle handle{};
+  std::int64_t backoff_ms = 0;
+  std::string_view error;
+  bool done = false;
+  std::int64_t good = 0;
+  std::int64_t bad = 0;
+  std::vector<BadRow> bad_rows;
+
+  bool claimed() const { return session != SessionId{}; }
+  /// The same attempt once it is over, with nothing said of how it went.
+  TaskState ended() const { return {index, attempts, released_attempts}; }
+
+  static void fields(auto& self, auto&& field) {
+    field("i", self.index);
+    field("a", self.attempts);
+    field("f", self.released_attempts);
+    field("s", self.session);
+    field("h", self.handle);
+    field("w", self.backoff_ms);
+    field("e", self.error);
+    field("d", self.done);
+    field("g", self.good);
+    field("b", self.bad);
+    field("r", self.bad_rows);
+  }
+};
+
+/// A put or a delete of a key, without the job's prefix. From the pending task, it is a task's text as the value. It
+/// views its record.
+struct StoredRow {
+  std::string_view key;
+  std::string_view value;
+  bool erase = false;
+
+  static void fields(auto& self, auto&& field) {
+    field("k", self.key);
+    field("v", base::binary(self.value));
+    field("d", self.erase);
+  }
+};
+
+struct Volume {
+  std::int64_t rows = 0;
+  std::int64_t bytes = 0;
+
+  void add(Volume other, std::int64_t sign = 1) {
+    rows += sign * other.rows;
+    bytes += sign * other.bytes;
+  }
+};
+
+/// What the keys of a label's jobs start with. Other labels' keys may too, since a label can hold a space.
+std::string label_prefix(std::string_view label);
+/// What the keys of a job's task states, workers and parts start with.
+std::string job_prefix(JobId job);
+/// What the keys of a task's parts start with.
+std::string task_prefix(JobId job, std::int64_t task);
+std::string worker_key(JobId job, SessionId session);
+/// What the key of the record with this state starts with. It is the same for all claims in one group of neighbouring
+/// tasks, and for all ends of attempts in the job. Only states with the same prefix may share a record.
+std::string task_state_prefix(const JobSummary& job, const TaskState& state);
+/// The key of a record that begins with this state.
+std::string task_state_key(std::string_view prefix, const TaskState& first);
+
+Record make_job_record(const StoredJob& job, AuthorPtr author);
+Record make_part_record(const Attempt& of, std::int64_t part, const std::vector<StoredRow>& rows, Volume volume,
+                        AuthorPtr author);
+
+// Each of these gives nothing if this agent cannot read the record.
+std::optional<StoredJob> stored_job(const Record& record);
+std::optional<std::vector<TaskState>> task_states(const Record& record);
+std::optional<std::vector<StoredRow>> stored_rows(const Record& part);
+std::optional<Volume> volume_of(const Record& part);
+
+JobId job_of(const Record& record);
+std::int64_t task_of(const Record& part);
+
+std::string digest_of(const JobSummary& job, std::string_view spec);
+
+}  // namespace muster::core

@@ -1,0 +1,37 @@
+#include "agent/core/model/lock_record.h"
+
+#include <fmt/compile.h>
+
+#include <nlohmann/json.hpp>
+
+namespace muster::core {
+namespace {
+
+constexpr std::size_t kIdDigits = 16;
+constexpr std::size_t kSuffixBytes = 1 + 2 * kIdDigits;
+
+}  // namespace
+
+std::string lock_prefix(std::string_view lock) { return std::string(lock) + ' '; }
+
+std::string lock_record_key(std::string_view lock, SessionId session, LockHandle handle) {
+  return fmt::format(FMT_COMPILE("{} {:016x}{:016x}"), lock, static_cast<std::uint64_t>(session),
+                     static_cast<std::uint64_t>(handle));
+}
+
+std::string lock_detail(std::int64_t limit) { return nlohmann::json{{"limit", limit}}.dump(); }
+
+std::string_view lock_of(const Record& record) { return record.key().substr(0, record.key().size() - kSuffixBytes); }
+
+LockHandle handle_of(const Record& record) {
+  const std::string_view key = record.key();
+  return LockHandle{from_hex(key.substr(key.size() - std::min(key.size(), kIdDigits)))};
+}
+
+std::int64_t limit_of(const Record& record) try {
+  return std::max(nlohmann::json::parse(record.detail()).at("limit").get<std::int64_t>(), kUnknownLimit);
+} catch (const nlohmann::json::exception&) {
+  return kUnknownLimit;
+}
+
+}  // namespace muster::core

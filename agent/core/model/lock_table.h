@@ -1,0 +1,65 @@
+// Every lock's queue, worked out from the records. All agents come to the same holders at the same revision.
+#pragma once
+
+#include <absl/container/btree_map.h>
+
+#include <string>
+#include <vector>
+
+#include "agent/core/model/lock_record.h"
+#include "agent/core/model/replica.h"
+
+namespace muster::core {
+
+/// A holder of a lock, or a waiter for it. The revision of its record is its token.
+struct Contender {
+  Record record;
+  std::int64_t limit = 1;
+  bool held = false;
+  std::int64_t since_ms = 0;  ///< When it was granted, or if it waits, when it joined.
+};
+
+/// Whether a contender holds the lock, given that the `ahead` contenders before it all do and have `their_limit`.
+inline bool is_granted(std::int64_t limit, std::int64_t ahead, std::int64_t their_limit) {
+  return ahead < limit && (ahead == 0 || limit == their_limit);
+}
+
+/// When someone leaves a queue, others can only gain the lock. So it is never taken from a holder whose record stands.
+/// A contender that this agent cannot read may hold the lock, so nobody behind it is granted.
+class LockTable {
+ public:
+  explicit LockTable(const Replica& replica);
+
+  const Contender* first(std::string_view lock) const;
+  const Contender* find(std::string_view lock, Revision token) const;
+  /// The contenders of `path` and of the locks below it, in order.
+  std::vector<Contender> under(std::string_view path) const;
+  std::size_t contenders() const { return contenders_; }
+  std::size_t bytes() const { return bytes_; }
+
+  /// The contender with this record now holds its lock. After a reload, it is emitted for every holder.
+  Signal<const Record&> granted;
+
+ private:
+  struct Lock {
+    absl::btree_map<Revision, Contender> queue;  ///< By token.
+    std::int64_t holders = 0;
+    Revision last_granted = 0;
+  };
+
+  void add(const Record& record);
+  void update(const Event& event, const Record& previous);
+  void rebuild();
+  void grant_next(Lock& lock, std::int64_t time_ms);
+  void announce_grants();
+
+  const Replica& replica_;
+  absl::btree_map<std::string, Lock, std::less<>> locks_;
+  std::vector<Record> changed_;  ///< By the transaction that is being applied.
+  std::vector<Record> grants_;   ///< Not yet announced.
+  std::size_t contenders_ = 0;
+  std::size_t bytes_ = 0;
+  Subscriptions subscriptions_;
+};
+
+}  // namespace muster::core

@@ -1,0 +1,62 @@
+// A set of records, indexed by name and by owner.
+#pragma once
+
+#include <absl/container/btree_map.h>
+#include <absl/container/btree_set.h>
+
+#include <string_view>
+#include <tuple>
+#include <vector>
+
+#include "agent/core/model/record.h"
+
+namespace muster::core {
+
+using RecordName = std::pair<Kind, std::string_view>;
+
+/// Records in the order of kind and key, and by owner.
+class Records {
+ public:
+  Record find(Kind kind, std::string_view key) const;
+
+  /// The first record of this kind whose key is not below `key`.
+  Record first_from(Kind kind, std::string_view key) const;
+
+  /// Appends the records whose keys start with these bytes, in order.
+  void collect(Kind kind, std::string_view prefix, std::vector<Record>& out) const;
+  std::vector<Record> with_prefix(Kind kind, std::string_view prefix = {}) const;
+  /// Whether more than `count` keys lie below `path`. It looks at no more than that.
+  bool has_more_below(std::string_view path, std::size_t count) const;
+  std::vector<Record> owned_by(SessionId owner) const;
+
+  /// Gives the version that it displaced. It works whatever was there before, so replaying an event does no harm.
+  Record apply(const Record& record, Action action);
+
+  std::size_t keys() const { return keys_; }
+  std::size_t key_bytes() const { return key_bytes_; }
+
+ private:
+  /// A new version has the same name, so it can take the old one's place without disturbing the order.
+  struct Slot {
+    mutable Record record;
+  };
+  struct ByName {
+    using is_transparent = void;
+    static RecordName name(const Slot& slot) { return {slot.record.kind(), slot.record.key()}; }
+    static RecordName name(RecordName name) { return name; }
+    absl::weak_ordering operator()(const auto& left, const auto& right) const {
+      const auto order = name(left) <=> name(right);
+      if (order == 0) return absl::weak_ordering::equivalent;
+      return order < 0 ? absl::weak_ordering::less : absl::weak_ordering::greater;
+    }
+  };
+
+  void count(const Record& record, bool present);
+
+  absl::btree_set<Slot, ByName> all_;
+  absl::btree_map<SessionId, absl::btree_set<Slot, ByName>> owned_;
+  std::size_t keys_ = 0;
+  std::size_t key_bytes_ = 0;
+};
+
+}  // namespace muster::core

@@ -1,0 +1,228 @@
+#include "agent/core/sessions/sessions.h"
+
+namespace muster::core {
+namespace {
+
+/// If it was the agent that stood still, the client's pings are waiting in the socket. This gives time to read them.
+constexpr Duration kExpiryGrace = 200ms;
+constexpr std::size_t kSessionBytes = kKiB;
+/// An agent and its clients are often told to stop together. The agent waits this long for any client that owns
+/// something, and longer for one that has said that it is closing, so that their keys and locks go when they do.
+constexpr Duration kStopDelay = 500ms;
+constexpr Duration kStopDelayForClosing = 25s;
+
+Error session_over(const Session& session) {
+  return {Code::kSessionEnded, "the session " + session_key(session.id) + " has ended"};
+}
+
+}  // namespace
+
+Sessions::Sessions(AgentId self, Timers& timers, const DatabaseStatus& database, const Replica& replica,
+                   const SessionTable& table, Pipeline& pipeline, const LogFollower& follower,
+                   const Heartbeats& heartbeats, HeartbeatInterval& interval, Clients& clients)
+    : self_(self),
+      timers_(timers),
+      database_(database),
+      replica_(replica),
+      table_(table),
+      pipeline_(pipeline),
+      heartbeats_(heartbeats),
+      interval_(interval),
+      clients_(clients),
+      subscriptions_{replica.committed.subscribe(std::bind_front(&Sessions::committed, this)),
+                     replica.reloaded.subscribe([this] { reloaded(); }),
+                     clients.departed.subscribe([this](Client& client) { client_departed(client); }),
+                     follower.rewound.subscribe([this] {
+                       for (const auto& [id, session] : local_) close(*session, "the database lost writes", true);
+                     }),
+                     database.touch_changed.subscribe([this] {
+                       for (const auto& [id, session] : local_) {
+                         if (session->client != nullptr) session->client->notify(TouchChanged{database_.in_touch()});
+                       }
+                     })} {}
+
+void Sessions::heard_from(const Client& client) const {
+  if (client.session && client.session->open) client.session->heard_at = timers_.now();
+}
+
+Lease Sessions::lease(const Client& client) const {
+  Lease lease{.in_touch = database_.in_touch()};
+  if (client.resuming) return lease;
+  if (const auto renewed_at = heartbeats_.renewed_at(); renewed_at && client.session->open) {
+    lease.remaining_ms = std::max<std::int64_t>(to_ms(*renewed_at + client.session->detail.timeout - timers_.now()), 0);
+  }
+  if (replica_.usable()) {
+    lease.registry = database_.registry;
+    lease.at = replica_.position();
+  }
+  return lease;
+}
+
+void Sessions::end(Request<Done> request) {
+  Session& session = *request.client().session;
+  release(session);
+  if (!ending_.contains(session.id)) return request.reply(Done{});
+  read(pipeline_, std::move(request), [](Request<Done>& waiting) { waiting.reply(Done{}); });
+}
+
+Result<SessionPtr> Sessions::owner(const Client& client) {
+  Session& session = *client.session;
+  if (!session.open) return session_over(session);
+  session.stored = std::max(session.stored, Session::Stored::kMaybe);
+  return client.session;
+}
+
+std::optional<Error> Sessions::fence(Draft& draft, const Session& session) const {
+  if (session.stored != Session::Stored::kYes) return std::nullopt;
+  const std::optional<SessionDetail> detail = read_session(draft, table_, session.id);
+  if (detail && detail->agent == self_ && !detail->evicted) return std::nullopt;
+  return session_over(session);
+}
+
+std::optional<Error> Sessions::ensure_stored(Draft& draft, const Session& session) const {
+  if (session.stored == Session::Stored::kYes) return fence(draft, session);
+  const Record record = draft.get(Kind::kSession, session_key(session.id));
+  if (!record) draft.put(make_session_record(session.id, session.detail, session.author), record);
+  // A committed record that did not mark the session as stored here belongs to another agent.
+  if (record && record.committed()) return session_over(session);
+  return std::nullopt;
+}
+
+bool Sessions::serves(Draft& draft, SessionId session) const {
+  const std::optional<SessionDetail> detail = read_session(draft, table_, session);
+  return detail && detail->agent == self_;
+}
+
+SessionPtr Sessions::find(SessionId session) const {
+  const auto found = local_.find(session);
+  return found == local_.end() ? nullptr : found->second;
+}
+
+Duration Sessions::stop_delay() const {
+  Duration delay{};
+  for (const auto& [id, session] : local_) {
+    if (session->client == nullptr || !session->open || session->stored != Session::Stored::kYes) continue;
+    delay = std::max(delay, session->closing ? kStopDelayForClosing : kStopDelay);
+  }
+  return delay;
+}
+
+SessionPtr Sessions::add(SessionId id, SessionDetail detail, AuthorPtr author) {
+  auto session = std::make_shared<Session>(timers_);
+  session->id = id;
+  session->detail = std::move(detail);
+  session->author = std::move(author);
+  session->heard_at = timers_.now();
+  session->memory = ScopedCount(clients_.request_bytes, kSessionBytes);
+  interval_.add(session->detail.timeout);
+  await_expiry(*session, timers_.now() + session->detail.timeout, false);
+  return local_[id] = std::move(session);
+}
+
+void Sessions::attach(Client& client, const SessionPtr& session) {
+  if (session->client != nullptr && session->client != &client) {
+    session->client->dismiss("the session was resumed on another connection");
+  }
+  client.session = session;
+  session->client = &client;
+  session->heard_at = timers_.now();
+}
+
+void Sessions::detach(Client& client) {
+  if (!client.session || client.session->client != &client) return;
+  client.session->client = nullptr;
+  detached.emit(*client.session);
+}
+
+void Sessions::client_departed(Client& client) {
+  if (!client.session || client.session->client != &client) return;
+  detach(client);
+  if (client.presence == Client::Presence::kLeft) release(*client.session);
+}
+
+/// The session expires only when the timer has found it overdue twice, a grace apart, with the second check on time.
+void Sessions::await_expiry(Session& session, Instant due, bool overdue) {
+  session.expiry.set(due, [this, &session, due, overdue] {
+    const Instant now = timers_.now();
+    const Instant deadline = session.heard_at + session.detail.timeout;
+    if (now < deadline) return await_expiry(session, deadline, false);
+    if (!overdue || now > due + kExpiryGrace) return await_expiry(session, now + kExpiryGrace, true);
+    close(session, "its client was silent for the whole of its timeout");
+    release(session);
+  });
+}
+
+/// Stops renewing the session, and tells its client the reason if there is one. Its record stays. The client of a
+/// session that is closed already still hears of a rewind, since it must forget the revisions that it saw.
+void Sessions::close(Session& session, std::string_view reason, bool rewound) {
+  if (!session.open && !rewound) return;
+  if (session.client != nullptr && !reason.empty()) session.client->notify(SessionEnded{session.id, reason, rewound});
+  if (!session.open) return;
+  session.open = false;
+  closed.emit(session);
+}
+
+void Sessions::forget(Session& session) {
+  const auto found = local_.find(session.id);
+  if (found == local_.end() || found->second.get() != &session) return;
+  session.expiry.cancel();
+  interval_.remove(session.detail.timeout);
+  local_.erase(found);
+}
+
+void Sessions::release(Session& session) {
+  const SessionPtr held = find(session.id);
+  if (held.get() != &session) return;
+  close(session, {});
+  forget(session);
+  if (session.stored == Session::Stored::kNo) return;
+  ending_.insert(session.id);
+  pipeline_.submit(
+      [this, held](Draft& draft) {
+        if (serves(draft, held->id)) end_session(draft, held->id, held->author);
+      },
+      [this, held] { ending_.erase(held->id); });
+}
+
+void Sessions::committed(std::span<const Event> transaction) {
+  for (const Event& event : transaction) {
+    if (event.record.kind() == Kind::kSession) reconcile(event.record.owner());
+  }
+}
+
+void Sessions::reloaded() {
+  std::vector<SessionId> ids;
+  for (const auto& [id, session] : local_) ids.push_back(id);
+  if (const auto mine = table_.by_agent().find(self_); mine != table_.by_agent().end()) {
+    ids.insert(ids.end(), mine->second.begin(), mine->second.end());
+  }
+  for (const SessionId id : ids) reconcile(id);
+}
+
+/// Makes the local session agree with its record. A record that names this agent and has no local session, as after a
+/// resumption, gets one, so that it expires if no client takes it.
+void Sessions::reconcile(SessionId id) {
+  const SessionDetail* detail = table_.find(id);
+  const bool mine = detail != nullptr && detail->agent == self_;
+  SessionPtr session = find(id);
+  if (!session) {
+    if (!mine || ending_.contains(id)) return;
+    session = add(id, *detail, replica_.records().find(Kind::kSession, session_key(id)).author());
+  }
+
+  if (mine) {
+    session->stored = Session::Stored::kYes;
+    if (detail->evicted) close(*session, "it was evicted");
+  } else if (detail != nullptr) {
+    // Either the session has moved, or a write of its last agent committed late. A client that is still here will
+    // resume, and so find out which.
+    if (session->client != nullptr) session->client->dismiss("another agent has the session");
+    close(*session, {});
+    forget(*session);
+  } else if (session->stored == Session::Stored::kYes) {
+    close(*session, "it expired while its agent was out of touch with the database");
+    forget(*session);
+  }
+}
+
+}  // namespace muster::core

@@ -1,0 +1,44 @@
+// What the core is given when it starts.
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "agent/core/support/types.h"
+
+namespace muster::core {
+
+struct Settings {
+  /// Each run of the process has a new id. The live agent with the lowest id leads, so older agents should be lower.
+  AgentId agent{};
+  std::string host;
+  std::int64_t uid = 0;
+  std::int64_t pid = 0;
+  std::string namespace_name = "default";
+  std::string database;  ///< It describes the database for people, and has no secret in it.
+  Duration event_retention = 2h;
+
+  std::size_t max_keys = 2'000'000;
+  std::size_t max_bytes = 1024 * kMiB;
+  std::size_t max_connections = 16'384;
+  std::size_t max_watches = 16'384;   ///< For each client.
+  std::size_t max_requests = 16'384;  ///< In flight, for each client.
+
+  // These trade memory against round trips, and change no result.
+  std::size_t batch_bytes = 2 * kMiB;
+  std::size_t recent_event_bytes = 4 * kMiB;
+  std::size_t output_window_bytes = 64 * kKiB;
+};
+
+/// All that the core takes from the outside world, other than the time, requests and the store's answers.
+struct Environment {
+  std::function<std::uint64_t()> random;  ///< It must be unpredictable, since secrets are made from it.
+  std::function<void(const std::string&)> warn;
+
+  template <class Id>
+  Id make_id() const {
+    return static_cast<Id>(std::max<std::uint64_t>(random() >> 1U, 1));
+  }
+};
+
+}  // namespace muster::core

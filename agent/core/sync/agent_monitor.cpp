@@ -1,0 +1,83 @@
+#include "agent/core/sync/agent_monitor.h"
+
+#include <algorithm>
+
+namespace muster::core {
+namespace {
+
+/// A heartbeat that is this much later than its interval still counts in full.
+constexpr Duration kOnTimeSlack = 250ms;
+/// After a longer gap between this agent's own heartbeats, every measurement starts again.
+constexpr Duration kBrokenService = 3s;
+/// The leader is given up after this long, which is more than the longest heartbeat interval.
+constexpr Duration kLeaderSilence = 1500ms;
+/// No row has this count, so the next one that is seen starts a new measurement.
+constexpr std::int64_t kUnseen = -1;
+
+}  // namespace
+
+AgentMonitor::AgentMonitor(AgentId self, const Timers& timers, const Replica& replica, const SessionTable& sessions,
+                           const Connector& connector)
+    : self_(self),
+      timers_(timers),
+      sessions_(sessions),
+      subscriptions_{connector.disconnected.subscribe([this] { forget_all(); }),
+                     replica.committed.subscribe(std::bind_front(&AgentMonitor::sessions_moved, this)),
+                     replica.reloaded.subscribe([this] { observations_.clear(); })} {}
+
+void AgentMonitor::observe(const std::vector<AgentRow>& rows, AgentId only, Duration interval) {
+  const Duration gap = timers_.now() - last_observed_.value_or(timers_.now());
+  last_observed_ = timers_.now();
+  if (gap > kBrokenService) forget_all();
+  service_time_ += std::min(gap, interval + kOnTimeSlack);
+  update_counts(rows, only);
+  choose_leader();
+  observed.emit();
+}
+
+/// This agent was out of service, and the others may have been too, so their silence until now means nothing.
+void AgentMonitor::forget_all() {
+  observations_.clear();
+  leader_ = {};
+}
+
+void AgentMonitor::update_counts(const std::vector<AgentRow>& rows, AgentId only) {
+  // An agent with no row has count 0.
+  absl::btree_map<AgentId, std::int64_t> counts;
+  if (only != AgentId{}) {
+    counts[only] = 0;
+  } else {
+    for (const auto& [agent, sessions] : sessions_.by_agent()) counts[agent] = 0;
+  }
+  for (const AgentRow& row : rows) counts[row.agent] = row.heartbeat_count;
+  counts.erase(self_);
+
+  absl::erase_if(observations_, [&](const auto& entry) { return !counts.contains(entry.first); });
+  for (const auto& [agent, count] : counts) {
+    Observation& known = observations_.try_emplace(agent, Observation{kUnseen}).first->second;
+    if (known.heartbeat_count != count) known = {count, service_time_, known.heartbeat_count != kUnseen && count != 0};
+  }
+}
+
+void AgentMonitor::choose_leader() {
+  const auto lowest_alive = std::ranges::find_if(observations_, [&](const auto& entry) {
+    return (entry.second.moved || entry.first == leader_) && silence(entry.second) < kLeaderSilence;
+  });
+  leader_ = lowest_alive != observations_.end() && lowest_alive->first < self_ ? lowest_alive->first : AgentId{};
+}
+
+/// A session that has just moved can still hold a lease from its last agent. So its new agent's silence is measured
+/// again, from the next heartbeat.
+void AgentMonitor::sessions_moved(std::span<const Event> transaction) {
+  for (const Event& event : transaction) {
+    const SessionDetail* detail =
+        event.record.kind() == Kind::kSession ? sessions_.find(event.record.owner()) : nullptr;
+    if (detail == nullptr || detail->evicted) continue;
+    if (const auto known = observations_.find(detail->agent); known != observations_.end()) {
+      known->second.heartbeat_count = kUnseen;
+      known->second.since = service_time_;
+    }
+  }
+}
+
+}  // namespace muster::core

@@ -1,0 +1,75 @@
+#include "agent/core/sync/heartbeats.h"
+
+namespace muster::core {
+
+Heartbeats::Heartbeats(Timers& timers, DatabaseStatus& database, const Replica& replica,
+                       const HeartbeatInterval& interval, Connector& connector, LogFollower& follower,
+                       AgentMonitor& monitor)
+    : timers_(timers),
+      database_(database),
+      replica_(replica),
+      interval_(interval),
+      connector_(connector),
+      follower_(follower),
+      monitor_(monitor),
+      out_of_touch_(timers),
+      subscriptions_{follower.advanced.subscribe([this] { confirm(); }),
+                     follower.rewound.subscribe([this] { renewed_at_.reset(); }),
+                     connector.disconnected.subscribe([this] {
+                       unconfirmed_.reset();
+                       send_now();
+                     })} {}
+
+void Heartbeats::retire() {
+  duty_ = Duty::kRetiring;
+  send_now();
+}
+
+CallBody Heartbeats::start() {
+  // During a load the follower has no use for events, so the heartbeat asks for those after any possible head.
+  constexpr Revision kPastAnyHead = std::numeric_limits<Revision>::max() - 1;
+  const Heartbeat heartbeat{.after = follower_.loading() ? kPastAnyHead : follower_.begin_read(),
+                            .heartbeat_count = connector_.next_heartbeat_count(),
+                            .applied = duty_ == Duty::kServing ? replica_.revision() : kRetired,
+                            .only = urgency_ == Urgency::kNowWithRoster ? AgentId{} : monitor_.leader()};
+  urgency_ = Urgency::kOnSchedule;
+  sent_at_ = timers_.now();
+  return heartbeat;
+}
+
+void Heartbeats::answered(const CallBody& call, Answer answer) {
+  const auto& heartbeat = std::get<Heartbeat>(call);
+  auto& result = std::get<HeartbeatResult>(answer);
+  if (heartbeat.applied == kRetired) duty_ = Duty::kOver;
+  if (result.fenced) return connector_.rejoin();
+  // An earlier heartbeat that is still unconfirmed is kept. It is nearer to being confirmed, and a replica that stays
+  // behind would otherwise never confirm any.
+  if (!unconfirmed_) unconfirmed_ = {sent_at_, result.log.head};
+  if (follower_.loading()) return;
+
+  follower_.note(result.log);
+  monitor_.observe(result.agents, heartbeat.only, interval_.get());
+  if (heartbeat.only == AgentId{}) {
+    roster_ = {std::move(result.agents), result.log.head, result.log.now_ms, sent_at_};
+  } else if (monitor_.leader() == AgentId{}) {
+    // This agent is taking over from the leader, which starts with a look at all the others.
+    refresh_roster();
+  }
+  follower_.follow(std::move(result.log));
+}
+
+/// A heartbeat that has committed does not yet renew anything, since a reaper may have ended some of this agent's
+/// sessions just before it. Such a reap is in the log at or before the head that the heartbeat saw. So the heartbeat
+/// is confirmed once the replica has reached that head, when the reaped sessions are known to be over.
+void Heartbeats::confirm() {
+  if (!unconfirmed_ || follower_.loading() || !replica_.usable() || replica_.revision() < unconfirmed_->head) return;
+  renewed_at_ = unconfirmed_->sent_at;
+  unconfirmed_.reset();
+  if (timers_.now() >= *renewed_at_ + kOutOfTouchAfter) return;
+  out_of_touch_.set(*renewed_at_ + kOutOfTouchAfter, [this] {
+    if (database_.in_touch()) database_.set_problem("no heartbeat has committed for 5 s");
+  });
+  database_.set_problem({});
+}
+
+}  // namespace muster::core

@@ -1,0 +1,87 @@
+#include "agent/core/sync/history.h"
+
+#include <algorithm>
+
+namespace muster::core {
+namespace {
+
+constexpr Duration kPageLifetime = 10s;
+
+std::size_t memory_of(const Event& event) {
+  constexpr std::size_t kOverheadBytes = 96;
+  return event.record.bytes() + kOverheadBytes;
+}
+
+}  // namespace
+
+std::deque<Event>::const_iterator EventRange::after(Revision revision) const {
+  return std::ranges::upper_bound(events, revision, {}, [](const Event& event) { return event.record.revision(); });
+}
+
+bool EventRange::has(Position position) const {
+  const auto next = after(position.revision);
+  return position == (next == events.begin() ? start : std::prev(next)->position());
+}
+
+History::History(const Settings& settings, Timers& timers, const Replica& replica, LogFollower& follower)
+    : settings_(settings),
+      timers_(timers),
+      replica_(replica),
+      follower_(follower),
+      page_expiry_(timers),
+      subscriptions_{replica.updated.subscribe([this](const Event& event, const Record&) { remember(event); }),
+                     replica.replaced.subscribe([this] { forget_all(); })} {}
+
+const EventRange* History::from(Revision revision) const {
+  if (revision >= recent_.start.revision) return &recent_;
+  if (page_ && revision >= page_->start.revision && revision < page_->end()) return &*page_;
+  return nullptr;
+}
+
+CallBody History::start() {
+  // The newest goes first, since a client that resumes its session is usually close to the head and must not wait for
+  // a long replay. Starting a little further back lets one page serve many that are near each other.
+  constexpr Revision kNear = 1000;
+  const Revision newest = waiting_.rbegin()->first;
+  return Read{waiting_.lower_bound(newest - kNear)->first};
+}
+
+void History::answered(const CallBody& call, Answer answer) {
+  auto& page = std::get<LogPage>(answer);
+  follower_.note(page);
+  // A log that ends before the replica has been rewound, which the follower's next read will find.
+  if (page.head < replica_.revision()) return follower_.catch_up();
+
+  if (const Revision after = std::get<Read>(call).after; after >= oldest()) {
+    page_ = EventRange{{after, page.start_batch}};
+    std::ranges::move(page.events, std::back_inserter(page_->events));
+    page_expiry_.set(timers_.now() + kPageLifetime, [this] { page_.reset(); });
+  }
+  decltype(waiting_) waiting;
+  waiting.swap(waiting_);
+  for (auto& [revision, ready] : waiting) {
+    if (revision < oldest() || from(revision) != nullptr) {
+      ready();
+    } else {
+      fetch(revision, std::move(ready));
+    }
+  }
+}
+
+void History::remember(const Event& event) {
+  recent_.events.push_back(event);
+  recent_bytes_ += memory_of(event);
+  while (recent_bytes_ > settings_.recent_event_bytes) {
+    recent_.start = recent_.events.front().position();
+    recent_bytes_ -= memory_of(recent_.events.front());
+    recent_.events.pop_front();
+  }
+}
+
+void History::forget_all() {
+  recent_ = {replica_.position()};
+  recent_bytes_ = 0;
+  page_.reset();
+}
+
+}  // namespace muster::core

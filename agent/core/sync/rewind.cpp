@@ -1,0 +1,38 @@
+#include "agent/core/sync/rewind.h"
+
+#include "agent/core/model/session_record.h"
+
+namespace muster::core {
+namespace {
+
+/// Others may have seen a little further than whoever notices first.
+constexpr Revision kMargin = 1'000'000;
+
+void put_marker(Draft& draft, std::string_view key, const AuthorPtr& author) {
+  draft.put(Record({.kind = Kind::kMarker, .key = key, .author = author}), draft.get(Kind::kMarker, key));
+}
+
+}  // namespace
+
+void plan_rewind(Draft& draft, Revision seen, const AuthorPtr& author) {
+  const Record marker = draft.get(Kind::kMarker, kRewoundKey);
+  if (marker && marker.revision() > seen) return;
+  draft.raise_floor(seen + kMargin);
+  if (marker && !marker.committed()) return;
+
+  // The sessions are evicted and not ended, so that each holder is told before its lock goes to anyone else.
+  for (const Record& session : draft.with_prefix(Kind::kSession, {})) {
+    std::optional<SessionDetail> detail = session_detail(session);
+    if (!detail || detail->evicted) continue;
+    detail->evicted = true;
+    draft.put(make_session_record(session.owner(), *detail, session.author()), session);
+  }
+  put_marker(draft, kRewoundKey, author);
+}
+
+void plan_skip(Draft& draft, Revision seen, const AuthorPtr& author) {
+  draft.raise_floor(seen + kMargin);
+  put_marker(draft, "skipped", author);
+}
+
+}  // namespace muster::core

@@ -1,0 +1,160 @@
+#include "agent/protocol/msgpack/answers.h"
+
+namespace muster::protocol {
+namespace {
+
+wire::Author author_of(const core::Record& record) {
+  const core::Author& author = *record.author();
+  return {author.name, author.host, author.uid, author.pid};
+}
+
+std::optional<wire::Entry> entry_of(const core::Record& record) {
+  if (!record) return std::nullopt;
+  return wire::Entry{record.key(),   record.value(),   record.revision(),
+                     record.owner(), record.time_ms(), author_of(record)};
+}
+
+wire::Contender contender_of(const core::Contender& contender) {
+  wire::Contender shown{*entry_of(contender.record), contender.limit, contender.held, contender.since_ms};
+  shown.entry.key = core::lock_of(contender.record);
+  return shown;
+}
+
+wire::Worker worker_of(const core::Participant& process) { return {process.name, process.host, process.pid}; }
+
+wire::JobInfo info_of(const core::JobSummary& job) {
+  wire::JobInfo info{job.job,
+                     job.label,
+                     job.type,
+                     job.state,
+                     job.cause,
+                     job.error,
+                     job.prefix,
+                     job.replace,
+                     job.max_filter_ratio,
+                     job.job_timeout_ms,
+                     job.max_attempts,
+                     worker_of(job.submitter),
+                     job.tasks,
+                     job.tasks_done,
+                     job.tasks_running,
+                     job.attempts,
+                     job.staged,
+                     job.good,
+                     job.bad,
+                     job.written,
+                     job.deleted,
+                     {},
+                     {},
+                     job.submitted_ms,
+                     job.committed_ms,
+                     job.ended_ms,
+                     job.commit_revision};
+  for (const core::BadRow& row : job.bad_rows) info.bad_rows.push_back({row.file, row.line, row.reason});
+  for (const core::Participant& worker : job.workers) info.workers.push_back(worker_of(worker));
+  return info;
+}
+
+}  // namespace
+
+wire::HelloReply to_wire(const core::Welcome& welcome) {
+  return {.session = welcome.session,
+          .secret = welcome.secret,
+          .session_timeout_ms = welcome.timeout.count(),
+          .lease_ms = welcome.lease.remaining_ms,
+          .in_touch = welcome.lease.in_touch,
+          .resumed = welcome.resumed,
+          .rewound = welcome.rewound,
+          .locks = welcome.handles,
+          .registry = welcome.lease.registry,
+          .at = welcome.lease.at};
+}
+
+wire::GetReply to_wire(const core::Lookup& lookup) { return {entry_of(lookup.record), lookup.at}; }
+
+wire::TxnReply to_wire(const core::TransactionResult& result) {
+  wire::TxnReply reply{.succeeded = !result.unmet, .at = result.at};
+  for (const auto& [found, revision, deleted] : result.steps)
+    reply.results.push_back({entry_of(found), revision, deleted});
+  return reply;
+}
+
+wire::Page to_wire(const core::ListingPage& page) {
+  wire::Page reply{.cursor = page.cursor, .at = page.snapshot->at};
+  for (const core::Record& record : page.records) {
+    if (page.query.children) {
+      reply.children.push_back(core::Snapshots::child_name(record.key(), page.query.path));
+    } else {
+      reply.entries.push_back(*entry_of(record));
+      if (page.query.keys_only) reply.entries.back().value = {};
+    }
+  }
+  return reply;
+}
+
+wire::LeaderReply to_wire(const core::Leadership& leadership) {
+  return {leadership.leader ? std::optional(contender_of(*leadership.leader)) : std::nullopt, leadership.at};
+}
+
+wire::LocksReply to_wire(const std::vector<core::Contender>& contenders) {
+  wire::LocksReply reply;
+  for (const core::Contender& contender : contenders)
+    reply.locks.emplace_back(contender_of(contender)).entry.value = {};
+  return reply;
+}
+
+wire::JobReply to_wire(const core::JobAnswer& answer) { return {info_of(answer.job), answer.created, answer.at}; }
+
+wire::JobsReply to_wire(const std::vector<core::JobSummary>& jobs) {
+  wire::JobsReply reply;
+  for (const core::JobSummary& job : jobs) reply.jobs.push_back(info_of(job));
+  return reply;
+}
+
+wire::StatusReply to_wire(const core::Status& status, const core::Settings& settings) {
+  return {.ready = status.ready(),
+          .problem = status.problem,
+          .version = MUSTER_VERSION_TEXT,
+          .database = settings.database,
+          .space = settings.namespace_name,
+          .host = settings.host,
+          .registry = status.registry,
+          .agent = settings.agent,
+          .revision = status.revision,
+          .keys = static_cast<std::int64_t>(status.keys),
+          .bytes = static_cast<std::int64_t>(status.bytes),
+          .clients = static_cast<std::int64_t>(status.clients),
+          .heartbeat_age_ms = status.heartbeat_age_ms,
+          .time_ms = status.time_ms,
+          .accepted_risks = {status.accepted_risks.begin(), status.accepted_risks.end()}};
+}
+
+wire::SessionsReply to_wire(const std::vector<core::SessionSummary>& sessions) {
+  wire::SessionsReply reply;
+  for (const auto& [record, detail, keys, locks] : sessions) {
+    reply.sessions.push_back({record.owner(), author_of(record), detail.agent, detail.timeout.count(), record.time_ms(),
+                              keys, locks, detail.evicted});
+  }
+  return reply;
+}
+
+wire::AgentsReply to_wire(const std::vector<core::AgentSummary>& agents) {
+  wire::AgentsReply reply;
+  for (const auto& [row, age_ms, sessions, alive] : agents) {
+    reply.agents.push_back(
+        {row.agent, row.host, row.pid, row.version, row.started_ms, age_ms, row.applied, sessions, alive});
+  }
+  return reply;
+}
+
+wire::Event to_wire(const core::WatchEvent& event) {
+  return {.type = event.type, .entry = entry_of(event.record), .at = event.at, .watch = event.watch};
+}
+
+wire::Event to_wire(const core::WatchEnded& ended) {
+  wire::Event event{.type = base::EventType::kEnd, .error = ended.error, .watch = ended.watch};
+  if (ended.horizon != 0) event.horizon = {ended.horizon, ended.horizon_ms};
+  return event;
+}
+
+}  // namespace muster::protocol
