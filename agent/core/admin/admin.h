@@ -16,6 +16,10 @@ struct Status {
   std::int64_t heartbeat_age_ms = 0;
   std::int64_t time_ms = 0;  ///< The database's clock.
   std::vector<std::string> accepted_risks;
+  std::size_t log_bytes = 0;
+  std::size_t memory_used_bytes = 0;      ///< By the records.
+  std::size_t memory_capacity_bytes = 0;  ///< For records, on the live agent that has the least.
+  std::int64_t grants_resume_in_ms = 0;   ///< How much longer no lock is granted, after a failover.
 
   bool ready() const { return problem.empty(); }
 };

@@ -20,6 +20,8 @@ struct Settings {
 
   std::size_t max_keys = 2'000'000;
   std::size_t max_bytes = 1024 * kMiB;
+  std::size_t max_log_bytes = 4096 * kMiB;  ///< The space that the namespace's log may take in the database.
+  std::size_t memory_bytes = 4096 * kMiB;   ///< What the process may really use.
   std::size_t max_connections = 16'384;
   std::size_t max_watches = 16'384;   ///< For each client.
   std::size_t max_requests = 16'384;  ///< In flight, for each client.
@@ -28,6 +30,12 @@ struct Settings {
   std::size_t batch_bytes = 2 * kMiB;
   std::size_t recent_event_bytes = 4 * kMiB;
   std::size_t output_window_bytes = 64 * kKiB;
+
+  /// The memory for the namespace's records. A reload holds them twice, and the rest of the memory is for buffers.
+  std::size_t capacity_bytes() const { return memory_bytes / 8 * 3; }
+  /// The memory for each kind of buffer that clients can fill: unfinished messages, unread replies, and listings.
+  /// Requests in flight have twice as much.
+  std::size_t buffer_bytes() const { return std::min(memory_bytes / 32, 128 * kMiB); }
 };
 
 /// All that the core takes from the outside world, other than the time, requests and the store's answers.
