@@ -3,6 +3,8 @@
 
 #include <cstdint>
 
+#include "libclient/base/fields.h"
+
 namespace muster::base {
 
 /// The number of one change in a namespace's log. Revisions rise in commit order, and start at 1.
@@ -25,10 +27,7 @@ struct Position {
 
   bool operator==(const Position&) const = default;
 
-  static void fields(auto& self, auto&& field) {
-    field("revision", self.revision);
-    field("batch", self.batch);
-  }
+  MUSTER_FIELDS(revision, batch);
 };
 
 }  // namespace muster::base

@@ -27,11 +27,7 @@ struct Attempt {
   std::int64_t task = 0;  ///< 0 is the pending task. Loading tasks count from 1, in plan order.
   std::int64_t attempt = 0;
 
-  static void fields(auto& self, auto&& field) {
-    field("job", self.job);
-    field("task", self.task);
-    field("attempt", self.attempt);
-  }
+  MUSTER_FIELDS(job, task, attempt);
 };
 
 struct Row {
@@ -39,11 +35,7 @@ struct Row {
   std::string value;
   bool erase = false;
 
-  static void fields(auto& self, auto&& field) {
-    field("key", self.key);
-    field("value", binary(self.value));
-    field("delete", self.erase);
-  }
+  MUSTER_FIELDS(key, binary(value), named("delete", erase));
 };
 
 }  // namespace muster::base

@@ -22,13 +22,7 @@ struct Condition {
   Revision revision = 0;
   Revision token = 0;
 
-  static void fields(auto& self, auto&& field) {
-    field("test", self.test);
-    field("key", self.key);
-    field("value", binary(self.value));
-    field("revision", self.revision);
-    field("token", self.token);
-  }
+  MUSTER_FIELDS(test, key, binary(value), revision, token);
 };
 
 enum class Verb { kGet, kPut, kDelete };
@@ -42,14 +36,7 @@ struct Step {
   bool recursive = false;
   bool all = false;
 
-  static void fields(auto& self, auto&& field) {
-    field("op", self.op);
-    field("key", self.key);
-    field("value", binary(self.value));
-    field("ephemeral", self.ephemeral);
-    field("recursive", self.recursive);
-    field("all", self.all);
-  }
+  MUSTER_FIELDS(op, key, binary(value), ephemeral, recursive, all);
 };
 
 enum class EventType { kAdd, kUpdate, kDelete, kSnapshot, kSynced, kReset, kEnd };

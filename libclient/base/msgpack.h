@@ -1,8 +1,8 @@
 // Structs to MessagePack and back.
 //
-// A struct takes part by naming its fields in a static `fields(self, field)`, and travels as a map. An enum takes part
-// through `names(Enum)`, and travels as a string; one without names is an id, and travels as an integer. An empty
-// std::optional is left out. Decoding ignores unknown fields, and leaves absent and nil ones as they were.
+// A struct takes part by listing its fields in MUSTER_FIELDS, and travels as a map. An enum takes part through
+// `names(Enum)`, and travels as a string; one without names is an id, and travels as an integer. An empty std::optional
+// is left out. Decoding ignores unknown fields, and leaves absent and nil ones as they were.
 #pragma once
 
 #include <concepts>
@@ -13,6 +13,8 @@
 #include <type_traits>
 #include <utility>
 #include <vector>
+
+#include "libclient/base/fields.h"
 
 namespace muster::base {
 
@@ -73,17 +75,6 @@ class Writer {
   std::string& out_;
 };
 
-/// Marks a string field that holds any bytes, so that it travels as `bin` and not as `str`.
-template <class Text>
-struct Binary {
-  Text& bytes;
-};
-
-template <class Text>
-Binary<Text> binary(Text& bytes) {
-  return {bytes};
-}
-
 template <class T, template <class...> class Template>
 inline constexpr bool kIs = false;
 template <template <class...> class Template, class... Arguments>
@@ -115,12 +106,12 @@ bool is_present(const T& value) {
 template <class T>
 void encode(Writer& out, const T& value);
 
-/// Writes a map of the fields that `fields` names. The caller appends `more` pairs of its own.
-void encode_fields(Writer& out, const auto& fields, std::size_t more = 0) {
-  std::size_t count = more;
-  fields([&](std::string_view, const auto& field) { count += is_present(field) ? 1 : 0; });
+template <class T>
+void encode_fields(Writer& out, const T& value) {
+  std::size_t count = 0;
+  T::fields(value, [&](std::string_view, const auto& field) { count += is_present(field) ? 1 : 0; });
   out.map(count);
-  fields([&](std::string_view name, const auto& field) {
+  T::fields(value, [&](std::string_view name, const auto& field) {
     if (!is_present(field)) return;
     out.text(name);
     encode(out, field);
@@ -147,7 +138,7 @@ void encode(Writer& out, const T& value) {
     out.array(value.size());
     for (const auto& element : value) encode(out, element);
   } else {
-    encode_fields(out, [&](auto&& field) { T::fields(value, field); });
+    encode_fields(out, value);
   }
 }
 

@@ -7,6 +7,8 @@
 #include <utility>
 #include <variant>
 
+#include "libclient/base/fields.h"
+
 namespace muster::base {
 
 enum class Code {
@@ -36,10 +38,7 @@ struct Error {
   Code code = Code::kInternal;
   std::string message;
 
-  static void fields(auto& self, auto&& field) {
-    field("code", self.code);
-    field("message", self.message);
-  }
+  MUSTER_FIELDS(code, message);
 };
 
 /// A value, or the reason that there is none.

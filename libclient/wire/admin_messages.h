@@ -24,24 +24,14 @@ struct StatusReply {
   std::int64_t heartbeat_age_ms = 0;
   std::int64_t time_ms = 0;
   std::vector<std::string_view> accepted_risks;
+  /// How much longer the agent grants no lock, because the database failed over and may have lost commits. Usually 0.
+  std::int64_t grants_resume_in_ms = 0;
+  std::int64_t log_bytes = 0;
+  std::int64_t max_log_bytes = 0;
 
-  static void fields(auto& self, auto&& field) {
-    field("ready", self.ready);
-    field("problem", self.problem);
-    field("version", self.version);
-    field("database", self.database);
-    field("namespace", self.space);
-    field("host", self.host);
-    field("registry", self.registry);
-    field("agent", self.agent);
-    field("revision", self.revision);
-    field("keys", self.keys);
-    field("bytes", self.bytes);
-    field("clients", self.clients);
-    field("heartbeat_age_ms", self.heartbeat_age_ms);
-    field("time_ms", self.time_ms);
-    field("accepted_risks", self.accepted_risks);
-  }
+  MUSTER_FIELDS(ready, problem, version, database, named("namespace", space), host, registry, agent, revision, keys,
+                bytes, clients, heartbeat_age_ms, time_ms, accepted_risks, grants_resume_in_ms, log_bytes,
+                max_log_bytes);
 };
 
 struct Status : Empty {
@@ -59,22 +49,13 @@ struct SessionInfo {
   std::int64_t locks = 0;
   bool evicted = false;
 
-  static void fields(auto& self, auto&& field) {
-    field("session", self.session);
-    field("client", self.client);
-    field("agent", self.agent);
-    field("session_timeout_ms", self.session_timeout_ms);
-    field("time_ms", self.time_ms);
-    field("keys", self.keys);
-    field("locks", self.locks);
-    field("evicted", self.evicted);
-  }
+  MUSTER_FIELDS(session, client, agent, session_timeout_ms, time_ms, keys, locks, evicted);
 };
 
 struct SessionsReply {
   std::vector<SessionInfo> sessions;
 
-  static void fields(auto& self, auto&& field) { field("sessions", self.sessions); }
+  MUSTER_FIELDS(sessions);
 };
 
 struct Sessions {
@@ -83,7 +64,7 @@ struct Sessions {
 
   std::optional<std::int64_t> timeout_ms;
 
-  static void fields(auto& self, auto&& field) { field("timeout_ms", self.timeout_ms); }
+  MUSTER_FIELDS(timeout_ms);
 };
 
 struct AgentInfo {
@@ -97,23 +78,13 @@ struct AgentInfo {
   std::int64_t sessions = 0;
   bool alive = false;
 
-  static void fields(auto& self, auto&& field) {
-    field("agent", self.agent);
-    field("host", self.host);
-    field("pid", self.pid);
-    field("version", self.version);
-    field("started_ms", self.started_ms);
-    field("heartbeat_age_ms", self.heartbeat_age_ms);
-    field("revision", self.revision);
-    field("sessions", self.sessions);
-    field("alive", self.alive);
-  }
+  MUSTER_FIELDS(agent, host, pid, version, started_ms, heartbeat_age_ms, revision, sessions, alive);
 };
 
 struct AgentsReply {
   std::vector<AgentInfo> agents;
 
-  static void fields(auto& self, auto&& field) { field("agents", self.agents); }
+  MUSTER_FIELDS(agents);
 };
 
 struct Agents {
@@ -122,7 +93,7 @@ struct Agents {
 
   std::optional<std::int64_t> timeout_ms;
 
-  static void fields(auto& self, auto&& field) { field("timeout_ms", self.timeout_ms); }
+  MUSTER_FIELDS(timeout_ms);
 };
 
 struct Evict {
@@ -132,10 +103,7 @@ struct Evict {
   base::SessionId session{};
   std::optional<std::int64_t> timeout_ms;
 
-  static void fields(auto& self, auto&& field) {
-    field("session", self.session);
-    field("timeout_ms", self.timeout_ms);
-  }
+  MUSTER_FIELDS(session, timeout_ms);
 };
 
 }  // namespace muster::wire

@@ -17,11 +17,7 @@ struct BadRow {
   std::int64_t line = 0;
   std::string reason;
 
-  static void fields(auto& self, auto&& field) {
-    field("file", self.file);
-    field("line", self.line);
-    field("reason", self.reason);
-  }
+  MUSTER_FIELDS(file, line, reason);
 };
 
 struct Worker {
@@ -31,11 +27,7 @@ struct Worker {
 
   bool operator==(const Worker&) const = default;
 
-  static void fields(auto& self, auto&& field) {
-    field("name", self.name);
-    field("host", self.host);
-    field("pid", self.pid);
-  }
+  MUSTER_FIELDS(name, host, pid);
 };
 
 /// Unlike other replies, it owns its text.
@@ -70,35 +62,9 @@ struct JobInfo {
   std::int64_t ended_ms = 0;
   base::Revision commit_revision = 0;
 
-  static void fields(auto& self, auto&& field) {
-    field("job", self.job);
-    field("label", self.label);
-    field("type", self.type);
-    field("state", self.state);
-    field("cause", self.cause);
-    field("error", self.error);
-    field("prefix", self.prefix);
-    field("replace", self.replace);
-    field("max_filter_ratio", self.max_filter_ratio);
-    field("job_timeout_ms", self.job_timeout_ms);
-    field("max_attempts", self.max_attempts);
-    field("submitter", self.submitter);
-    field("tasks", self.tasks);
-    field("tasks_done", self.tasks_done);
-    field("tasks_running", self.tasks_running);
-    field("attempts", self.attempts);
-    field("staged", self.staged);
-    field("good", self.good);
-    field("bad", self.bad);
-    field("written", self.written);
-    field("deleted", self.deleted);
-    field("bad_rows", self.bad_rows);
-    field("workers", self.workers);
-    field("submitted_ms", self.submitted_ms);
-    field("committed_ms", self.committed_ms);
-    field("ended_ms", self.ended_ms);
-    field("commit_revision", self.commit_revision);
-  }
+  MUSTER_FIELDS(job, label, type, state, cause, error, prefix, replace, max_filter_ratio, job_timeout_ms, max_attempts,
+                submitter, tasks, tasks_done, tasks_running, attempts, staged, good, bad, written, deleted, bad_rows,
+                workers, submitted_ms, committed_ms, ended_ms, commit_revision);
 };
 
 struct JobReply {
@@ -106,11 +72,7 @@ struct JobReply {
   bool created = false;
   base::Position at;
 
-  static void fields(auto& self, auto&& field) {
-    field("job", self.job);
-    field("created", self.created);
-    base::Position::fields(self.at, field);
-  }
+  MUSTER_FIELDS(job, created, flat(at));
 };
 
 struct SubmitJob {
@@ -128,18 +90,8 @@ struct SubmitJob {
   std::int64_t max_attempts = 3;
   std::optional<std::int64_t> timeout_ms;
 
-  static void fields(auto& self, auto&& field) {
-    field("label", self.label);
-    field("type", self.type);
-    field("spec", base::binary(self.spec));
-    field("prefix", self.prefix);
-    field("replace", self.replace);
-    field("all", self.all);
-    field("max_filter_ratio", self.max_filter_ratio);
-    field("job_timeout_ms", self.job_timeout_ms);
-    field("max_attempts", self.max_attempts);
-    field("timeout_ms", self.timeout_ms);
-  }
+  MUSTER_FIELDS(label, type, binary(spec), prefix, replace, all, max_filter_ratio, job_timeout_ms, max_attempts,
+                timeout_ms);
 };
 
 struct ShowJob {
@@ -152,13 +104,7 @@ struct ShowJob {
   std::int64_t wait_ms = 0;
   std::optional<std::int64_t> timeout_ms;
 
-  static void fields(auto& self, auto&& field) {
-    field("label", self.label);
-    field("job", self.job);
-    field("after", self.after);
-    field("wait_ms", self.wait_ms);
-    field("timeout_ms", self.timeout_ms);
-  }
+  MUSTER_FIELDS(label, job, after, wait_ms, timeout_ms);
 };
 
 struct CancelJob {
@@ -169,17 +115,13 @@ struct CancelJob {
   base::JobId job{};
   std::optional<std::int64_t> timeout_ms;
 
-  static void fields(auto& self, auto&& field) {
-    field("label", self.label);
-    field("job", self.job);
-    field("timeout_ms", self.timeout_ms);
-  }
+  MUSTER_FIELDS(label, job, timeout_ms);
 };
 
 struct JobsReply {
   std::vector<JobInfo> jobs;
 
-  static void fields(auto& self, auto&& field) { field("jobs", self.jobs); }
+  MUSTER_FIELDS(jobs);
 };
 
 struct ListJobs {
@@ -188,7 +130,7 @@ struct ListJobs {
 
   std::optional<std::int64_t> timeout_ms;
 
-  static void fields(auto& self, auto&& field) { field("timeout_ms", self.timeout_ms); }
+  MUSTER_FIELDS(timeout_ms);
 };
 
 struct ClaimReply {
@@ -198,13 +140,7 @@ struct ClaimReply {
   std::string_view text;
   base::Position at;
 
-  static void fields(auto& self, auto&& field) {
-    base::Attempt::fields(self.of, field);
-    field("label", self.label);
-    field("prefix", self.prefix);
-    field("text", base::binary(self.text));
-    base::Position::fields(self.at, field);
-  }
+  MUSTER_FIELDS(flat(of), label, prefix, binary(text), flat(at));
 };
 
 struct Claim {
@@ -217,13 +153,7 @@ struct Claim {
   std::optional<std::int64_t> wait_ms;
   std::optional<std::int64_t> timeout_ms;
 
-  static void fields(auto& self, auto&& field) {
-    field("handle", self.handle);
-    field("type", self.type);
-    field("job", self.job);
-    field("wait_ms", self.wait_ms);
-    field("timeout_ms", self.timeout_ms);
-  }
+  MUSTER_FIELDS(handle, type, job, wait_ms, timeout_ms);
 };
 
 struct Unclaim {
@@ -232,7 +162,7 @@ struct Unclaim {
 
   base::LockHandle handle{};
 
-  static void fields(auto& self, auto&& field) { field("handle", self.handle); }
+  MUSTER_FIELDS(handle);
 };
 
 /// The task was taken from its worker.
@@ -241,13 +171,13 @@ struct Revoked {
 
   base::LockHandle handle{};
 
-  static void fields(auto& self, auto&& field) { field("handle", self.handle); }
+  MUSTER_FIELDS(handle);
 };
 
 struct TaskText {
   std::string text;
 
-  static void fields(auto& self, auto&& field) { field("text", base::binary(self.text)); }
+  MUSTER_FIELDS(binary(text));
 };
 
 struct Stage {
@@ -260,13 +190,7 @@ struct Stage {
   std::vector<TaskText> tasks;
   std::optional<std::int64_t> timeout_ms;
 
-  static void fields(auto& self, auto&& field) {
-    base::Attempt::fields(self.of, field);
-    field("part", self.part);
-    field("rows", self.rows);
-    field("tasks", self.tasks);
-    field("timeout_ms", self.timeout_ms);
-  }
+  MUSTER_FIELDS(flat(of), part, rows, tasks, timeout_ms);
 };
 
 struct FinishTask {
@@ -280,14 +204,7 @@ struct FinishTask {
   std::vector<BadRow> bad_rows;
   std::optional<std::int64_t> timeout_ms;
 
-  static void fields(auto& self, auto&& field) {
-    base::Attempt::fields(self.of, field);
-    field("parts", self.parts);
-    field("good", self.good);
-    field("bad", self.bad);
-    field("bad_rows", self.bad_rows);
-    field("timeout_ms", self.timeout_ms);
-  }
+  MUSTER_FIELDS(flat(of), parts, good, bad, bad_rows, timeout_ms);
 };
 
 struct FailTask {
@@ -299,12 +216,7 @@ struct FailTask {
   bool fatal = false;
   std::optional<std::int64_t> timeout_ms;
 
-  static void fields(auto& self, auto&& field) {
-    base::Attempt::fields(self.of, field);
-    field("error", self.error);
-    field("fatal", self.fatal);
-    field("timeout_ms", self.timeout_ms);
-  }
+  MUSTER_FIELDS(flat(of), error, fatal, timeout_ms);
 };
 
 }  // namespace muster::wire

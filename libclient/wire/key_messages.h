@@ -17,10 +17,7 @@ struct GetReply {
   std::optional<Entry> entry;
   base::Position at;
 
-  static void fields(auto& self, auto&& field) {
-    field("entry", self.entry);
-    base::Position::fields(self.at, field);
-  }
+  MUSTER_FIELDS(entry, flat(at));
 };
 
 struct Get {
@@ -32,12 +29,7 @@ struct Get {
   bool keys_only = false;
   std::optional<std::int64_t> timeout_ms;
 
-  static void fields(auto& self, auto&& field) {
-    field("key", self.key);
-    field("cached", self.cached);
-    field("keys_only", self.keys_only);
-    field("timeout_ms", self.timeout_ms);
-  }
+  MUSTER_FIELDS(key, cached, keys_only, timeout_ms);
 };
 
 struct Put {
@@ -50,23 +42,14 @@ struct Put {
   std::vector<base::Condition> conditions;
   std::optional<std::int64_t> timeout_ms;
 
-  static void fields(auto& self, auto&& field) {
-    field("key", self.key);
-    field("value", base::binary(self.value));
-    field("ephemeral", self.ephemeral);
-    field("if", self.conditions);
-    field("timeout_ms", self.timeout_ms);
-  }
+  MUSTER_FIELDS(key, binary(value), ephemeral, named("if", conditions), timeout_ms);
 };
 
 struct DeleteReply {
   std::int64_t deleted = 0;
   base::Position at;
 
-  static void fields(auto& self, auto&& field) {
-    field("deleted", self.deleted);
-    base::Position::fields(self.at, field);
-  }
+  MUSTER_FIELDS(deleted, flat(at));
 };
 
 struct Delete {
@@ -79,13 +62,7 @@ struct Delete {
   std::vector<base::Condition> conditions;
   std::optional<std::int64_t> timeout_ms;
 
-  static void fields(auto& self, auto&& field) {
-    field("key", self.key);
-    field("recursive", self.recursive);
-    field("all", self.all);
-    field("if", self.conditions);
-    field("timeout_ms", self.timeout_ms);
-  }
+  MUSTER_FIELDS(key, recursive, all, named("if", conditions), timeout_ms);
 };
 
 struct StepResult {
@@ -93,11 +70,7 @@ struct StepResult {
   base::Revision revision = 0;  ///< Of a put.
   std::int64_t deleted = 0;
 
-  static void fields(auto& self, auto&& field) {
-    field("entry", self.entry);
-    field("revision", self.revision);
-    field("deleted", self.deleted);
-  }
+  MUSTER_FIELDS(entry, revision, deleted);
 };
 
 struct TxnReply {
@@ -105,11 +78,7 @@ struct TxnReply {
   std::vector<StepResult> results;
   base::Position at;
 
-  static void fields(auto& self, auto&& field) {
-    field("succeeded", self.succeeded);
-    field("results", self.results);
-    base::Position::fields(self.at, field);
-  }
+  MUSTER_FIELDS(succeeded, results, flat(at));
 };
 
 struct Txn {
@@ -121,12 +90,7 @@ struct Txn {
   std::vector<base::Step> else_steps;
   std::optional<std::int64_t> timeout_ms;
 
-  static void fields(auto& self, auto&& field) {
-    field("if", self.conditions);
-    field("then", self.then_steps);
-    field("else", self.else_steps);
-    field("timeout_ms", self.timeout_ms);
-  }
+  MUSTER_FIELDS(named("if", conditions), named("then", then_steps), named("else", else_steps), timeout_ms);
 };
 
 struct Page {
@@ -135,12 +99,7 @@ struct Page {
   base::CursorId cursor{};  ///< None on the last page.
   base::Position at;
 
-  static void fields(auto& self, auto&& field) {
-    field("entries", self.entries);
-    field("children", self.children);
-    field("cursor", self.cursor);
-    base::Position::fields(self.at, field);
-  }
+  MUSTER_FIELDS(entries, children, cursor, flat(at));
 };
 
 struct List {
@@ -153,13 +112,7 @@ struct List {
   bool cached = false;
   std::optional<std::int64_t> timeout_ms;
 
-  static void fields(auto& self, auto&& field) {
-    field("path", self.path);
-    field("children", self.children);
-    field("keys_only", self.keys_only);
-    field("cached", self.cached);
-    field("timeout_ms", self.timeout_ms);
-  }
+  MUSTER_FIELDS(path, children, keys_only, cached, timeout_ms);
 };
 
 struct More {
@@ -169,10 +122,7 @@ struct More {
   base::CursorId cursor{};
   bool close = false;
 
-  static void fields(auto& self, auto&& field) {
-    field("cursor", self.cursor);
-    field("close", self.close);
-  }
+  MUSTER_FIELDS(cursor, close);
 };
 
 struct Watch {
@@ -189,17 +139,7 @@ struct Watch {
   bool history = false;
   std::optional<std::int64_t> timeout_ms;
 
-  static void fields(auto& self, auto&& field) {
-    field("watch", self.watch);
-    field("path", self.path);
-    field("exact", self.exact);
-    field("from", self.from);
-    field("snapshot", self.snapshot);
-    field("resume", self.resume);
-    field("reset", self.reset);
-    field("history", self.history);
-    field("timeout_ms", self.timeout_ms);
-  }
+  MUSTER_FIELDS(watch, path, exact, from, snapshot, resume, reset, history, timeout_ms);
 };
 
 struct Unwatch {
@@ -208,7 +148,7 @@ struct Unwatch {
 
   base::WatchId watch{};
 
-  static void fields(auto& self, auto&& field) { field("watch", self.watch); }
+  MUSTER_FIELDS(watch);
 };
 
 /// The oldest event that a history could look at, when older ones are no longer kept.
@@ -216,10 +156,7 @@ struct Horizon {
   base::Revision revision = 0;
   std::int64_t time_ms = 0;  ///< 0 if no event at all is kept.
 
-  static void fields(auto& self, auto&& field) {
-    field("revision", self.revision);
-    field("time_ms", self.time_ms);
-  }
+  MUSTER_FIELDS(revision, time_ms);
 };
 
 struct Event {
@@ -232,26 +169,16 @@ struct Event {
   std::optional<Horizon> horizon;    ///< Only at the end of a history.
   base::WatchId watch{};
 
-  static void shared_fields(auto& self, auto&& field) {
-    field("type", self.type);
-    field("entry", self.entry);
-    base::Position::fields(self.at, field);
-    field("error", self.error);
-    field("horizon", self.horizon);
-  }
-  static void fields(auto& self, auto&& field) {
-    shared_fields(self, field);
-    field("watch", self.watch);
-  }
+  MUSTER_FIELDS(type, entry, flat(at), error, horizon, watch);
 };
 
 /// Writes the event's notification up to the id of its watch, which the caller appends. This much is the same for every
 /// watcher, so it need be encoded only once.
-inline void write_event_prefix(std::string& out, const Event& event) {
-  base::Writer writer(out);
-  begin_notification(writer, Event::kMethod);
-  base::encode_fields(writer, [&](auto&& field) { Event::shared_fields(event, field); }, /*more=*/1);
-  writer.text("watch");
+inline void write_event_prefix(std::string& out, Event event) {
+  // The id is the last field, and an id of 0 takes one byte.
+  event.watch = {};
+  write_notification(out, event);
+  out.pop_back();
 }
 
 }  // namespace muster::wire

@@ -13,10 +13,7 @@ struct LockReply {
   base::Revision token = 0;
   base::Position at;
 
-  static void fields(auto& self, auto&& field) {
-    field("token", self.token);
-    base::Position::fields(self.at, field);
-  }
+  MUSTER_FIELDS(token, flat(at));
 };
 
 struct Lock {
@@ -30,14 +27,7 @@ struct Lock {
   std::optional<std::int64_t> wait_ms;
   std::optional<std::int64_t> timeout_ms;
 
-  static void fields(auto& self, auto&& field) {
-    field("handle", self.handle);
-    field("key", self.key);
-    field("value", base::binary(self.value));
-    field("limit", self.limit);
-    field("wait_ms", self.wait_ms);
-    field("timeout_ms", self.timeout_ms);
-  }
+  MUSTER_FIELDS(handle, key, binary(value), limit, wait_ms, timeout_ms);
 };
 
 struct Unlock {
@@ -46,7 +36,7 @@ struct Unlock {
 
   base::LockHandle handle{};
 
-  static void fields(auto& self, auto&& field) { field("handle", self.handle); }
+  MUSTER_FIELDS(handle);
 };
 
 /// One place in a lock's queue. The entry has the lock's key, the published value, and the token as its revision.
@@ -56,22 +46,14 @@ struct Contender {
   bool held = false;
   std::int64_t since_ms = 0;  ///< When it was granted, or if it waits, when it joined.
 
-  static void fields(auto& self, auto&& field) {
-    Entry::fields(self.entry, field);
-    field("limit", self.limit);
-    field("held", self.held);
-    field("since_ms", self.since_ms);
-  }
+  MUSTER_FIELDS(flat(entry), limit, held, since_ms);
 };
 
 struct LeaderReply {
   std::optional<Contender> leader;
   base::Position at;
 
-  static void fields(auto& self, auto&& field) {
-    field("leader", self.leader);
-    base::Position::fields(self.at, field);
-  }
+  MUSTER_FIELDS(leader, flat(at));
 };
 
 struct Leader {
@@ -82,11 +64,7 @@ struct Leader {
   base::WatchId follow{};
   std::optional<std::int64_t> timeout_ms;
 
-  static void fields(auto& self, auto&& field) {
-    field("key", self.key);
-    field("follow", self.follow);
-    field("timeout_ms", self.timeout_ms);
-  }
+  MUSTER_FIELDS(key, follow, timeout_ms);
 };
 
 struct LeaderChanged {
@@ -95,16 +73,13 @@ struct LeaderChanged {
   base::WatchId watch{};
   LeaderReply now;
 
-  static void fields(auto& self, auto&& field) {
-    field("watch", self.watch);
-    LeaderReply::fields(self.now, field);
-  }
+  MUSTER_FIELDS(watch, flat(now));
 };
 
 struct LocksReply {
   std::vector<Contender> locks;
 
-  static void fields(auto& self, auto&& field) { field("locks", self.locks); }
+  MUSTER_FIELDS(locks);
 };
 
 struct Locks {
@@ -114,10 +89,7 @@ struct Locks {
   std::string path = "/";
   std::optional<std::int64_t> timeout_ms;
 
-  static void fields(auto& self, auto&& field) {
-    field("path", self.path);
-    field("timeout_ms", self.timeout_ms);
-  }
+  MUSTER_FIELDS(path, timeout_ms);
 };
 
 }  // namespace muster::wire

@@ -20,15 +20,7 @@ struct Resume {
   base::Position seen;
   std::int64_t attempt = 0;
 
-  static void fields(auto& self, auto&& field) {
-    field("session", self.session);
-    field("secret", base::binary(self.secret));
-    field("owns", self.owns);
-    field("locks", self.locks);
-    field("registry", self.registry);
-    field("seen", self.seen);
-    field("attempt", self.attempt);
-  }
+  MUSTER_FIELDS(session, binary(secret), owns, locks, registry, seen, attempt);
 };
 
 struct HelloReply {
@@ -44,19 +36,8 @@ struct HelloReply {
   base::RegistryId registry{};
   base::Position at;
 
-  static void fields(auto& self, auto&& field) {
-    field("version", self.version);
-    field("session", self.session);
-    field("secret", base::binary(self.secret));
-    field("session_timeout_ms", self.session_timeout_ms);
-    field("lease_ms", self.lease_ms);
-    field("in_touch", self.in_touch);
-    field("resumed", self.resumed);
-    field("rewound", self.rewound);
-    field("locks", self.locks);
-    field("registry", self.registry);
-    base::Position::fields(self.at, field);
-  }
+  MUSTER_FIELDS(version, session, binary(secret), session_timeout_ms, lease_ms, in_touch, resumed, rewound, locks,
+                registry, flat(at));
 };
 
 struct Hello {
@@ -68,12 +49,7 @@ struct Hello {
   std::int64_t session_timeout_ms = base::kDefaultSessionTimeout.count();
   std::optional<Resume> resume;
 
-  static void fields(auto& self, auto&& field) {
-    field("version", self.version);
-    field("name", self.name);
-    field("session_timeout_ms", self.session_timeout_ms);
-    field("resume", self.resume);
-  }
+  MUSTER_FIELDS(version, name, session_timeout_ms, resume);
 };
 
 struct PingReply {
@@ -83,13 +59,7 @@ struct PingReply {
   base::RegistryId registry{};
   base::Position at;
 
-  static void fields(auto& self, auto&& field) {
-    field("lease_ms", self.lease_ms);
-    field("in_touch", self.in_touch);
-    field("progress", self.progress);
-    field("registry", self.registry);
-    base::Position::fields(self.at, field);
-  }
+  MUSTER_FIELDS(lease_ms, in_touch, progress, registry, flat(at));
 };
 
 struct Ping : Empty {
@@ -109,7 +79,7 @@ struct End {
 
   std::optional<std::int64_t> timeout_ms;
 
-  static void fields(auto& self, auto&& field) { field("timeout_ms", self.timeout_ms); }
+  MUSTER_FIELDS(timeout_ms);
 };
 
 /// The session is over, or will be as soon as its client lets go of it.
@@ -120,11 +90,7 @@ struct Ended {
   std::string_view reason;
   bool rewound = false;
 
-  static void fields(auto& self, auto&& field) {
-    field("session", self.session);
-    field("reason", self.reason);
-    field("rewound", self.rewound);
-  }
+  MUSTER_FIELDS(session, reason, rewound);
 };
 
 /// The agent has lost or regained the database. A ping tells what that means for the lease.
@@ -133,7 +99,7 @@ struct Touch {
 
   bool in_touch = false;
 
-  static void fields(auto& self, auto&& field) { field("in_touch", self.in_touch); }
+  MUSTER_FIELDS(in_touch);
 };
 
 /// The agent's last message on a connection. Requests that it has not answered took no effect, locks aside.
@@ -142,7 +108,7 @@ struct Goodbye {
 
   std::string_view reason;
 
-  static void fields(auto& self, auto&& field) { field("reason", self.reason); }
+  MUSTER_FIELDS(reason);
 };
 
 }  // namespace muster::wire

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 #include "libclient/base/ids.h"
@@ -18,12 +19,7 @@ struct Author {
   std::int64_t uid = 0;
   std::int64_t pid = 0;
 
-  static void fields(auto& self, auto&& field) {
-    field("name", self.name);
-    field("host", self.host);
-    field("uid", self.uid);
-    field("pid", self.pid);
-  }
+  MUSTER_FIELDS(name, host, uid, pid);
 };
 
 struct Entry {
@@ -33,19 +29,16 @@ struct Entry {
   base::SessionId session{};  ///< The owner of an ephemeral key.
   std::int64_t time_ms = 0;   ///< Since 1970, on the database's clock.
   Author author;
+  // The agent leaves these three out of change events and contenders.
+  std::optional<base::Revision> created;  ///< The revision that added the key.
+  std::optional<std::int64_t> created_ms;
+  std::optional<std::int64_t> version;  ///< 1 when the key is added, and one more for each update.
 
-  static void fields(auto& self, auto&& field) {
-    field("key", self.key);
-    field("value", base::binary(self.value));
-    field("revision", self.revision);
-    field("session", self.session);
-    field("time_ms", self.time_ms);
-    field("author", self.author);
-  }
+  MUSTER_FIELDS(key, binary(value), revision, session, time_ms, author, created, created_ms, version);
 };
 
 struct Empty {
-  static void fields(auto& /*self*/, auto&& /*field*/) {}
+  MUSTER_FIELDS();
 };
 
 }  // namespace muster::wire

@@ -28,11 +28,7 @@ struct BadRow {
   std::int64_t line = 0;
   std::string reason;
 
-  static void fields(auto& self, auto&& field) {
-    field("file", self.file);
-    field("line", self.line);
-    field("reason", self.reason);
-  }
+  MUSTER_FIELDS(file, line, reason);
 };
 
 /// A process that submitted a job or worked on it.
@@ -41,11 +37,7 @@ struct Participant {
   std::string host;
   std::int64_t pid = 0;
 
-  static void fields(auto& self, auto&& field) {
-    field("name", self.name);
-    field("host", self.host);
-    field("pid", self.pid);
-  }
+  MUSTER_FIELDS(name, host, pid);
 };
 
 /// A job's settings and outcome. In a record, the counts are filled in when the job commits or is cancelled. Until then
@@ -70,33 +62,9 @@ struct JobSummary {
   std::int64_t submitted_ms = 0, committed_ms = 0, ended_ms = 0;
   Revision commit_revision = 0;
 
-  static void fields(auto& self, auto&& field) {
-    field("job", self.job);
-    field("label", self.label);
-    field("type", self.type);
-    field("state", self.state);
-    field("cause", self.cause);
-    field("error", self.error);
-    field("prefix", self.prefix);
-    field("replace", self.replace);
-    field("max_filter_ratio", self.max_filter_ratio);
-    field("job_timeout_ms", self.job_timeout_ms);
-    field("max_attempts", self.max_attempts);
-    field("submitter", self.submitter);
-    field("tasks", self.tasks);
-    field("tasks_done", self.tasks_done);
-    field("attempts", self.attempts);
-    field("staged", self.staged);
-    field("good", self.good);
-    field("bad", self.bad);
-    field("written", self.written);
-    field("deleted", self.deleted);
-    field("bad_rows", self.bad_rows);
-    field("workers", self.workers);
-    field("submitted_ms", self.submitted_ms);
-    field("committed_ms", self.committed_ms);
-    field("commit_revision", self.commit_revision);
-  }
+  MUSTER_FIELDS(job, label, type, state, cause, error, prefix, replace, max_filter_ratio, job_timeout_ms, max_attempts,
+                submitter, tasks, tasks_done, attempts, staged, good, bad, written, deleted, bad_rows, workers,
+                submitted_ms, committed_ms, commit_revision);
 };
 
 struct StoredJob {
@@ -106,13 +74,7 @@ struct StoredJob {
   bool may_empty = false;          ///< Whether it may replace its prefix with nothing.
   std::string_view spec;           ///< It is kept only while the job is PENDING, and views the record.
 
-  static void fields(auto& self, auto&& field) {
-    field("info", self.info);
-    field("digest", self.digest);
-    field("scope", self.scope);
-    field("may_empty", self.may_empty);
-    field("spec", base::binary(self.spec));
-  }
+  MUSTER_FIELDS(info, digest, scope, may_empty, binary(spec));
 };
 
 /// A task just after a claim, or just after the end of an attempt. It views the record that it was read from.
@@ -133,19 +95,9 @@ struct TaskState {
   /// The same attempt once it is over, with nothing said of how it went.
   TaskState ended() const { return {index, attempts, released_attempts}; }
 
-  static void fields(auto& self, auto&& field) {
-    field("i", self.index);
-    field("a", self.attempts);
-    field("f", self.released_attempts);
-    field("s", self.session);
-    field("h", self.handle);
-    field("w", self.backoff_ms);
-    field("e", self.error);
-    field("d", self.done);
-    field("g", self.good);
-    field("b", self.bad);
-    field("r", self.bad_rows);
-  }
+  MUSTER_FIELDS(named("i", index), named("a", attempts), named("f", released_attempts), named("s", session),
+                named("h", handle), named("w", backoff_ms), named("e", error), named("d", done), named("g", good),
+                named("b", bad), named("r", bad_rows));
 };
 
 /// A put or a delete of a key, without the job's prefix. From the pending task, it is a task's text as the value. It
@@ -155,11 +107,7 @@ struct StoredRow {
   std::string_view value;
   bool erase = false;
 
-  static void fields(auto& self, auto&& field) {
-    field("k", self.key);
-    field("v", base::binary(self.value));
-    field("d", self.erase);
-  }
+  MUSTER_FIELDS(named("k", key), named_binary("v", value), named("d", erase));
 };
 
 struct Volume {

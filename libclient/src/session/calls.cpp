@@ -15,10 +15,7 @@ struct AnyError {
   std::string_view code;
   std::string message;
 
-  static void fields(auto& self, auto&& field) {
-    field("code", self.code);
-    field("message", self.message);
-  }
+  MUSTER_FIELDS(code, message);
 };
 
 base::Error read_error(const base::Value& value) {
