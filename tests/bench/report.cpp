@@ -146,6 +146,7 @@ std::optional<Comparison> compare_with_best_peer(const Results& results, const W
 
 std::string show(double figure, Unit unit) {
   if (unit == Unit::kSeconds) return figure < 1 ? digits(1000 * figure) + " ms" : digits(figure) + " s";
+  if (unit == Unit::kCores) return digits(100 * figure) + "% of a core";
   if (unit == Unit::kMib) return digits(figure) + " MiB";
   return digits(figure) + (unit == Unit::kRate || unit == Unit::kLoad ? "/s" : "x");
 }

@@ -2,7 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <ctime>
+#include <fstream>
 
 #include "tests/support/temp_dir.h"
 
@@ -21,16 +23,34 @@ Seconds cpu_time(const std::vector<pid_t>& pids) {
   return total;
 }
 
+/// Reads a line such as `Rss: 100 kB` from one of a process's files in /proc.
+double field_mib(pid_t pid, std::string_view file, std::string_view field) {
+  const std::string text = test::read_file(fmt::format("/proc/{}/{}", pid, file));
+  const std::size_t at = text.find(field);
+  return at == std::string::npos ? 0 : std::stod(text.substr(at + field.size())) / 1024;
+}
+
 }  // namespace
 
 double memory_mib(const std::vector<pid_t>& pids) {
-  const std::string_view field = pids.size() == 1 ? "\nRss:" : "\nPss:";
-  double kib = 0;
-  for (const pid_t pid : pids) {
-    const std::string text = test::read_file(fmt::format("/proc/{}/smaps_rollup", pid));
-    if (const auto at = text.find(field); at != std::string::npos) kib += std::stod(text.substr(at + field.size()));
+  double mib = 0;
+  for (const pid_t pid : pids) mib += field_mib(pid, "smaps_rollup", pids.size() == 1 ? "\nRss:" : "\nPss:");
+  return mib;
+}
+
+PeakMemory::PeakMemory(std::vector<pid_t> pids) : pids_(std::move(pids)) {
+  constexpr int kResetPeak = 5;
+  for (const pid_t pid : pids_) {
+    std::ofstream control(fmt::format("/proc/{}/clear_refs", pid));
+    check((control << kResetPeak).flush().good(), "cannot reset a process's peak memory");
   }
-  return kib / 1024;
+  start_mib_ = peak_mib();
+}
+
+double PeakMemory::peak_mib() const {
+  double mib = 0;
+  for (const pid_t pid : pids_) mib = std::max(mib, field_mib(pid, "status", "\nVmHWM:"));
+  return mib;
 }
 
 Meter::Meter(Server& server)

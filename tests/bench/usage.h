@@ -8,6 +8,19 @@ namespace muster::bench {
 /// Resident memory. For several processes, the pages that they share count once.
 double memory_mib(const std::vector<pid_t>& pids);
 
+/// The resident memory of whichever process has the most, from when this is made.
+class PeakMemory {
+ public:
+  explicit PeakMemory(std::vector<pid_t> pids);
+
+  double start_mib() const { return start_mib_; }
+  double peak_mib() const;
+
+ private:
+  std::vector<pid_t> pids_;
+  double start_mib_ = 0;
+};
+
 struct Usage {
   double cores = 0;
   double memory_mib = 0;

@@ -6,7 +6,7 @@
 namespace muster::bench {
 
 /// A rate or a gain is better high, and the rest low.
-enum class Unit { kRate, kGain, kSeconds, kMib, kGrowth, kLoad };
+enum class Unit { kRate, kGain, kSeconds, kMib, kGrowth, kLoad, kCores };
 
 struct Row {
   std::string title;
@@ -35,6 +35,8 @@ struct Suite {
 Suite main_suite();
 Suite jobs_suite();
 Suite wide_suite();
+Suite tenant_suite();
+Suite bulk_suite();
 Suite steady_suite();
 
 /// Has a runtime compile the paths of puts and gets before anything is timed.

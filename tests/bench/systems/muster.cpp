@@ -7,6 +7,9 @@ namespace {
 
 using test::Engine;
 
+/// More agents than this get a database of their own, which allows more connections.
+constexpr std::size_t kAgentsByDefault = 100;
+
 std::shared_ptr<test::Database> slow_database(Engine engine) {
   // A copy, since the server's user may have no way into the build directory.
   static const test::TempDir directory;
@@ -88,6 +91,11 @@ std::string MusterSystem::version() {
 
 std::shared_ptr<Server> MusterSystem::serve(const Setup& setup) {
   if (setup.distant) return std::make_shared<MusterServer>(slow_database(engine_), setup);
+  if (setup.agents > kAgentsByDefault) {
+    const std::string connections = fmt::format("max_connections={}", 2 * setup.agents + 10);
+    const test::DatabaseOptions options{.engine = engine_, .settings = {connections}, .durable = true};
+    return std::make_shared<MusterServer>(std::make_shared<test::Database>(options), setup);
+  }
   if (!database_ || setup.cold) {
     database_.reset();
     database_ = std::make_shared<test::Database>(test::DatabaseOptions{.engine = engine_, .durable = true});
@@ -97,6 +105,22 @@ std::shared_ptr<Server> MusterSystem::serve(const Setup& setup) {
 
 std::unique_ptr<Driver> MusterSystem::driver(Driver::Addresses addresses) const {
   return (traits().kind == Kind::kRawMuster ? protocol_driver : library_driver)(std::move(addresses));
+}
+
+bool has_database_server(const Trial& trial) {
+  return dynamic_cast<MusterSystem&>(trial.system()).engine() != Engine::kSqlite;
+}
+
+test::Database& database_of(const Trial& trial) { return dynamic_cast<MusterServer&>(trial.server()).database(); }
+
+muster::Client blocking_client(const Trial& trial, std::size_t agent) {
+  return muster::Client({.socket_path = trial.server().addresses().at(agent), .timeout = std::chrono::seconds(60)});
+}
+
+std::size_t count_children(const muster::Client& client, std::string_view parent) {
+  std::size_t count = 0;
+  client.children(parent, [&](const char* /*name*/) { ++count; }).or_throw();
+  return count;
 }
 
 void add_muster(Systems& systems) {

@@ -4,7 +4,9 @@
 #include <deque>
 #include <optional>
 
+#include "muster.hpp"
 #include "tests/bench/system.h"
+#include "tests/bench/trial.h"
 #include "tests/support/agent_process.h"
 #include "tests/support/database.h"
 #include "tests/support/tcp_proxy.h"
@@ -46,6 +48,12 @@ class MusterSystem : public System {
   test::Engine engine_;
   std::shared_ptr<test::Database> database_;
 };
+
+// For workloads that run on Muster alone.
+bool has_database_server(const Trial& trial);
+test::Database& database_of(const Trial& trial);
+muster::Client blocking_client(const Trial& trial, std::size_t agent = 0);
+std::size_t count_children(const muster::Client& client, std::string_view parent);
 
 std::unique_ptr<Driver> library_driver(Driver::Addresses sockets);
 /// It has no watches or locks, and takes one descriptor for each client.

@@ -8,34 +8,15 @@
 #include "muster.hpp"
 #include "tests/bench/workload.h"
 #include "tests/bench/workloads/coordination.h"
+#include "tests/bench/workloads/jobs.h"
 #include "tests/bench/workloads/keys.h"
 #include "tests/support/temp_dir.h"
 
 namespace muster::bench {
 namespace {
 
-constexpr std::string_view kType = "bench";
-constexpr std::chrono::seconds kJobPatience{60};
-
 Config job_config(const std::string& socket, unsigned flags = 0) {
   return {.socket_path = socket, .timeout = kJobPatience, .flags = flags};
-}
-
-/// Submits a job, and runs its pending task.
-void submit_and_plan(const muster::Client& client, const std::string& label, std::size_t tasks) {
-  Jobs(client).submit(label, kType).or_throw();
-  const Task planner(client, kType);
-  planner.claim(kJobPatience).or_throw();
-  planner.plan(std::vector<std::string>(tasks, "task")).or_throw();
-  planner.finish().or_throw();
-}
-
-Result await_finished(const muster::Client& client, const std::string& label) {
-  const Jobs jobs(client);
-  await([&] { return jobs.show(label).or_throw()->job->state >= MUSTER_JOB_FINISHED; }, "the job to end");
-  Result shown = jobs.show(label).or_throw();
-  check(shown->job->state == MUSTER_JOB_FINISHED, shown->job->error);
-  return shown;
 }
 
 void check_loaded(const muster::Client& client, std::size_t expected) {
@@ -57,7 +38,7 @@ Figures load_by_library(Trial& trial) {
     rows[index % kTasks].push_back({keys[index].c_str(), bytes(stamp(values[index], index))});
   }
   const auto work = [&] {
-    const Task task(client, kType);
+    const Task task(client, kJobType);
     const auto& mine = rows.at(task.claim(kJobPatience).or_throw()->task->number - 1);
     task.stage(mine).or_throw();
     task.finish({.good = std::ssize(mine)}).or_throw();
@@ -97,7 +78,7 @@ Figures load_by_command(Trial& trial) {
 
 /// How long after `cause` begins a worker that is already waiting has a task. The worker then finishes it.
 Seconds time_to_start(const muster::Client& worker, std::int64_t attempt, const std::function<void()>& cause) {
-  const Task task(worker, kType);
+  const Task task(worker, kJobType);
   const auto claimed = std::make_shared<std::promise<std::pair<Clock::time_point, std::int64_t>>>();
   const auto on_claim = [claimed](const muster_result& result) {
     claimed->set_value({Clock::now(), result.task != nullptr ? result.task->attempt : 0});
@@ -117,7 +98,7 @@ Figures waiting_worker(Trial& trial) {
   const muster::Client worker(config);
   const Jobs jobs{muster::Client(config)};
   int count = 0;
-  const auto submit = [&] { jobs.submit(std::to_string(++count), kType).or_throw(); };
+  const auto submit = [&] { jobs.submit(std::to_string(++count), kJobType).or_throw(); };
   return {sample(trial, [&] { return time_to_start(worker, 1, submit); }).count()};
 }
 
@@ -152,7 +133,7 @@ Timing run_empty_tasks(Trial& trial, std::size_t count, std::size_t handles) {
     }};
   };
   std::deque<Task> tasks;
-  while (tasks.size() < handles) tasks.emplace_back(worker, kType);
+  while (tasks.size() < handles) tasks.emplace_back(worker, kJobType);
   Loop loop(*driver, handles, [&](const Loop::Lane& lane) {
     const auto finish = [&] {
       const Result sent = tasks[lane.index].finish({}, then([&] { lane.done({}); }));
@@ -183,7 +164,7 @@ Figures empty_tasks(Trial& trial) {
 }  // namespace
 
 void hold_task(const std::string& address) {
-  const Task task(muster::Client(job_config(address)), kType);
+  const Task task(muster::Client(job_config(address)), kJobType);
   task.claim(kJobPatience).or_throw();
   await_death();
 }

@@ -17,22 +17,6 @@ using test::Engine;
 
 constexpr std::size_t kMany = 10'000;
 
-bool has_database_server(const Trial& trial) {
-  return dynamic_cast<MusterSystem&>(trial.system()).engine() != Engine::kSqlite;
-}
-
-test::Database& database_of(const Trial& trial) { return dynamic_cast<MusterServer&>(trial.server()).database(); }
-
-muster::Client blocking_client(const Trial& trial) {
-  return muster::Client({.socket_path = trial.server().addresses()[0], .timeout = std::chrono::seconds(60)});
-}
-
-std::size_t count_children(const muster::Client& client, std::string_view parent) {
-  std::size_t count = 0;
-  client.children(parent, [&](const char* /*name*/) { ++count; }).or_throw();
-  return count;
-}
-
 /// The median of a put that has nothing to do with what else is there.
 Seconds time_bystander(Trial& trial) { return time_puts(trial, make_keys(16, "/bystander"), {1, 1}).median; }
 
