@@ -45,7 +45,7 @@ int print(const std::string& text) {
 }
 
 int migrate(Options options) {
-  options.store.migrate = true;
+  options.store.migrate = store::Migrate::kAlways;
   return run_until_done(options, [](Engine& engine, std::function<void()> done) {
     engine.before_wait([&engine, done = std::move(done)] {
       const core::Status status = engine.core().status();

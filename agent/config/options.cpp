@@ -103,7 +103,7 @@ constexpr auto kSpecs = std::to_array<OptionSpec>({
      [](Options& to, Text text) {
        bool forbidden = false;
        Problem problem = set_switch(forbidden, text);
-       to.store.migrate = !forbidden;
+       to.store.migrate = forbidden ? store::Migrate::kNever : store::Migrate::kIfOld;
        return problem;
      }},
     {"namespace", "NAME", "The namespace to serve (default: default)", set_namespace},

@@ -13,12 +13,15 @@
 
 namespace muster::store {
 
+/// When a Join creates or upgrades the tables, and puts back the views and routines.
+enum class Migrate { kNever, kIfOld, kAlways };
+
 struct Options {
   std::string url;
   std::string namespace_name = "default";
   std::string password_file;  ///< Read again for each connection, as is the command's output.
   std::string password_command;
-  bool migrate = true;  ///< Whether a Join may create or upgrade the schema.
+  Migrate migrate = Migrate::kIfOld;
 };
 
 /// One connection, driven by a libuv loop that it never blocks. Every call has a deadline. After its destructor the

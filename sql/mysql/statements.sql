@@ -33,6 +33,12 @@ SET SESSION wait_timeout = 3, lock_wait_timeout = 30
 -- name: lock_migration
 SELECT GET_LOCK(CONCAT('muster ', LEFT(SHA2(DATABASE(), 256), 40)), 30)
 
+-- name: agent_users
+-- The users and roles that have been granted the right to append. The server does not escape their names.
+SELECT DISTINCT REPLACE(grantee, '@''''', '') FROM information_schema.table_privileges
+WHERE table_schema = DATABASE() AND table_name = 'muster_log' AND privilege_type = 'INSERT'
+  AND grantee REGEXP '^''[^''\\\\]*''@''[^''\\\\]*''$'
+
 -- name: end_migration
 DO RELEASE_ALL_LOCKS();
 SET SESSION wait_timeout = 28800, lock_wait_timeout = 2

@@ -30,8 +30,10 @@ BEGIN ISOLATION LEVEL READ COMMITTED;
 SET LOCAL idle_in_transaction_session_timeout = '3s'; SET LOCAL lock_timeout = 0; SET LOCAL statement_timeout = 0;
 SELECT pg_advisory_xact_lock(120351215805810)
 
--- name: enter_schema
-SET LOCAL search_path = @schema@, pg_temp;
+-- name: agent_users
+-- The roles that have been granted the right to append.
+SELECT DISTINCT grantee::regrole::text FROM pg_class, aclexplode(relacl)
+WHERE oid = 'muster_log'::regclass AND privilege_type = 'INSERT' AND grantee NOT IN (0, relowner)
 
 -- name: join
 CALL @schema@.muster_join($1, $2, $3, $4, $5, $6, $7, $8)

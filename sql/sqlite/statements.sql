@@ -13,37 +13,37 @@ INSERT INTO muster_counter (registry, namespace) VALUES (?1, ?2) ON CONFLICT DO 
 SELECT registry FROM muster_counter WHERE namespace = ?1
 
 -- name: counter
-SELECT head, checkpoint, oldest, turn_agent, turn_from_ms, turn_until_ms FROM muster_counter WHERE registry = ?1
+SELECT head, checkpoint, oldest, reserved_for, reserved_from_ms, reserved_until_ms FROM muster_counter WHERE registry = ?1
 
 -- name: set_head
-UPDATE muster_counter SET head = ?2, turn_until_ms = 0 WHERE registry = ?1
+UPDATE muster_counter SET head = ?2, reserved_until_ms = 0 WHERE registry = ?1
 
 -- name: give_turn
-UPDATE muster_counter SET turn_agent = ?2, turn_from_ms = ?3, turn_until_ms = ?3 + ?4 WHERE registry = ?1
+UPDATE muster_counter SET reserved_for = ?2, reserved_from_ms = ?3, reserved_until_ms = ?3 + ?4 WHERE registry = ?1
 
 -- name: set_checkpoint
 UPDATE muster_counter SET checkpoint = ?2, oldest = ?3 WHERE registry = ?1 AND (checkpoint, oldest) <> (?2, ?3)
 
 -- name: join
-INSERT INTO muster_agent (registry, agent, epoch, beat, host, pid, version, started_ms, beat_ms)
+INSERT INTO muster_agent (registry, agent, epoch, heartbeat_count, host, pid, version, started_ms, heartbeat_ms)
 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?8)
-ON CONFLICT DO UPDATE SET epoch = max(epoch, ?3), beat = max(beat, ?4), host = ?5, pid = ?6, version = ?7, beat_ms = ?8
+ON CONFLICT DO UPDATE SET epoch = max(epoch, ?3), heartbeat_count = max(heartbeat_count, ?4), host = ?5, pid = ?6, version = ?7, heartbeat_ms = ?8
 
 -- name: heartbeat
-UPDATE muster_agent SET beat = ?4, applied = ?5, beat_ms = ?6 WHERE registry = ?1 AND agent = ?2 AND epoch = ?3
+UPDATE muster_agent SET heartbeat_count = ?4, applied = ?5, heartbeat_ms = ?6 WHERE registry = ?1 AND agent = ?2 AND epoch = ?3
 
 -- name: has_epoch
 SELECT 1 FROM muster_agent WHERE registry = ?1 AND agent = ?2 AND epoch = ?3
 
--- name: beat
-SELECT beat FROM muster_agent WHERE registry = ?1 AND agent = ?2
+-- name: heartbeat_count
+SELECT heartbeat_count FROM muster_agent WHERE registry = ?1 AND agent = ?2
 
 -- name: agents
-SELECT agent, beat, applied, host, pid, version, started_ms, beat_ms FROM muster_agent
+SELECT agent, heartbeat_count, applied, host, pid, version, started_ms, heartbeat_ms FROM muster_agent
 WHERE registry = ?1 AND ?2 IN (0, agent) ORDER BY agent
 
 -- name: forget
-DELETE FROM muster_agent WHERE registry = ?1 AND agent = ?2 AND beat = ?3
+DELETE FROM muster_agent WHERE registry = ?1 AND agent = ?2 AND heartbeat_count = ?3
 
 -- name: anchor
 SELECT batch FROM muster_log WHERE registry = ?1 AND revision = ?2

@@ -1,5 +1,7 @@
 add_executable(database_tests
-  credentials_test.cpp failover_test.cpp load_test.cpp pooler_test.cpp settings_test.cpp tls_test.cpp url_test.cpp)
+  credentials_test.cpp failover_test.cpp load_test.cpp pooler_test.cpp settings_test.cpp tls_test.cpp
+  upgrade_test.cpp url_test.cpp)
+target_compile_definitions(database_tests PRIVATE MUSTER_SCHEMA1_DUMPS="${CMAKE_CURRENT_SOURCE_DIR}/schema1")
 target_link_libraries(database_tests PRIVATE muster_store_driver GTest::gmock GTest::gtest_main)
 add_dependencies(database_tests muster-agent)
 

@@ -15,18 +15,6 @@ class Credentials : public OnServer {
     database->sql("ALTER USER muster_agent " + either("PASSWORD '", "IDENTIFIED BY '") + password + "'");
   }
 
-  void apply_printed_schema() {
-    const std::string script = run_checked({{built("muster-agent"), "print-schema", either("postgres", "mysql")}});
-    if (postgres()) {
-      run_checked({.args = {server_program(GetParam(), "psql"), "-X", "-v", "ON_ERROR_STOP=1", database->url()},
-                   .input = script});
-    } else {
-      run_checked({.args = {"mariadb", "--no-defaults", "-h127.0.0.1", fmt::format("-P{}", database->port()),
-                            "-umuster", database->name()},
-                   .input = script});
-    }
-  }
-
   TempDir files;
 };
 
@@ -99,11 +87,11 @@ TEST_P(Credentials, ASlowPasswordCommandDoesNotBlockTheAgent) {
 TEST_P(Credentials, ARoleWithOnlyThePrintedGrantsCanDoEverything) {
   const std::string limited = url("muster_agent:first-s3cret");
   EXPECT_THAT(refusal(limited, {.flags = {"--no-migrate"}}), HasSubstr("print-schema"));
-  apply_printed_schema();
+  run_script(run_checked({{built("muster-agent"), "print-schema", either("postgres", "mysql")}}));
   EXPECT_TRUE(serves(limited, {.flags = {"--no-migrate"}}));
 
   // Every procedure and statement, since a grant is only missed when it is used.
-  const store::Options options{.url = limited, .namespace_name = "all", .migrate = false};
+  const store::Options options{.url = limited, .namespace_name = "all", .migrate = store::Migrate::kNever};
   BlockingStore one(options, 1);
   BlockingStore two(options, 2);
   one.join();

@@ -93,6 +93,22 @@ class OnServer : public testing::TestWithParam<Engine> {
     database->start();
   }
 
+  /// Runs a script with the database's own command-line client.
+  Finished try_script(const std::string& script, std::string_view user = "muster") const {
+    if (postgres()) {
+      return run(
+          {.args = {server_program(GetParam(), "psql"), "-X", "-v", "ON_ERROR_STOP=1", url(user)}, .input = script});
+    }
+    return run({.args = {"mariadb", "--no-defaults", "-h127.0.0.1", fmt::format("-P{}", database->port()),
+                         fmt::format("-u{}", user), database->name()},
+                .input = script});
+  }
+
+  void run_script(const std::string& script) const {
+    const Finished finished = try_script(script);
+    ASSERT_EQ(finished.status, 0) << finished.err;
+  }
+
   void grant_everything() {
     database->sql(either("ALTER USER muster_agent SUPERUSER", "GRANT ALL ON *.* TO muster_agent"));
   }

@@ -157,7 +157,7 @@ TEST_F(Appending, TheTurnLapsesWithTimeOrAJumpOfTheClock) {
 
   beaten.reservation = 1h;
   ASSERT_EQ(one.call(beaten).outcome, Outcome::kConflict);
-  database.sql("UPDATE muster_counter SET turn_from_ms = turn_from_ms + 600000");  // The clock went back.
+  database.sql("UPDATE muster_counter SET reserved_from_ms = reserved_from_ms + 600000");  // The clock went back.
   EXPECT_EQ(two.commit({add("/c")}).revision, 2);
 }
 

@@ -94,7 +94,7 @@ TEST_F(Schema, ANewerOneIsUsedOnlyIfItSaysThatItIsCompatible) {
   BlockingStore store(options);
   store.join();
   store.commit({add("/a")});
-  database.sql("INSERT INTO muster_schema VALUES (98, 1)");
+  database.sql("INSERT INTO muster_schema VALUES (98, 2)");
   EXPECT_EQ(store.join().head, 1);
 
   database.sql("INSERT INTO muster_schema VALUES (99, 99)");
@@ -105,7 +105,7 @@ TEST_F(Schema, ANewerOneIsUsedOnlyIfItSaysThatItIsCompatible) {
 }
 
 TEST_F(Schema, IsLeftAloneWhenMigrationIsOff) {
-  BlockingStore strict({.url = options.url, .migrate = false});
+  BlockingStore strict({.url = options.url, .migrate = store::Migrate::kNever});
   const auto failure = std::get<core::Failure>(strict.try_join());
   EXPECT_TRUE(failure.fatal);
   EXPECT_THAT(failure.message, HasSubstr("muster-agent migrate"));

@@ -1,7 +1,9 @@
 // The SQL under sql/, and which versions of the schema this agent can use.
 //
-// sql/DIALECT/vN/ takes the schema from version N - 1 to N, and ends by adding its row to muster_schema. A version
-// that older agents cannot use says so in that row, and raises every agent's epoch, so that they join again and stop.
+// Tables are versioned: sql/DIALECT/migrations/N.sql takes them from version N - 1 to N. Views and routines exist only
+// in their current form. Every migration puts them back, between start.sql and finish.sql.
+//
+// The SQL names what it shares with the C++ as @name@, and this module fills those in.
 #pragma once
 
 #include <cstdint>
@@ -9,29 +11,34 @@
 #include <string>
 #include <string_view>
 
+#include "agent/store/store.h"
+
 namespace muster::store {
 
 enum class Dialect { kPostgres, kMysql, kSqlite };
 
-/// Takes the schemes of URLs.
+/// Accepts the schemes of URLs.
 std::optional<Dialect> dialect_named(std::string_view name);
 
-/// A database's latest row of muster_schema; zeros if it has none.
+/// A database's latest row of muster_schema, or zeros if it has none.
 struct SchemaVersion {
   std::int64_t version = 0;
   std::int64_t compatible_from = 0;
 };
 
-/// Whether the schema must be created or upgraded. Throws StoreError if it is too new, or if it must and may not.
-bool needs_migration(SchemaVersion found, bool may_migrate);
+/// Whether a migration is to run. Throws StoreError if the schema is too new, or is too old and may not be changed.
+bool needs_migration(SchemaVersion found, Migrate migrate);
 
 /// The script that brings a schema at this version up to date.
 std::string migration_after(Dialect dialect, std::int64_t version);
 
-/// The statement that follows `-- name: NAME` in sql/DIALECT/statements.sql.
-std::string_view statement(Dialect dialect, std::string_view name);
+/// The script that gives a user all the rights that an agent needs. The user's name is already quoted.
+std::string grants_for(Dialect dialect, std::string_view user);
 
-/// PostgreSQL's SQL with the quoted name of the schema that holds the tables filled in.
+/// The statement that follows `-- name: NAME` in sql/DIALECT/statements.sql.
+std::string statement(Dialect dialect, std::string_view name);
+
+/// Fills in the quoted name of the PostgreSQL schema that holds the tables.
 std::string in_schema(std::string_view sql, std::string_view schema);
 
 /// The whole schema and the grants, for the database's own command-line client.

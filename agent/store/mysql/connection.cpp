@@ -14,7 +14,7 @@ namespace {
 
 constexpr const char* kMysqlMalformed = "the database's reply does not fit Muster's schema";
 
-std::string_view mysql_statement(std::string_view name) { return statement(Dialect::kMysql, name); }
+std::string mysql_statement(std::string_view name) { return statement(Dialect::kMysql, name); }
 
 /// DELIMITER is for the command-line client. The server finds the end of a procedure by itself.
 std::string without_delimiters(const std::string& script) {
@@ -123,19 +123,22 @@ Task<SchemaVersion> MysqlConnection::schema_version() {
   co_return SchemaVersion{reply[0].integer(0), reply[0].integer(1)};
 }
 
-Task<> MysqlConnection::prepare_schema(bool may_migrate) {
+Task<> MysqlConnection::prepare_schema(Migrate when) {
   SchemaVersion found = co_await schema_version();
-  if (!needs_migration(found, may_migrate)) co_return;
+  if (!needs_migration(found, when)) co_return;
   reactor_.allow(kMigrationTime);
   co_await script(mysql_statement("begin_migration"));
   MysqlReply locked = co_await call("lock_migration");
   if (locked[0].integer(0) != 1) throw StoreError("another agent is still creating the tables");
   // Another agent may have done it meanwhile.
   found = co_await schema_version();
-  std::string steps;
-  if (needs_migration(found, may_migrate)) steps = without_delimiters(migration_after(Dialect::kMysql, found.version));
-  steps += mysql_statement("end_migration");
-  co_await script(steps);
+  if (needs_migration(found, when)) {
+    co_await script(without_delimiters(migration_after(Dialect::kMysql, found.version)));
+    // Dropping a procedure has dropped its grants too.
+    MysqlReply users = co_await call("agent_users");
+    for (MysqlRows& user = users[0]; user; user.next()) co_await script(grants_for(Dialect::kMysql, user.bytes(0)));
+  }
+  co_await script(mysql_statement("end_migration"));
 }
 
 Task<> MysqlConnection::script(std::string_view sql, unsigned ignored) {
@@ -154,7 +157,7 @@ Task<MYSQL_STMT*> MysqlConnection::prepared(std::string_view name) {
   MYSQL_STMT* statement = mysql_stmt_init(handle_.get());
   if (statement == nullptr) throw std::bad_alloc();
   statements_.try_emplace(name, statement, mysql_stmt_close);
-  const std::string_view sql = mysql_statement(name);
+  const std::string sql = mysql_statement(name);
   const int failed =
       co_await drive(mysql_stmt_prepare_start, mysql_stmt_prepare_cont, statement, sql.data(), sql.size());
   check_statement(statement, failed);

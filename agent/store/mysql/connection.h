@@ -65,7 +65,7 @@ class MysqlConnection {
   /// Sets up the session, and refuses a server that is read-only.
   Task<> configure();
   /// Finds or makes the schema.
-  Task<> prepare_schema(bool may_migrate);
+  Task<> prepare_schema(Migrate when);
 
   /// Runs a statement of sql/mysql/statements.sql, which is prepared at its first use. Its name is a literal. The
   /// values are bytes, which outlive the task, or integers or enums.

@@ -52,7 +52,7 @@ std::string PostgresConnection::sql(std::string_view name) const {
   return in_schema(statement(Dialect::kPostgres, name), schema_);
 }
 
-Task<> PostgresConnection::set_up(bool may_migrate) {
+Task<> PostgresConnection::set_up(Migrate when) {
   if (PQserverVersion(handle_.get()) < 120'000) {
     throw StoreError("Muster needs PostgreSQL 12 or later", StoreError::Cause::kSettings);
   }
@@ -67,7 +67,7 @@ Task<> PostgresConnection::set_up(bool may_migrate) {
     spdlog::info("the database is behind a pooler, so this agent polls for other agents' changes");
   }
   const SchemaVersion found = co_await find_schema();
-  if (needs_migration(found, may_migrate)) co_await migrate(may_migrate);
+  if (needs_migration(found, when)) co_await migrate(when);
 }
 
 Task<SchemaVersion> PostgresConnection::find_schema() {
@@ -82,21 +82,24 @@ Task<SchemaVersion> PostgresConnection::find_schema() {
   co_return SchemaVersion{parsed_integer(version, 0), parsed_integer(version, 1)};
 }
 
-Task<> PostgresConnection::migrate(bool may_migrate) {
+Task<> PostgresConnection::migrate(Migrate when) {
   reactor_.allow(kMigrationTime);
   co_await script(sql("begin_migration"));
   // Another agent may have done it meanwhile.
   const SchemaVersion found = co_await find_schema();
-  std::string steps;
-  if (needs_migration(found, may_migrate)) {
+  if (needs_migration(found, when)) {
     if (schema_.empty()) {
       const PostgresResult chosen = co_await script(sql("default_schema"));
       schema_ = chosen.row(0).bytes(0);
     }
     if (schema_.empty()) throw StoreError("no schema in the URL's search_path exists", StoreError::Cause::kSettings);
-    steps = sql("enter_schema") + in_schema(migration_after(Dialect::kPostgres, found.version), schema_);
+    const PostgresResult users =
+        co_await script(in_schema(migration_after(Dialect::kPostgres, found.version), schema_) + sql("agent_users"));
+    for (int index = 0; index < users.rows(); ++index) {
+      co_await script(in_schema(grants_for(Dialect::kPostgres, users.row(index).bytes(0)), schema_));
+    }
   }
-  co_await script(steps + "COMMIT");
+  co_await script("COMMIT");
 }
 
 Task<PostgresResult> PostgresConnection::script(const std::string& text) {

@@ -48,7 +48,7 @@ class PostgresConnection {
   ~PostgresConnection() { reactor_.unwatch(); }
 
   /// Finds out whether there is a pooler, sets up the session, and finds or makes the schema.
-  Task<> set_up(bool may_migrate);
+  Task<> set_up(Migrate when);
 
   /// Whether the session is this connection's alone.
   bool direct() const { return direct_; }
@@ -66,7 +66,7 @@ class PostgresConnection {
  private:
   std::string sql(std::string_view name) const;
   Task<SchemaVersion> find_schema();
-  Task<> migrate(bool may_migrate);
+  Task<> migrate(Migrate when);
   Task<PostgresResult> collect(int sent);
   void take_notifications();
   StoreError broken() const;

@@ -128,7 +128,7 @@ void SqliteConnection::execute(const char* script) {
 
 sqlite3_stmt* SqliteConnection::prepare(std::string_view name) {
   if (const auto found = prepared_.find(name); found != prepared_.end()) return found->second.get();
-  const std::string_view sql = statement(Dialect::kSqlite, name);
+  const std::string sql = statement(Dialect::kSqlite, name);
   sqlite3_stmt* prepared = nullptr;
   if (sqlite3_prepare_v2(handle_.get(), sql.data(), static_cast<int>(sql.size()), &prepared, nullptr) != SQLITE_OK) {
     throw sqlite_error(handle_.get());

@@ -163,7 +163,7 @@ core::Outcome SqliteFile::judge(const core::Append& append, const Counter& state
     return kConflict;
   }
   for (const core::ExpectedHeartbeat& silence : append.expected_heartbeats) {
-    if (db_->query("beat", registry_, silence.agent).integer(0) != silence.heartbeat_count) return kConflict;
+    if (db_->query("heartbeat_count", registry_, silence.agent).integer(0) != silence.heartbeat_count) return kConflict;
   }
   return breaks_dependency(append) ? kConflict : kCommitted;
 }

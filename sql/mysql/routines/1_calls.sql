@@ -142,10 +142,10 @@ BEGIN
   SELECT oldest INTO v_oldest FROM muster_checkpoint WHERE registry = v_registry;
 
   SET v_now = UNIX_TIMESTAMP(NOW(3)) * 1000;
-  INSERT INTO muster_agent (registry, agent, epoch, beat, host, pid, version, started_ms, beat_ms)
+  INSERT INTO muster_agent (registry, agent, epoch, heartbeat_count, host, pid, version, started_ms, heartbeat_ms)
   VALUES (v_registry, p_agent, p_epoch, p_beat, p_host, p_pid, p_version, v_now, v_now)
-  ON DUPLICATE KEY UPDATE epoch = GREATEST(epoch, p_epoch), beat = GREATEST(beat, p_beat), host = p_host, pid = p_pid,
-                          version = p_version, beat_ms = v_now;
+  ON DUPLICATE KEY UPDATE epoch = GREATEST(epoch, p_epoch), heartbeat_count = GREATEST(heartbeat_count, p_beat), host = p_host, pid = p_pid,
+                          version = p_version, heartbeat_ms = v_now;
   COMMIT;
   DELETE FROM muster_spool WHERE registry = v_registry AND agent = p_agent;
   SELECT v_registry, v_head, v_oldest, v_now;
@@ -157,10 +157,10 @@ CREATE PROCEDURE muster_heartbeat(p_registry BIGINT, p_agent BIGINT, p_epoch BIG
                                   p_after BIGINT, p_only BIGINT) SQL SECURITY INVOKER
 BEGIN
   CALL muster_require_writable();
-  UPDATE muster_agent SET beat = p_beat, applied = p_applied, beat_ms = UNIX_TIMESTAMP(NOW(3)) * 1000
+  UPDATE muster_agent SET heartbeat_count = p_beat, applied = p_applied, heartbeat_ms = UNIX_TIMESTAMP(NOW(3)) * 1000
   WHERE registry = p_registry AND agent = p_agent AND epoch = p_epoch;
   SELECT ROW_COUNT() = 0;
-  SELECT agent, beat, applied, host, pid, version, started_ms, beat_ms FROM muster_agent
+  SELECT agent, heartbeat_count, applied, host, pid, version, started_ms, heartbeat_ms FROM muster_agent
   WHERE registry = p_registry AND p_only IN (0, agent) ORDER BY agent;
   CALL muster_read(p_registry, p_agent, p_after);
 END//
@@ -186,7 +186,7 @@ CREATE PROCEDURE muster_conflicts(p_registry BIGINT, p_base BIGINT, p_base_batch
 BEGIN
   DECLARE v_marked BOOL;
   SELECT MAX(oldest <= p_base AND (p_base = 0 OR (p_base > last_revision - events AND batch = p_base_batch)))
-         IS NOT TRUE, MAX(last_revision > p_base AND marks & p_marks)
+         IS NOT TRUE, MAX(last_revision > p_base AND event_mask & p_marks)
   INTO p_conflict, v_marked FROM muster_checkpoint c LEFT JOIN muster_log l FORCE INDEX (PRIMARY)
     ON l.registry = p_registry AND last_revision >= p_base
   WHERE c.registry = p_registry;
@@ -194,7 +194,7 @@ BEGIN
     -- Pruning may have gone on meanwhile.
     SET @muster_query = CONCAT(
       'SELECT oldest > ', p_base, ' OR EXISTS (SELECT 1 FROM muster_event WHERE registry = ', p_registry,
-      ' AND chunk > ', p_base, ' AND marks & ', p_marks, ' AND revision > ', p_base, ' AND (', p_breaks,
+      ' AND chunk > ', p_base, ' AND event_mask & ', p_marks, ' AND revision > ', p_base, ' AND (', p_breaks,
       ')) INTO @muster_broken FROM muster_checkpoint WHERE registry = ', p_registry);
     PREPARE muster_query FROM @muster_query;
     EXECUTE muster_query;
@@ -204,7 +204,7 @@ END//
 
 -- Gives the new head, the oldest revision, the base's batch, the time and the outcome: 1 for committed, 2 for conflict,
 -- 3 for busy and 4 for fenced. Unless it committed right after the base, what muster_read gives follows. p_silences
--- reads "agent:beat,agent:beat,".
+-- reads "agent:heartbeat_count,agent:heartbeat_count,".
 DROP PROCEDURE IF EXISTS muster_append//
 CREATE PROCEDURE muster_append(p_registry BIGINT, p_agent BIGINT, p_epoch BIGINT, p_base BIGINT, p_base_batch BIGINT,
                                p_batch BIGINT, p_spooled BIGINT, p_floor BIGINT, p_turn_ms BIGINT, p_silences BLOB,
@@ -218,8 +218,8 @@ BEGIN
   START TRANSACTION;
   attempt: BEGIN
     DECLARE EXIT HANDLER FOR 1205, 1213 BEGIN ROLLBACK; SET v_outcome = 3; END;
-    SELECT head, head_batch, GREATEST(head, p_floor) + p_spooled + p_events, turn_from_ms,
-           IF(turn_agent = p_agent, 0, turn_until_ms)
+    SELECT head, head_batch, GREATEST(head, p_floor) + p_spooled + p_events, reserved_from_ms,
+           IF(reserved_for = p_agent, 0, reserved_until_ms)
     INTO v_head, v_head_batch, v_new_head, v_turn_from_ms, v_turn_until_ms
     FROM muster_counter WHERE registry = p_registry FOR UPDATE;
     -- On a server that has turned read-only this finds nothing, and muster_read then says why.
@@ -239,13 +239,13 @@ BEGIN
       CALL muster_conflicts(p_registry, p_base, p_base_batch, p_breaking_marks, p_breaks, v_conflict);
     END IF;
     WHILE LENGTH(p_silences) > 0 AND NOT v_conflict DO
-      SELECT COALESCE(MAX(beat), 0) <> CAST(SUBSTRING_INDEX(SUBSTRING_INDEX(p_silences, ',', 1), ':', -1) AS SIGNED)
+      SELECT COALESCE(MAX(heartbeat_count), 0) <> CAST(SUBSTRING_INDEX(SUBSTRING_INDEX(p_silences, ',', 1), ':', -1) AS SIGNED)
       INTO v_conflict FROM muster_agent
       WHERE registry = p_registry AND agent = CAST(SUBSTRING_INDEX(p_silences, ':', 1) AS SIGNED) FOR UPDATE;
       SET p_silences = SUBSTRING(p_silences, LOCATE(',', p_silences) + 1);
     END WHILE;
     IF v_conflict IS NOT FALSE THEN
-      UPDATE muster_counter SET turn_agent = p_agent, turn_from_ms = v_now, turn_until_ms = v_now + p_turn_ms
+      UPDATE muster_counter SET reserved_for = p_agent, reserved_from_ms = v_now, reserved_until_ms = v_now + p_turn_ms
       WHERE registry = p_registry;
       SET v_outcome = 2;
       LEAVE attempt;
@@ -253,7 +253,7 @@ BEGIN
 
     IF p_spooled > 0 THEN
       INSERT INTO muster_log
-      SELECT registry, v_new_head - p_events - p_spooled + place + events, events, batch, v_now, marks, bytes,
+      SELECT registry, v_new_head - p_events - p_spooled + place + events, events, batch, v_now, event_mask, bytes,
              entries, vals
       FROM muster_spool WHERE registry = p_registry AND agent = p_agent AND batch = p_batch AND place < p_spooled;
     END IF;
@@ -261,7 +261,7 @@ BEGIN
       INSERT INTO muster_log
       VALUES (p_registry, v_new_head, p_events, p_batch, v_now, p_marks, v_bytes, @muster_entries, @muster_vals);
     END IF;
-    UPDATE muster_counter SET head = v_new_head, head_batch = p_batch, turn_until_ms = 0 WHERE registry = p_registry;
+    UPDATE muster_counter SET head = v_new_head, head_batch = p_batch, reserved_until_ms = 0 WHERE registry = p_registry;
   END;
   COMMIT;
 

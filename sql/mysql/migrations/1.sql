@@ -1,8 +1,6 @@
 -- Muster's tables. Ids are positive, and 0 stands for none. All text from clients is binary, so that no character set
 -- or collation has a say in it. DDL does not roll back here, so every statement is safe to run again.
 
-SET NAMES utf8mb4, SESSION sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION';
-
 -- `version` is the schema's. Agents written for `compatible_from` or later can use it.
 CREATE TABLE IF NOT EXISTS muster_schema (
   version INT PRIMARY KEY,

@@ -1,6 +1,6 @@
 -- The log, a row for each event. agent/store/mysql_chunk.cpp writes the digits that this reads.
 CREATE OR REPLACE VIEW muster_event AS
-SELECT registry, last_revision AS chunk, events, marks, place, last_revision - events + 1 + place AS revision, time_ms,
+SELECT registry, last_revision AS chunk, events, event_mask, place, last_revision - events + 1 + place AS revision, time_ms,
        CAST(SUBSTRING(entries, entry + 1, 1) AS SIGNED) AS action,  -- 0 add, 1 update, 2 delete
        CAST(SUBSTRING(entries, entry + 3, 3) AS SIGNED) AS kind,
        SUBSTRING(entries, CAST(SUBSTRING(entries, entry + 6, 7) AS SIGNED),
@@ -63,7 +63,7 @@ SELECT namespace, session_id, JSON_VALUE(author, '$.name') AS client_name, JSON_
        CAST(JSON_VALUE(author, '$.uid') AS SIGNED) AS uid, CAST(JSON_VALUE(author, '$.pid') AS SIGNED) AS pid,
        CAST(JSON_VALUE(detail, '$.timeout_ms') AS SIGNED) AS timeout_ms,
        JSON_CONTAINS(detail, '{"evicted": true}') AS evicted, CAST(JSON_VALUE(detail, '$.agent') AS SIGNED) AS agent,
-       FROM_UNIXTIME(a.beat_ms * 0.001) AS last_heartbeat_at
+       FROM_UNIXTIME(a.heartbeat_ms * 0.001) AS last_heartbeat_at
 FROM muster_present s
 LEFT JOIN muster_agent a ON a.registry = s.registry AND a.agent = CAST(JSON_VALUE(detail, '$.agent') AS SIGNED)
 WHERE kind = 1;

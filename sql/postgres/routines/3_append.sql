@@ -2,7 +2,7 @@
 
 -- Whether the log lacks the base, or has an event after it that breaks a dependency. Those are written as in a head: a
 -- kind and a key, or an owner.
-CREATE FUNCTION muster_conflicts(p_registry bigint, p_base bigint, p_base_batch bigint, p_oldest bigint,
+CREATE OR REPLACE FUNCTION muster_conflicts(p_registry bigint, p_base bigint, p_base_batch bigint, p_oldest bigint,
                                  p_existences bytea[], p_records bytea[], p_prefixes bytea[], p_owners bytea[])
 RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN
@@ -10,7 +10,7 @@ BEGIN
     SELECT first_revision <= p_base AND batch = p_base_batch FROM muster_log
     WHERE registry = p_registry AND last_revision >= p_base ORDER BY last_revision LIMIT 1) IS NOT TRUE
   OR EXISTS (
-    SELECT FROM (SELECT unnest(heads[greatest(p_base - first_revision + 2, 1):]) AS head FROM muster_log
+    SELECT FROM (SELECT unnest(headers[greatest(p_base - first_revision + 2, 1):]) AS head FROM muster_log
                  WHERE registry = p_registry AND last_revision > p_base) events
     WHERE get_byte(head, 0) <> 1 AND substr(head, 31) IN (SELECT unnest(p_existences))
        OR p_records IS NOT NULL AND substr(head, 31) IN (SELECT unnest(p_records))
@@ -21,14 +21,14 @@ BEGIN
     RETURN false;
   END IF;
   RETURN EXISTS (
-    SELECT FROM (SELECT unnest(heads[greatest(p_base - first_revision + 2, 1):]) AS head FROM muster_log
+    SELECT FROM (SELECT unnest(headers[greatest(p_base - first_revision + 2, 1):]) AS head FROM muster_log
                  WHERE registry = p_registry AND last_revision > p_base) events,
                 (SELECT DISTINCT length(prefix) AS size FROM unnest(p_prefixes) prefix) sizes
     WHERE (substr(head, 31, size) IN (SELECT unnest(p_prefixes))) IS TRUE);
 END $$;
 
 -- The transaction of any append. `outcome` is 1 for committed, 2 for conflict, 3 for busy and 4 for fenced.
-CREATE FUNCTION muster_try_append(
+CREATE OR REPLACE FUNCTION muster_try_append(
   p_registry bigint, p_agent bigint, p_epoch bigint, p_base bigint, p_base_batch bigint, p_batch bigint,
   p_spooled bigint, p_floor bigint, p_turn_ms bigint, p_silent_agents bigint[], p_silent_beats bigint[],
   p_existences bytea[], p_records bytea[], p_prefixes bytea[], p_owners bytea[], p_heads bytea[], p_bodies bytea,
@@ -45,7 +45,7 @@ BEGIN
   ignored := pg_advisory_xact_lock(p_registry);
   SELECT * INTO STRICT counter FROM muster_counter WHERE registry = p_registry FOR NO KEY UPDATE;
   now_ms := muster_now_ms();
-  IF counter.turn_agent <> p_agent AND now_ms >= counter.turn_from_ms AND now_ms < counter.turn_until_ms THEN
+  IF counter.reserved_for <> p_agent AND now_ms >= counter.reserved_from_ms AND now_ms < counter.reserved_until_ms THEN
     outcome := 3;
     RETURN;
   END IF;
@@ -67,11 +67,11 @@ BEGIN
     AND muster_conflicts(p_registry, p_base, p_base_batch, oldest, p_existences, p_records, p_prefixes, p_owners);
   FOR i IN 1 .. coalesce(cardinality(p_silent_agents), 0) LOOP
     conflict := conflict OR p_silent_beats[i] <> coalesce(
-      (SELECT beat FROM muster_agent WHERE registry = p_registry AND agent = p_silent_agents[i] FOR UPDATE), 0);
+      (SELECT heartbeat_count FROM muster_agent WHERE registry = p_registry AND agent = p_silent_agents[i] FOR UPDATE), 0);
   END LOOP;
   IF conflict THEN
     UPDATE muster_counter
-    SET sole_agent = 0, turn_agent = p_agent, turn_from_ms = now_ms, turn_until_ms = now_ms + p_turn_ms
+    SET sole_agent = 0, reserved_for = p_agent, reserved_from_ms = now_ms, reserved_until_ms = now_ms + p_turn_ms
     WHERE registry = p_registry;
     outcome := 2;
     RETURN;
@@ -81,14 +81,14 @@ BEGIN
   last := first + p_spooled + coalesce(cardinality(p_heads), 0) - 1;
   IF p_spooled > 0 THEN
     INSERT INTO muster_log
-    SELECT registry, first + place, first + place + changes - 1, batch, now_ms, heads, bodies
+    SELECT registry, first + place, first + place + changes - 1, batch, now_ms, headers, bodies
     FROM muster_spool WHERE registry = p_registry AND agent = p_agent AND batch = p_batch AND place < p_spooled;
   END IF;
   INSERT INTO muster_log
   SELECT p_registry, first + p_spooled, last, p_batch, now_ms, p_heads, p_bodies WHERE p_heads IS NOT NULL;
   UPDATE muster_counter
-  SET head = last, head_batch = p_batch, lazy = head <> p_base, sole_agent = p_agent, sole_epoch = p_epoch,
-      turn_until_ms = 0
+  SET head = last, head_batch = p_batch, needs_flush = head <> p_base, sole_agent = p_agent, sole_epoch = p_epoch,
+      reserved_until_ms = 0
   WHERE registry = p_registry;
   outcome := 1;
   old_head := counter.head;
@@ -97,7 +97,7 @@ EXCEPTION WHEN lock_not_available THEN
 END $$;
 
 -- Gives the outcome, the first revision, the time, the oldest revision, and the tail unless it is empty.
-CREATE PROCEDURE muster_append(
+CREATE OR REPLACE PROCEDURE muster_append(
   p_registry bigint, p_agent bigint, p_epoch bigint, p_base bigint, p_base_batch bigint, p_batch bigint,
   p_spooled bigint, p_floor bigint, p_turn_ms bigint, p_silent_agents bigint[], p_silent_beats bigint[],
   p_existences bytea[], p_records bytea[], p_prefixes bytea[], p_owners bytea[], p_heads bytea[], p_bodies bytea,
@@ -119,7 +119,7 @@ BEGIN
   IF p_spooled = 0 AND p_floor = 0 AND p_silent_agents IS NULL AND pg_try_advisory_xact_lock(p_registry)
      AND set_config('lock_timeout', '250ms', true) IS NOT NULL THEN
     BEGIN
-      UPDATE @schema@.muster_counter SET head = head + cardinality(p_heads), head_batch = p_batch, lazy = false
+      UPDATE @schema@.muster_counter SET head = head + cardinality(p_heads), head_batch = p_batch, needs_flush = false
       WHERE registry = p_registry AND head = p_base AND head_batch = p_base_batch
         AND sole_agent = p_agent AND sole_epoch = p_epoch
       RETURNING @schema@.muster_now_ms(),

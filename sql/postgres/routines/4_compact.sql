@@ -1,7 +1,7 @@
 -- Housekeeping. A share ends after about p_stride events or 32 MiB.
 
 -- Where a share that starts after p_after ends, short of any chunk that is past p_limit or from p_cutoff_ms or later.
-CREATE FUNCTION muster_share(p_registry bigint, p_after bigint, p_limit bigint, p_cutoff_ms bigint, p_stride bigint,
+CREATE OR REPLACE FUNCTION muster_share(p_registry bigint, p_after bigint, p_limit bigint, p_cutoff_ms bigint, p_stride bigint,
                              OUT goal bigint, OUT events bigint, OUT more boolean)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -11,7 +11,7 @@ BEGIN
   goal := p_after;
   events := 0;
   more := false;
-  FOR chunk IN SELECT first_revision, last_revision, time_ms, pg_column_size(heads) + length(bodies) AS size
+  FOR chunk IN SELECT first_revision, last_revision, time_ms, pg_column_size(headers) + length(bodies) AS size
                FROM muster_log WHERE registry = p_registry AND last_revision > p_after ORDER BY last_revision LOOP
     EXIT WHEN chunk.last_revision > p_limit OR chunk.time_ms >= p_cutoff_ms;
     more := events >= p_stride OR bytes >= 33554432;
@@ -23,7 +23,7 @@ BEGIN
 END $$;
 
 -- Applies to muster_record the last event of each key in a stretch of the log, and counts them.
-CREATE FUNCTION muster_fold(p_registry bigint, p_after bigint, p_goal bigint) RETURNS bigint LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION muster_fold(p_registry bigint, p_after bigint, p_goal bigint) RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE
   revisions bigint[];
   chunks bigint[];
@@ -32,7 +32,7 @@ BEGIN
   SELECT array_agg(revision), array_agg(DISTINCT chunk) INTO revisions, chunks
   FROM (SELECT max(revision) AS revision, max(chunk) AS chunk
         FROM (SELECT last_revision AS chunk, generate_series(first_revision, last_revision) AS revision,
-                     unnest(heads) AS head
+                     unnest(headers) AS head
               FROM muster_log WHERE registry = p_registry AND last_revision > p_after AND last_revision <= p_goal) e
         GROUP BY substr(head, 31)) latest;
 
@@ -55,7 +55,7 @@ BEGIN
 END $$;
 
 -- The transaction of muster_tidy.
-CREATE FUNCTION muster_try_tidy(p_registry bigint, p_cutoff_ms bigint, p_stride bigint, p_agents bigint[],
+CREATE OR REPLACE FUNCTION muster_try_tidy(p_registry bigint, p_cutoff_ms bigint, p_stride bigint, p_agents bigint[],
                                 p_beats bigint[], OUT more boolean, OUT events bigint, OUT records bigint)
 LANGUAGE plpgsql SET search_path FROM CURRENT SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
 SET enable_bitmapscan = off SET enable_indexscan = on SET enable_sort = off SET jit = off SET work_mem = '32MB' AS $$
@@ -79,7 +79,7 @@ BEGIN
   END IF;
 
   FOR i IN 1 .. coalesce(cardinality(p_agents), 0) LOOP
-    PERFORM FROM muster_agent WHERE registry = p_registry AND agent = p_agents[i] AND beat = p_beats[i]
+    PERFORM FROM muster_agent WHERE registry = p_registry AND agent = p_agents[i] AND heartbeat_count = p_beats[i]
     FOR UPDATE SKIP LOCKED;
     CONTINUE WHEN NOT FOUND;
     DELETE FROM muster_agent WHERE registry = p_registry AND agent = p_agents[i];
@@ -88,7 +88,7 @@ BEGIN
 END $$;
 
 -- It is durable so that the checkpoint never shows a commit that is still on its way to the disk.
-CREATE PROCEDURE muster_tidy(p_registry bigint, p_cutoff_ms bigint, p_stride bigint, p_agents bigint[],
+CREATE OR REPLACE PROCEDURE muster_tidy(p_registry bigint, p_cutoff_ms bigint, p_stride bigint, p_agents bigint[],
                              p_beats bigint[], INOUT reply bytea DEFAULT NULL)
 LANGUAGE plpgsql AS $$
 BEGIN
@@ -96,5 +96,3 @@ BEGIN
   reply := record_send(@schema@.muster_try_tidy(p_registry, p_cutoff_ms, p_stride, p_agents, p_beats));
   COMMIT;
 END $$;
-
-INSERT INTO muster_schema VALUES (1, 1);

@@ -6,10 +6,10 @@ DROP PROCEDURE IF EXISTS muster_fold//
 CREATE PROCEDURE muster_fold(p_registry BIGINT, p_after BIGINT, p_goal BIGINT, OUT p_records BIGINT)
 SQL SECURITY INVOKER
 BEGIN
-  -- The marks of deletes start at bit 32.
+  -- The event_mask of deletes start at bit 32.
   DELETE muster_record FROM muster_event e STRAIGHT_JOIN muster_record
     ON muster_record.registry = p_registry AND muster_record.kind = e.kind AND muster_record.record_key = e.record_key
-  WHERE e.registry = p_registry AND chunk > p_after AND chunk <= p_goal AND marks >> 32 AND action = 2;
+  WHERE e.registry = p_registry AND chunk > p_after AND chunk <= p_goal AND event_mask >> 32 AND action = 2;
   SET p_records = ROW_COUNT();
   -- Grouping by a hash keeps the temporary table's rows, which have a fixed size, small enough for memory. In order,
   -- each chunk is read once, and without the LIMIT the order would be dropped.
@@ -80,7 +80,7 @@ BEGIN
   DECLARE EXIT HANDLER FOR 1205, 1213 ROLLBACK;
   DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK; RESIGNAL; END;
   START TRANSACTION;
-  DELETE FROM muster_agent WHERE registry = p_registry AND agent = p_agent AND beat = p_beat;
+  DELETE FROM muster_agent WHERE registry = p_registry AND agent = p_agent AND heartbeat_count = p_beat;
   IF ROW_COUNT() > 0 THEN
     DELETE FROM muster_spool WHERE registry = p_registry AND agent = p_agent;
   END IF;
@@ -88,5 +88,3 @@ BEGIN
 END//
 
 DELIMITER ;
-
-INSERT INTO muster_schema VALUES (1, 1) ON DUPLICATE KEY UPDATE version = version;

@@ -5,11 +5,11 @@
 -- qualifies names and leaves large tables to functions. Their plans are made once, perhaps on empty tables, so they
 -- forbid the scans that only suit those, and JIT, which a forbidden scan's cost would set off.
 
-CREATE FUNCTION muster_now_ms() RETURNS bigint LANGUAGE sql
+CREATE OR REPLACE FUNCTION muster_now_ms() RETURNS bigint LANGUAGE sql
 AS $$ SELECT (date_part('epoch', clock_timestamp()) * 1000)::bigint $$;
 
 -- Starts a transaction that does not depend on the server's defaults.
-CREATE PROCEDURE muster_begin(p_durable boolean) LANGUAGE plpgsql AS $$
+CREATE OR REPLACE PROCEDURE muster_begin(p_durable boolean) LANGUAGE plpgsql AS $$
 DECLARE
   ignored text;
 BEGIN
@@ -30,7 +30,7 @@ END $$;
 -- Commits, and returns once every earlier commit is as durable as that one. Agents that contend for the counter row let
 -- go of it before they wait for the disk, so that one flush serves them all. Whoever then reads such a commit does this
 -- before replying, so no agent ever learns of something that a crash could take back.
-CREATE PROCEDURE muster_flush(p_registry bigint, p_agent bigint) LANGUAGE plpgsql AS $$
+CREATE OR REPLACE PROCEDURE muster_flush(p_registry bigint, p_agent bigint) LANGUAGE plpgsql AS $$
 BEGIN
   CALL @schema@.muster_begin(true);
   -- A commit waits only if it has logged something, and a row lock is the least that it can log.
@@ -42,9 +42,9 @@ BEGIN
 END $$;
 
 -- The tail of the log. `page` has the first of the chunks with events after p_after and up to `goal`, which is p_goal
--- or else the head. If `lazy`, they need muster_flush. Being STABLE, it sees one snapshot.
-CREATE FUNCTION muster_tail(p_registry bigint, p_after bigint, p_goal bigint, OUT head bigint, OUT oldest bigint,
-                            OUT anchor bigint, OUT now_ms bigint, OUT goal bigint, OUT page bytea[], OUT lazy boolean)
+-- or else the head. If `needs_flush`, they need muster_flush. Being STABLE, it sees one snapshot.
+CREATE OR REPLACE FUNCTION muster_tail(p_registry bigint, p_after bigint, p_goal bigint, OUT head bigint, OUT oldest bigint,
+                            OUT anchor bigint, OUT now_ms bigint, OUT goal bigint, OUT page bytea[], OUT needs_flush boolean)
 LANGUAGE plpgsql STABLE SET search_path FROM CURRENT SET plan_cache_mode = force_generic_plan
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_indexscan = on SET jit = off AS $$
 DECLARE
@@ -52,8 +52,8 @@ DECLARE
   events bigint;
   bytes bigint;
 BEGIN
-  SELECT n.head, c.oldest, n.head_batch, muster_now_ms(), least(n.head, p_goal), n.lazy AND n.head <> p_after
-  INTO head, oldest, anchor, now_ms, goal, lazy
+  SELECT n.head, c.oldest, n.head_batch, muster_now_ms(), least(n.head, p_goal), n.needs_flush AND n.head <> p_after
+  INTO head, oldest, anchor, now_ms, goal, needs_flush
   FROM muster_counter n, muster_checkpoint c
   WHERE n.registry = p_registry AND c.registry = p_registry AND current_setting('transaction_read_only') = 'off';
   IF head = p_after THEN
@@ -79,19 +79,19 @@ BEGIN
   END LOOP;
 END $$;
 
-CREATE PROCEDURE muster_read(p_registry bigint, p_agent bigint, p_after bigint, INOUT reply bytea DEFAULT NULL)
+CREATE OR REPLACE PROCEDURE muster_read(p_registry bigint, p_agent bigint, p_after bigint, INOUT reply bytea DEFAULT NULL)
 LANGUAGE plpgsql AS $$
 DECLARE
   tail record := @schema@.muster_tail(p_registry, p_after, NULL);
 BEGIN
   reply := record_send(tail);
-  IF tail.lazy THEN
+  IF tail.needs_flush THEN
     CALL @schema@.muster_flush(p_registry, p_agent);
   END IF;
 END $$;
 
 -- The checkpoint's position and a page of its records, with one record more if there is one.
-CREATE FUNCTION muster_scan(p_registry bigint, p_kind smallint, p_key bytea) RETURNS bytea
+CREATE OR REPLACE FUNCTION muster_scan(p_registry bigint, p_kind smallint, p_key bytea) RETURNS bytea
 LANGUAGE sql STABLE SET search_path FROM CURRENT SET enable_seqscan = off SET enable_bitmapscan = off
 SET enable_indexscan = on SET enable_sort = off SET jit = off SET work_mem = '32MB' AS $$
   SELECT record_send(ROW(
@@ -105,7 +105,7 @@ SET enable_indexscan = on SET enable_sort = off SET jit = off SET work_mem = '32
   FROM muster_checkpoint c WHERE registry = p_registry
 $$;
 
-CREATE PROCEDURE muster_join(p_namespace bytea, p_new_registry bigint, p_agent bigint, p_epoch bigint, p_beat bigint,
+CREATE OR REPLACE PROCEDURE muster_join(p_namespace bytea, p_new_registry bigint, p_agent bigint, p_epoch bigint, p_beat bigint,
                              p_host bytea, p_pid bigint, p_version bytea, INOUT reply bytea DEFAULT NULL)
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -121,11 +121,11 @@ BEGIN
   RETURNING registry, head INTO STRICT counter;
 
   now_ms := @schema@.muster_now_ms();
-  INSERT INTO @schema@.muster_agent AS a (registry, agent, epoch, beat, host, pid, version, started_ms, beat_ms)
+  INSERT INTO @schema@.muster_agent AS a (registry, agent, epoch, heartbeat_count, host, pid, version, started_ms, heartbeat_ms)
   VALUES (counter.registry, p_agent, p_epoch, p_beat, p_host, p_pid, p_version, now_ms, now_ms)
   ON CONFLICT (registry, agent) DO UPDATE
-  SET epoch = greatest(a.epoch, p_epoch), beat = greatest(a.beat, p_beat), host = p_host, pid = p_pid,
-      version = p_version, beat_ms = now_ms, listens = a.listens AND a.epoch > p_epoch;
+  SET epoch = greatest(a.epoch, p_epoch), heartbeat_count = greatest(a.heartbeat_count, p_beat), host = p_host, pid = p_pid,
+      version = p_version, heartbeat_ms = now_ms, listens = a.listens AND a.epoch > p_epoch;
   SELECT record_send(ROW(counter.registry, counter.head, oldest, now_ms)) INTO STRICT reply
   FROM @schema@.muster_checkpoint WHERE registry = counter.registry;
   COMMIT;
@@ -134,7 +134,7 @@ BEGIN
 END $$;
 
 -- Starts a transaction that drops an agent's spool from a place on, unless a later connection of its has joined.
-CREATE PROCEDURE muster_drop_spool(p_registry bigint, p_agent bigint, p_epoch bigint, p_place bigint,
+CREATE OR REPLACE PROCEDURE muster_drop_spool(p_registry bigint, p_agent bigint, p_epoch bigint, p_place bigint,
                                    INOUT current boolean)
 LANGUAGE plpgsql AS $$
 BEGIN
@@ -144,7 +144,7 @@ BEGIN
   DELETE FROM @schema@.muster_spool WHERE registry = p_registry AND agent = p_agent AND place >= p_place AND current;
 END $$;
 
-CREATE PROCEDURE muster_spool(p_registry bigint, p_agent bigint, p_epoch bigint, p_batch bigint, p_place bigint,
+CREATE OR REPLACE PROCEDURE muster_spool(p_registry bigint, p_agent bigint, p_epoch bigint, p_batch bigint, p_place bigint,
                               p_heads bytea[], p_bodies bytea)
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -158,26 +158,26 @@ BEGIN
 END $$;
 
 -- Says whether the agent wants a NOTIFY after each commit. While none does, commits are spared the cost.
-CREATE PROCEDURE muster_listen(p_registry bigint, p_agent bigint, p_listens boolean) LANGUAGE plpgsql AS $$
+CREATE OR REPLACE PROCEDURE muster_listen(p_registry bigint, p_agent bigint, p_listens boolean) LANGUAGE plpgsql AS $$
 BEGIN
   CALL @schema@.muster_begin(false);
   UPDATE @schema@.muster_agent SET listens = p_listens WHERE registry = p_registry AND agent = p_agent;
   COMMIT;
 END $$;
 
-CREATE PROCEDURE muster_heartbeat(p_registry bigint, p_agent bigint, p_epoch bigint, p_beat bigint, p_applied bigint,
+CREATE OR REPLACE PROCEDURE muster_heartbeat(p_registry bigint, p_agent bigint, p_epoch bigint, p_beat bigint, p_applied bigint,
                                   p_after bigint, p_only bigint, INOUT reply bytea DEFAULT NULL)
 LANGUAGE plpgsql AS $$
 DECLARE
   fenced boolean;
 BEGIN
   CALL @schema@.muster_begin(true);
-  UPDATE @schema@.muster_agent SET beat = p_beat, applied = p_applied, beat_ms = @schema@.muster_now_ms()
+  UPDATE @schema@.muster_agent SET heartbeat_count = p_beat, applied = p_applied, heartbeat_ms = @schema@.muster_now_ms()
   WHERE registry = p_registry AND agent = p_agent AND epoch = p_epoch;
   fenced := NOT FOUND;
   COMMIT;
   CALL @schema@.muster_read(p_registry, p_agent, p_after, reply);
   SELECT record_send(ROW(fenced, reply, ARRAY(
-    SELECT record_send(ROW(agent, beat, applied, host, pid, version, started_ms, beat_ms))
+    SELECT record_send(ROW(agent, heartbeat_count, applied, host, pid, version, started_ms, heartbeat_ms))
     FROM @schema@.muster_agent WHERE registry = p_registry AND p_only IN (0, agent) ORDER BY agent))) INTO reply;
 END $$;

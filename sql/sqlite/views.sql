@@ -1,4 +1,5 @@
 -- Every record as it is now: the checkpoint, overlaid with the log after it.
+DROP VIEW IF EXISTS muster_present;
 CREATE VIEW muster_present AS
 SELECT CAST(namespace AS TEXT) AS namespace, registry, kind, key, value, revision, nullif(owner, 0) AS session_id,
        strftime('%Y-%m-%d %H:%M:%f', time_ms / 1000.0, 'unixepoch') AS written_at,
@@ -15,12 +16,14 @@ WHERE age = 1 AND action <> 2;
 
 -- The four views below are for people. They show no session's secret. Times are in UTC.
 
+DROP VIEW IF EXISTS muster_data;
 CREATE VIEW muster_data AS
 SELECT namespace, CAST(key AS TEXT) AS data_key, value AS data_value, CAST(value AS TEXT) AS data_text, revision,
        session_id, written_at, json_extract(author, '$.name') AS client_name, json_extract(author, '$.host') AS host,
        json_extract(author, '$.uid') AS uid, json_extract(author, '$.pid') AS pid
 FROM muster_present WHERE kind = 0;
 
+DROP VIEW IF EXISTS muster_lock;
 CREATE VIEW muster_lock AS
 SELECT namespace, lock_key, row_number() OVER queue AS place,
        row_number() OVER queue <= lock_limit AND lock_limit = first_value(lock_limit) OVER queue AS held,
@@ -32,15 +35,17 @@ FROM (SELECT *, CAST(substr(key, 1, length(key) - 33) AS TEXT) AS lock_key,
       FROM muster_present WHERE kind = 2)
 WINDOW queue AS (PARTITION BY registry, lock_key ORDER BY revision);
 
+DROP VIEW IF EXISTS muster_client_heartbeat;
 CREATE VIEW muster_client_heartbeat AS
 SELECT namespace, session_id, json_extract(author, '$.name') AS client_name, json_extract(author, '$.host') AS host,
        json_extract(author, '$.uid') AS uid, json_extract(author, '$.pid') AS pid,
        json_extract(detail, '$.timeout_ms') AS timeout_ms, coalesce(json_extract(detail, '$.evicted'), 0) AS evicted,
        json_extract(detail, '$.agent') AS agent,
-       strftime('%Y-%m-%d %H:%M:%f', a.beat_ms / 1000.0, 'unixepoch') AS last_heartbeat_at
+       strftime('%Y-%m-%d %H:%M:%f', a.heartbeat_ms / 1000.0, 'unixepoch') AS last_heartbeat_at
 FROM muster_present s LEFT JOIN muster_agent a ON a.registry = s.registry AND a.agent = json_extract(detail, '$.agent')
 WHERE kind = 1;
 
+DROP VIEW IF EXISTS muster_data_change_event;
 CREATE VIEW muster_data_change_event AS
 SELECT CAST(namespace AS TEXT) AS namespace, revision,
        CASE action WHEN 0 THEN 'add' WHEN 1 THEN 'update' WHEN 2 THEN 'delete' END AS event_type,
@@ -49,5 +54,3 @@ SELECT CAST(namespace AS TEXT) AS namespace, revision,
        json_extract(writer, '$.name') AS client_name, json_extract(writer, '$.host') AS host,
        json_extract(writer, '$.uid') AS uid, json_extract(writer, '$.pid') AS pid
 FROM (SELECT *, CAST(author AS TEXT) AS writer FROM muster_log WHERE kind = 0) JOIN muster_counter USING (registry);
-
-INSERT INTO muster_schema VALUES (1, 1);

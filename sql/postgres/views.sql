@@ -1,12 +1,12 @@
 -- The four bytes from `at` on.
-CREATE FUNCTION muster_number(bytes bytea, at integer) RETURNS integer LANGUAGE sql IMMUTABLE AS $$
+CREATE OR REPLACE FUNCTION muster_number(bytes bytea, at integer) RETURNS integer LANGUAGE sql IMMUTABLE AS $$
   SELECT ((get_byte(bytes, at) << 8 | get_byte(bytes, at + 1)) << 8 | get_byte(bytes, at + 2)) << 8
          | get_byte(bytes, at + 3)
 $$;
 
 -- The log, a row for each event. The first chunk may begin before the checkpoint's `oldest`. Joining nothing to
 -- `bodies` fetches it once for the chunk, and not for each event.
-CREATE VIEW muster_event AS
+CREATE OR REPLACE VIEW muster_event AS
 SELECT registry, last_revision AS chunk, revision, time_ms, get_byte(head, 0) AS action,
        muster_number(head, 2)::bigint << 32 | (muster_number(head, 6) & 4294967295) AS owner,
        get_byte(head, 30)::smallint AS kind, substr(head, 32) AS key,
@@ -14,11 +14,11 @@ SELECT registry, last_revision AS chunk, revision, time_ms, get_byte(head, 0) AS
        substr(fetched, 1 + muster_number(head, 10) + muster_number(head, 14), muster_number(head, 18)) AS detail,
        substr(fetched, 1 + muster_number(head, 22), muster_number(head, 26)) AS author
 FROM muster_log, LATERAL (
-  SELECT generate_series(first_revision, last_revision) AS revision, unnest(heads) AS head, fetched
+  SELECT generate_series(first_revision, last_revision) AS revision, unnest(headers) AS head, fetched
   FROM (SELECT bodies || ''::bytea AS fetched OFFSET 0) whole) events;
 
 -- Bytes as text: with escapes if they are not UTF-8, or if the database's encoding cannot hold them.
-CREATE FUNCTION muster_text(bytes bytea) RETURNS text LANGUAGE plpgsql STABLE STRICT AS $$
+CREATE OR REPLACE FUNCTION muster_text(bytes bytea) RETURNS text LANGUAGE plpgsql STABLE STRICT AS $$
 BEGIN
   RETURN convert_from(bytes, 'UTF8');
 EXCEPTION WHEN character_not_in_repertoire OR untranslatable_character THEN
@@ -26,7 +26,7 @@ EXCEPTION WHEN character_not_in_repertoire OR untranslatable_character THEN
 END $$;
 
 -- A stored object, or NULL if this database cannot take it apart.
-CREATE FUNCTION muster_json(bytes bytea) RETURNS jsonb LANGUAGE plpgsql STABLE STRICT AS $$
+CREATE OR REPLACE FUNCTION muster_json(bytes bytea) RETURNS jsonb LANGUAGE plpgsql STABLE STRICT AS $$
 BEGIN
   RETURN nullif(convert_from(bytes, 'UTF8'), '')::jsonb;
 EXCEPTION WHEN data_exception THEN
@@ -34,7 +34,7 @@ EXCEPTION WHEN data_exception THEN
 END $$;
 
 -- Every record as it is now: the checkpoint, overlaid with the log after it.
-CREATE VIEW muster_present AS
+CREATE OR REPLACE VIEW muster_present AS
 SELECT muster_text(namespace) AS namespace, registry, kind, key, value, revision, nullif(owner, 0) AS session_id,
        to_timestamp(time_ms / 1000.0) AS written_at, muster_json(detail) AS detail, muster_json(author) AS author
 FROM (
@@ -52,13 +52,13 @@ WHERE action <> 2;
 
 -- The four views below are for people. They show no session's secret.
 
-CREATE VIEW muster_data AS
+CREATE OR REPLACE VIEW muster_data AS
 SELECT namespace, muster_text(key) AS data_key, value AS data_value, muster_text(value) AS data_text, revision,
        session_id, written_at, author->>'name' AS client_name, author->>'host' AS host,
        (author->>'uid')::bigint AS uid, (author->>'pid')::bigint AS pid
 FROM muster_present WHERE kind = 0;
 
-CREATE VIEW muster_lock AS
+CREATE OR REPLACE VIEW muster_lock AS
 SELECT namespace, muster_text(lock_key) AS lock_key, row_number() OVER queue AS place,
        row_number() OVER queue <= lock_limit AND lock_limit = first_value(lock_limit) OVER queue AS held,
        revision AS token, lock_limit, muster_text(value) AS lock_text, session_id, written_at,
@@ -68,15 +68,15 @@ FROM (SELECT *, substr(key, 1, length(key) - 33) AS lock_key, (detail->>'limit')
       FROM muster_present WHERE kind = 2) contenders
 WINDOW queue AS (PARTITION BY registry, lock_key ORDER BY revision);
 
-CREATE VIEW muster_client_heartbeat AS
+CREATE OR REPLACE VIEW muster_client_heartbeat AS
 SELECT namespace, session_id, author->>'name' AS client_name, author->>'host' AS host,
        (author->>'uid')::bigint AS uid, (author->>'pid')::bigint AS pid,
        (detail->>'timeout_ms')::bigint AS timeout_ms, coalesce((detail->>'evicted')::boolean, false) AS evicted,
-       (detail->>'agent')::bigint AS agent, to_timestamp(a.beat_ms / 1000.0) AS last_heartbeat_at
+       (detail->>'agent')::bigint AS agent, to_timestamp(a.heartbeat_ms / 1000.0) AS last_heartbeat_at
 FROM muster_present s LEFT JOIN muster_agent a ON a.registry = s.registry AND a.agent = (detail->>'agent')::bigint
 WHERE kind = 1;
 
-CREATE VIEW muster_data_change_event AS
+CREATE OR REPLACE VIEW muster_data_change_event AS
 SELECT muster_text(namespace) AS namespace, e.revision, (ARRAY['add', 'update', 'delete'])[action + 1] AS event_type,
        muster_text(key) AS data_key, value AS data_value, muster_text(value) AS data_text,
        nullif(owner, 0) AS session_id, to_timestamp(time_ms / 1000.0) AS written_at,

@@ -1,0 +1,1 @@
+INSERT INTO muster_schema VALUES (@version@, @compatible_from@) ON DUPLICATE KEY UPDATE version = version;

@@ -1,0 +1,1 @@
+INSERT OR IGNORE INTO muster_schema VALUES (@version@, @compatible_from@);

@@ -1,0 +1,132 @@
+// Upgrading what muster-agent 0.1.0 stored, and who can read the tables afterwards.
+//
+// The dumps in schema1/ were taken after the client "setup", on the host web-1, put /config/mode twice, put and deleted
+// /gone, and put /é/☃. Then "holder" took /locks/a, "web" registered /services/web, and "setup" put /late.
+#include "tests/databases/fixture.h"
+
+namespace muster::test {
+namespace {
+
+std::string dump_of(std::string_view dialect) {
+  std::ifstream file(fmt::format("{}/{}.sql", MUSTER_SCHEMA1_DUMPS, dialect));
+  return {std::istreambuf_iterator<char>(file), {}};
+}
+
+void expect_all_that_was_stored(const Database& database, const std::string& url, AgentOptions options = {}) {
+  const AgentProcess agent(url, std::move(options));
+  PlainClient client(agent);
+  EXPECT_EQ(client.get("/config/mode"), "live");
+  EXPECT_EQ(client.get("/gone"), "(absent)");
+  EXPECT_EQ(client.get("/é/☃"), "it's");
+  EXPECT_EQ(client.get("/services/web"), "up");
+  EXPECT_EQ(client.get("/late"), "not in the checkpoint");
+  EXPECT_TRUE(client.put("/config/mode", "upgraded"));
+  EXPECT_EQ(database.sql("SELECT data_text, client_name FROM muster_data_change_event WHERE data_key = '/config/mode' "
+                         "ORDER BY revision"),
+            (Rows{{"test", "setup"}, {"live", "setup"}, {"upgraded", "test"}}));
+  EXPECT_EQ(database.sql("SELECT lock_key, client_name, host FROM muster_lock WHERE held"),
+            (Rows{{"/locks/a", "holder", "web-1"}}));
+}
+
+TEST(SqliteUpgrade, KeepsAllThatSchema1Stored) {
+  const Database database({.engine = Engine::kSqlite});
+  database.sql(dump_of("sqlite"));
+  expect_all_that_was_stored(database, database.url());
+}
+
+class Upgrade : public OnServer {
+ protected:
+  Upgrade() {
+    start();
+    database->sql("CREATE USER muster_agent; CREATE USER person");
+  }
+
+  void restore_schema_1() { run_script(dump_of(either("postgres", "mysql"))); }
+  void migrate() { run_checked({{built("muster-agent"), "migrate", "--db", database->url()}}); }
+  bool can(std::string_view user, const std::string& query) { return try_script(query, user).status == 0; }
+};
+
+TEST_P(Upgrade, KeepsAllThatSchema1Stored) {
+  restore_schema_1();
+  EXPECT_THAT(refusal(database->url(), {.flags = {"--no-migrate"}}), HasSubstr("muster-agent migrate"));
+  expect_all_that_was_stored(*database, database->url());
+}
+
+TEST_P(Upgrade, AgentsAndPeopleKeepTheirGrants) {
+  restore_schema_1();
+  database->sql("GRANT INSERT ON muster_log TO muster_agent; GRANT SELECT ON muster_data TO person");
+  for (int twice = 0; twice < 2; ++twice) migrate();
+  expect_all_that_was_stored(*database, url("muster_agent"), {.flags = {"--no-migrate"}});
+  EXPECT_TRUE(can("person", "SELECT * FROM muster_data"));
+  EXPECT_FALSE(can("person", "SELECT * FROM muster_event"));
+}
+
+TEST_P(Upgrade, MigratePutsBackViewsAndRoutines) {
+  restore_schema_1();
+  migrate();
+  database->sql("DROP VIEW muster_lock; DROP PROCEDURE muster_append");
+  migrate();
+  expect_all_that_was_stored(*database, database->url());
+}
+
+MUSTER_ON_BOTH_SERVERS(Upgrade);
+
+using InterruptedUpgrade = Upgrade;
+
+TEST_P(InterruptedUpgrade, CanBeRunAgain) {
+  restore_schema_1();
+  // A table that is missing stops the migration halfway.
+  database->sql("RENAME TABLE muster_agent TO away");
+  EXPECT_NE(run({{built("muster-agent"), "migrate", "--db", database->url()}}).status, 0);
+  database->sql("RENAME TABLE away TO muster_agent");
+  expect_all_that_was_stored(*database, database->url());
+}
+
+INSTANTIATE_TEST_SUITE_P(Mysql, InterruptedUpgrade, testing::Values(Engine::kMariadb));
+
+class DefaultPrivileges : public Upgrade {
+ protected:
+  DefaultPrivileges() {
+    database->sql(
+        "ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO person, muster_agent;"
+        "ALTER DEFAULT PRIVILEGES IN SCHEMA public GRANT ALL ON TABLES TO PUBLIC;"
+        "ALTER DEFAULT PRIVILEGES GRANT EXECUTE ON FUNCTIONS TO person");
+  }
+
+  Rows rights_of_person() {
+    return database->sql(
+        "SELECT relname::text FROM pg_class WHERE relname LIKE 'muster%' AND relkind IN ('r', 'v') "
+        "AND has_table_privilege('person', oid, 'SELECT, INSERT, UPDATE, DELETE, TRUNCATE, TRIGGER') UNION ALL "
+        "SELECT proname FROM pg_proc WHERE proname LIKE 'muster%' AND has_function_privilege('person', oid, 'EXECUTE') "
+        "AND proname NOT IN ('muster_number', 'muster_text', 'muster_json')");
+  }
+};
+
+TEST_P(DefaultPrivileges, GiveNothingOnNewTablesAndExplicitGrantsStay) {
+  EXPECT_TRUE(serves(database->url()));
+  EXPECT_EQ(rights_of_person(), Rows{});
+  database->sql("GRANT SELECT ON muster_data TO person; DROP VIEW muster_lock");
+  migrate();
+  EXPECT_EQ(rights_of_person(), Rows{{"muster_data"}});
+  EXPECT_TRUE(can("person", "SELECT * FROM muster_data"));
+}
+
+TEST_P(DefaultPrivileges, GiveNothingThroughThePrintedSchema) {
+  run_script(run_checked({{built("muster-agent"), "print-schema", "postgres"}}));
+  EXPECT_EQ(rights_of_person(), Rows{});
+  EXPECT_TRUE(serves(url("muster_agent"), {.flags = {"--no-migrate"}}));
+}
+
+TEST_P(DefaultPrivileges, AreTakenBackFromSchema1AndFromNothingElse) {
+  restore_schema_1();
+  database->sql("GRANT INSERT ON muster_log TO muster_agent; CREATE TABLE muster_notes_of_the_owner ()");
+  ASSERT_TRUE(can("person", "SELECT * FROM muster_record"));
+  migrate();
+  EXPECT_EQ(rights_of_person(), Rows{{"muster_notes_of_the_owner"}});
+  expect_all_that_was_stored(*database, url("muster_agent"));
+}
+
+INSTANTIATE_TEST_SUITE_P(Postgres, DefaultPrivileges, testing::Values(Engine::kPostgres));
+
+}  // namespace
+}  // namespace muster::test
