@@ -17,20 +17,12 @@ SELECT CONCAT(@@global.read_only) NOT IN ('0', 'OFF') OR @@global.innodb_read_on
 -- Only recent versions of MariaDB have this variable.
 SET SESSION innodb_snapshot_isolation = OFF
 
--- name: find_version
--- It stops short if there is no such table.
-SET @muster_version = 0, @muster_compatible_from = 0;
-SELECT version, compatible_from INTO @muster_version, @muster_compatible_from FROM muster_schema
-ORDER BY version DESC LIMIT 1
-
 -- name: version
-SELECT CAST(@muster_version AS SIGNED), CAST(@muster_compatible_from AS SIGNED)
+SELECT version, compatible_from FROM muster_schema ORDER BY version DESC LIMIT 1
 
 -- name: begin_migration
 -- The timeout frees the others if this agent freezes.
-SET SESSION wait_timeout = 3, lock_wait_timeout = 30
-
--- name: lock_migration
+SET SESSION wait_timeout = 3, lock_wait_timeout = 30;
 SELECT GET_LOCK(CONCAT('muster ', LEFT(SHA2(DATABASE(), 256), 40)), 30)
 
 -- name: agent_users
@@ -42,27 +34,3 @@ WHERE table_schema = DATABASE() AND table_name = 'muster_log' AND privilege_type
 -- name: end_migration
 DO RELEASE_ALL_LOCKS();
 SET SESSION wait_timeout = 28800, lock_wait_timeout = 2
-
--- name: join
-CALL muster_join(?, ?, ?, ?, ?, ?, ?, ?)
-
--- name: read
-CALL muster_read(?, ?, ?)
-
--- name: heartbeat
-CALL muster_heartbeat(?, ?, ?, ?, ?, ?, ?)
-
--- name: spool
-CALL muster_spool(?, ?, ?, ?, ?, ?, ?, ?)
-
--- name: append
-CALL muster_append(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
-
--- name: scan
-CALL muster_scan(?, ?, ?)
-
--- name: tidy
-CALL muster_tidy(?, ?, ?)
-
--- name: forget
-CALL muster_forget(?, ?, ?)

@@ -1,18 +1,11 @@
--- The log, a row for each event. agent/store/mysql_chunk.cpp writes the digits that this reads.
+-- The log, with a row for each event. agent/store/mysql/chunk.h gives the layout of the entries.
 CREATE OR REPLACE VIEW muster_event AS
-SELECT registry, last_revision AS chunk, events, event_mask, place, last_revision - events + 1 + place AS revision, time_ms,
-       CAST(SUBSTRING(entries, entry + 1, 1) AS SIGNED) AS action,  -- 0 add, 1 update, 2 delete
-       CAST(SUBSTRING(entries, entry + 3, 3) AS SIGNED) AS kind,
-       SUBSTRING(entries, CAST(SUBSTRING(entries, entry + 6, 7) AS SIGNED),
-                 CAST(SUBSTRING(entries, entry + 13, 4) AS SIGNED)) AS record_key,
-       SUBSTRING(entries, CAST(SUBSTRING(entries, entry + 6, 7) AS SIGNED)
-                          + CAST(SUBSTRING(entries, entry + 13, 4) AS SIGNED),
-                 CAST(SUBSTRING(entries, entry + 17, 7) AS SIGNED)) AS detail,
-       SUBSTRING(entries, CAST(SUBSTRING(entries, entry + 24, 7) AS SIGNED),
-                 CAST(SUBSTRING(entries, entry + 31, 5) AS SIGNED)) AS author,
-       SUBSTRING(vals, CAST(SUBSTRING(entries, entry + 36, 7) AS SIGNED),
-                 CAST(SUBSTRING(entries, entry + 43, 7) AS SIGNED)) AS value,
-       CAST(SUBSTRING(entries, entry + 50, 19) AS SIGNED) AS owner
+SELECT registry, last_revision AS chunk, events, event_mask, place, last_revision - events + 1 + place AS revision,
+       time_ms, @entry.action@ AS action, @entry.kind@ AS kind, @entry.owner@ AS owner,
+       SUBSTRING(entries, @entry.key_at@, @entry.key_size@) AS record_key,
+       SUBSTRING(entries, @entry.key_at@ + @entry.key_size@, @entry.detail_size@) AS detail,
+       SUBSTRING(entries, @entry.author_at@, @entry.author_size@) AS author,
+       SUBSTRING(vals, @entry.value_at@, @entry.value_size@) AS value
 FROM muster_log FORCE INDEX (PRIMARY) STRAIGHT_JOIN muster_place FORCE INDEX (PRIMARY) ON place < events;
 
 -- Every record as it is now: the checkpoint, overlaid with the log after it. BETWEEN keeps the optimizer from reading
@@ -25,14 +18,14 @@ FROM (
   SELECT versions.*,
          ROW_NUMBER() OVER (PARTITION BY registry, kind, SHA2(record_key, 256) ORDER BY revision DESC) AS age
   FROM (
-    SELECT registry, kind, record_key, value, detail, author, owner, revision, time_ms, 0 AS action FROM muster_record
+    SELECT registry, kind, record_key, value, detail, author, owner, revision, time_ms, @add@ AS action FROM muster_record
     UNION ALL
     SELECT e.registry, kind, record_key, value, detail, author, owner, e.revision, time_ms, action
     FROM muster_checkpoint c STRAIGHT_JOIN muster_event e
       ON e.registry BETWEEN c.registry AND c.registry + 0 AND e.chunk > c.revision
   ) versions
 ) latest JOIN muster_counter USING (registry)
-WHERE age = 1 AND action <> 2;
+WHERE age = 1 AND action <> @delete@;
 
 -- The four views below are for people. They show no session's secret.
 
@@ -41,7 +34,7 @@ SELECT namespace, CONVERT(record_key USING utf8mb4) COLLATE utf8mb4_bin AS data_
        CONVERT(value USING utf8mb4) AS data_text, revision, session_id, written_at,
        JSON_VALUE(author, '$.name') AS client_name, JSON_VALUE(author, '$.host') AS host,
        CAST(JSON_VALUE(author, '$.uid') AS SIGNED) AS uid, CAST(JSON_VALUE(author, '$.pid') AS SIGNED) AS pid
-FROM muster_present WHERE kind = 0;
+FROM muster_present WHERE kind = @data@;
 
 CREATE OR REPLACE VIEW muster_lock AS
 SELECT namespace, CONVERT(lock_key USING utf8mb4) COLLATE utf8mb4_bin AS lock_key, place,
@@ -53,9 +46,9 @@ FROM (
   SELECT contenders.*,
          ROW_NUMBER() OVER (PARTITION BY registry, SHA2(lock_key, 256) ORDER BY revision) AS place,
          FIRST_VALUE(lock_limit) OVER (PARTITION BY registry, SHA2(lock_key, 256) ORDER BY revision) AS first_limit
-  FROM (SELECT p.*, LEFT(record_key, LENGTH(record_key) - 33) AS lock_key,
+  FROM (SELECT p.*, LEFT(record_key, LENGTH(record_key) - @lock_suffix_bytes@) AS lock_key,
                CAST(JSON_VALUE(detail, '$.limit') AS SIGNED) AS lock_limit
-        FROM muster_present p WHERE kind = 2) contenders
+        FROM muster_present p WHERE kind = @lock@) contenders
 ) queues;
 
 CREATE OR REPLACE VIEW muster_client_heartbeat AS
@@ -66,11 +59,11 @@ SELECT namespace, session_id, JSON_VALUE(author, '$.name') AS client_name, JSON_
        FROM_UNIXTIME(a.heartbeat_ms * 0.001) AS last_heartbeat_at
 FROM muster_present s
 LEFT JOIN muster_agent a ON a.registry = s.registry AND a.agent = CAST(JSON_VALUE(detail, '$.agent') AS SIGNED)
-WHERE kind = 1;
+WHERE kind = @session@;
 
 CREATE OR REPLACE VIEW muster_data_change_event AS
 SELECT CONVERT(namespace USING utf8mb4) COLLATE utf8mb4_bin AS namespace, revision,
-       ELT(action + 1, 'add', 'update', 'delete') AS event_type,
+       CASE action WHEN @add@ THEN 'add' WHEN @update@ THEN 'update' WHEN @delete@ THEN 'delete' END AS event_type,
        CONVERT(record_key USING utf8mb4) COLLATE utf8mb4_bin AS data_key, value AS data_value,
        CONVERT(value USING utf8mb4) AS data_text, NULLIF(owner, 0) AS session_id,
        FROM_UNIXTIME(time_ms * 0.001) AS written_at,
@@ -79,4 +72,4 @@ SELECT CONVERT(namespace USING utf8mb4) COLLATE utf8mb4_bin AS namespace, revisi
 FROM (SELECT namespace, e.*, CONVERT(author USING utf8mb4) AS writer
       FROM muster_counter n STRAIGHT_JOIN muster_checkpoint c ON c.registry = n.registry
       STRAIGHT_JOIN muster_event e ON e.registry = n.registry
-      WHERE kind = 0 AND e.revision >= c.oldest) kept;
+      WHERE kind = @data@ AND e.revision >= c.oldest) kept;

@@ -34,27 +34,3 @@ SELECT pg_advisory_xact_lock(120351215805810)
 -- The roles that have been granted the right to append.
 SELECT DISTINCT grantee::regrole::text FROM pg_class, aclexplode(relacl)
 WHERE oid = 'muster_log'::regclass AND privilege_type = 'INSERT' AND grantee NOT IN (0, relowner)
-
--- name: join
-CALL @schema@.muster_join($1, $2, $3, $4, $5, $6, $7, $8)
-
--- name: read
-CALL @schema@.muster_read($1, $2, $3)
-
--- name: heartbeat
-CALL @schema@.muster_heartbeat($1, $2, $3, $4, $5, $6, $7)
-
--- name: listen
-CALL @schema@.muster_listen($1, $2, $3)
-
--- name: spool
-CALL @schema@.muster_spool($1, $2, $3, $4, $5, $6, $7)
-
--- name: append
-CALL @schema@.muster_append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17)
-
--- name: scan
-SELECT * FROM @schema@.muster_scan($1, $2, $3)
-
--- name: tidy
-CALL @schema@.muster_tidy($1, $2, $3, $4, $5)

@@ -1,20 +1,22 @@
--- The four bytes from `at` on.
+-- The big-endian number in the four bytes from `at` on.
 CREATE OR REPLACE FUNCTION muster_number(bytes bytea, at integer) RETURNS integer LANGUAGE sql IMMUTABLE AS $$
   SELECT ((get_byte(bytes, at) << 8 | get_byte(bytes, at + 1)) << 8 | get_byte(bytes, at + 2)) << 8
          | get_byte(bytes, at + 3)
 $$;
 
--- The log, a row for each event. The first chunk may begin before the checkpoint's `oldest`. Joining nothing to
--- `bodies` fetches it once for the chunk, and not for each event.
+-- The log, with a row for each event. The first chunk may begin before the checkpoint's `oldest`. Appending nothing to
+-- `bodies` makes the server fetch it once for the chunk, and not once for each event.
 CREATE OR REPLACE VIEW muster_event AS
-SELECT registry, last_revision AS chunk, revision, time_ms, get_byte(head, 0) AS action,
-       muster_number(head, 2)::bigint << 32 | (muster_number(head, 6) & 4294967295) AS owner,
-       get_byte(head, 30)::smallint AS kind, substr(head, 32) AS key,
-       substr(fetched, 1 + muster_number(head, 10), muster_number(head, 14)) AS value,
-       substr(fetched, 1 + muster_number(head, 10) + muster_number(head, 14), muster_number(head, 18)) AS detail,
-       substr(fetched, 1 + muster_number(head, 22), muster_number(head, 26)) AS author
+SELECT registry, last_revision AS chunk, revision, time_ms, get_byte(header, @header.action@) AS action,
+       muster_number(header, @header.owner@)::bigint << 32
+         | (muster_number(header, @header.owner@ + 4) & x'ffffffff'::bigint) AS owner,
+       get_byte(header, @header.kind@)::smallint AS kind, substr(header, 1 + @header.key@) AS key,
+       substr(fetched, 1 + muster_number(header, @header.value_at@), muster_number(header, @header.value_size@)) AS value,
+       substr(fetched, 1 + muster_number(header, @header.value_at@) + muster_number(header, @header.value_size@),
+              muster_number(header, @header.detail_size@)) AS detail,
+       substr(fetched, 1 + muster_number(header, @header.author_at@), muster_number(header, @header.author_size@)) AS author
 FROM muster_log, LATERAL (
-  SELECT generate_series(first_revision, last_revision) AS revision, unnest(headers) AS head, fetched
+  SELECT generate_series(first_revision, last_revision) AS revision, unnest(headers) AS header, fetched
   FROM (SELECT bodies || ''::bytea AS fetched OFFSET 0) whole) events;
 
 -- Bytes as text: with escapes if they are not UTF-8, or if the database's encoding cannot hold them.
@@ -40,7 +42,7 @@ SELECT muster_text(namespace) AS namespace, registry, kind, key, value, revision
 FROM (
   SELECT DISTINCT ON (registry, kind, key) *
   FROM (
-    SELECT registry, kind, key, value, detail, author, owner, revision, time_ms, 0 AS action FROM muster_record
+    SELECT registry, kind, key, value, detail, author, owner, revision, time_ms, @add@ AS action FROM muster_record
     UNION ALL
     SELECT e.* FROM muster_checkpoint c, LATERAL (
       SELECT registry, kind, key, value, detail, author, owner, revision, time_ms, action
@@ -48,7 +50,7 @@ FROM (
   ) versions
   ORDER BY registry, kind, key, revision DESC
 ) latest JOIN muster_counter USING (registry)
-WHERE action <> 2;
+WHERE action <> @delete@;
 
 -- The four views below are for people. They show no session's secret.
 
@@ -56,7 +58,7 @@ CREATE OR REPLACE VIEW muster_data AS
 SELECT namespace, muster_text(key) AS data_key, value AS data_value, muster_text(value) AS data_text, revision,
        session_id, written_at, author->>'name' AS client_name, author->>'host' AS host,
        (author->>'uid')::bigint AS uid, (author->>'pid')::bigint AS pid
-FROM muster_present WHERE kind = 0;
+FROM muster_present WHERE kind = @data@;
 
 CREATE OR REPLACE VIEW muster_lock AS
 SELECT namespace, muster_text(lock_key) AS lock_key, row_number() OVER queue AS place,
@@ -64,8 +66,8 @@ SELECT namespace, muster_text(lock_key) AS lock_key, row_number() OVER queue AS 
        revision AS token, lock_limit, muster_text(value) AS lock_text, session_id, written_at,
        author->>'name' AS client_name, author->>'host' AS host,
        (author->>'uid')::bigint AS uid, (author->>'pid')::bigint AS pid
-FROM (SELECT *, substr(key, 1, length(key) - 33) AS lock_key, (detail->>'limit')::bigint AS lock_limit
-      FROM muster_present WHERE kind = 2) contenders
+FROM (SELECT *, substr(key, 1, length(key) - @lock_suffix_bytes@) AS lock_key, (detail->>'limit')::bigint AS lock_limit
+      FROM muster_present WHERE kind = @lock@) contenders
 WINDOW queue AS (PARTITION BY registry, lock_key ORDER BY revision);
 
 CREATE OR REPLACE VIEW muster_client_heartbeat AS
@@ -74,13 +76,14 @@ SELECT namespace, session_id, author->>'name' AS client_name, author->>'host' AS
        (detail->>'timeout_ms')::bigint AS timeout_ms, coalesce((detail->>'evicted')::boolean, false) AS evicted,
        (detail->>'agent')::bigint AS agent, to_timestamp(a.heartbeat_ms / 1000.0) AS last_heartbeat_at
 FROM muster_present s LEFT JOIN muster_agent a ON a.registry = s.registry AND a.agent = (detail->>'agent')::bigint
-WHERE kind = 1;
+WHERE kind = @session@;
 
 CREATE OR REPLACE VIEW muster_data_change_event AS
-SELECT muster_text(namespace) AS namespace, e.revision, (ARRAY['add', 'update', 'delete'])[action + 1] AS event_type,
+SELECT muster_text(namespace) AS namespace, e.revision,
+       CASE action WHEN @add@ THEN 'add' WHEN @update@ THEN 'update' WHEN @delete@ THEN 'delete' END AS event_type,
        muster_text(key) AS data_key, value AS data_value, muster_text(value) AS data_text,
        nullif(owner, 0) AS session_id, to_timestamp(time_ms / 1000.0) AS written_at,
        muster_json(author)->>'name' AS client_name, muster_json(author)->>'host' AS host,
        (muster_json(author)->>'uid')::bigint AS uid, (muster_json(author)->>'pid')::bigint AS pid
 FROM muster_event e JOIN muster_counter USING (registry) JOIN muster_checkpoint c USING (registry)
-WHERE kind = 0 AND e.revision >= c.oldest;
+WHERE kind = @data@ AND e.revision >= c.oldest;

@@ -13,13 +13,15 @@ INSERT INTO muster_counter (registry, namespace) VALUES (?1, ?2) ON CONFLICT DO 
 SELECT registry FROM muster_counter WHERE namespace = ?1
 
 -- name: counter
-SELECT head, checkpoint, oldest, reserved_for, reserved_from_ms, reserved_until_ms FROM muster_counter WHERE registry = ?1
+SELECT head, checkpoint, oldest, reserved_for, reserved_from_ms, reserved_until_ms
+FROM muster_counter WHERE registry = ?1
 
 -- name: set_head
 UPDATE muster_counter SET head = ?2, reserved_until_ms = 0 WHERE registry = ?1
 
--- name: give_turn
-UPDATE muster_counter SET reserved_for = ?2, reserved_from_ms = ?3, reserved_until_ms = ?3 + ?4 WHERE registry = ?1
+-- name: reserve
+UPDATE muster_counter SET reserved_for = ?2, reserved_from_ms = ?3, reserved_until_ms = ?3 + ?4
+WHERE registry = ?1
 
 -- name: set_checkpoint
 UPDATE muster_counter SET checkpoint = ?2, oldest = ?3 WHERE registry = ?1 AND (checkpoint, oldest) <> (?2, ?3)
@@ -27,16 +29,15 @@ UPDATE muster_counter SET checkpoint = ?2, oldest = ?3 WHERE registry = ?1 AND (
 -- name: join
 INSERT INTO muster_agent (registry, agent, epoch, heartbeat_count, host, pid, version, started_ms, heartbeat_ms)
 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?8)
-ON CONFLICT DO UPDATE SET epoch = max(epoch, ?3), heartbeat_count = max(heartbeat_count, ?4), host = ?5, pid = ?6, version = ?7, heartbeat_ms = ?8
+ON CONFLICT DO UPDATE SET epoch = max(epoch, ?3), heartbeat_count = max(heartbeat_count, ?4),
+  host = ?5, pid = ?6, version = ?7, heartbeat_ms = ?8
 
 -- name: heartbeat
-UPDATE muster_agent SET heartbeat_count = ?4, applied = ?5, heartbeat_ms = ?6 WHERE registry = ?1 AND agent = ?2 AND epoch = ?3
+UPDATE muster_agent SET heartbeat_count = ?4, applied = ?5, heartbeat_ms = ?6
+WHERE registry = ?1 AND agent = ?2 AND epoch = ?3
 
--- name: has_epoch
-SELECT 1 FROM muster_agent WHERE registry = ?1 AND agent = ?2 AND epoch = ?3
-
--- name: heartbeat_count
-SELECT heartbeat_count FROM muster_agent WHERE registry = ?1 AND agent = ?2
+-- name: agent
+SELECT epoch, heartbeat_count FROM muster_agent WHERE registry = ?1 AND agent = ?2
 
 -- name: agents
 SELECT agent, heartbeat_count, applied, host, pid, version, started_ms, heartbeat_ms FROM muster_agent
@@ -45,7 +46,7 @@ WHERE registry = ?1 AND ?2 IN (0, agent) ORDER BY agent
 -- name: forget
 DELETE FROM muster_agent WHERE registry = ?1 AND agent = ?2 AND heartbeat_count = ?3
 
--- name: anchor
+-- name: batch_at
 SELECT batch FROM muster_log WHERE registry = ?1 AND revision = ?2
 
 -- name: events
@@ -79,14 +80,14 @@ WHERE registry = ?1 AND (kind, key) > (?2, ?3) ORDER BY kind, key
 SELECT revision, time_ms, length(key) + length(value) FROM muster_log
 WHERE registry = ?1 AND revision > ?2 AND revision <= ?3 ORDER BY revision
 
--- name: fold_deletes
+-- name: apply_deletes
 DELETE FROM muster_record WHERE rowid IN (
   SELECT r.rowid FROM muster_log l CROSS JOIN muster_record r USING (registry, kind, key)
-  WHERE l.registry = ?1 AND l.revision > ?2 AND l.revision <= ?3 AND action = 2)
+  WHERE l.registry = ?1 AND l.revision > ?2 AND l.revision <= ?3 AND action = @delete@)
 
--- name: fold_writes
+-- name: apply_writes
 INSERT INTO muster_record SELECT registry, revision, time_ms, owner, kind, key, author, detail, value FROM muster_log
-WHERE registry = ?1 AND action <> 2 AND revision IN (
+WHERE registry = ?1 AND action <> @delete@ AND revision IN (
   SELECT max(revision) FROM muster_log WHERE registry = ?1 AND revision > ?2 AND revision <= ?3 GROUP BY kind, key)
 ON CONFLICT DO UPDATE SET revision = excluded.revision, time_ms = excluded.time_ms, owner = excluded.owner,
   author = excluded.author, detail = excluded.detail, value = excluded.value

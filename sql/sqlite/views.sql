@@ -7,12 +7,12 @@ SELECT CAST(namespace AS TEXT) AS namespace, registry, kind, key, value, revisio
 FROM (
   SELECT *, row_number() OVER (PARTITION BY registry, kind, key ORDER BY revision DESC) AS age
   FROM (
-    SELECT registry, kind, key, value, detail, author, owner, revision, time_ms, 0 AS action FROM muster_record
+    SELECT registry, kind, key, value, detail, author, owner, revision, time_ms, @add@ AS action FROM muster_record
     UNION ALL
     SELECT registry, kind, key, value, detail, author, owner, revision, time_ms, action
     FROM muster_counter CROSS JOIN muster_log USING (registry) WHERE revision > checkpoint)
 ) JOIN muster_counter USING (registry)
-WHERE age = 1 AND action <> 2;
+WHERE age = 1 AND action <> @delete@;
 
 -- The four views below are for people. They show no session's secret. Times are in UTC.
 
@@ -21,7 +21,7 @@ CREATE VIEW muster_data AS
 SELECT namespace, CAST(key AS TEXT) AS data_key, value AS data_value, CAST(value AS TEXT) AS data_text, revision,
        session_id, written_at, json_extract(author, '$.name') AS client_name, json_extract(author, '$.host') AS host,
        json_extract(author, '$.uid') AS uid, json_extract(author, '$.pid') AS pid
-FROM muster_present WHERE kind = 0;
+FROM muster_present WHERE kind = @data@;
 
 DROP VIEW IF EXISTS muster_lock;
 CREATE VIEW muster_lock AS
@@ -30,9 +30,9 @@ SELECT namespace, lock_key, row_number() OVER queue AS place,
        revision AS token, lock_limit, CAST(value AS TEXT) AS lock_text, session_id, written_at,
        json_extract(author, '$.name') AS client_name, json_extract(author, '$.host') AS host,
        json_extract(author, '$.uid') AS uid, json_extract(author, '$.pid') AS pid
-FROM (SELECT *, CAST(substr(key, 1, length(key) - 33) AS TEXT) AS lock_key,
+FROM (SELECT *, CAST(substr(key, 1, length(key) - @lock_suffix_bytes@) AS TEXT) AS lock_key,
              json_extract(detail, '$.limit') AS lock_limit
-      FROM muster_present WHERE kind = 2)
+      FROM muster_present WHERE kind = @lock@)
 WINDOW queue AS (PARTITION BY registry, lock_key ORDER BY revision);
 
 DROP VIEW IF EXISTS muster_client_heartbeat;
@@ -43,14 +43,14 @@ SELECT namespace, session_id, json_extract(author, '$.name') AS client_name, jso
        json_extract(detail, '$.agent') AS agent,
        strftime('%Y-%m-%d %H:%M:%f', a.heartbeat_ms / 1000.0, 'unixepoch') AS last_heartbeat_at
 FROM muster_present s LEFT JOIN muster_agent a ON a.registry = s.registry AND a.agent = json_extract(detail, '$.agent')
-WHERE kind = 1;
+WHERE kind = @session@;
 
 DROP VIEW IF EXISTS muster_data_change_event;
 CREATE VIEW muster_data_change_event AS
 SELECT CAST(namespace AS TEXT) AS namespace, revision,
-       CASE action WHEN 0 THEN 'add' WHEN 1 THEN 'update' WHEN 2 THEN 'delete' END AS event_type,
+       CASE action WHEN @add@ THEN 'add' WHEN @update@ THEN 'update' WHEN @delete@ THEN 'delete' END AS event_type,
        CAST(key AS TEXT) AS data_key, value AS data_value, CAST(value AS TEXT) AS data_text,
        nullif(owner, 0) AS session_id, strftime('%Y-%m-%d %H:%M:%f', time_ms / 1000.0, 'unixepoch') AS written_at,
        json_extract(writer, '$.name') AS client_name, json_extract(writer, '$.host') AS host,
        json_extract(writer, '$.uid') AS uid, json_extract(writer, '$.pid') AS pid
-FROM (SELECT *, CAST(author AS TEXT) AS writer FROM muster_log WHERE kind = 0) JOIN muster_counter USING (registry);
+FROM (SELECT *, CAST(author AS TEXT) AS writer FROM muster_log WHERE kind = @data@) JOIN muster_counter USING (registry);

@@ -45,7 +45,7 @@ TEST_P(Load, ACallsWorkDoesNotGrowWithTheTables) {
     two.commit({add("/b")});
     EXPECT_EQ(one.call(append).outcome, Outcome::kCommitted);
     EXPECT_EQ(two.call(core::Heartbeat{.after = append.base.revision}).log.events.size(), 3);
-    one.tidy();
+    one.compact();
     EXPECT_EQ(one.scan(core::Kind::kData, "/z").records.size(), 0);
   };
   std::int64_t small = 0;
@@ -57,7 +57,7 @@ TEST_P(Load, ACallsWorkDoesNotGrowWithTheTables) {
     ASSERT_EQ(one.call(append).outcome, Outcome::kCommitted);
     append.base.batch = append.batch;
   }
-  one.tidy();
+  one.compact();
   every_call();
   EXPECT_LT(work_of(every_call), small + 400);
 
@@ -75,7 +75,7 @@ TEST_P(Load, AHundredThousandChangesCommitAtOnceAndAreLoaded) {
     store.call(core::Spool{append.batch, append.spooled, many_adds(5'000, append.spooled, std::string(256, 'v'))});
   }
   ASSERT_EQ(store.call(append).log.head, 100'000);
-  store.tidy(std::numeric_limits<std::int64_t>::max());
+  store.compact(std::numeric_limits<std::int64_t>::max());
   std::size_t loaded = 0;
   for (core::RecordPage page{.more = true}; page.more; loaded += page.records.size()) {
     page = store.scan(core::Kind::kData, std::string(page.records.empty() ? "" : page.records.back().key()));
@@ -112,7 +112,7 @@ TEST_P(Load, WhileTheCounterRowIsHeldAppendsAreBusyAndAllElseGoesOn) {
       eventually([&] { return database->sql("SELECT head FROM muster_counter FOR UPDATE SKIP LOCKED").empty(); }));
   EXPECT_EQ(store.call(store.batch({add("/b")})).outcome, Outcome::kBusy);
   EXPECT_FALSE(store.call(core::Heartbeat{.heartbeat_count = 1}).fenced);
-  store.tidy();
+  store.compact();
   EXPECT_EQ(store.scan().records.size(), 1);
   EXPECT_TRUE(eventually([&] {
     end_connections(either("query", "info") + " LIKE '%sleep(60)%'");

@@ -96,7 +96,7 @@ TEST_F(PostgresPooler, NothingLeaksToItsOtherClients) {
   store.join();
   store.commit({add("/a")});
   store.call(core::Heartbeat{});
-  store.tidy();
+  store.compact();
   for (int server_connection = 0; server_connection < 3; ++server_connection) {
     EXPECT_EQ(run_on_postgres(url,
                               "SELECT name FROM pg_settings WHERE source = 'session' "

@@ -67,11 +67,11 @@ TEST_P(Settings, TheServersDefaultsChangeNoResult) {
                                          add("/" + stem + "1"),   add("/" + stem + "2"), add("/😀", "'")};
   store.commit(changes);
   const std::vector<core::Event> logged = store.log_after(0);
-  store.tidy();
-  const std::vector<core::Record> folded = store.scan().records;
-  ASSERT_EQ(std::tuple(logged.size(), folded.size()), std::tuple(changes.size(), changes.size()));
+  store.compact();
+  const std::vector<core::Record> scanned = store.scan().records;
+  ASSERT_EQ(std::tuple(logged.size(), scanned.size()), std::tuple(changes.size(), changes.size()));
   for (std::size_t index = 0; index < changes.size(); ++index) {
-    for (const core::Record& record : {logged[index].record, folded[index]}) {
+    for (const core::Record& record : {logged[index].record, scanned[index]}) {
       EXPECT_EQ(record.key(), changes[index].record.key());
       EXPECT_TRUE(record.value() == changes[index].record.value()) << record.key();
     }
@@ -142,7 +142,7 @@ TEST(MysqlSettings, BatchesOfAnySizeFitTheSmallestPacket) {
   for (std::size_t index = 0; index < changes.size(); ++index) {
     EXPECT_TRUE(logged[index].record.value() == changes[index].record.value()) << index;
   }
-  store.tidy();
+  store.compact();
   EXPECT_EQ(database.value("SELECT count(*) FROM muster_record"), std::to_string(changes.size()));
 }
 

@@ -50,7 +50,7 @@ TEST_F(Appending, KeepsEveryPartOfAChange) {
   }
 }
 
-TEST_F(Appending, AReadGivesTheAnchorAndWhatFollowsIt) {
+TEST_F(Appending, AReadGivesTheStartBatchAndWhatFollowsIt) {
   const core::Position first = one.commit({add("/a"), add("/b")});
   const core::Position second = one.commit({add("/c")});
   const core::LogPage middle = two.call(core::Read{1});
@@ -136,7 +136,7 @@ TEST_F(Appending, AReapLosesToAHeartbeat) {
   EXPECT_EQ(one.call(append).outcome, Outcome::kCommitted);
 }
 
-TEST_F(Appending, AConflictGivesTheTurnUntilItsCommit) {
+TEST_F(Appending, AConflictGivesAReservationUntilItsCommit) {
   core::Append beaten = one.batch({add("/a")});
   beaten.dependencies = {{On::kExistence, core::Kind::kData, "/a"}};
   beaten.reservation = 1h;
@@ -148,7 +148,7 @@ TEST_F(Appending, AConflictGivesTheTurnUntilItsCommit) {
   EXPECT_EQ(two.commit({add("/b")}).revision, 3);
 }
 
-TEST_F(Appending, TheTurnLapsesWithTimeOrAJumpOfTheClock) {
+TEST_F(Appending, TheReservationLapsesWithTimeOrAJumpOfTheClock) {
   core::Append beaten = one.batch({add("/a")});
   beaten.base = {1, core::BatchId{1}};
   beaten.reservation = 20ms;
@@ -206,7 +206,7 @@ TEST_F(Appending, APageOfLargeValuesStopsAtItsBytes) {
   ASSERT_EQ(events.size(), 9);
   EXPECT_TRUE(events.back().record.value() == value);
 
-  one.tidy();
+  one.compact();
   const core::RecordPage records = two.scan();
   EXPECT_TRUE(records.more);
   EXPECT_THAT(records.records.size(), testing::AllOf(testing::Ge(1), testing::Le(4)));
@@ -225,12 +225,12 @@ TEST_F(Appending, RacingAgentsLoseNoIncrement) {
         core::Append append = store.batch({});
         append.changes = {update("/n", std::to_string(append.base.revision + 1))};
         append.dependencies = {{On::kRecord, core::Kind::kData, "/n"}};
-        if (store.call(append).outcome == Outcome::kCommitted && ++done % 8 == 0) store.tidy(kEndOfTime - 1);
+        if (store.call(append).outcome == Outcome::kCommitted && ++done % 8 == 0) store.compact(kEndOfTime - 1);
       }
     }));
   }
   for (auto& agent : agents) agent.get();
-  one.tidy();
+  one.compact();
   EXPECT_THAT(shown(one.scan().records), ElementsAre("160 /n=160"));
 }
 

@@ -68,14 +68,14 @@ core::Position BlockingStore::commit(std::vector<core::Event> changes) {
 std::vector<core::Event> BlockingStore::log_after(core::Revision after) {
   std::vector<core::Event> events;
   for (bool more = true; more;) {
-    const core::LogPage tail = call(core::Read{events.empty() ? after : events.back().record.revision()});
-    events.insert(events.end(), tail.events.begin(), tail.events.end());
-    more = tail.more;
+    const core::LogPage page = call(core::Read{events.empty() ? after : events.back().record.revision()});
+    events.insert(events.end(), page.events.begin(), page.events.end());
+    more = page.more;
   }
   return events;
 }
 
-void BlockingStore::tidy(std::int64_t cutoff_ms) {
+void BlockingStore::compact(std::int64_t cutoff_ms) {
   while (call(core::Compact{.cutoff_ms = cutoff_ms}).more) continue;
 }
 

@@ -40,7 +40,7 @@ class BlockingStore {
   /// Every page of the log after a revision.
   std::vector<core::Event> log_after(core::Revision after);
   /// Until there is no more to do.
-  void tidy(std::int64_t cutoff_ms = 0);
+  void compact(std::int64_t cutoff_ms = 0);
 
   /// Runs the loop without waiting, and gives how many notifications have come.
   int notifications();

@@ -6,29 +6,29 @@
 namespace muster::test {
 namespace {
 
-using Tidying = StoreTest;
+using Compacting = StoreTest;
 
-TEST_F(Tidying, FoldsTheLastEventOfEachKey) {
+TEST_F(Compacting, AppliesTheLastEventOfEachKey) {
   one.commit({add("/a", "1"), add("/b", "1"), add("/c", "1")});
   EXPECT_THAT(one.scan().records, IsEmpty());
   EXPECT_EQ(one.scan().checkpoint, core::Position{});
-  one.tidy();
+  one.compact();
   one.commit({update("/a", "2"), erase("/b"), erase("/c"), add("/d"), add("/c", "2")});
   const core::Position head = one.commit({update("/a", "3"), erase("/d")});
-  two.tidy();
+  two.compact();
   EXPECT_THAT(shown(one.scan().records), ElementsAre("9 /a=3", "8 /c=2"));
   EXPECT_EQ(one.scan().checkpoint, head);
   EXPECT_EQ(one.scan(core::Kind::kLock, "").checkpoint, head);
   EXPECT_EQ(one.join().oldest, 0);
 }
 
-TEST_F(Tidying, AScanGoesByKindAndThenByBytes) {
+TEST_F(Compacting, AScanGoesByKindAndThenByBytes) {
   const std::string longest(core::kMaxRecordKeyBytes - 1, 'k');
   const core::Event lock =
       change(core::Action::kAdd,
              {.kind = core::Kind::kLock, .key = "!", .value = "v", .detail = "{}", .owner = core::SessionId{9}});
   one.commit({lock, add("/é"), add("/a "), add("/a"), add("/B"), add(longest + "2"), add(longest + "1")});
-  one.tidy();
+  one.compact();
   const core::RecordPage page = one.scan();
   EXPECT_THAT(shown(page.records),
               ElementsAre("5 /B=", "4 /a=", "3 /a =", "2 /é=", "7 " + longest + "1=", "6 " + longest + "2=", "1 !=v"));
@@ -40,13 +40,13 @@ TEST_F(Tidying, AScanGoesByKindAndThenByBytes) {
   EXPECT_THAT(one.scan(core::Kind::kLock, "!").records, IsEmpty());
 }
 
-TEST_F(Tidying, ALargeBacklogTakesSeveralSharesAndPages) {
+TEST_F(Compacting, ALargeBacklogTakesSeveralStepsAndPages) {
   for (std::size_t first = 0; first < 20'000; first += 5'000) one.commit(many_adds(5'000, first));
   EXPECT_TRUE(one.call(core::Compact{.cutoff_ms = kEndOfTime}).more);
   const core::Revision partway = two.scan().checkpoint.revision;
   EXPECT_LT(partway, 20'000);
   EXPECT_LE(two.join().oldest, partway);
-  one.tidy();
+  one.compact();
 
   const core::RecordPage first = one.scan();
   EXPECT_EQ(std::tuple(first.records.size(), first.more), std::tuple(core::kPageRows, true));
@@ -55,17 +55,17 @@ TEST_F(Tidying, ALargeBacklogTakesSeveralSharesAndPages) {
   EXPECT_EQ(second.records.front().key(), "/k/010000");
 }
 
-TEST_F(Tidying, PrunesUpToTheCutoffAndKeepsTheEntryBeforeIt) {
+TEST_F(Compacting, PrunesUpToTheCutoffAndKeepsTheEntryBeforeIt) {
   const core::Position pruned = one.commit({add("/a")});
   const core::Position kept = one.commit({add("/b"), add("/c")});
   const std::int64_t cutoff_ms = one.log_after(2).at(0).record.time_ms() + 1;
   ASSERT_TRUE(eventually([&] { return one.call(core::Read{}).now_ms >= cutoff_ms; }));
   one.commit({add("/d")});
-  one.tidy(cutoff_ms);
+  one.compact(cutoff_ms);
 
-  const core::LogPage tail = two.call(core::Read{3});
-  EXPECT_EQ(std::tuple(tail.oldest, tail.start_batch), std::tuple(3, kept.batch));
-  EXPECT_THAT(shown(tail.events), ElementsAre("4 /d="));
+  const core::LogPage page = two.call(core::Read{3});
+  EXPECT_EQ(std::tuple(page.oldest, page.start_batch), std::tuple(3, kept.batch));
+  EXPECT_THAT(shown(page.events), ElementsAre("4 /d="));
   EXPECT_EQ(two.call(core::Read{2}).start_batch, core::BatchId{});
   EXPECT_THAT(shown(two.log_after(0)), ElementsAre("3 /c=", "4 /d="));
   EXPECT_EQ(one.scan().records.size(), 4);
@@ -80,18 +80,18 @@ TEST_F(Tidying, PrunesUpToTheCutoffAndKeepsTheEntryBeforeIt) {
   EXPECT_EQ(std::tuple(committed.outcome, committed.log.oldest), std::tuple(Outcome::kCommitted, 3));
 }
 
-TEST_F(Tidying, NeverPrunesTheHead) {
-  one.tidy(kEndOfTime);
+TEST_F(Compacting, NeverPrunesTheHead) {
+  one.compact(kEndOfTime);
   EXPECT_EQ(one.call(core::Read{}).oldest, 0);
   const core::Position head = one.commit({add("/a"), add("/b")});
-  one.tidy(kEndOfTime);
-  one.tidy(kEndOfTime);
-  const core::LogPage tail = one.call(core::Read{2});
-  EXPECT_EQ(std::tuple(tail.oldest, tail.start_batch), std::tuple(2, head.batch));
+  one.compact(kEndOfTime);
+  one.compact(kEndOfTime);
+  const core::LogPage page = one.call(core::Read{2});
+  EXPECT_EQ(std::tuple(page.oldest, page.start_batch), std::tuple(2, head.batch));
   EXPECT_EQ(one.call(one.batch({add("/c")})).log.oldest, 2);
 }
 
-TEST_F(Tidying, ForgetsOnlyAnAgentWhoseCountIsUnmoved) {
+TEST_F(Compacting, ForgetsOnlyAnAgentWhoseCountIsUnmoved) {
   const core::Append append{.batch = core::BatchId{77}, .spooled = 1};
   two.call(core::Heartbeat{.heartbeat_count = 5});
   two.call(core::Spool{append.batch, 0, {add("/a")}});
@@ -104,7 +104,7 @@ TEST_F(Tidying, ForgetsOnlyAnAgentWhoseCountIsUnmoved) {
   EXPECT_EQ(two.call(two.batch({add("/a")})).outcome, Outcome::kFenced);
 }
 
-TEST_F(Tidying, TheCheckpointAndTheViewAgreeWithAModel) {
+TEST_F(Compacting, TheCheckpointAndTheViewAgreeWithAModel) {
   std::mt19937 random(1);
   std::map<std::string, std::string> model;
   int revision = 0;
@@ -129,7 +129,7 @@ TEST_F(Tidying, TheCheckpointAndTheViewAgreeWithAModel) {
       lines.push_back(fmt::format("{0} {1}={0}", value, key));
     }
     if (round % 3 == 0) {
-      two.tidy(round % 2 == 0 ? kEndOfTime : 0);
+      two.compact(round % 2 == 0 ? kEndOfTime : 0);
       ASSERT_EQ(shown(one.scan().records), lines);
     }
     ASSERT_THAT(

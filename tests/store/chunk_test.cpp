@@ -21,11 +21,11 @@ class Chunks : public StoreTest {
 TEST_F(Chunks, AReadOrABaseMayBeAnywhereInALargeBatch) {
   const core::Position end = two.commit(many_adds(2 * kLargest + 1));
   for (const core::Revision at : {core::Revision{1}, kLargest - 1, kLargest, kLargest + 1, 2 * kLargest}) {
-    const core::LogPage tail = one.call(core::Read{at});
-    EXPECT_EQ(tail.start_batch, end.batch) << at;
-    ASSERT_EQ(std::ssize(tail.events), std::min<core::Revision>(tail.head - at, core::kPageRows)) << at;
-    EXPECT_EQ(shown(tail.events).front(), fmt::format("{} {}=v", at + 1, key_of(at + 1)));
-    EXPECT_EQ(tail.more, tail.events.back().record.revision() < tail.head) << at;
+    const core::LogPage page = one.call(core::Read{at});
+    EXPECT_EQ(page.start_batch, end.batch) << at;
+    ASSERT_EQ(std::ssize(page.events), std::min<core::Revision>(page.head - at, core::kPageRows)) << at;
+    EXPECT_EQ(shown(page.events).front(), fmt::format("{} {}=v", at + 1, key_of(at + 1)));
+    EXPECT_EQ(page.more, page.events.back().record.revision() < page.head) << at;
     EXPECT_EQ(outcome_from({at, end.batch}, {.key = key_of(at + 1)}), Outcome::kConflict) << at;
     EXPECT_EQ(outcome_from({at, end.batch}, {.key = key_of(at)}), Outcome::kCommitted) << at;
   }
@@ -63,21 +63,21 @@ TEST_F(Chunks, NeighboursKeepTheirOwnPartsInTheLogAndTheCheckpoint) {
   }
   one.commit(changes);
   const std::vector<core::Event> logged = two.log_after(0);
-  one.tidy();
-  std::vector<core::Record> folded;
+  one.compact();
+  std::vector<core::Record> scanned;
   for (core::RecordPage page{.more = true}; page.more;) {
-    page = folded.empty() ? two.scan() : two.scan(folded.back().kind(), std::string(folded.back().key()));
-    folded.insert(folded.end(), page.records.begin(), page.records.end());
+    page = scanned.empty() ? two.scan() : two.scan(scanned.back().kind(), std::string(scanned.back().key()));
+    scanned.insert(scanned.end(), page.records.begin(), page.records.end());
   }
 
   const auto parts = [](const core::Record& record) {
     return std::tuple(record.kind(), record.key(), record.value(), record.detail(), record.owner(),
                       record.author()->json);
   };
-  ASSERT_EQ(std::tuple(logged.size(), folded.size()), std::tuple(changes.size(), changes.size()));
+  ASSERT_EQ(std::tuple(logged.size(), scanned.size()), std::tuple(changes.size(), changes.size()));
   for (std::size_t index = 0; index < changes.size(); ++index) {
     EXPECT_TRUE(parts(logged[index].record) == parts(changes[index].record)) << index;
-    EXPECT_TRUE(parts(folded[index]) == parts(changes[index].record)) << index;
+    EXPECT_TRUE(parts(scanned[index]) == parts(changes[index].record)) << index;
   }
 }
 

@@ -39,13 +39,13 @@ TEST_F(Joining, FencesTheAgentsEarlierConnection) {
   EXPECT_EQ(successor.commit({add("/a")}).revision, 1);
 }
 
-TEST_F(Joining, NeverLowersTheBeat) {
+TEST_F(Joining, NeverLowersTheHeartbeatCount) {
   one.call(core::Heartbeat{.heartbeat_count = 9});
   one.join();
   EXPECT_EQ(two.call(core::Heartbeat{.only = one.caller.agent}).agents.at(0).heartbeat_count, 9);
 }
 
-TEST_F(Joining, AHeartbeatGivesTheAgentsAndTheTail) {
+TEST_F(Joining, AHeartbeatGivesTheAgentsAndTheLog) {
   one.commit({add("/a", "1")});
   one.call(core::Heartbeat{.heartbeat_count = 3, .applied = 1});
   const core::HeartbeatResult result = two.call(core::Heartbeat{.heartbeat_count = 8});

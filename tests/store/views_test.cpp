@@ -38,7 +38,7 @@ TEST_F(Views, SurviveAnyBytes) {
 TEST_F(Views, ShowWhoHoldsALockAndWhoWaits) {
   using enum core::Action;
   one.commit({contender(kAdd, "/a b", 9, 2), contender(kAdd, "/a b", 8, 2), contender(kAdd, "/a b", 7, 2)});
-  one.tidy();
+  one.compact();
   one.commit({contender(kAdd, "/a b", 6, 2), contender(kDelete, "/a b", 9, 2), contender(kAdd, "/z", 5, 1),
               contender(kAdd, "/z", 4, 3)});
   EXPECT_EQ(select("lock_key, place, CASE WHEN held THEN 'holds' ELSE 'waits' END, token, session_id, lock_text",
@@ -67,7 +67,7 @@ TEST_F(Views, ShowSessionsWithoutTheirSecrets) {
 
 TEST_F(Views, ShowTheEventsThatAreKept) {
   one.commit({add("/a", "1"), update("/a", "2")});
-  one.tidy(kEndOfTime);
+  one.compact(kEndOfTime);
   one.commit({erase("/a"), add("/b", "3")});
   EXPECT_EQ(select("revision, event_type, data_key, data_text, client_name", "muster_data_change_event", "revision"),
             (Rows{{"2", "update", "/a", "2", "writer"},

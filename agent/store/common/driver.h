@@ -4,6 +4,7 @@
 #include <chrono>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "agent/core/model/store_calls.h"
 #include "agent/store/common/reactor.h"
@@ -16,6 +17,8 @@ namespace muster::store {
 inline constexpr std::chrono::seconds kCallTime{3};
 inline constexpr std::chrono::seconds kHostTime{3};  ///< To connect to one host.
 inline constexpr std::chrono::seconds kMigrationTime{60};
+/// An Append that cannot lock the counter row in this time is busy. MySQL can only wait whole seconds, and waits one.
+inline constexpr std::chrono::milliseconds kBusyAfter{500};
 
 /// `perform` does what agent/core/model/store_calls.h says, or throws StoreError. The call outlives its task. Only a
 /// Join comes while there is no connection.
@@ -29,7 +32,7 @@ class Driver {
 
   /// Reads what the server sent unasked. From most servers that is only ever a goodbye.
   virtual void read_idle_input() { throw StoreError("the server closed the connection"); }
-  /// Whether word of another agent's commit has come since this was last asked.
+  /// Whether a notification of another agent's commit has come since this was last asked.
   virtual bool take_notification() { return false; }
 };
 
@@ -37,6 +40,9 @@ class Driver {
 std::unique_ptr<Driver> make_postgres_driver(Reactor& reactor, const Options& options);
 std::unique_ptr<Driver> make_mysql_driver(Reactor& reactor, const Options& options);
 std::unique_ptr<Driver> make_sqlite_driver(Reactor& reactor, const Options& options);
+
+/// The rows of a query, as text. NULL is empty.
+using TextRows = std::vector<std::vector<std::string>>;
 
 /// An id or another enum as it is stored.
 template <class Enum>

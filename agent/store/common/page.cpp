@@ -11,10 +11,10 @@ bool PageBuilder::add(core::RecordPage& page, const StoredRow& row) {
   return true;
 }
 
-bool PageBuilder::add(core::LogPage& tail, const StoredRow& row, core::Revision goal) {
+bool PageBuilder::add(core::LogPage& page, const StoredRow& row, core::Revision goal) {
   if (full()) return false;
-  tail.events.push_back({make(row), core::BatchId{row.batch}, static_cast<core::Action>(row.action), row.last});
-  tail.more = row.revision < goal;
+  page.events.push_back({make(row), core::BatchId{row.batch}, static_cast<core::Action>(row.action), row.last});
+  page.more = row.revision < goal;
   return true;
 }
 

@@ -1,4 +1,4 @@
-// From stored rows to the core's pages, and how much of the log to take on at once.
+// Turns stored rows into the core's pages.
 #pragma once
 
 #include <algorithm>
@@ -9,7 +9,13 @@
 
 namespace muster::store {
 
-/// A row of the checkpoint or of the log, viewing the driver's memory. The last three are only for the log.
+/// A number of fixed width in the header of a stored event.
+struct HeaderField {
+  std::string_view name;
+  std::size_t width = 0;
+};
+
+/// A row of the checkpoint or of the log, which views the driver's memory. The last three members are only for the log.
 struct StoredRow {
   std::int64_t kind = 0;
   std::string_view key;
@@ -50,13 +56,19 @@ core::Position position_row(const Row& row) {
   return {row.integer(0), core::BatchId{row.integer(1)}};
 }
 
-/// From the columns head, oldest, anchor and now_ms.
+/// From the columns head, oldest, start_batch and now_ms.
 template <class Row>
-core::LogPage empty_tail(const Row& row) {
+core::LogPage empty_page(const Row& row) {
   return {.head = row.integer(0),
           .oldest = row.integer(1),
           .start_batch = core::BatchId{row.integer(2)},
           .now_ms = row.integer(3)};
+}
+
+/// From the columns outcome, first and commit_ms.
+template <class Row>
+core::AppendResult append_result(const Row& row, core::LogPage log) {
+  return {static_cast<core::Outcome>(row.integer(0)), row.integer(1), row.integer(2), std::move(log)};
 }
 
 /// Fills one page, up to the core's limits.
@@ -64,16 +76,16 @@ class PageBuilder {
  public:
   explicit PageBuilder(core::AuthorTable& authors) : authors_(authors) {}
 
-  // Each gives false, and adds nothing, if the page is full.
+  // Each of these gives false, and adds nothing, if the page is full.
   bool add(core::RecordPage& page, const StoredRow& row);
-  /// `goal` is the last revision that the tail is to reach.
-  bool add(core::LogPage& tail, const StoredRow& row, core::Revision goal);
-  /// The same for a chunk's events after a revision, other than pruned ones. `event` gives the one with a revision.
+  /// `goal` is the last revision that the page is to reach.
+  bool add(core::LogPage& page, const StoredRow& row, core::Revision goal);
+  /// Adds a chunk's events after a revision, other than pruned ones. `event` gives the event that has a revision.
   template <class Event>
-  bool add_chunk(core::LogPage& tail, core::Revision after, core::Revision first, core::Revision last, Event event,
+  bool add_chunk(core::LogPage& page, core::Revision after, core::Revision first, core::Revision last, Event event,
                  core::Revision goal) {
-    core::Revision revision = std::max({after + 1, tail.oldest, first});
-    while (revision <= last && add(tail, event(revision), goal)) ++revision;
+    core::Revision revision = std::max({after + 1, page.oldest, first});
+    while (revision <= last && add(page, event(revision), goal)) ++revision;
     return revision > last;
   }
 
@@ -87,13 +99,16 @@ class PageBuilder {
   std::size_t bytes_ = 0;
 };
 
-/// How many events the next Compact takes on. Writing records is what costs, and a key is written once a share however
-/// often it changed, so the stride grows while the same keys recur. That is what lets folding keep up with appends.
-class FoldStride {
+/// How many events the next Compact takes on. The cost is in writing records, and a step writes a key once however
+/// often it changed. So the steps grow while the same keys recur, which lets the checkpoint keep up with appends.
+class CompactionSize {
  public:
+  static constexpr std::int64_t kMaxBytes = std::int64_t{32} << 20U;
+
   std::int64_t events() const { return events_; }
 
-  void folded(std::int64_t events, std::int64_t records) {
+  /// Takes note that the last step applied this many events to this many records.
+  void adjust(std::int64_t events, std::int64_t records) {
     const std::int64_t fitting = events * kRecords / std::max<std::int64_t>(records, 1);
     events_ = std::clamp(std::min(fitting, 2 * events), kRecords, kMaxEvents);
   }

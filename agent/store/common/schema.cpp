@@ -1,5 +1,6 @@
 #include "agent/store/common/schema.h"
 
+#include <absl/strings/match.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
@@ -8,6 +9,7 @@
 #include <array>
 #include <vector>
 
+#include "agent/store/common/sql_constants.h"
 #include "agent/store/common/store_error.h"
 
 namespace muster::store {
@@ -53,23 +55,22 @@ std::vector<std::string> created_by(const std::string& script, std::string_view 
   return names;
 }
 
-/// The values of the @name@ marks in the SQL, apart from those that differ between calls.
-using SqlNames = std::vector<std::pair<std::string, std::string>>;
-
-SqlNames shared_names(Dialect dialect) {
+SqlConstants constants_of(Dialect dialect) {
   const auto list = [&](std::string_view files, std::string_view keyword) {
     return "'" + absl::StrJoin(created_by(files_under(dialect, files), keyword), "', '") + "'";
   };
-  return {{"@version@", std::to_string(kSchemaVersion)},
-          {"@compatible_from@", std::to_string(kCompatibleFrom)},
-          {"@table_names@", list("migrations/", "TABLE")},
-          {"@view_names@", list("views.sql", "VIEW")},
-          {"@routine_names@", list("routines/", "")}};
+  SqlConstants constants = sql_constants();
+  constants.insert({{"@version@", std::to_string(kSchemaVersion)},
+                    {"@compatible_from@", std::to_string(kCompatibleFrom)},
+                    {"@table_names@", list("migrations/", "TABLE")},
+                    {"@view_names@", list("views.sql", "VIEW")},
+                    {"@routine_names@", list("routines/", "")}});
+  return constants;
 }
 
 std::string filled_in(Dialect dialect, const std::string& sql) {
-  static const std::array names{shared_names(Dialect::kPostgres), shared_names(Dialect::kMysql),
-                                shared_names(Dialect::kSqlite)};
+  static const std::array names{constants_of(Dialect::kPostgres), constants_of(Dialect::kMysql),
+                                constants_of(Dialect::kSqlite)};
   return absl::StrReplaceAll(sql, names.at(static_cast<std::size_t>(dialect)));
 }
 
@@ -127,8 +128,21 @@ std::string statement(Dialect dialect, std::string_view name) {
   throw std::logic_error(fmt::format("{} has no statement {}", path, name));
 }
 
+std::vector<std::string> parameters_of(Dialect dialect, std::string_view procedure) {
+  const std::string routines = files_under(dialect, "routines/");
+  const std::size_t start = routines.find(fmt::format("PROCEDURE muster_{}(", procedure));
+  const std::string declaration = routines.substr(start, routines.find("BEGIN", start) - start);
+  std::vector<std::string> names;
+  for (const absl::string_view word : absl::StrSplit(declaration, absl::ByAnyChar("( "))) {
+    if (absl::StartsWith(word, "p_")) names.emplace_back(word.substr(2));
+  }
+  return names;
+}
+
 std::string in_schema(std::string_view sql, std::string_view schema) {
-  return absl::StrReplaceAll({sql.data(), sql.size()}, {{"@schema@", std::string(schema)}});
+  return absl::StrReplaceAll(
+      {sql.data(), sql.size()},
+      {{"@schema@", std::string(schema)}, {"@search_path@", fmt::format("$path${}, pg_temp$path$", schema)}});
 }
 
 std::string printed_schema(Dialect dialect) {

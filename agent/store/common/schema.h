@@ -10,8 +10,9 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
-#include "agent/store/store.h"
+#include "agent/store/common/driver.h"
 
 namespace muster::store {
 
@@ -26,6 +27,11 @@ struct SchemaVersion {
   std::int64_t compatible_from = 0;
 };
 
+/// Reads the rows that the statement "version" gives.
+inline SchemaVersion version_from(const TextRows& rows) {
+  return rows.empty() ? SchemaVersion{} : SchemaVersion{std::stoll(rows[0].at(0)), std::stoll(rows[0].at(1))};
+}
+
 /// Whether a migration is to run. Throws StoreError if the schema is too new, or is too old and may not be changed.
 bool needs_migration(SchemaVersion found, Migrate migrate);
 
@@ -37,6 +43,9 @@ std::string grants_for(Dialect dialect, std::string_view user);
 
 /// The statement that follows `-- name: NAME` in sql/DIALECT/statements.sql.
 std::string statement(Dialect dialect, std::string_view name);
+
+/// The names of the parameters of the procedure muster_NAME, in order and less their `p_`.
+std::vector<std::string> parameters_of(Dialect dialect, std::string_view procedure);
 
 /// Fills in the quoted name of the PostgreSQL schema that holds the tables.
 std::string in_schema(std::string_view sql, std::string_view schema);

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <charconv>
+#include <functional>
 #include <map>
 #include <numeric>
 
@@ -13,31 +14,16 @@
 namespace muster::store {
 namespace {
 
-/// An entry is these numbers in decimal, which is what SQL reads fastest. Positions count from 1, as in SQL, and the
-/// detail follows the key.
-enum EntryField : std::uint8_t {
-  kAction,
-  kEnds,
-  kKind,
-  kKeyAt,
-  kKeySize,
-  kDetailSize,
-  kAuthorAt,
-  kAuthorSize,
-  kValueAt,
-  kValueSize,
-  kOwner,
-  kFields,
-};
-using Entry = std::array<std::uint64_t, kFields>;
-constexpr std::array<std::size_t, kFields> kFieldDigits{1, 1, 3, 7, 4, 7, 7, 5, 7, 7, 19};
-constexpr std::size_t kEntryBytes = std::accumulate(kFieldDigits.begin(), kFieldDigits.end(), std::size_t{0});
+/// The numbers of an entry, in the order of kMysqlEntry.
+using Entry = std::array<std::uint64_t, kMysqlEntry.size()>;
+constexpr std::size_t kEntryBytes = std::transform_reduce(kMysqlEntry.begin(), kMysqlEntry.end(), std::size_t{0},
+                                                          std::plus(), std::mem_fn(&HeaderField::width));
 static_assert(MysqlChunk::kMaxBytes < 10'000'000, "positions must fit their digits");
 
-/// Writes over zeros.
+/// The text must already be filled with zeros.
 void write_entry(char* text, const Entry& entry) {
-  for (std::size_t field = 0; field < kFields; ++field) {
-    text += kFieldDigits[field];
+  for (std::size_t field = 0; field < entry.size(); ++field) {
+    text += kMysqlEntry[field].width;
     char* digit = text;
     for (std::uint64_t rest = entry[field]; rest > 0; rest /= 10) *--digit = static_cast<char>('0' + rest % 10);
   }
@@ -45,8 +31,8 @@ void write_entry(char* text, const Entry& entry) {
 
 Entry read_entry(std::string_view text) {
   Entry entry{};
-  for (std::size_t field = 0; field < kFields; text.remove_prefix(kFieldDigits[field++])) {
-    const std::string_view digits = text.substr(0, kFieldDigits[field]);
+  for (std::size_t field = 0; field < entry.size(); text.remove_prefix(kMysqlEntry[field++].width)) {
+    const std::string_view digits = text.substr(0, kMysqlEntry[field].width);
     std::from_chars(digits.data(), digits.data() + digits.size(), entry[field]);
   }
   return entry;
@@ -57,9 +43,8 @@ std::string_view part_of_chunk(std::string_view bytes, std::size_t at, std::size
   return bytes.substr(at - 1, size);
 }
 
-/// Sixteen bits for each action, which kinds share if there come to be more than that.
-std::int64_t mark_of(core::Kind kind, core::Action action) {
-  return std::int64_t{1} << (16 * number(action) + number(kind) % 16);
+std::int64_t event_bit(core::Kind kind, core::Action action) {
+  return std::int64_t{1} << (MysqlChunk::kKindBits * number(action) + number(kind) % MysqlChunk::kKindBits);
 }
 
 }  // namespace
@@ -72,48 +57,44 @@ void MysqlChunk::pack(std::span<const core::Event> changes) {
     if (events > 0 && bytes > kMaxBytes) break;
   }
 
-  marks = 0;
+  event_mask = 0;
   entries.assign(events * kEntryBytes, '0');
   values.clear();
   const auto add = [](std::string& to, std::string_view part) { return to.append(part).size() - part.size() + 1; };
-  Entry entry{};
+  std::string_view author;
+  std::size_t author_at = 0;
   for (std::size_t place = 0; place < events; ++place) {
     const auto& [record, batch, action, last] = changes[place];
-    marks |= mark_of(record.kind(), action);
-    entry[kAction] = number(action);
-    entry[kEnds] = last ? 1 : 0;
-    entry[kKind] = number(record.kind());
-    entry[kKeyAt] = add(entries, record.key());
-    entry[kKeySize] = record.key().size();
+    event_mask |= event_bit(record.kind(), action);
+    const std::size_t key_at = add(entries, record.key());
     entries += record.detail();
-    entry[kDetailSize] = record.detail().size();
-    if (const std::string& author = record.author()->json;
-        place == 0 || author != changes[place - 1].record.author()->json) {
-      entry[kAuthorAt] = add(entries, author);
-      entry[kAuthorSize] = author.size();
+    if (place == 0 || author != record.author()->json) {
+      author = record.author()->json;
+      author_at = add(entries, author);
     }
-    entry[kValueAt] = add(values, record.value());
-    entry[kValueSize] = record.value().size();
-    entry[kOwner] = number(record.owner());
-    write_entry(&entries[place * kEntryBytes], entry);
+    write_entry(&entries[place * kEntryBytes],
+                {static_cast<std::uint64_t>(action), last ? 1U : 0U, static_cast<std::uint64_t>(record.kind()), key_at,
+                 record.key().size(), record.detail().size(), author_at, author.size(), add(values, record.value()),
+                 record.value().size(), static_cast<std::uint64_t>(record.owner())});
   }
 }
 
 StoredRow unpack_event(std::string_view entries, std::string_view values, std::size_t place) {
-  const Entry entry = read_entry(part_of_chunk(entries, place * kEntryBytes + 1, kEntryBytes));
-  return {.kind = number(entry[kKind]),
-          .key = part_of_chunk(entries, entry[kKeyAt], entry[kKeySize]),
-          .value = part_of_chunk(values, entry[kValueAt], entry[kValueSize]),
-          .detail = part_of_chunk(entries, entry[kKeyAt] + entry[kKeySize], entry[kDetailSize]),
-          .owner = number(entry[kOwner]),
-          .author = part_of_chunk(entries, entry[kAuthorAt], entry[kAuthorSize]),
-          .action = number(entry[kAction]),
-          .last = entry[kEnds] != 0};
+  const auto [action, last, kind, key_at, key_size, detail_size, author_at, author_size, value_at, value_size, owner] =
+      read_entry(part_of_chunk(entries, place * kEntryBytes + 1, kEntryBytes));
+  return {.kind = number(kind),
+          .key = part_of_chunk(entries, key_at, key_size),
+          .value = part_of_chunk(values, value_at, value_size),
+          .detail = part_of_chunk(entries, key_at + key_size, detail_size),
+          .owner = number(owner),
+          .author = part_of_chunk(entries, author_at, author_size),
+          .action = number(action),
+          .last = last != 0};
 }
 
 MysqlBreaks::MysqlBreaks(const std::vector<core::Dependency>& dependencies) : condition("FALSE") {
   using On = core::Dependency::On;
-  // Lists for IN, which the server searches by halves. Prefixes of one size share a list.
+  // These are lists for IN, in which the server does a binary search. Prefixes of one size share a list.
   std::map<std::tuple<On, core::Kind, std::size_t>, std::string> lists;
   for (const auto& [on, kind, key, owner] : dependencies) {
     std::string& list = lists[{on, kind, on == On::kPrefix ? key.size() : 0}];
@@ -127,14 +108,15 @@ MysqlBreaks::MysqlBreaks(const std::vector<core::Dependency>& dependencies) : co
   for (const auto& [group, list] : lists) {
     const auto [on, kind, size] = group;
     if (on == On::kOwner) {
-      marks = ~std::int64_t{0};
+      event_mask = ~std::int64_t{0};
       condition += fmt::format(" OR owner IN ({})", list);
     } else {
-      marks |= mark_of(kind, core::Action::kAdd) | mark_of(kind, core::Action::kDelete);
-      if (on != On::kExistence) marks |= mark_of(kind, core::Action::kUpdate);
+      event_mask |= event_bit(kind, core::Action::kAdd) | event_bit(kind, core::Action::kDelete);
+      if (on != On::kExistence) event_mask |= event_bit(kind, core::Action::kUpdate);
       const std::string key = on == On::kPrefix ? fmt::format("LEFT(record_key, {})", size) : "record_key";
-      condition += fmt::format(" OR (kind = {}{} AND {} IN ({}))", number(kind),
-                               on == On::kExistence ? " AND action <> 1" : "", key, list);
+      condition += fmt::format(
+          " OR (kind = {}{} AND {} IN ({}))", number(kind),
+          on == On::kExistence ? fmt::format(" AND action <> {}", number(core::Action::kUpdate)) : "", key, list);
     }
   }
 }

@@ -2,6 +2,7 @@
 // which the view muster_event in sql/mysql takes apart.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -13,8 +14,26 @@
 
 namespace muster::store {
 
+/// An entry has these numbers in decimal, which is what SQL reads fastest, with their widths in digits. Positions count
+/// from 1, as in SQL, and the detail follows the key.
+inline constexpr auto kMysqlEntry = std::to_array<HeaderField>({{"action", 1},
+                                                                {"last", 1},
+                                                                {"kind", 3},
+                                                                {"key_at", 7},
+                                                                {"key_size", 4},
+                                                                {"detail_size", 7},
+                                                                {"author_at", 7},
+                                                                {"author_size", 5},
+                                                                {"value_at", 7},
+                                                                {"value_size", 7},
+                                                                {"owner", 19}});
+
 struct MysqlChunk {
-  /// As many as muster_place has rows.
+  /// The event mask has this many bits for each action. Kinds share them if there are more kinds than that.
+  static constexpr std::int64_t kKindBits = 16;
+  static constexpr std::int64_t kDeleteMask = ((std::int64_t{1} << kKindBits) - 1)
+                                              << (kKindBits * static_cast<int>(core::Action::kDelete));
+  /// The table muster_place has a row for each event of the largest chunk.
   static constexpr std::size_t kMaxEvents = 8192;
   static constexpr std::size_t kMaxBytes = std::size_t{3} << 20U;
 
@@ -22,20 +41,20 @@ struct MysqlChunk {
   void pack(std::span<const core::Event> changes);
 
   std::size_t events = 0;
-  std::int64_t marks = 0;  ///< A bit for each kind and action that it has.
-  std::string entries;     ///< One of fixed width for each event, and then the keys, details and authors.
+  std::int64_t event_mask = 0;  ///< It has a bit set for each pair of kind and action in the chunk.
+  std::string entries;          ///< An entry for each event, and then the keys, details and authors.
   std::string values;
 };
 
 /// The event at a place in a chunk, without its revision, batch and time. Throws StoreError if the chunk is damaged.
 StoredRow unpack_event(std::string_view entries, std::string_view values, std::size_t place);
 
-/// What breaks some dependencies.
+/// The events that break some dependencies, as muster_conflicts looks for them.
 struct MysqlBreaks {
   explicit MysqlBreaks(const std::vector<core::Dependency>& dependencies);
 
-  std::int64_t marks = 0;  ///< A chunk with none of these breaks nothing.
-  std::string condition;   ///< On a row of muster_event. Keys are in hex, so it has no text from a client.
+  std::int64_t event_mask = 0;  ///< A chunk with none of these bits breaks nothing.
+  std::string condition;        ///< It tests a row of muster_event. Keys are in hex, so it has no text from a client.
 };
 
 }  // namespace muster::store

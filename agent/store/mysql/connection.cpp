@@ -7,6 +7,9 @@
 #include <spdlog/spdlog.h>
 #include <sys/socket.h>
 
+#include <algorithm>
+#include <span>
+
 #include "agent/store/common/driver.h"
 
 namespace muster::store {
@@ -21,6 +24,18 @@ std::string without_delimiters(const std::string& script) {
   return absl::StrReplaceAll(script, {{"DELIMITER //\n", ""}, {"DELIMITER ;\n", ""}, {"//\n", ";\n"}});
 }
 
+/// Copies a stored result, and frees it.
+TextRows text_rows(MYSQL_RES* stored) {
+  const std::unique_ptr<MYSQL_RES, void (*)(MYSQL_RES*)> result(stored, mysql_free_result);
+  TextRows rows;
+  while (MYSQL_ROW values = mysql_fetch_row(stored)) {
+    auto& row = rows.emplace_back();
+    for (const char* value : std::span(values, mysql_num_fields(stored)))
+      row.emplace_back(value != nullptr ? value : "");
+  }
+  return rows;
+}
+
 void check_statement(MYSQL_STMT* statement, int failed) {
   if (failed != 0) throw mysql_store_error(mysql_stmt_errno(statement), mysql_stmt_error(statement));
 }
@@ -31,7 +46,7 @@ MysqlRows::MysqlRows(MYSQL_STMT* statement) : columns_(mysql_stmt_field_count(st
   const std::unique_ptr<MYSQL_RES, void (*)(MYSQL_RES*)> about(mysql_stmt_result_metadata(statement),
                                                                mysql_free_result);
   if (!about) throw StoreError(kMysqlMalformed);
-  // A fetch gives the integers, and the sizes of the rest, for which there is then room to be made.
+  // A fetch gives the integers, but only the sizes of other values. Those are fetched once there is room for them.
   std::vector<Cell> row(columns_);
   std::vector<MYSQL_BIND> binds(columns_);
   for (unsigned column = 0; column < columns_; ++column) {
@@ -48,7 +63,8 @@ MysqlRows::MysqlRows(MYSQL_STMT* statement) : columns_(mysql_stmt_field_count(st
   for (int status = 0; (status = mysql_stmt_fetch(statement)) != MYSQL_NO_DATA;) {
     if (status != MYSQL_DATA_TRUNCATED) check_statement(statement, status);
     for (unsigned column = 0; column < columns_; ++column) {
-      Cell& cell = cells_.emplace_back(std::exchange(row[column], {}));
+      Cell& cell = cells_.emplace_back(row[column]);
+      row[column] = {};
       if (cell.size == 0) continue;
       cell.offset = bytes_.size();
       bytes_.resize(cell.offset + cell.size);
@@ -102,86 +118,92 @@ Task<Result> MysqlConnection::drive(int (*start)(Result*, Handle*, Arguments...)
 
 Task<> MysqlConnection::configure() {
   co_await script(mysql_statement("configure"));
-  MysqlReply reply = co_await call("inspect");
-  const MysqlRows& server = reply[0];
-  if (server.integer(0) != 0) throw StoreError("the server is read-only");
-  if (std::cmp_less(server.integer(1), kMysqlPacketBytes)) {
-    throw StoreError(
-        fmt::format("the server's max_allowed_packet is {} bytes; Muster needs 4M or more", server.integer(1)),
-        StoreError::Cause::kSettings);
+  const TextRows rows = co_await script(mysql_statement("inspect"));
+  const std::vector<std::string>& server = rows.at(0);
+  if (server[0] != "0") throw StoreError("the server is read-only");
+  if (std::stoull(server[1]) < kMysqlPacketBytes) {
+    throw StoreError(fmt::format("the server's max_allowed_packet is {} bytes; Muster needs 4M or more", server[1]),
+                     StoreError::Cause::kSettings);
   }
-  if (server.integer(2) == 0 || server.integer(3) == 0) {
+  if (server[2] == "0" || server[3] == "0") {
     spdlog::warn("the database does not have {}=1: a crash can lose acknowledged writes and break locks",
-                 server.integer(2) == 0 ? "innodb_flush_log_at_trx_commit" : "sync_binlog");
+                 server[2] == "0" ? "innodb_flush_log_at_trx_commit" : "sync_binlog");
   }
   co_await script(mysql_statement("allow_concurrent_updates"), ER_UNKNOWN_SYSTEM_VARIABLE);
 }
 
 Task<SchemaVersion> MysqlConnection::schema_version() {
-  co_await script(mysql_statement("find_version"), ER_NO_SUCH_TABLE);
-  MysqlReply reply = co_await call("version");
-  co_return SchemaVersion{reply[0].integer(0), reply[0].integer(1)};
+  const TextRows rows = co_await script(mysql_statement("version"), ER_NO_SUCH_TABLE);
+  co_return version_from(rows);
 }
 
 Task<> MysqlConnection::prepare_schema(Migrate when) {
   SchemaVersion found = co_await schema_version();
   if (!needs_migration(found, when)) co_return;
   reactor_.allow(kMigrationTime);
-  co_await script(mysql_statement("begin_migration"));
-  MysqlReply locked = co_await call("lock_migration");
-  if (locked[0].integer(0) != 1) throw StoreError("another agent is still creating the tables");
+  const TextRows locked = co_await script(mysql_statement("begin_migration"));
+  if (locked.at(0).at(0) != "1") throw StoreError("another agent is still creating the tables");
   // Another agent may have done it meanwhile.
   found = co_await schema_version();
   if (needs_migration(found, when)) {
     co_await script(without_delimiters(migration_after(Dialect::kMysql, found.version)));
     // Dropping a procedure has dropped its grants too.
-    MysqlReply users = co_await call("agent_users");
-    for (MysqlRows& user = users[0]; user; user.next()) co_await script(grants_for(Dialect::kMysql, user.bytes(0)));
+    const TextRows users = co_await script(mysql_statement("agent_users"));
+    for (const auto& user : users) co_await script(grants_for(Dialect::kMysql, user.at(0)));
   }
   co_await script(mysql_statement("end_migration"));
 }
 
-Task<> MysqlConnection::script(std::string_view sql, unsigned ignored) {
+Task<TextRows> MysqlConnection::script(const std::string& sql, unsigned ignored) {
   MYSQL* connection = handle_.get();
+  TextRows rows;
   int failed = co_await drive(mysql_real_query_start, mysql_real_query_cont, connection, sql.data(), sql.size());
-  while (failed == 0 && mysql_more_results(connection) != 0) {
+  while (failed == 0) {
+    MYSQL_RES* stored = co_await drive(mysql_store_result_start, mysql_store_result_cont, connection);
+    if (stored != nullptr) rows = text_rows(stored);
+    if (mysql_errno(connection) != 0 || mysql_more_results(connection) == 0) break;
     failed = co_await drive(mysql_next_result_start, mysql_next_result_cont, connection);
   }
-  if (failed != 0 && (ignored == 0 || mysql_errno(connection) != ignored)) {
-    throw mysql_store_error(mysql_errno(connection), mysql_error(connection));
-  }
+  const unsigned error = mysql_errno(connection);
+  if (error != 0 && error != ignored) throw mysql_store_error(error, mysql_error(connection));
+  co_return rows;
 }
 
-Task<MYSQL_STMT*> MysqlConnection::prepared(std::string_view name) {
-  if (const auto known = statements_.find(name); known != statements_.end()) co_return known->second.get();
+Task<const MysqlConnection::Procedure*> MysqlConnection::prepared(std::string_view name) {
+  if (const auto known = procedures_.find(name); known != procedures_.end()) co_return &known->second;
   MYSQL_STMT* statement = mysql_stmt_init(handle_.get());
   if (statement == nullptr) throw std::bad_alloc();
-  statements_.try_emplace(name, statement, mysql_stmt_close);
-  const std::string sql = mysql_statement(name);
+  const Procedure& procedure =
+      procedures_.emplace(name, Procedure{{statement, mysql_stmt_close}, parameters_of(Dialect::kMysql, name)})
+          .first->second;
+  const std::string sql =
+      fmt::format("CALL muster_{}({})", name, fmt::join(std::string(procedure.parameters.size(), '?'), ", "));
   const int failed =
       co_await drive(mysql_stmt_prepare_start, mysql_stmt_prepare_cont, statement, sql.data(), sql.size());
   check_statement(statement, failed);
-  co_return statement;
+  co_return &procedure;
 }
 
-void MysqlConnection::bind(MYSQL_STMT* statement, std::vector<Parameter>& parameters) {
+void MysqlConnection::bind(const Procedure& procedure, Arguments& arguments) {
   std::vector<MYSQL_BIND> binds;
-  binds.reserve(parameters.size());
-  for (Parameter& parameter : parameters) {
-    if (const auto* bytes = std::get_if<std::string_view>(&parameter)) {
-      char* data = const_cast<char*>(bytes->empty() ? "" : bytes->data());  // It only reads, and takes none for NULL.
+  for (const std::string& name : procedure.parameters) {
+    const auto argument = std::ranges::find_if(arguments.values, [&](const auto& any) { return any.first == name; });
+    if (argument == arguments.values.end()) throw std::logic_error("no argument was given for p_" + name);
+    if (const auto* bytes = std::get_if<std::string_view>(&argument->second)) {
+      // The library only reads the bytes, and takes a null pointer for NULL.
+      char* data = const_cast<char*>(bytes->empty() ? "" : bytes->data());
       binds.push_back({.buffer = data, .buffer_length = bytes->size(), .buffer_type = MYSQL_TYPE_BLOB});
     } else {
-      binds.push_back({.buffer = &std::get<std::int64_t>(parameter), .buffer_type = MYSQL_TYPE_LONGLONG});
+      binds.push_back({.buffer = &std::get<std::int64_t>(argument->second), .buffer_type = MYSQL_TYPE_LONGLONG});
     }
   }
-  if (binds.size() != mysql_stmt_param_count(statement)) throw std::logic_error("a statement has other parameters");
-  check_statement(statement, mysql_stmt_bind_param(statement, binds.data()));
+  check_statement(procedure.statement.get(), mysql_stmt_bind_param(procedure.statement.get(), binds.data()));
 }
 
-Task<MysqlReply> MysqlConnection::execute(std::string_view name, std::vector<Parameter> parameters) {
-  MYSQL_STMT* statement = co_await prepared(name);
-  bind(statement, parameters);
+Task<MysqlReply> MysqlConnection::call(std::string_view name, Arguments& arguments) {
+  const Procedure* procedure = co_await prepared(name);
+  bind(*procedure, arguments);
+  MYSQL_STMT* statement = procedure->statement.get();
   MysqlReply reply;
   int failed = co_await drive(mysql_stmt_execute_start, mysql_stmt_execute_cont, statement);
   while (failed == 0) {

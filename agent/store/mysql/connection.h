@@ -9,9 +9,9 @@
 #include <string>
 #include <string_view>
 #include <type_traits>
-#include <variant>
 #include <vector>
 
+#include "agent/store/common/arguments.h"
 #include "agent/store/common/reactor.h"
 #include "agent/store/common/schema.h"
 #include "agent/store/mysql/url.h"
@@ -52,10 +52,10 @@ struct MysqlReply {
   std::vector<MysqlRows> sets;
 };
 
-/// What the server must take in one message.
+/// The server must accept messages of this size.
 inline constexpr std::size_t kMysqlPacketBytes = std::size_t{4} << 20U;
 
-/// Its functions throw StoreError, after which it is of no more use.
+/// Its functions throw StoreError, after which the connection cannot be used.
 class MysqlConnection {
  public:
   MysqlConnection(Reactor& reactor, MysqlHandle handle);
@@ -67,41 +67,30 @@ class MysqlConnection {
   /// Finds or makes the schema.
   Task<> prepare_schema(Migrate when);
 
-  /// Runs a statement of sql/mysql/statements.sql, which is prepared at its first use. Its name is a literal. The
-  /// values are bytes, which outlive the task, or integers or enums.
-  template <class... Values>
-  Task<MysqlReply> call(std::string_view name, const Values&... values) {
-    return execute(name, {parameter(values)...});
-  }
+  /// Calls the procedure muster_NAME, which is prepared at its first use. `name` is a literal. An argument for which
+  /// the procedure has no parameter is left out.
+  Task<MysqlReply> call(std::string_view name, Arguments& arguments);
 
  private:
-  using Parameter = std::variant<std::int64_t, std::string_view>;
-  using Statement = std::unique_ptr<MYSQL_STMT, my_bool (*)(MYSQL_STMT*)>;
-
-  template <class Value>
-  static Parameter parameter(const Value& value) {
-    if constexpr (std::is_convertible_v<Value, std::string_view>) {
-      return std::string_view(value);
-    } else {
-      return static_cast<std::int64_t>(value);
-    }
-  }
+  struct Procedure {
+    std::unique_ptr<MYSQL_STMT, my_bool (*)(MYSQL_STMT*)> statement;
+    std::vector<std::string> parameters;
+  };
 
   /// Takes one of the library's non-blocking calls from its start to its result.
   template <class Result, class Handle, class... Arguments>
   Task<Result> drive(int (*start)(Result*, Handle*, Arguments...), int (*resume)(Result*, Handle*, int), Handle* handle,
                      std::type_identity_t<Arguments>... arguments);
 
-  /// Runs statements that give no rows, in one message. The error `ignored` only cuts them short.
-  Task<> script(std::string_view sql, unsigned ignored = 0);
-  Task<MYSQL_STMT*> prepared(std::string_view name);
-  static void bind(MYSQL_STMT* statement, std::vector<Parameter>& parameters);
-  Task<MysqlReply> execute(std::string_view name, std::vector<Parameter> parameters);
+  /// Runs statements in one message, and gives the last rows that any gave. The error `ignored` only cuts them short.
+  Task<TextRows> script(const std::string& sql, unsigned ignored = 0);
+  Task<const Procedure*> prepared(std::string_view name);
+  static void bind(const Procedure& procedure, Arguments& arguments);
   Task<SchemaVersion> schema_version();
 
   Reactor& reactor_;
-  /// They go after the handle, when closing them has nothing to send.
-  std::map<std::string_view, Statement> statements_;
+  /// These are declared before the handle so that they are closed after it, when they have nothing to send.
+  std::map<std::string_view, Procedure> procedures_;
   MysqlHandle handle_;
   bool busy_ = false;
 };

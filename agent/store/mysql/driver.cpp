@@ -13,7 +13,7 @@
 namespace muster::store {
 namespace {
 
-/// What a chunk leaves of a packet, with room for the other parameters.
+/// A condition may use what a chunk leaves of a packet, less some room for the other parameters.
 constexpr std::size_t kMaxConditionBytes = (kMysqlPacketBytes - MysqlChunk::kMaxBytes) * 3 / 4;
 
 /// Each call is one procedure of sql/mysql, in one round trip, unless its changes are too many for one chunk.
@@ -65,117 +65,120 @@ class MysqlDriver final : public Driver {
     co_await connect();
     co_await db_->prepare_schema(options_.migrate);
     reactor_.allow(kCallTime);
-    MysqlReply reply = co_await db_->call("join", options_.namespace_name, join.registry, caller_.agent, caller_.epoch,
-                                          join.heartbeat_count, join.host, join.pid, join.version);
+    arguments_.start(join.registry, caller_).add("namespace", options_.namespace_name).add(join);
+    MysqlReply reply = co_await db_->call("join", arguments_);
     core::Joined joined = joined_row(reply[0]);
     registry_ = joined.registry;
     co_return joined;
   }
 
   Task<core::Answer> run(const core::Read& read) {
-    MysqlReply reply = co_await db_->call("read", registry_, caller_.agent, read.after);
-    co_return tail_from(reply, 0, read.after);
+    MysqlReply reply = co_await db_->call("read", arguments().add("after", read.after));
+    co_return page_from(reply, 0, read.after);
   }
 
   Task<core::Answer> run(const core::Heartbeat& heartbeat) {
-    MysqlReply reply =
-        co_await db_->call("heartbeat", registry_, caller_.agent, caller_.epoch, heartbeat.heartbeat_count,
-                           heartbeat.applied, heartbeat.after, heartbeat.only);
-    core::HeartbeatResult result{.fenced = reply[0].integer(0) != 0, .log = tail_from(reply, 2, heartbeat.after)};
+    MysqlReply reply = co_await db_->call("heartbeat", arguments().add(heartbeat));
+    core::HeartbeatResult result{.fenced = reply[0].integer(0) != 0, .log = page_from(reply, 2, heartbeat.after)};
     for (MysqlRows& row = reply[1]; row; row.next()) result.agents.push_back(agent_row(row));
     co_return result;
   }
 
-  /// Replaces the spool from `place` on with the chunk.
-  Task<MysqlReply> spool_chunk(core::BatchId batch, std::size_t place) {
-    return db_->call("spool", registry_, caller_.agent, batch, place, chunk_.events, chunk_.marks, chunk_.entries,
-                     chunk_.values);
+  Arguments& arguments() { return arguments_.start(registry_, caller_); }
+
+  Arguments& arguments_with_chunk() {
+    arguments().add("events", chunk_.events).add("event_mask", chunk_.event_mask);
+    return arguments_.add("entries", chunk_.entries).add("vals", chunk_.values);
   }
 
-  /// Spools all but the last chunk of the changes, which it leaves in `chunk_`, and gives that one's place.
-  Task<std::size_t> spool_all_but_last(core::BatchId batch, std::size_t place, std::span<const core::Event> changes) {
+  /// Replaces the spool from `offset` on with the chunk.
+  Task<MysqlReply> spool_chunk(core::BatchId batch, std::size_t offset) {
+    return db_->call("spool", arguments_with_chunk().add("batch", batch).add("offset", offset));
+  }
+
+  /// Spools all but the last chunk of the changes, which it leaves in `chunk_`, and gives that one's offset.
+  Task<std::size_t> spool_all_but_last(core::BatchId batch, std::size_t offset, std::span<const core::Event> changes) {
     while (true) {
       chunk_.pack(changes);
       changes = changes.subspan(chunk_.events);
-      if (changes.empty()) co_return place;
-      co_await spool_chunk(batch, place);
-      place += chunk_.events;
+      if (changes.empty()) co_return offset;
+      co_await spool_chunk(batch, offset);
+      offset += chunk_.events;
     }
   }
 
   Task<core::Answer> run(const core::Spool& spool) {
-    const std::size_t place = co_await spool_all_but_last(spool.batch, spool.offset, spool.changes);
-    co_await spool_chunk(spool.batch, place);
+    const std::size_t offset = co_await spool_all_but_last(spool.batch, spool.offset, spool.changes);
+    co_await spool_chunk(spool.batch, offset);
     co_return core::Spooled();
   }
 
   Task<core::Answer> run(const core::Append& append) {
-    std::string expected_heartbeats;
-    for (const auto& [agent, beat] : append.expected_heartbeats)
-      expected_heartbeats += fmt::format("{}:{},", number(agent), beat);
-    // If the dependencies cannot be sent, any event conflicts. That gives the turn, so the next try gets through.
+    std::string expected;
+    for (const auto& [agent, count] : append.expected_heartbeats)
+      expected += fmt::format("{}[{},{}]", expected.empty() ? "" : ",", number(agent), count);
+    expected = "[" + expected + "]";
+    // If the dependencies cannot be sent, any event conflicts. That gives a reservation, so the next try gets through.
     MysqlBreaks breaks(append.dependencies);
     if (breaks.condition.size() > kMaxConditionBytes) breaks.condition = "TRUE";
 
     const std::size_t spooled = co_await spool_all_but_last(append.batch, append.spooled, append.changes);
-    MysqlReply reply =
-        co_await db_->call("append", registry_, caller_.agent, caller_.epoch, append.base.revision, append.base.batch,
-                           append.batch, spooled, append.floor, append.reservation.count(), expected_heartbeats,
-                           breaks.marks, breaks.condition, chunk_.events, chunk_.marks, chunk_.entries, chunk_.values);
-    const MysqlRows& tried = reply[0];
-    core::AppendResult result{static_cast<core::Outcome>(tried.integer(4))};
-    result.log = reply.sets.size() == 1 ? empty_tail(tried) : tail_from(reply, 1, append.base.revision);
-    if (result.outcome == core::Outcome::kCommitted) {
-      result.first = tried.integer(0) - number(spooled + chunk_.events) + 1;
-      result.commit_ms = tried.integer(3);
-    }
-    co_return result;
+    arguments_with_chunk().add(append).add("spooled", spooled).add("expected_heartbeats", expected);
+    arguments_.add("breaking_mask", breaks.event_mask).add("breaks", breaks.condition);
+    MysqlReply reply = co_await db_->call("append", arguments_);
+    co_return append_result(reply[0], page_from(reply, 1, append.base.revision));
   }
 
   Task<core::Answer> run(const core::Scan& scan) {
-    MysqlReply reply = co_await db_->call("scan", registry_, scan.kind, scan.key);
-    core::RecordPage records{.checkpoint = position_row(reply[0]), .more = reply[0].integer(2) != 0};
-    PageBuilder page(authors_);
-    for (MysqlRows& row = reply[1]; row && page.add(records, record_row(row));) row.next();
-    co_return records;
+    MysqlReply reply = co_await db_->call("scan", arguments().add("kind", scan.kind).add("key", scan.key));
+    core::RecordPage page{.checkpoint = position_row(reply[0]), .more = reply[0].integer(2) != 0};
+    PageBuilder builder(authors_);
+    for (MysqlRows& row = reply[1]; row && builder.add(page, record_row(row));) row.next();
+    co_return page;
   }
 
-  Task<core::Answer> run(const core::Compact& tidy) {
-    MysqlReply reply = co_await db_->call("tidy", registry_, tidy.cutoff_ms, stride_.events());
-    for (const core::ExpectedHeartbeat& silent : tidy.forget)
-      co_await db_->call("forget", registry_, silent.agent, silent.heartbeat_count);
-    stride_.folded(reply[0].integer(1), reply[0].integer(2));
+  Task<core::Answer> run(const core::Compact& compact) {
+    arguments().add("cutoff_ms", compact.cutoff_ms).add("max_events", compaction_size_.events());
+    MysqlReply reply = co_await db_->call("compact", arguments_);
+    for (const auto& [agent, count] : compact.forget) {
+      co_await db_->call("forget", arguments().add("silent_agent", agent).add("heartbeat_count", count));
+    }
+    compaction_size_.adjust(reply[0].integer(1), reply[0].integer(2));
     co_return core::Compacted{reply[0].integer(0) != 0};
   }
 
   /// Takes apart what muster_read gives, which starts at this result set.
-  core::LogPage tail_from(MysqlReply& reply, std::size_t set, core::Revision after) {
-    core::LogPage tail = empty_tail(reply[set]);
-    if (set + 1 == reply.sets.size()) return tail;
+  core::LogPage page_from(MysqlReply& reply, std::size_t set, core::Revision after) {
+    enum Column : std::uint8_t { kFirstRevision, kLastRevision, kBatch, kTime, kEntries, kValues };
+    core::LogPage page = empty_page(reply[set]);
+    if (set + 1 == reply.sets.size()) return page;
     const core::Revision goal = reply[set].integer(4);
-    PageBuilder page(authors_);
+    PageBuilder builder(authors_);
     for (MysqlRows& chunk = reply[set + 1]; chunk; chunk.next()) {
       const auto event = [&](core::Revision revision) {
-        StoredRow row = unpack_event(chunk.bytes(4), chunk.bytes(5), revision - chunk.integer(0));
+        StoredRow row =
+            unpack_event(chunk.bytes(kEntries), chunk.bytes(kValues), revision - chunk.integer(kFirstRevision));
         row.revision = revision;
-        row.batch = chunk.integer(2);
-        row.time_ms = chunk.integer(3);
+        row.batch = chunk.integer(kBatch);
+        row.time_ms = chunk.integer(kTime);
         return row;
       };
-      if (!page.add_chunk(tail, after, chunk.integer(0), chunk.integer(1), event, goal)) break;
+      if (!builder.add_chunk(page, after, chunk.integer(kFirstRevision), chunk.integer(kLastRevision), event, goal))
+        break;
     }
-    return tail;
+    return page;
   }
 
   Reactor& reactor_;
   Options options_;
   MysqlUrl url_;
   std::optional<MysqlConnection> db_;
+  Arguments arguments_;
   MysqlChunk chunk_;
   core::Caller caller_;
   core::RegistryId registry_{};
   core::AuthorTable authors_;
-  FoldStride stride_;
+  CompactionSize compaction_size_;
 };
 
 }  // namespace

@@ -3,15 +3,14 @@
 
 #include <endian.h>
 
+#include <algorithm>
+#include <array>
 #include <cstdint>
 #include <functional>
-#include <optional>
 #include <ranges>
 #include <string>
 #include <string_view>
-#include <tuple>
 #include <type_traits>
-#include <utility>
 #include <vector>
 
 #include "agent/store/common/store_error.h"
@@ -20,98 +19,43 @@ namespace muster::store {
 
 inline constexpr const char* kMalformedReply = "the database's reply does not fit Muster's schema";
 
-/// A statement's parameters. Bytes are bytea, and so is a tuple, whose parts follow each other. A number, an enum or a
-/// bool has its own width.
-class PostgresParameters {
- public:
-  /// Starts afresh with these.
-  template <class... Values>
-  PostgresParameters& reset(const Values&... values) {
-    buffer_.clear();
-    spans_.clear();
-    (add([&] { put(values); }), ...);
-    return *this;
+/// Appends a big-endian number of this many bytes.
+inline void put_number(std::string& bytes, std::uint64_t value, std::size_t width) {
+  const std::uint64_t big_endian = htobe64(value);
+  bytes.append(reinterpret_cast<const char*>(&big_endian) + sizeof big_endian - width, width);
+}
+
+/// A bigint[] or a bytea[] of what `function` gives for each item.
+template <class Items, class Function>
+std::string postgres_array(Items&& items, Function function) {
+  constexpr std::int64_t kBigint = 20;
+  constexpr std::int64_t kBytea = 17;
+  constexpr bool kNumbers = std::is_scalar_v<std::remove_cvref_t<decltype(std::invoke(function, *items.begin()))>>;
+  std::string bytes;
+  // The array has one dimension and no NULL. Then come the type, the length and the first subscript.
+  for (const auto field :
+       std::array<std::int64_t, 5>{1, 0, kNumbers ? kBigint : kBytea, std::ranges::distance(items), 1}) {
+    put_number(bytes, field, 4);
   }
-
-  /// Adds a bigint[] or a bytea[] of what `function` gives for each item, or NULL if there are none.
-  template <class Items, class Function>
-  PostgresParameters& array(Items&& items, Function function) {
-    if (items.empty()) {
-      spans_.emplace_back();
-      return *this;
-    }
-    using Element = std::remove_cvref_t<decltype(std::invoke(function, *items.begin()))>;
-    constexpr std::uint32_t kType = std::is_scalar_v<Element> ? 20 : 17;
-    return add([&] {
-      // One dimension, no NULL, the type, the length and the first subscript.
-      put(std::tuple(1, 0, kType, static_cast<std::uint32_t>(std::ranges::distance(items)), 1));
-      for (const auto& item : items) {
-        const Element& element = std::invoke(function, item);
-        put(size_of(element));
-        put(element);
-      }
-    });
-  }
-
-  /// Adds one bytea that has these pieces, one after another.
-  PostgresParameters& joined(const std::vector<std::string_view>& pieces) {
-    return add([&] {
-      for (const std::string_view piece : pieces) put(piece);
-    });
-  }
-
-  std::size_t size() const { return spans_.size(); }
-  /// A NULL has no data.
-  std::string_view operator[](std::size_t index) const {
-    const std::optional<Span>& span = spans_[index];
-    return span ? std::string_view(buffer_).substr(span->begin, span->size) : std::string_view();
-  }
-
- private:
-  struct Span {
-    std::size_t begin;
-    std::size_t size;
-  };
-
-  template <class Write>
-  PostgresParameters& add(Write write) {
-    const std::size_t begin = buffer_.size();
-    write();
-    spans_.emplace_back(Span{begin, buffer_.size() - begin});
-    return *this;
-  }
-
-  template <class T>
-  static std::uint32_t size_of(const T& value) {
-    if constexpr (std::is_scalar_v<T>) {
-      return sizeof(T);
-    } else if constexpr (std::is_convertible_v<T, std::string_view>) {
-      return static_cast<std::uint32_t>(value.size());
+  for (const auto& item : items) {
+    const auto& element = std::invoke(function, item);
+    if constexpr (kNumbers) {
+      put_number(bytes, sizeof(std::int64_t), 4);
+      put_number(bytes, static_cast<std::uint64_t>(element), sizeof(std::int64_t));
     } else {
-      return std::apply([](const auto&... parts) { return (size_of(parts) + ...); }, value);
+      put_number(bytes, element.size(), 4);
+      bytes += element;
     }
   }
-
-  template <class T>
-  void put(const T& value) {
-    if constexpr (std::is_scalar_v<T>) {
-      const std::uint64_t big_endian = htobe64(static_cast<std::uint64_t>(value));
-      buffer_.append(reinterpret_cast<const char*>(&big_endian) + sizeof big_endian - sizeof(T), sizeof(T));
-    } else if constexpr (std::is_convertible_v<T, std::string_view>) {
-      buffer_.append(value);
-    } else {
-      std::apply([&](const auto&... parts) { (put(parts), ...); }, value);
-    }
-  }
-
-  std::string buffer_;
-  std::vector<std::optional<Span>> spans_;
-};
+  return bytes;
+}
 
 /// Takes the first `size` bytes off a reply.
 inline std::string_view take_bytes(std::string_view& bytes, std::size_t size) {
   if (size > bytes.size()) throw StoreError(kMalformedReply);
-  return std::exchange(bytes, bytes.substr(size)).substr(0, size);
+  const std::string_view taken = bytes.substr(0, size);
+  bytes.remove_prefix(size);
+  return taken;
 }
 
 /// A boolean or an integer of any width. NULL, which has no bytes, is 0.
@@ -135,7 +79,13 @@ class PostgresFields {
     return {bytes, count, 0};
   }
 
-  const std::vector<std::string_view>& all() const { return fields_; }
+  PostgresFields record(std::size_t index) const { return of_record(bytes(index)); }
+  /// The field is an array of records.
+  std::vector<PostgresFields> records(std::size_t index) const {
+    std::vector<PostgresFields> found;
+    std::ranges::transform(of_array(bytes(index)).fields_, std::back_inserter(found), of_record);
+    return found;
+  }
   std::int64_t integer(std::size_t index) const { return postgres_integer(bytes(index)); }
   std::string_view bytes(std::size_t index) const {
     if (index >= fields_.size()) throw StoreError(kMalformedReply);

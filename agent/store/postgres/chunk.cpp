@@ -1,62 +1,65 @@
 #include "agent/store/postgres/chunk.h"
 
+#include "agent/store/common/driver.h"
+
 namespace muster::store {
+namespace {
 
-void add_chunk(PostgresParameters& parameters, const std::vector<core::Event>& changes) {
-  using Span = std::tuple<std::uint32_t, std::uint32_t>;
-  std::vector<std::string_view> bodies;
-  bodies.reserve(3 * changes.size());
-  std::uint32_t place = 0;
-  const auto add_body = [&](std::string_view bytes) {
-    const auto size = static_cast<std::uint32_t>(bodies.emplace_back(bytes).size());
-    return Span(std::exchange(place, place + size), size);
-  };
+/// The numbers of a header, in the order of kPostgresHeader.
+using Header = std::array<std::int64_t, kPostgresHeader.size() - 1>;
 
-  std::string_view last_author;
-  Span author;
-  parameters.array(changes, [&](const core::Event& change) {
+}  // namespace
+
+PackedPostgresChunk::PackedPostgresChunk(const std::vector<core::Event>& changes) {
+  std::string header;
+  std::string_view author;
+  std::int64_t author_at = 0;
+  headers = postgres_array(changes, [&](const core::Event& change) -> std::string_view {
     const core::Record& record = change.record;
-    const Span value = add_body(record.value());
-    const std::uint32_t detail_size = std::get<1>(add_body(record.detail()));
-    if (record.author()->json != last_author) author = add_body(last_author = record.author()->json);
-    return std::tuple(change.action, change.last, record.owner(), value, detail_size, author, record.kind(),
-                      record.key());
+    const std::int64_t value_at = std::ssize(bodies);
+    bodies.append(record.value()).append(record.detail());
+    if (record.author()->json != author) {
+      author = record.author()->json;
+      author_at = std::ssize(bodies);
+      bodies += author;
+    }
+    const Header numbers{number(change.action),
+                         number(change.last),
+                         number(record.owner()),
+                         value_at,
+                         std::ssize(record.value()),
+                         std::ssize(record.detail()),
+                         author_at,
+                         std::ssize(author),
+                         number(record.kind())};
+    header.clear();
+    for (std::size_t field = 0; field < numbers.size(); ++field)
+      put_number(header, numbers[field], kPostgresHeader[field].width);
+    return header.append(record.key());
   });
-  parameters.joined(bodies);
-}
-
-void add_dependencies(PostgresParameters& parameters, const std::vector<core::Dependency>& dependencies) {
-  using core::Dependency;
-  using enum Dependency::On;
-  const auto on = [&](Dependency::On what) {
-    return dependencies | std::views::filter([what](const Dependency& dependency) { return dependency.on == what; });
-  };
-  const auto name = [](const Dependency& read) { return std::tuple(read.kind, std::string_view(read.key)); };
-  parameters.array(on(kExistence), name).array(on(kRecord), name).array(on(kPrefix), name);
-  parameters.array(on(kOwner), [](const Dependency& read) { return std::tuple(read.owner); });
 }
 
 StoredRow PostgresChunk::event(core::Revision revision) const {
-  std::string_view head = heads_.bytes(revision - first());
-  const auto number = [&](std::size_t size) { return postgres_integer(take_bytes(head, size)); };
-  const auto bodies_from = [&](std::size_t place) {
-    std::string_view bodies = row_.bytes(6);
-    take_bytes(bodies, place);
-    return bodies;
+  std::string_view header = headers_.bytes(revision - first());
+  Header numbers{};
+  for (std::size_t field = 0; field < numbers.size(); ++field)
+    numbers[field] = postgres_integer(take_bytes(header, kPostgresHeader[field].width));
+  const auto [action, last, owner, value_at, value_size, detail_size, author_at, author_size, kind] = numbers;
+  const auto body = [this](std::size_t offset, std::size_t size) {
+    std::string_view bodies = row_.bytes(kBodies);
+    return take_bytes(bodies, offset + size).substr(offset);
   };
-
-  StoredRow row{.revision = revision, .time_ms = row_.integer(4), .batch = row_.integer(3)};
-  row.action = number(1);
-  row.last = number(1) != 0;
-  row.owner = number(8);
-  std::string_view body = bodies_from(number(4));
-  row.value = take_bytes(body, number(4));
-  row.detail = take_bytes(body, number(4));
-  body = bodies_from(number(4));
-  row.author = take_bytes(body, number(4));
-  row.kind = number(1);
-  row.key = head;
-  return row;
+  return {kind,
+          header,
+          body(value_at, value_size),
+          body(value_at + value_size, detail_size),
+          owner,
+          body(author_at, author_size),
+          revision,
+          row_.integer(kTime),
+          row_.integer(kBatch),
+          action,
+          last != 0};
 }
 
 }  // namespace muster::store

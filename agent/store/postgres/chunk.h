@@ -1,6 +1,11 @@
-// Events and dependencies, packed as sql/postgres takes them apart.
+// Events as a row of muster_log, which is called a chunk.
+//
+// Each event has an element of `headers`. Its value, detail and author are in `bodies`, at offsets that count from 0.
+// The detail follows the value, and neighbours with the same author share one copy of it.
 #pragma once
 
+#include <array>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -9,25 +14,41 @@
 
 namespace muster::store {
 
-/// Adds a chunk's `heads` and `bodies`.
-void add_chunk(PostgresParameters& parameters, const std::vector<core::Event>& changes);
+/// A header has these big-endian numbers, with their widths in bytes. The key takes up the rest of it.
+inline constexpr auto kPostgresHeader = std::to_array<HeaderField>({{"action", 1},
+                                                                    {"last", 1},
+                                                                    {"owner", 8},
+                                                                    {"value_at", 4},
+                                                                    {"value_size", 4},
+                                                                    {"detail_size", 4},
+                                                                    {"author_at", 4},
+                                                                    {"author_size", 4},
+                                                                    {"kind", 1},
+                                                                    {"key", 0}});
 
-/// Adds the four arrays of muster_conflicts.
-void add_dependencies(PostgresParameters& parameters, const std::vector<core::Dependency>& dependencies);
+/// The two columns of a chunk, ready to send.
+struct PackedPostgresChunk {
+  explicit PackedPostgresChunk(const std::vector<core::Event>& changes);
+
+  std::string headers;
+  std::string bodies;
+};
 
 /// A row of muster_log. It views the reply that it came in.
 class PostgresChunk {
  public:
-  explicit PostgresChunk(std::string_view bytes)
-      : row_(PostgresFields::of_record(bytes)), heads_(PostgresFields::of_array(row_.bytes(5))) {}
+  explicit PostgresChunk(PostgresFields row)
+      : row_(std::move(row)), headers_(PostgresFields::of_array(row_.bytes(kHeaders))) {}
 
-  core::Revision first() const { return row_.integer(1); }
-  core::Revision last() const { return row_.integer(2); }
+  core::Revision first() const { return row_.integer(kFirstRevision); }
+  core::Revision last() const { return row_.integer(kLastRevision); }
   StoredRow event(core::Revision revision) const;
 
  private:
+  enum Column : std::uint8_t { kRegistry, kFirstRevision, kLastRevision, kBatch, kTime, kHeaders, kBodies };
+
   PostgresFields row_;
-  PostgresFields heads_;
+  PostgresFields headers_;
 };
 
 }  // namespace muster::store

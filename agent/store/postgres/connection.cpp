@@ -3,9 +3,6 @@
 #include <fmt/format.h>
 #include <spdlog/spdlog.h>
 
-#include <array>
-#include <cstdlib>
-
 #include "agent/store/common/driver.h"
 
 namespace muster::store {
@@ -16,12 +13,8 @@ std::string_view error_field(const PGresult* result, int field) {
   return text != nullptr ? text : "";
 }
 
-std::int64_t parsed_integer(const PostgresResult& result, int column) {
-  return result.rows() == 0 ? 0 : std::strtoll(PQgetvalue(result.get(), 0, column), nullptr, 10);
-}
-
-/// Only the primary message: the detail may quote a client's value.
-StoreError statement_trouble(const PGresult* result) {
+/// It takes only the primary message, because the detail may quote a client's value.
+StoreError statement_error(const PGresult* result) {
   const std::string message(error_field(result, PG_DIAG_MESSAGE_PRIMARY));
   const std::string_view state = error_field(result, PG_DIAG_SQLSTATE);
   if (state == "42501") {
@@ -56,9 +49,9 @@ Task<> PostgresConnection::set_up(Migrate when) {
   if (PQserverVersion(handle_.get()) < 120'000) {
     throw StoreError("Muster needs PostgreSQL 12 or later", StoreError::Cause::kSettings);
   }
-  const PostgresResult server = co_await script(sql("inspect"));
-  direct_ = parsed_integer(server, 0) == PQbackendPID(handle_.get());
-  if (server.row(0).bytes(1) != "on") {
+  const TextRows server = co_await script(sql("inspect"));
+  direct_ = server.at(0).at(0) == std::to_string(PQbackendPID(handle_.get()));
+  if (server.at(0).at(1) != "on") {
     spdlog::warn("the database has fsync=off: a crash of its host can lose acknowledged writes and break locks");
   }
   if (direct_) {
@@ -71,15 +64,15 @@ Task<> PostgresConnection::set_up(Migrate when) {
 }
 
 Task<SchemaVersion> PostgresConnection::find_schema() {
-  const PostgresResult schemas = co_await script(sql("find_schema"));
-  if (schemas.rows() == 0) co_return SchemaVersion();
-  if (schemas.rows() > 1 && parsed_integer(schemas, 1) == 0) {
+  const TextRows schemas = co_await script(sql("find_schema"));
+  if (schemas.empty()) co_return SchemaVersion();
+  if (schemas.size() > 1 && schemas[0].at(1).empty()) {
     throw StoreError("several schemas hold Muster's tables; choose one with options=-csearch_path%3DNAME in the URL",
                      StoreError::Cause::kSettings);
   }
-  schema_ = schemas.row(0).bytes(0);
-  const PostgresResult version = co_await script(sql("version"));
-  co_return SchemaVersion{parsed_integer(version, 0), parsed_integer(version, 1)};
+  schema_ = schemas[0].at(0);
+  const TextRows version = co_await script(sql("version"));
+  co_return version_from(version);
 }
 
 Task<> PostgresConnection::migrate(Migrate when) {
@@ -89,52 +82,64 @@ Task<> PostgresConnection::migrate(Migrate when) {
   const SchemaVersion found = co_await find_schema();
   if (needs_migration(found, when)) {
     if (schema_.empty()) {
-      const PostgresResult chosen = co_await script(sql("default_schema"));
-      schema_ = chosen.row(0).bytes(0);
+      const TextRows chosen = co_await script(sql("default_schema"));
+      schema_ = chosen.at(0).at(0);
     }
     if (schema_.empty()) throw StoreError("no schema in the URL's search_path exists", StoreError::Cause::kSettings);
-    const PostgresResult users =
+    const TextRows users =
         co_await script(in_schema(migration_after(Dialect::kPostgres, found.version), schema_) + sql("agent_users"));
-    for (int index = 0; index < users.rows(); ++index) {
-      co_await script(in_schema(grants_for(Dialect::kPostgres, users.row(index).bytes(0)), schema_));
-    }
+    for (const auto& user : users) co_await script(in_schema(grants_for(Dialect::kPostgres, user.at(0)), schema_));
   }
   co_await script("COMMIT");
 }
 
-Task<PostgresResult> PostgresConnection::script(const std::string& text) {
-  return collect(PQsendQuery(handle_.get(), text.c_str()));
+Task<TextRows> PostgresConnection::script(const std::string& text) {
+  co_await collect(PQsendQuery(handle_.get(), text.c_str()));
+  TextRows rows(PQntuples(result_.get()));
+  for (int row = 0; row < std::ssize(rows); ++row) {
+    for (int column = 0; column < PQnfields(result_.get()); ++column)
+      rows[row].emplace_back(PQgetvalue(result_.get(), row, column));
+  }
+  co_return rows;
 }
 
-Task<PostgresResult> PostgresConnection::call(std::string_view name, const PostgresParameters& parameters) {
-  constexpr std::size_t kMaxParameters = 32;
+Task<PostgresFields> PostgresConnection::call(std::string_view name, const Arguments& arguments) {
   constexpr int kBinary = 1;
-  std::array<const char*, kMaxParameters> values{};
-  std::array<int, kMaxParameters> sizes{};
-  std::array<int, kMaxParameters> formats{};
-  formats.fill(kBinary);
-  const int count = static_cast<int>(parameters.size());
+  const int count = static_cast<int>(arguments.values.size());
+  const auto [known, is_new] = call_texts_.try_emplace(name);
+  std::string& text = known->second;
+  std::vector<std::string> numbers(count);
+  std::vector<const char*> values(count);
+  std::vector<int> sizes(count);
+  const std::vector<int> formats(count, kBinary);
   for (int index = 0; index < count; ++index) {
-    values.at(index) = parameters[index].data();
-    sizes.at(index) = static_cast<int>(parameters[index].size());
+    const auto& [parameter, value] = arguments.values[index];
+    if (is_new) text += fmt::format("{}p_{} => ${}", index == 0 ? "" : ", ", parameter, index + 1);
+    if (const auto* number = std::get_if<std::int64_t>(&value)) put_number(numbers[index], *number, sizeof *number);
+    const std::string_view bytes = numbers[index].empty() ? std::get<std::string_view>(value) : numbers[index];
+    values[index] = bytes.empty() ? "" : bytes.data();  // A null pointer would stand for NULL.
+    sizes[index] = static_cast<int>(bytes.size());
   }
+  if (is_new) text = fmt::format("CALL {}.muster_{}({})", schema_, name, text);
 
   PGconn* connection = handle_.get();
-  if (!direct_) {
-    co_return co_await collect(PQsendQueryParams(connection, sql(name).c_str(), count, nullptr, values.data(),
-                                                 sizes.data(), formats.data(), kBinary));
+  if (direct_) {
+    if (is_new) co_await collect(PQsendPrepare(connection, std::string(name).c_str(), text.c_str(), count, nullptr));
+    co_await collect(PQsendQueryPrepared(connection, std::string(name).c_str(), count, values.data(), sizes.data(),
+                                         formats.data(), kBinary));
+  } else {
+    co_await collect(PQsendQueryParams(connection, text.c_str(), count, nullptr, values.data(), sizes.data(),
+                                       formats.data(), kBinary));
   }
-  const auto [entry, is_new] = prepared_.try_emplace(name, name);
-  const char* prepared = entry->second.c_str();
-  if (is_new) co_await collect(PQsendPrepare(connection, prepared, sql(name).c_str(), count, nullptr));
-  co_return co_await collect(
-      PQsendQueryPrepared(connection, prepared, count, values.data(), sizes.data(), formats.data(), kBinary));
+  if (PQntuples(result_.get()) == 0) co_return PostgresFields::of_array({});
+  co_return PostgresFields::of_record(
+      {PQgetvalue(result_.get(), 0, 0), static_cast<std::size_t>(PQgetlength(result_.get(), 0, 0))});
 }
 
-Task<PostgresResult> PostgresConnection::collect(int sent) {
+/// Sends what libpq has queued, and waits for all of its results. The last of them is left in `result_`.
+Task<> PostgresConnection::collect(int sent) {
   PGconn* connection = handle_.get();
   if (sent == 0) throw broken();
-  PostgresResult last;
   while (true) {
     const int unsent = PQflush(connection);
     if (unsent < 0) throw broken();
@@ -143,16 +148,15 @@ Task<PostgresResult> PostgresConnection::collect(int sent) {
       if ((ready & UV_READABLE) != 0) read_input();
       continue;
     }
-    PostgresResult next(PQgetResult(connection));
-    if (next.get() == nullptr) break;
+    PostgresResult next(PQgetResult(connection), PQclear);
+    if (!next) break;
     if (PQresultStatus(next.get()) == PGRES_FATAL_ERROR) {
-      throw error_field(next.get(), PG_DIAG_SQLSTATE).empty() ? broken() : statement_trouble(next.get());
+      throw error_field(next.get(), PG_DIAG_SQLSTATE).empty() ? broken() : statement_error(next.get());
     }
-    last = std::move(next);
+    result_ = std::move(next);
   }
   take_notifications();
   if (unreplicated_) throw StoreError("a commit stopped waiting for the synchronous standby");
-  co_return last;
 }
 
 void PostgresConnection::read_input() {
@@ -162,7 +166,8 @@ void PostgresConnection::read_input() {
 
 void PostgresConnection::take_notifications() {
   while (const std::unique_ptr<PGnotify, void (*)(void*)> notification{PQnotifies(handle_.get()), PQfreemem}) {
-    (notification->be_pid == PQbackendPID(handle_.get()) ? echoed_ : notified_) = true;
+    bool& seen = notification->be_pid == PQbackendPID(handle_.get()) ? echoed_ : notified_;
+    seen = true;
   }
 }
 

@@ -8,39 +8,17 @@
 #include <string>
 #include <string_view>
 
-#include "agent/store/common/reactor.h"
+#include "agent/store/common/arguments.h"
+#include "agent/store/common/driver.h"
 #include "agent/store/common/schema.h"
 #include "agent/store/postgres/binary.h"
 #include "agent/store/postgres/url.h"
 
 namespace muster::store {
 
-class PostgresResult {
- public:
-  /// A row in binary form.
-  struct Row {
-    std::string_view bytes(int column) const {
-      return {PQgetvalue(result, index, column), static_cast<std::size_t>(PQgetlength(result, index, column))};
-    }
-    std::int64_t integer(int column) const { return postgres_integer(bytes(column)); }
+using PostgresResult = std::unique_ptr<PGresult, void (*)(PGresult*)>;
 
-    const PGresult* result;
-    int index;
-  };
-
-  explicit PostgresResult(PGresult* result = nullptr) : result_(result, PQclear) {}
-
-  const PGresult* get() const { return result_.get(); }
-  int rows() const { return PQntuples(get()); }
-  Row row(int index) const { return {get(), index}; }
-  /// The record that a call gives as its only value. It views this result.
-  PostgresFields reply() const { return PostgresFields::of_record(row(0).bytes(0)); }
-
- private:
-  std::unique_ptr<PGresult, void (*)(PGresult*)> result_;
-};
-
-/// Its functions throw StoreError, after which it is of no more use.
+/// Its functions throw StoreError, after which the connection cannot be used.
 class PostgresConnection {
  public:
   PostgresConnection(Reactor& reactor, PostgresHandle handle);
@@ -53,10 +31,11 @@ class PostgresConnection {
   /// Whether the session is this connection's alone.
   bool direct() const { return direct_; }
 
-  /// Runs statements in one message, and gives the last one's result as text.
-  Task<PostgresResult> script(const std::string& text);
-  /// Runs a statement from sql/postgres/statements.sql in one round trip. `name` is a literal.
-  Task<PostgresResult> call(std::string_view name, const PostgresParameters& parameters);
+  /// Runs statements in one message, and gives the rows of the last.
+  Task<TextRows> script(const std::string& text);
+  /// Calls the procedure muster_NAME in one round trip, and gives its reply, which lasts until the next call. `name` is
+  /// a literal, and always comes with the same names of arguments.
+  Task<PostgresFields> call(std::string_view name, const Arguments& arguments);
 
   void read_input();
   /// Whether a notification has come since this was last asked: from another session, or from this one.
@@ -67,7 +46,7 @@ class PostgresConnection {
   std::string sql(std::string_view name) const;
   Task<SchemaVersion> find_schema();
   Task<> migrate(Migrate when);
-  Task<PostgresResult> collect(int sent);
+  Task<> collect(int sent);
   void take_notifications();
   StoreError broken() const;
 
@@ -75,7 +54,8 @@ class PostgresConnection {
   PostgresHandle handle_;
   std::string schema_;
   bool direct_ = false;
-  std::map<std::string_view, std::string> prepared_;  ///< To each one's name on the server.
+  std::map<std::string_view, std::string> call_texts_;
+  PostgresResult result_{nullptr, PQclear};
   bool notified_ = false;
   bool echoed_ = false;
   bool unreplicated_ = false;

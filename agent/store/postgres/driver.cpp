@@ -12,13 +12,27 @@
 namespace muster::store {
 namespace {
 
-void add_expected_heartbeats(PostgresParameters& parameters,
-                             const std::vector<core::ExpectedHeartbeat>& expected_heartbeats) {
-  parameters.array(expected_heartbeats, &core::ExpectedHeartbeat::agent)
-      .array(expected_heartbeats, &core::ExpectedHeartbeat::heartbeat_count);
-}
+/// A batch's dependencies as the four arrays of muster_conflicts.
+struct DependencyArrays {
+  explicit DependencyArrays(const std::vector<core::Dependency>& dependencies) {
+    using enum core::Dependency::On;
+    const auto on = [&](core::Dependency::On what) {
+      return dependencies | std::views::filter([what](const core::Dependency& any) { return any.on == what; });
+    };
+    const auto kind_and_key = [](const core::Dependency& read) { return static_cast<char>(read.kind) + read.key; };
+    existences = postgres_array(on(kExistence), kind_and_key);
+    records = postgres_array(on(kRecord), kind_and_key);
+    prefixes = postgres_array(on(kPrefix), kind_and_key);
+    owners = postgres_array(on(kOwner), &core::Dependency::owner);
+  }
 
-/// Each call is one procedure or function of sql/postgres, in one round trip.
+  std::string existences;
+  std::string records;
+  std::string prefixes;
+  std::string owners;
+};
+
+/// Each call is one procedure of sql/postgres, in one round trip.
 class PostgresDriver final : public Driver {
  public:
   PostgresDriver(Reactor& reactor, const Options& options) : reactor_(reactor), options_(options), url_(options.url) {}
@@ -41,13 +55,21 @@ class PostgresDriver final : public Driver {
   bool take_notification() override { return db_ && db_->take_notification(); }
 
  private:
+  Arguments& arguments() { return arguments_.start(registry_, caller_); }
+
+  Arguments& arguments(const std::vector<core::ExpectedHeartbeat>& expected) {
+    expected_agents_ = postgres_array(expected, &core::ExpectedHeartbeat::agent);
+    expected_counts_ = postgres_array(expected, &core::ExpectedHeartbeat::heartbeat_count);
+    return arguments().add("expected_agents", expected_agents_).add("expected_counts", expected_counts_);
+  }
+
   Task<> set_listening(bool wanted) {
     // Hearing its own notification proves that they arrive.
     const std::string start = fmt::format("LISTEN muster_{0}; NOTIFY muster_{0}", number(registry_));
     const std::string command = wanted ? start : "UNLISTEN *";
     db_->take_echo();
     co_await db_->script(command);
-    co_await db_->call("listen", parameters_.reset(registry_, caller_.agent, wanted));
+    co_await db_->call("listen", arguments().add("listens", wanted));
     listening_ = wanted;
     notifications_arrive_ = wanted && db_->take_echo();
   }
@@ -63,99 +85,82 @@ class PostgresDriver final : public Driver {
     co_await db_->set_up(options_.migrate);
 
     reactor_.allow(kCallTime);
-    parameters_.reset(options_.namespace_name, join.registry, caller_.agent, caller_.epoch, join.heartbeat_count,
-                      join.host, join.pid, join.version);
-    const PostgresResult result = co_await db_->call("join", parameters_);
-    core::Joined joined = joined_row(result.reply());
+    arguments_.start(join.registry, caller_).add("namespace", options_.namespace_name).add(join);
+    const PostgresFields reply = co_await db_->call("join", arguments_);
+    core::Joined joined = joined_row(reply);
     registry_ = joined.registry;
     co_return joined;
   }
 
   Task<core::Answer> run(const core::Read& read) {
-    const PostgresResult result = co_await db_->call("read", parameters_.reset(registry_, caller_.agent, read.after));
-    co_return tail_from(result.reply(), read.after);
+    const PostgresFields reply = co_await db_->call("read", arguments().add("after", read.after));
+    co_return page_from(reply, read.after);
   }
 
   Task<core::Answer> run(const core::Heartbeat& heartbeat) {
-    parameters_.reset(registry_, caller_.agent, caller_.epoch, heartbeat.heartbeat_count, heartbeat.applied,
-                      heartbeat.after, heartbeat.only);
-    const PostgresResult result = co_await db_->call("heartbeat", parameters_);
-    const PostgresFields reply = result.reply();
-    core::HeartbeatResult answer{.fenced = reply.integer(0) != 0,
-                                 .log = tail_from(PostgresFields::of_record(reply.bytes(1)), heartbeat.after)};
-    const auto agents = PostgresFields::of_array(reply.bytes(2));
-    for (const std::string_view agent : agents.all())
-      answer.agents.push_back(agent_row(PostgresFields::of_record(agent)));
-    co_return answer;
+    const PostgresFields reply = co_await db_->call("heartbeat", arguments().add(heartbeat));
+    core::HeartbeatResult result{.fenced = reply.integer(0) != 0, .log = page_from(reply.record(1), heartbeat.after)};
+    for (const PostgresFields& agent : reply.records(2)) result.agents.push_back(agent_row(agent));
+    co_return result;
   }
 
   Task<core::Answer> run(const core::Spool& spool) {
-    add_chunk(parameters_.reset(registry_, caller_.agent, caller_.epoch, spool.batch, spool.offset), spool.changes);
-    co_await db_->call("spool", parameters_);
+    const PackedPostgresChunk chunk(spool.changes);
+    arguments().add("batch", spool.batch).add("offset", spool.offset);
+    co_await db_->call("spool", arguments_.add("headers", chunk.headers).add("bodies", chunk.bodies));
     co_return core::Spooled();
   }
 
   Task<core::Answer> run(const core::Append& append) {
-    parameters_.reset(registry_, caller_.agent, caller_.epoch, append.base.revision, append.base.batch, append.batch,
-                      append.spooled, append.floor, append.reservation.count());
-    add_expected_heartbeats(parameters_, append.expected_heartbeats);
-    add_dependencies(parameters_, append.dependencies);
-    add_chunk(parameters_, append.changes);
-    const PostgresResult result = co_await db_->call("append", parameters_);
-    const PostgresFields reply = result.reply();
-    core::LogPage tail{.head = reply.integer(1) + number(append.spooled + append.changes.size()) - 1,
-                       .oldest = reply.integer(3),
-                       .start_batch = append.base.batch,
-                       .now_ms = reply.integer(2),
-                       .notifications = notifications_arrive_};
-    if (!reply.bytes(4).empty()) tail = tail_from(PostgresFields::of_record(reply.bytes(4)), append.base.revision);
-    core::AppendResult answer{static_cast<core::Outcome>(reply.integer(0)), reply.integer(1), reply.integer(2),
-                              std::move(tail)};
-    co_return answer;
+    const PackedPostgresChunk chunk(append.changes);
+    const DependencyArrays read(append.dependencies);
+    arguments(append.expected_heartbeats).add(append).add("spooled", append.spooled);
+    arguments_.add("existences", read.existences).add("records", read.records).add("prefixes", read.prefixes);
+    arguments_.add("owners", read.owners).add("headers", chunk.headers).add("bodies", chunk.bodies);
+    const PostgresFields reply = co_await db_->call("append", arguments_);
+    co_return append_result(reply, page_from(reply.record(3), append.base.revision));
   }
 
   Task<core::Answer> run(const core::Scan& scan) {
-    parameters_.reset(registry_, static_cast<std::int16_t>(scan.kind), scan.key);
-    const PostgresResult result = co_await db_->call("scan", parameters_);
-    const PostgresFields reply = result.reply();
-    core::RecordPage records{position_row(reply)};
-    PageBuilder page(authors_);
-    const auto rows = PostgresFields::of_array(reply.bytes(2));
-    for (const std::string_view row : rows.all()) page.add(records, record_row(PostgresFields::of_record(row)));
-    co_return records;
+    const PostgresFields reply = co_await db_->call("scan", arguments().add("kind", scan.kind).add("key", scan.key));
+    core::RecordPage page{position_row(reply)};
+    PageBuilder builder(authors_);
+    for (const PostgresFields& row : reply.records(2)) builder.add(page, record_row(row));
+    co_return page;
   }
 
-  Task<core::Answer> run(const core::Compact& tidy) {
-    add_expected_heartbeats(parameters_.reset(registry_, tidy.cutoff_ms, stride_.events()), tidy.forget);
-    const PostgresResult result = co_await db_->call("tidy", parameters_);
-    const PostgresFields reply = result.reply();
-    stride_.folded(reply.integer(1), reply.integer(2));
+  Task<core::Answer> run(const core::Compact& compact) {
+    arguments(compact.forget).add("cutoff_ms", compact.cutoff_ms).add("max_events", compaction_size_.events());
+    const PostgresFields reply = co_await db_->call("compact", arguments_);
+    compaction_size_.adjust(reply.integer(1), reply.integer(2));
     co_return core::Compacted{reply.integer(0) != 0};
   }
 
-  /// Takes apart what muster_tail gives.
-  core::LogPage tail_from(const PostgresFields& reply, core::Revision after) {
-    core::LogPage tail = empty_tail(reply);
-    tail.notifications = notifications_arrive_;
-    PageBuilder page(authors_);
-    const auto chunks = PostgresFields::of_array(reply.bytes(5));
-    for (const std::string_view bytes : chunks.all()) {
-      const PostgresChunk chunk(bytes);
+  /// Takes apart what muster_page gives.
+  core::LogPage page_from(const PostgresFields& reply, core::Revision after) {
+    core::LogPage page = empty_page(reply);
+    page.notifications = notifications_arrive_;
+    const core::Revision goal = reply.integer(4);
+    PageBuilder builder(authors_);
+    for (PostgresFields& row : reply.records(5)) {
+      const PostgresChunk chunk(std::move(row));
       const auto event = [&](core::Revision revision) { return chunk.event(revision); };
-      if (!page.add_chunk(tail, after, chunk.first(), chunk.last(), event, reply.integer(4))) break;
+      if (!builder.add_chunk(page, after, chunk.first(), chunk.last(), event, goal)) break;
     }
-    return tail;
+    return page;
   }
 
   Reactor& reactor_;
   Options options_;
   PostgresUrl url_;
   std::optional<PostgresConnection> db_;
-  PostgresParameters parameters_;
+  Arguments arguments_;
+  std::string expected_agents_;
+  std::string expected_counts_;
   core::Caller caller_;
   core::RegistryId registry_{};
   core::AuthorTable authors_;
-  FoldStride stride_;
+  CompactionSize compaction_size_;
   bool listening_ = false;
   bool notifications_arrive_ = false;
 };

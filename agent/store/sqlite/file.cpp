@@ -1,8 +1,6 @@
 #include "agent/store/sqlite/file.h"
 
 #include <limits>
-#include <set>
-#include <tuple>
 
 #include "agent/store/common/driver.h"
 #include "agent/store/common/schema.h"
@@ -55,22 +53,24 @@ void SqliteFile::migrate() {
 SqliteFile::Counter SqliteFile::counter() {
   const auto row = db_->query("counter", registry_);
   if (!row) throw StoreError("the file has lost the namespace");
-  return {row.integer(0), row.integer(1), row.integer(2), core::AgentId{row.integer(3)},
-          row.integer(4), row.integer(5)};
+  return {
+      row.integer(0), row.integer(1), row.integer(2), {core::AgentId{row.integer(3)}, row.integer(4), row.integer(5)}};
 }
 
-core::LogPage SqliteFile::tail_after(core::Revision after, std::optional<core::Revision> goal) {
+core::BatchId SqliteFile::batch_at(core::Revision revision) {
+  return core::BatchId{db_->query("batch_at", registry_, revision).integer(0)};
+}
+
+core::LogPage SqliteFile::page_after(core::Revision after, std::optional<core::Revision> goal) {
   const Transaction snapshot(*db_, Transaction::Mode::kRead);
   const Counter state = counter();
-  core::LogPage tail{.head = state.head,
-                     .oldest = state.oldest,
-                     .start_batch = core::BatchId{db_->query("anchor", registry_, after).integer(0)},
-                     .now_ms = wall_clock_ms()};
+  core::LogPage page{
+      .head = state.head, .oldest = state.oldest, .start_batch = batch_at(after), .now_ms = wall_clock_ms()};
   const core::Revision last = goal.value_or(state.head);
-  PageBuilder page(authors_);
-  for (auto row = db_->query("events", registry_, after, last); row && page.add(tail, event_row(row), last);)
+  PageBuilder builder(authors_);
+  for (auto row = db_->query("events", registry_, after, last); row && builder.add(page, event_row(row), last);)
     row.next();
-  return tail;
+  return page;
 }
 
 core::Joined SqliteFile::run(const core::Join& join) {
@@ -88,7 +88,7 @@ core::Joined SqliteFile::run(const core::Join& join) {
   return {registry_, state.head, state.oldest, now_ms};
 }
 
-core::LogPage SqliteFile::run(const core::Read& read) { return tail_after(read.after); }
+core::LogPage SqliteFile::run(const core::Read& read) { return page_after(read.after); }
 
 core::HeartbeatResult SqliteFile::run(const core::Heartbeat& heartbeat) {
   bool fenced = false;
@@ -98,7 +98,7 @@ core::HeartbeatResult SqliteFile::run(const core::Heartbeat& heartbeat) {
                          heartbeat.applied, wall_clock_ms()) == 0;
     transaction.commit();
   }
-  core::HeartbeatResult result{.fenced = fenced, .log = tail_after(heartbeat.after)};
+  core::HeartbeatResult result{.fenced = fenced, .log = page_after(heartbeat.after)};
   for (auto row = db_->query("agents", registry_, heartbeat.only); row; row.next())
     result.agents.push_back(agent_row(row));
   return result;
@@ -122,50 +122,27 @@ core::Spooled SqliteFile::run(const core::Spool& spool) {
   return {};
 }
 
-bool SqliteFile::breaks_dependency(const core::Append& append) {
-  using On = core::Dependency::On;
+bool SqliteFile::has_broken_dependency(const core::Append& append) {
   auto row = db_->query("touched", registry_, append.base.revision);
   if (!row) return false;
-
-  std::set<std::tuple<On, core::Kind, std::string_view>> keys;
-  std::set<std::size_t> prefix_sizes;
-  std::set<core::SessionId> owners;
-  for (const core::Dependency& dependency : append.dependencies) {
-    keys.emplace(dependency.on, dependency.kind, dependency.key);
-    if (dependency.on == On::kPrefix) prefix_sizes.insert(dependency.key.size());
-    if (dependency.on == On::kOwner) owners.insert(dependency.owner);
+  const core::DependencyIndex dependencies(append.dependencies);
+  while (row &&
+         !dependencies.is_broken_by(static_cast<core::Action>(row.integer(0)), static_cast<core::Kind>(row.integer(1)),
+                                    row.bytes(2), core::SessionId{row.integer(3)})) {
+    row.next();
   }
-  for (; row; row.next()) {
-    const bool is_update = row.integer(0) == number(core::Action::kUpdate);
-    const auto kind = static_cast<core::Kind>(row.integer(1));
-    const std::string_view key = row.bytes(2);
-    const auto has_prefix = [&](std::size_t size) { return keys.contains({On::kPrefix, kind, key.substr(0, size)}); };
-    if ((!is_update && keys.contains({On::kExistence, kind, key})) || keys.contains({On::kRecord, kind, key}) ||
-        std::ranges::any_of(prefix_sizes, has_prefix) || owners.contains(core::SessionId{row.integer(3)})) {
-      return true;
-    }
-  }
-  return false;
+  return static_cast<bool>(row);
 }
 
-core::Outcome SqliteFile::judge(const core::Append& append, const Counter& state, std::int64_t now_ms) {
-  using enum core::Outcome;
-  if (state.turn_agent != caller_.agent && now_ms >= state.turn_from_ms && now_ms < state.turn_until_ms) return kBusy;
-  if (!db_->query("has_epoch", registry_, caller_.agent, caller_.epoch)) return kFenced;
-  if (db_->query("count_spool", registry_, caller_.agent, append.batch, append.spooled).integer(0) !=
-      number(append.spooled)) {
-    return kFenced;
-  }
-  if (append.base.revision == 0) {
-    if (state.oldest != 0) return kConflict;
-  } else if (const auto row = db_->query("anchor", registry_, append.base.revision);
-             !row || row.integer(0) != number(append.base.batch)) {
-    return kConflict;
-  }
-  for (const core::ExpectedHeartbeat& silence : append.expected_heartbeats) {
-    if (db_->query("heartbeat_count", registry_, silence.agent).integer(0) != silence.heartbeat_count) return kConflict;
-  }
-  return breaks_dependency(append) ? kConflict : kCommitted;
+core::Outcome SqliteFile::judge(const core::Append& append, const Counter& counter, std::int64_t now_ms) {
+  const std::size_t spooled =
+      db_->query("count_spool", registry_, caller_.agent, append.batch, append.spooled).integer(0);
+  const std::int64_t epoch = db_->query("agent", registry_, caller_.agent).integer(0);
+  const auto heartbeat_count = [this](core::AgentId agent) { return db_->query("agent", registry_, agent).integer(1); };
+  return core::judge_append(
+      caller_, append,
+      {now_ms, counter.reservation, counter.oldest, epoch, spooled, batch_at(append.base.revision), heartbeat_count,
+       [&] { return has_broken_dependency(append); }});
 }
 
 core::AppendResult SqliteFile::run(const core::Append& append) {
@@ -173,13 +150,13 @@ core::AppendResult SqliteFile::run(const core::Append& append) {
   std::optional<core::Revision> old_head;
   core::Revision first = 0;
   std::int64_t commit_ms = 0;
-  if (db_->lock(std::chrono::milliseconds(500))) {
+  if (db_->lock(kBusyAfter)) {
     Transaction transaction(*db_, Transaction::Mode::kWrite);
     const Counter state = counter();
     const std::int64_t now_ms = wall_clock_ms();
     outcome = judge(append, state, now_ms);
     if (outcome == core::Outcome::kConflict) {
-      db_->change("give_turn", registry_, caller_.agent, now_ms, append.reservation.count());
+      db_->change("reserve", registry_, caller_.agent, now_ms, append.reservation.count());
     } else if (outcome == core::Outcome::kCommitted) {
       old_head = state.head;
       first = std::max(state.head, append.floor) + 1;
@@ -194,52 +171,51 @@ core::AppendResult SqliteFile::run(const core::Append& append) {
     }
     transaction.commit();
   }
-  return {outcome, first, commit_ms, tail_after(append.base.revision, old_head)};
+  return {outcome, first, commit_ms, page_after(append.base.revision, old_head)};
 }
 
 core::RecordPage SqliteFile::run(const core::Scan& scan) {
   const Transaction snapshot(*db_, Transaction::Mode::kRead);
   const core::Revision checkpoint = counter().checkpoint;
-  core::RecordPage records{{checkpoint, core::BatchId{db_->query("anchor", registry_, checkpoint).integer(0)}}};
-  PageBuilder page(authors_);
-  for (auto row = db_->query("scan", registry_, scan.kind, scan.key); row && page.add(records, record_row(row));) {
+  core::RecordPage records{{checkpoint, batch_at(checkpoint)}};
+  PageBuilder builder(authors_);
+  for (auto row = db_->query("scan", registry_, scan.kind, scan.key); row && builder.add(records, record_row(row));) {
     row.next();
   }
   return records;
 }
 
-SqliteFile::Share SqliteFile::share_after(core::Revision after, core::Revision limit, std::int64_t cutoff_ms) {
-  constexpr std::int64_t kMaxShareBytes = std::int64_t{32} << 20U;
-  Share share{.goal = after};
+SqliteFile::Step SqliteFile::step_after(core::Revision after, core::Revision limit, std::int64_t cutoff_ms) {
+  Step step{.goal = after};
   std::int64_t bytes = 0;
   for (auto row = db_->query("sizes", registry_, after, limit); row && row.integer(1) < cutoff_ms; row.next()) {
-    share.more = share.events >= stride_.events() || bytes >= kMaxShareBytes;
-    if (share.more) break;
-    share.goal = row.integer(0);
-    ++share.events;
+    step.more = step.events >= compaction_size_.events() || bytes >= CompactionSize::kMaxBytes;
+    if (step.more) break;
+    step.goal = row.integer(0);
+    ++step.events;
     bytes += row.integer(2);
   }
-  return share;
+  return step;
 }
 
-core::Compacted SqliteFile::run(const core::Compact& tidy) {
-  if (!db_->lock(std::chrono::milliseconds(500))) return {};
+core::Compacted SqliteFile::run(const core::Compact& compact) {
+  if (!db_->lock(kBusyAfter)) return {};
   Transaction transaction(*db_, Transaction::Mode::kWrite);
   const Counter state = counter();
-  const Share fold = share_after(state.checkpoint, state.head, std::numeric_limits<std::int64_t>::max());
-  const int deleted = db_->change("fold_deletes", registry_, state.checkpoint, fold.goal);
-  const int written = db_->change("fold_writes", registry_, state.checkpoint, fold.goal);
-  const Share prune = share_after(state.oldest, fold.goal, tidy.cutoff_ms);
-  db_->change("prune", registry_, prune.goal);
-  db_->change("set_checkpoint", registry_, fold.goal, prune.goal);
-  for (const core::ExpectedHeartbeat& silence : tidy.forget) {
-    if (db_->change("forget", registry_, silence.agent, silence.heartbeat_count) > 0) {
-      db_->change("drop_spool", registry_, silence.agent, 0);
+  const Step applied = step_after(state.checkpoint, state.head, std::numeric_limits<std::int64_t>::max());
+  const int deleted = db_->change("apply_deletes", registry_, state.checkpoint, applied.goal);
+  const int written = db_->change("apply_writes", registry_, state.checkpoint, applied.goal);
+  const Step pruned = step_after(state.oldest, applied.goal, compact.cutoff_ms);
+  db_->change("prune", registry_, pruned.goal);
+  db_->change("set_checkpoint", registry_, applied.goal, pruned.goal);
+  for (const core::ExpectedHeartbeat& expected : compact.forget) {
+    if (db_->change("forget", registry_, expected.agent, expected.heartbeat_count) > 0) {
+      db_->change("drop_spool", registry_, expected.agent, 0);
     }
   }
   transaction.commit();
-  stride_.folded(fold.events, deleted + written);
-  return {.more = fold.more || prune.more};
+  compaction_size_.adjust(applied.events, deleted + written);
+  return {.more = applied.more || pruned.more};
 }
 
 }  // namespace muster::store

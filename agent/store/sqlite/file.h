@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "agent/core/model/store_calls.h"
+#include "agent/core/model/append_rule.h"
 #include "agent/store/common/page.h"
 #include "agent/store/sqlite/connection.h"
 #include "agent/store/store.h"
@@ -24,12 +24,10 @@ class SqliteFile {
     core::Revision head;
     core::Revision checkpoint;
     core::Revision oldest;
-    core::AgentId turn_agent;
-    std::int64_t turn_from_ms;
-    std::int64_t turn_until_ms;
+    core::Reservation reservation;
   };
-  /// A stretch of the log for one Compact.
-  struct Share {
+  /// A range of the log for one Compact.
+  struct Step {
     core::Revision goal = 0;
     std::int64_t events = 0;
     bool more = false;
@@ -41,16 +39,17 @@ class SqliteFile {
   core::Spooled run(const core::Spool& spool);
   core::AppendResult run(const core::Append& append);
   core::RecordPage run(const core::Scan& scan);
-  core::Compacted run(const core::Compact& tidy);
+  core::Compacted run(const core::Compact& compact);
 
   void migrate();
   Counter counter();
-  core::LogPage tail_after(core::Revision after, std::optional<core::Revision> goal = std::nullopt);
-  core::Outcome judge(const core::Append& append, const Counter& state, std::int64_t now_ms);
-  bool breaks_dependency(const core::Append& append);
+  core::BatchId batch_at(core::Revision revision);
+  core::LogPage page_after(core::Revision after, std::optional<core::Revision> goal = std::nullopt);
+  core::Outcome judge(const core::Append& append, const Counter& counter, std::int64_t now_ms);
+  bool has_broken_dependency(const core::Append& append);
   void insert(std::string_view name, std::int64_t first, core::BatchId batch, std::int64_t fourth,
               const std::vector<core::Event>& changes);
-  Share share_after(core::Revision after, core::Revision limit, std::int64_t cutoff_ms);
+  Step step_after(core::Revision after, core::Revision limit, std::int64_t cutoff_ms);
 
   std::string path_;
   Options options_;
@@ -58,7 +57,7 @@ class SqliteFile {
   core::Caller caller_;
   core::RegistryId registry_{};
   core::AuthorTable authors_;
-  FoldStride stride_;
+  CompactionSize compaction_size_;
 };
 
 }  // namespace muster::store

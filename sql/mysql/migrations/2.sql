@@ -18,6 +18,8 @@ CALL muster_alter_if_column('muster_agent', 'beat', 'RENAME COLUMN beat TO heart
 CALL muster_alter_if_column('muster_log', 'marks', 'RENAME COLUMN marks TO event_mask');
 CALL muster_alter_if_column('muster_spool', 'marks', 'RENAME COLUMN marks TO event_mask');
 DROP PROCEDURE muster_alter_if_column;
+DROP PROCEDURE IF EXISTS muster_fold;
+DROP PROCEDURE IF EXISTS muster_tidy;
 
 -- Agents of schema 1 are fenced, so that they connect again, find this schema too new, and stop.
 UPDATE muster_agent SET epoch = epoch + 1;

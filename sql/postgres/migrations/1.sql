@@ -13,8 +13,8 @@ CREATE TABLE muster_counter (
   namespace bytea NOT NULL UNIQUE,
   head bigint NOT NULL DEFAULT 0,
   head_batch bigint NOT NULL DEFAULT 0,
-  lazy boolean NOT NULL DEFAULT false,    -- whether the last append let go of the row early: see muster_flush
-  sole_agent bigint NOT NULL DEFAULT 0,   -- who made it, unless an agent has joined or been given the turn since
+  lazy boolean NOT NULL DEFAULT false,  -- whether the last append may not be durable yet: see muster_flush
+  sole_agent bigint NOT NULL DEFAULT 0,
   sole_epoch bigint NOT NULL DEFAULT 0,
   turn_agent bigint NOT NULL DEFAULT 0,
   turn_from_ms bigint NOT NULL DEFAULT 0,
@@ -43,13 +43,8 @@ CREATE TABLE muster_agent (
   PRIMARY KEY (registry, agent)
 ) WITH (fillfactor = 50);
 
--- A row is a chunk: the events that one call brought, which takes a fraction of the work of a row for each. An event
--- has an element of `heads`, whose numbers are big-endian and whose places count from 0 in `bodies`:
---
---   byte 0   action: 0 add, 1 update, 2 delete      byte 18  the size of the detail, which follows the value
---        1   1 if it ends its transaction                22  the place and size of the author
---        2   owner                                       30  kind
---        10  the place and size of the value             31  key, to the end
+-- A row is a chunk of events from one commit, which takes a fraction of the work of a row for each event.
+-- agent/store/postgres/chunk.h gives its layout, and the view muster_event takes it apart.
 CREATE TABLE muster_log (
   registry bigint NOT NULL,
   first_revision bigint NOT NULL,

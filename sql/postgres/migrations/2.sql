@@ -4,6 +4,7 @@ ALTER TABLE muster_counter RENAME turn_until_ms TO reserved_until_ms;
 ALTER TABLE muster_agent RENAME beat TO heartbeat_count;
 ALTER TABLE muster_agent RENAME beat_ms TO heartbeat_ms;
 ALTER TABLE muster_counter RENAME lazy TO needs_flush;
+ALTER TABLE muster_counter DROP sole_agent, DROP sole_epoch;
 ALTER TABLE muster_log RENAME heads TO headers;
 ALTER TABLE muster_spool RENAME heads TO headers;
 

@@ -1,0 +1,52 @@
+// The named arguments of a stored procedure.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "agent/core/model/store_calls.h"
+
+namespace muster::store {
+
+/// A name is the parameter's, less its `p_`. Names and bytes are only viewed, so they must outlive the call.
+struct Arguments {
+  using Value = std::variant<std::int64_t, std::string_view>;
+
+  /// Starts again with the three arguments that every call has.
+  Arguments& start(core::RegistryId registry, core::Caller caller) {
+    values.clear();
+    return add("registry", registry).add("agent", caller.agent).add("epoch", caller.epoch);
+  }
+
+  Arguments& add(std::string_view name, const auto& value) {
+    if constexpr (std::is_scalar_v<std::remove_cvref_t<decltype(value)>>) {
+      values.emplace_back(name, static_cast<std::int64_t>(value));
+    } else {
+      values.emplace_back(name, std::string_view(value));
+    }
+    return *this;
+  }
+
+  // These add the members that both servers take in the same form.
+  Arguments& add(const core::Join& join) {
+    return add("heartbeat_count", join.heartbeat_count)
+        .add("host", join.host)
+        .add("pid", join.pid)
+        .add("version", join.version);
+  }
+  Arguments& add(const core::Heartbeat& heartbeat) {
+    add("heartbeat_count", heartbeat.heartbeat_count).add("applied", heartbeat.applied);
+    return add("after", heartbeat.after).add("only", heartbeat.only);
+  }
+  Arguments& add(const core::Append& append) {
+    add("base", append.base.revision).add("base_batch", append.base.batch).add("batch", append.batch);
+    return add("floor", append.floor).add("reservation_ms", append.reservation.count());
+  }
+
+  std::vector<std::pair<std::string_view, Value>> values;
+};
+
+}  // namespace muster::store

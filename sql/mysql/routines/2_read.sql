@@ -1,0 +1,80 @@
+-- Reading the log and the checkpoint.
+DELIMITER //
+
+-- Gives a page of the log from one snapshot, as two result sets. The first has the head, the oldest revision, the batch
+-- at p_after, the time, and the goal, which is p_goal or else the head. The second has the first chunks with events
+-- after p_after and up to the goal. The caller knows that the log is durable up to p_flushed.
+DROP PROCEDURE IF EXISTS muster_page//
+CREATE PROCEDURE muster_page(p_registry BIGINT, p_agent BIGINT, p_after BIGINT, p_goal BIGINT, p_flushed BIGINT)
+SQL SECURITY INVOKER
+BEGIN
+  DECLARE v_head, v_oldest, v_start_batch, v_bytes BIGINT;
+  SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
+  START TRANSACTION READ ONLY;
+  SELECT MAX(head), MAX(oldest), COALESCE(p_goal, MAX(head)), SUM(bytes),
+         MAX(IF(p_after > last_revision - events AND p_after >= oldest, batch, 0))
+  INTO v_head, v_oldest, p_goal, v_bytes, v_start_batch
+  FROM muster_counter JOIN muster_checkpoint USING (registry) LEFT JOIN muster_log l FORCE INDEX (PRIMARY)
+    ON l.registry = p_registry AND last_revision BETWEEN p_after AND CAST(p_after AS UNSIGNED) + @page_rows@
+  WHERE muster_counter.registry = p_registry;
+  SELECT v_head, v_oldest, v_start_batch, FLOOR(UNIX_TIMESTAMP(NOW(3)) * 1000), p_goal;
+  IF p_goal - p_after > @page_rows@ OR (p_goal > p_after AND v_bytes > @page_bytes@) THEN
+    CALL muster_measure(p_registry, p_after, p_goal, @page_rows@, @page_bytes@);
+  END IF;
+  SELECT last_revision - events + 1, last_revision, batch, time_ms, entries, vals FROM muster_log FORCE INDEX (PRIMARY)
+  WHERE registry = p_registry AND last_revision > p_after AND last_revision <= p_goal ORDER BY last_revision;
+  COMMIT;
+  -- With no binary log, InnoDB shows a commit just before it is on disk, and a crash could take back what was read.
+  -- Any later commit flushes it.
+  IF p_goal > p_flushed AND NOT @@global.log_bin THEN
+    UPDATE muster_agent SET flushes = flushes + 1 WHERE registry = p_registry AND agent = p_agent;
+    IF ROW_COUNT() = 0 THEN
+      SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = 'this agent was silent for so long that it was forgotten';
+    END IF;
+  END IF;
+END//
+
+-- Gives what muster_page gives, but only its first result set if nothing is new.
+DROP PROCEDURE IF EXISTS muster_read//
+CREATE PROCEDURE muster_read(p_registry BIGINT, p_agent BIGINT, p_after BIGINT) SQL SECURITY INVOKER
+BEGIN
+  DECLARE v_head, v_oldest, v_start_batch BIGINT;
+  SELECT head, oldest, head_batch INTO v_head, v_oldest, v_start_batch
+  FROM muster_counter JOIN muster_checkpoint USING (registry)
+  WHERE registry = p_registry AND CONCAT(@@global.read_only) IN ('0', 'OFF');
+  IF v_head = p_after THEN
+    SELECT v_head, v_oldest, v_start_batch, FLOOR(UNIX_TIMESTAMP(NOW(3)) * 1000), v_head;
+  ELSEIF v_head IS NULL THEN
+    SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = 'the server has turned read-only, or has lost the namespace';
+  ELSE
+    CALL muster_page(p_registry, p_agent, p_after, NULL, p_after);
+  END IF;
+END//
+
+-- Gives the checkpoint's position and whether more follows, and then a page of its records.
+DROP PROCEDURE IF EXISTS muster_scan//
+CREATE PROCEDURE muster_scan(p_registry BIGINT, p_kind INT, p_key VARBINARY(@max_key_bytes@)) SQL SECURITY INVOKER
+BEGIN
+  DECLARE v_rows BIGINT DEFAULT @page_rows@ + 1;
+  DECLARE v_found, v_bytes BIGINT;
+  DECLARE v_fits BOOL;
+  SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
+  START TRANSACTION READ ONLY;
+  REPEAT
+    SELECT COUNT(*), COALESCE(SUM(bytes), 0) INTO v_rows, v_bytes
+    FROM (SELECT bytes FROM muster_record FORCE INDEX (PRIMARY)
+          WHERE registry = p_registry AND (kind > p_kind OR (kind = p_kind AND record_key > p_key))
+          ORDER BY kind, record_key LIMIT v_rows) page;
+    SET v_found = COALESCE(v_found, v_rows);
+    CALL muster_shrink(v_rows, v_bytes, @page_bytes@, v_fits);
+  UNTIL v_fits END REPEAT;
+  SELECT revision, batch, v_found > v_rows
+  FROM muster_checkpoint c LEFT JOIN muster_log l ON l.registry = p_registry AND last_revision = revision
+  WHERE c.registry = p_registry;
+  SELECT kind, record_key, value, detail, owner, author, revision, time_ms FROM muster_record FORCE INDEX (PRIMARY)
+  WHERE registry = p_registry AND (kind > p_kind OR (kind = p_kind AND record_key > p_key))
+  ORDER BY kind, record_key LIMIT v_rows;
+  COMMIT;
+END//
+
+DELIMITER ;

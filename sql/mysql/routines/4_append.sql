@@ -1,0 +1,108 @@
+-- Appending. agent/core/model/append_rule.h has the same rule in C++.
+DELIMITER //
+
+-- Whether the log lacks the base, or has an event after it for which the condition p_breaks holds. Only a chunk whose mask
+-- shares a bit with p_event_mask can have such an event.
+DROP PROCEDURE IF EXISTS muster_conflicts//
+CREATE PROCEDURE muster_conflicts(p_registry BIGINT, p_base BIGINT, p_base_batch BIGINT, p_event_mask BIGINT,
+                                  p_breaks LONGBLOB, OUT p_conflict BOOL) SQL SECURITY INVOKER
+BEGIN
+  DECLARE v_may_break BOOL;
+  SELECT MAX(oldest <= p_base AND (p_base = 0 OR (p_base > last_revision - events AND batch = p_base_batch)))
+         IS NOT TRUE, MAX(last_revision > p_base AND event_mask & p_event_mask)
+  INTO p_conflict, v_may_break FROM muster_checkpoint c LEFT JOIN muster_log l FORCE INDEX (PRIMARY)
+    ON l.registry = p_registry AND last_revision >= p_base
+  WHERE c.registry = p_registry;
+  IF v_may_break AND NOT p_conflict THEN
+    -- Pruning may have gone on meanwhile.
+    SET @muster_query = CONCAT(
+      'SELECT oldest > ', p_base, ' OR EXISTS (SELECT 1 FROM muster_event WHERE registry = ', p_registry,
+      ' AND chunk > ', p_base, ' AND event_mask & ', p_event_mask, ' AND revision > ', p_base, ' AND (', p_breaks,
+      ')) INTO @muster_broken FROM muster_checkpoint WHERE registry = ', p_registry);
+    PREPARE muster_query FROM @muster_query;
+    EXECUTE muster_query;
+    SET p_conflict = @muster_broken;
+  END IF;
+END//
+
+-- Gives the outcome, the first revision and the time of the commit, and then a page of the log. p_expected_heartbeats
+-- is a JSON array of [agent, count] pairs. The chunk goes into user variables for the reason that muster_spool gives.
+DROP PROCEDURE IF EXISTS muster_append//
+CREATE PROCEDURE muster_append(
+  p_registry BIGINT, p_agent BIGINT, p_epoch BIGINT, p_base BIGINT, p_base_batch BIGINT, p_batch BIGINT,
+  p_spooled BIGINT, p_floor BIGINT, p_reservation_ms BIGINT, p_expected_heartbeats MEDIUMTEXT CHARACTER SET utf8mb4,
+  p_breaking_mask BIGINT, p_breaks LONGBLOB, p_events INT, p_event_mask BIGINT, p_entries MEDIUMBLOB, p_vals MEDIUMBLOB)
+SQL SECURITY INVOKER
+BEGIN
+  DECLARE v_bytes INT DEFAULT LENGTH(@muster_entries := p_entries) + LENGTH(@muster_vals := p_vals);
+  DECLARE v_head, v_head_batch, v_first, v_reserved_from_ms, v_reserved_until_ms, v_oldest, v_now, v_other BIGINT;
+  DECLARE v_outcome, v_index INT DEFAULT 0;
+  DECLARE v_current, v_conflict BOOL DEFAULT FALSE;
+  DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK; RESIGNAL; END;
+  START TRANSACTION;
+  attempt: BEGIN
+    DECLARE EXIT HANDLER FOR @lock_errors@ BEGIN ROLLBACK; SET v_outcome = @busy@; END;
+    SELECT head, head_batch, GREATEST(head, p_floor) + 1, reserved_from_ms,
+           IF(reserved_for = p_agent, 0, reserved_until_ms)
+    INTO v_head, v_head_batch, v_first, v_reserved_from_ms, v_reserved_until_ms
+    FROM muster_counter WHERE registry = p_registry FOR UPDATE;
+    -- On a server that has turned read-only this finds nothing, and muster_read then says why.
+    SELECT epoch = p_epoch, oldest, FLOOR(UNIX_TIMESTAMP(NOW(3)) * 1000) INTO v_current, v_oldest, v_now
+    FROM muster_checkpoint c LEFT JOIN muster_agent a ON a.registry = p_registry AND agent = p_agent
+    WHERE c.registry = p_registry AND CONCAT(@@global.read_only) IN ('0', 'OFF');
+    IF v_current AND p_spooled > 0 THEN
+      SELECT SUM(events) = p_spooled AND MAX(place + events) = p_spooled INTO v_current FROM muster_spool
+      WHERE registry = p_registry AND agent = p_agent AND batch = p_batch AND place < p_spooled FOR UPDATE;
+    END IF;
+    SET v_outcome = IF(v_now >= v_reserved_from_ms AND v_now < v_reserved_until_ms, @busy@,
+                       IF(v_current, @committed@, @fenced@));
+    IF v_outcome <> @committed@ THEN
+      LEAVE attempt;
+    END IF;
+
+    IF v_head <> p_base OR v_head_batch <> p_base_batch THEN
+      CALL muster_conflicts(p_registry, p_base, p_base_batch, p_breaking_mask, p_breaks, v_conflict);
+    END IF;
+    WHILE v_index < JSON_LENGTH(p_expected_heartbeats) AND NOT v_conflict DO
+      SET v_other = JSON_EXTRACT(p_expected_heartbeats, CONCAT('$[', v_index, '][0]'));
+      SELECT COALESCE(MAX(heartbeat_count), 0)
+             <> CAST(JSON_EXTRACT(p_expected_heartbeats, CONCAT('$[', v_index, '][1]')) AS SIGNED)
+      INTO v_conflict FROM muster_agent WHERE registry = p_registry AND agent = v_other FOR UPDATE;
+      SET v_index = v_index + 1;
+    END WHILE;
+    IF v_conflict IS NOT FALSE THEN
+      UPDATE muster_counter
+      SET reserved_for = p_agent, reserved_from_ms = v_now, reserved_until_ms = v_now + p_reservation_ms
+      WHERE registry = p_registry;
+      SET v_outcome = @conflict@;
+      LEAVE attempt;
+    END IF;
+
+    IF p_spooled > 0 THEN
+      INSERT INTO muster_log
+      SELECT registry, v_first + place + events - 1, events, batch, v_now, event_mask, bytes, entries, vals
+      FROM muster_spool WHERE registry = p_registry AND agent = p_agent AND batch = p_batch AND place < p_spooled;
+    END IF;
+    IF p_events > 0 THEN
+      INSERT INTO muster_log VALUES (p_registry, v_first + p_spooled + p_events - 1, p_events, p_batch, v_now,
+                                     p_event_mask, v_bytes, @muster_entries, @muster_vals);
+    END IF;
+    UPDATE muster_counter SET head = v_first + p_spooled + p_events - 1, head_batch = p_batch, reserved_until_ms = 0
+    WHERE registry = p_registry;
+  END;
+  COMMIT;
+
+  SELECT v_outcome, IF(v_outcome = @committed@, v_first, 0), IF(v_outcome = @committed@, v_now, 0);
+  IF v_outcome IN (@busy@, @fenced@) THEN
+    CALL muster_read(p_registry, p_agent, p_base);
+  ELSEIF v_outcome = @conflict@ OR v_head <> p_base THEN
+    CALL muster_page(p_registry, p_agent, p_base, IF(v_outcome = @committed@, v_head, NULL), v_head);
+  ELSE
+    SELECT v_first + p_spooled + p_events - 1, v_oldest, p_base_batch, v_now, p_base;
+  END IF;
+  IF v_outcome = @committed@ AND p_spooled > 0 THEN
+    DELETE FROM muster_spool WHERE registry = p_registry AND agent = p_agent;
+  END IF;
+END//
+
+DELIMITER ;
