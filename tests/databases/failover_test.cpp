@@ -1,4 +1,5 @@
 #include <atomic>
+#include <filesystem>
 #include <future>
 
 #include "tests/databases/fixture.h"
@@ -204,34 +205,42 @@ TEST_P(Hosts, ALostReplyOrARestartIsAFailureThatAJoinMends) {
 
 MUSTER_ON_BOTH_SERVERS(Hosts);
 
-using Crash = OnServer;
+/// The server's writes to its log can be held up, as by a slow disk.
+class Crash : public OnServer {
+ protected:
+  Crash() {
+    // PostgreSQL's background writer would otherwise flush the commit by itself.
+    database.emplace(
+        DatabaseOptions{.engine = GetParam(),
+                        .settings = either<std::vector<std::string>>({"wal_writer_delay=10s"}, {"skip-log-bin"}),
+                        .env = {{"LD_PRELOAD", files.write("hold.so", read_file(MUSTER_HOLD_LOG_WRITES))},
+                                {"HOLD_LOG_WRITES_WHILE", files / "hold"}}});
+  }
+
+  TempDir files;
+};
 
 TEST_P(Crash, TakesBackNothingThatAnotherAgentHasRead) {
-  database.emplace(DatabaseOptions{.engine = GetParam(), .durable = true});
   const store::Options options{.url = database->url()};
-  std::atomic<core::Revision> seen = 0;
-  const auto until_it_fails = [&](std::int64_t agent, bool writes) {
-    BlockingStore store(options, agent);
-    try {
-      for (core::Revision head = store.join().head;;) {
-        head = writes ? store.commit({add("/a")}).revision : store.call(core::Read{head}).head;
-        if (!writes) seen = head;
-      }
-    } catch (const std::runtime_error&) {
-      return;
-    }
-  };
-  for (int round = 0; round < 3; ++round) {
-    const core::Revision goal = seen + 30;
-    auto reader = std::async(std::launch::async, until_it_fails, 10 * round + 1, false);
-    auto writer = std::async(std::launch::async, until_it_fails, 10 * round + 2, true);
-    auto other_writer = std::async(std::launch::async, until_it_fails, 10 * round + 3, true);
-    EXPECT_TRUE(eventually([&] { return seen >= goal; }));
-    database->kill();
-    for (auto* agent : {&reader, &writer, &other_writer}) agent->get();
-    database->start();
-    ASSERT_GE(BlockingStore(options, 99).join().head, seen);
-  }
+  BlockingStore writer(options, 1);
+  BlockingStore reader(options, 2);
+  writer.join();
+  reader.join();
+  const core::Append contended = writer.batch({add("/b")});
+  reader.commit({add("/a")});
+
+  files.write("hold", "");
+  auto written = std::async(std::launch::async, [&] { return writer.ask(contended); });
+  // The commit can be seen, and is not in the server's files.
+  ASSERT_TRUE(eventually([&] { return database->value("SELECT head FROM muster_counter") == "2"; }));
+  const core::Answer read = reader.ask(core::Read{1});
+  database->kill();
+  EXPECT_TRUE(std::holds_alternative<core::Failure>(written.get()));
+  std::filesystem::remove(files / "hold");
+  database->start();
+
+  ASSERT_EQ(writer.join().head, 1) << "the crash was meant to take the commit back";
+  EXPECT_TRUE(std::holds_alternative<core::Failure>(read)) << "the reader was given a commit that did not last";
 }
 
 MUSTER_ON_BOTH_SERVERS(Crash);

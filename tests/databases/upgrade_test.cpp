@@ -8,8 +8,7 @@ namespace muster::test {
 namespace {
 
 std::string dump_of(std::string_view dialect) {
-  std::ifstream file(fmt::format("{}/{}.sql", MUSTER_SCHEMA1_DUMPS, dialect));
-  return {std::istreambuf_iterator<char>(file), {}};
+  return read_file(fmt::format("{}/{}.sql", MUSTER_SCHEMA1_DUMPS, dialect));
 }
 
 void expect_all_that_was_stored(const Database& database, const std::string& url, AgentOptions options = {}) {

@@ -5,7 +5,7 @@
 namespace muster::sim {
 namespace {
 
-std::int64_t beat_of(const core::Call& call) {
+std::int64_t heartbeat_count_of(const core::Call& call) {
   if (const auto* join = std::get_if<core::Join>(&call.what)) return join->heartbeat_count;
   const auto* heartbeat = std::get_if<core::Heartbeat>(&call.what);
   return heartbeat != nullptr ? heartbeat->heartbeat_count : 0;
@@ -36,7 +36,7 @@ Database::Database(Scheduler& scheduler, const Scenario& scenario, Ledger& ledge
 Duration Database::delay() { return scheduler_.random.up_to(mishap() ? kCallTimeout / 2 : scenario_.latency); }
 
 void Database::call(Line& line, const core::Call& call) {
-  if (std::holds_alternative<core::Join>(call.what)) line.restores = restores_;
+  if (std::holds_alternative<core::Join>(call.what)) line.restarts = restarts_;
   if (call.listen && scenario_.notifications) {
     listeners_[call.caller.agent] = &line;
   } else {
@@ -59,8 +59,8 @@ void Database::arrive(Line& line, const CallPtr& call) {
   if (mishap()) {
     // It lands before the agent has joined again, or after.
     const Duration lateness = scheduler_.random.up_to(scheduler_.random.pick({scenario_.latency, kCallTimeout}));
-    scheduler_.after(lateness, [this, &line, call, restores = restores_] {
-      if (restores != restores_) return;
+    scheduler_.after(lateness, [this, &line, call, restarts = restarts_] {
+      if (restarts != restarts_) return;
       if (ended(apply(line, *call), core::Outcome::kCommitted)) scheduler_.count("commits after their failure");
     });
     return fail(line, delay(), "it may land later");
@@ -70,50 +70,61 @@ void Database::arrive(Line& line, const CallPtr& call) {
 
 void Database::depart(Line& line, const CallPtr& call, core::Answer effect) {
   if (obstructed(line, *call)) return;
+  if (store_.needs_flush() && mishap()) {
+    crash();
+    return fail(line, delay(), "the server crashed");
+  }
   if (mishap()) {
     if (ended(effect, core::Outcome::kCommitted)) scheduler_.count("lost commit replies");
     return fail(line, delay(), "the reply was lost");
   }
-  scheduler_.after(delay(), [&line, answer = store_.report(*call, std::move(effect))]() mutable {
-    line.answered(std::move(answer));
-  });
+  core::Answer answer = store_.report(*call, std::move(effect));
+  record_durable_events();
+  scheduler_.after(delay(), [&line, answer = std::move(answer)]() mutable { line.answered(std::move(answer)); });
 }
 
 core::Answer Database::apply(Line& line, const core::Call& call) {
   store_.now_ms = base::to_ms(scheduler_.now().time_since_epoch() + skew_);
-  const std::size_t known = store_.log().size();
   core::Answer effect = store_.apply(call);
   if (scheduler_.tracing()) scheduler_.trace("database: {} of {}: {}", render(call), line.name, render(effect));
+  record_durable_events();
 
   const auto* heartbeat = std::get_if<core::HeartbeatResult>(&effect);
   const bool fenced = heartbeat != nullptr && heartbeat->fenced;
   // A call that lands after a later one renews nothing.
-  if (Beat& last = beats_[call.caller.agent]; beat_of(call) > last.count && !fenced) {
-    last = {beat_of(call), scheduler_.now()};
+  if (Beat& last = beats_[call.caller.agent]; heartbeat_count_of(call) > last.count && !fenced) {
+    last = {heartbeat_count_of(call), scheduler_.now()};
   }
   if (std::holds_alternative<core::Spool>(call.what)) scheduler_.count("spools");
   if (ended(effect, core::Outcome::kConflict)) scheduler_.count("conflicts");
-  if (ended(effect, core::Outcome::kCommitted)) record(line, known);
+  if (ended(effect, core::Outcome::kCommitted)) notify_others(line);
   pruned_ = std::max(pruned_, store_.oldest());
   return effect;
 }
 
-void Database::record(const Line& committer, std::size_t from) {
+/// The ledger gets a commit only once it is durable, so the checks catch any agent that shows it sooner.
+void Database::record_durable_events() {
   const Moment* before = &ledger_.head();
-  for (const core::Event& event : std::span(store_.log()).subspan(from)) {
+  for (const core::Event& event : store_.durable_log().subspan(recorded_events_)) {
+    ++recorded_events_;
     if (scheduler_.tracing()) scheduler_.trace("database:   {}", render(event));
     ledger_.add(event);
-    if (event.last) committed_(*std::exchange(before, &ledger_.head()), ledger_.head());
+    if (!event.last) continue;
+    committed_(*before, ledger_.head());
+    before = &ledger_.head();
   }
   if (before != &ledger_.head()) throw Violation("K2 atomic", "a batch ends inside a transaction");
+}
+
+void Database::notify_others(const Line& committer) {
   for (const auto& [agent, line] : listeners_) {
     if (line != &committer && !mishap()) scheduler_.after(delay(), line->notified);
   }
 }
 
 bool Database::obstructed(Line& line, const core::Call& call) {
-  if (line.restores != restores_) {
-    fail(line, delay(), "the server was replaced");
+  if (line.restarts != restarts_) {
+    fail(line, delay(), "the server restarted");
     return true;
   }
   const Cut& cut = cuts_[line.host];
@@ -132,9 +143,18 @@ void Database::cut(std::size_t host, Trouble trouble, Duration length) {
   cuts_[host] = {trouble, std::max(cuts_[host].until, scheduler_.now() + length)};
 }
 
+void Database::crash() {
+  scheduler_.trace("FAULT: the database crashes");
+  scheduler_.count("commits that a crash took back");
+  ++restarts_;
+  store_.crash();
+}
+
 void Database::restore(const MemoryStore& backup) {
-  ++restores_;
+  ++restarts_;
   store_ = backup;
+  store_.crash();
+  recorded_events_ = store_.durable_log().size();
   ledger_.rewind(store_.head());
 }
 

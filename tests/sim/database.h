@@ -21,7 +21,7 @@ class Database {
     std::string_view name;
     std::function<void(core::Answer)> answered;
     std::function<void()> notified;
-    int restores = 0;  ///< A restore breaks the connections that were made before it.
+    int restarts = 0;  ///< A crash or a restore breaks the connections that were made before it.
   };
 
   enum class Trouble { kRefuses, kHangs, kRefusesWrites };
@@ -61,7 +61,9 @@ class Database {
   core::Answer apply(Line& line, const core::Call& call);
   bool obstructed(Line& line, const core::Call& call);
   void fail(Line& line, Duration delay, std::string_view why);
-  void record(const Line& committer, std::size_t from);
+  void crash();
+  void record_durable_events();
+  void notify_others(const Line& committer);
   bool mishap() { return scheduler_.now() < flaky_until_ && scheduler_.random.one_in(scenario_.mishap_rarity); }
   Duration delay();
 
@@ -77,7 +79,8 @@ class Database {
   Instant flaky_until_;
   Instant slow_until_;
   Duration skew_ = 24h * 365 * 50;
-  int restores_ = 0;
+  int restarts_ = 0;
+  std::size_t recorded_events_ = 0;
   core::Revision pruned_ = 0;
 };
 

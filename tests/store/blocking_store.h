@@ -12,7 +12,7 @@
 
 namespace muster::test {
 
-using What = decltype(core::Call::what);
+using What = core::CallBody;
 
 /// One agent's store, on a loop of its own.
 class BlockingStore {

@@ -5,12 +5,6 @@
 #include <nlohmann/json.hpp>
 
 namespace muster::core {
-namespace {
-
-constexpr std::size_t kIdDigits = 16;
-constexpr std::size_t kSuffixBytes = 1 + 2 * kIdDigits;
-
-}  // namespace
 
 std::string lock_prefix(std::string_view lock) { return std::string(lock) + ' '; }
 
@@ -21,11 +15,13 @@ std::string lock_record_key(std::string_view lock, SessionId session, LockHandle
 
 std::string lock_detail(std::int64_t limit) { return nlohmann::json{{"limit", limit}}.dump(); }
 
-std::string_view lock_of(const Record& record) { return record.key().substr(0, record.key().size() - kSuffixBytes); }
+std::string_view lock_of(const Record& record) {
+  return record.key().substr(0, record.key().size() - kLockSuffixBytes);
+}
 
 LockHandle handle_of(const Record& record) {
   const std::string_view key = record.key();
-  return LockHandle{from_hex(key.substr(key.size() - std::min(key.size(), kIdDigits)))};
+  return LockHandle{from_hex(key.substr(key.size() - std::min(key.size(), kLockIdDigits)))};
 }
 
 std::int64_t limit_of(const Record& record) try {

@@ -10,6 +10,10 @@
 
 namespace muster::core {
 
+inline constexpr std::size_t kLockIdDigits = 16;
+/// The size of what follows the lock's own key in a record's key.
+inline constexpr std::size_t kLockSuffixBytes = 1 + 2 * kLockIdDigits;
+
 /// The limit of a contender whose record this agent cannot read.
 inline constexpr std::int64_t kUnknownLimit = 0;
 

@@ -68,8 +68,6 @@ struct RecordFields {
 };
 
 inline constexpr std::size_t kMaxRecordKeyBytes = 1100;
-/// What follows the lock's own key in the key of a record of kind kLock.
-inline constexpr std::size_t kLockSuffixBytes = 33;
 
 /// A shared reference to one version of a record, or to none. It takes one allocation, since a replica has millions.
 ///

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <mysqld_error.h>
 
+#include "agent/core/model/lock_record.h"
 #include "agent/store/common/driver.h"
 #include "agent/store/mysql/chunk.h"
 #include "agent/store/postgres/chunk.h"
