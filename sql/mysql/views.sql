@@ -13,12 +13,15 @@ FROM muster_log FORCE INDEX (PRIMARY) STRAIGHT_JOIN muster_place FORCE INDEX (PR
 CREATE OR REPLACE VIEW muster_present AS
 SELECT CONVERT(namespace USING utf8mb4) COLLATE utf8mb4_bin AS namespace, registry, kind, record_key, value, revision,
        NULLIF(owner, 0) AS session_id, FROM_UNIXTIME(time_ms * 0.001) AS written_at,
-       NULLIF(CONVERT(detail USING utf8mb4), '') AS detail, CONVERT(author USING utf8mb4) AS author
+       NULLIF(CONVERT(detail USING utf8mb4), '') AS detail,
+       JSON_VALUE(writer, '$.name') AS client_name, JSON_VALUE(writer, '$.host') AS host,
+       CAST(JSON_VALUE(writer, '$.uid') AS SIGNED) AS uid, CAST(JSON_VALUE(writer, '$.pid') AS SIGNED) AS pid
 FROM (
-  SELECT versions.*,
+  SELECT versions.*, CONVERT(author USING utf8mb4) AS writer,
          ROW_NUMBER() OVER (PARTITION BY registry, kind, SHA2(record_key, 256) ORDER BY revision DESC) AS age
   FROM (
-    SELECT registry, kind, record_key, value, detail, author, owner, revision, time_ms, @add@ AS action FROM muster_record
+    SELECT registry, kind, record_key, value, detail, author, owner, revision, time_ms,
+           @add@ AS action FROM muster_record
     UNION ALL
     SELECT e.registry, kind, record_key, value, detail, author, owner, e.revision, time_ms, action
     FROM muster_checkpoint c STRAIGHT_JOIN muster_event e
@@ -31,17 +34,13 @@ WHERE age = 1 AND action <> @delete@;
 
 CREATE OR REPLACE VIEW muster_data AS
 SELECT namespace, CONVERT(record_key USING utf8mb4) COLLATE utf8mb4_bin AS data_key, value AS data_value,
-       CONVERT(value USING utf8mb4) AS data_text, revision, session_id, written_at,
-       JSON_VALUE(author, '$.name') AS client_name, JSON_VALUE(author, '$.host') AS host,
-       CAST(JSON_VALUE(author, '$.uid') AS SIGNED) AS uid, CAST(JSON_VALUE(author, '$.pid') AS SIGNED) AS pid
+       CONVERT(value USING utf8mb4) AS data_text, revision, session_id, written_at, client_name, host, uid, pid
 FROM muster_present WHERE kind = @data@;
 
 CREATE OR REPLACE VIEW muster_lock AS
 SELECT namespace, CONVERT(lock_key USING utf8mb4) COLLATE utf8mb4_bin AS lock_key, place,
        place <= lock_limit AND lock_limit = first_limit AS held, revision AS token, lock_limit,
-       CONVERT(value USING utf8mb4) AS lock_text, session_id, written_at,
-       JSON_VALUE(author, '$.name') AS client_name, JSON_VALUE(author, '$.host') AS host,
-       CAST(JSON_VALUE(author, '$.uid') AS SIGNED) AS uid, CAST(JSON_VALUE(author, '$.pid') AS SIGNED) AS pid
+       CONVERT(value USING utf8mb4) AS lock_text, session_id, written_at, client_name, host, uid, pid
 FROM (
   SELECT contenders.*,
          ROW_NUMBER() OVER (PARTITION BY registry, SHA2(lock_key, 256) ORDER BY revision) AS place,
@@ -52,8 +51,7 @@ FROM (
 ) queues;
 
 CREATE OR REPLACE VIEW muster_client_heartbeat AS
-SELECT namespace, session_id, JSON_VALUE(author, '$.name') AS client_name, JSON_VALUE(author, '$.host') AS host,
-       CAST(JSON_VALUE(author, '$.uid') AS SIGNED) AS uid, CAST(JSON_VALUE(author, '$.pid') AS SIGNED) AS pid,
+SELECT namespace, session_id, client_name, s.host, uid, s.pid,
        CAST(JSON_VALUE(detail, '$.timeout_ms') AS SIGNED) AS timeout_ms,
        JSON_CONTAINS(detail, '{"evicted": true}') AS evicted, CAST(JSON_VALUE(detail, '$.agent') AS SIGNED) AS agent,
        FROM_UNIXTIME(a.heartbeat_ms * 0.001) AS last_heartbeat_at

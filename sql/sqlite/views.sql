@@ -3,9 +3,12 @@ DROP VIEW IF EXISTS muster_present;
 CREATE VIEW muster_present AS
 SELECT CAST(namespace AS TEXT) AS namespace, registry, kind, key, value, revision, nullif(owner, 0) AS session_id,
        strftime('%Y-%m-%d %H:%M:%f', time_ms / 1000.0, 'unixepoch') AS written_at,
-       nullif(CAST(detail AS TEXT), '') AS detail, CAST(author AS TEXT) AS author
+       nullif(CAST(detail AS TEXT), '') AS detail,
+       json_extract(writer, '$.name') AS client_name, json_extract(writer, '$.host') AS host,
+       json_extract(writer, '$.uid') AS uid, json_extract(writer, '$.pid') AS pid
 FROM (
-  SELECT *, row_number() OVER (PARTITION BY registry, kind, key ORDER BY revision DESC) AS age
+  SELECT *, CAST(author AS TEXT) AS writer, row_number() OVER (PARTITION BY registry, kind,
+         key ORDER BY revision DESC) AS age
   FROM (
     SELECT registry, kind, key, value, detail, author, owner, revision, time_ms, @add@ AS action FROM muster_record
     UNION ALL
@@ -19,17 +22,15 @@ WHERE age = 1 AND action <> @delete@;
 DROP VIEW IF EXISTS muster_data;
 CREATE VIEW muster_data AS
 SELECT namespace, CAST(key AS TEXT) AS data_key, value AS data_value, CAST(value AS TEXT) AS data_text, revision,
-       session_id, written_at, json_extract(author, '$.name') AS client_name, json_extract(author, '$.host') AS host,
-       json_extract(author, '$.uid') AS uid, json_extract(author, '$.pid') AS pid
+       session_id, written_at, client_name, host, uid, pid
 FROM muster_present WHERE kind = @data@;
 
 DROP VIEW IF EXISTS muster_lock;
 CREATE VIEW muster_lock AS
 SELECT namespace, lock_key, row_number() OVER queue AS place,
        row_number() OVER queue <= lock_limit AND lock_limit = first_value(lock_limit) OVER queue AS held,
-       revision AS token, lock_limit, CAST(value AS TEXT) AS lock_text, session_id, written_at,
-       json_extract(author, '$.name') AS client_name, json_extract(author, '$.host') AS host,
-       json_extract(author, '$.uid') AS uid, json_extract(author, '$.pid') AS pid
+       revision AS token, lock_limit, CAST(value AS TEXT) AS lock_text, session_id, written_at, client_name, host, uid,
+       pid
 FROM (SELECT *, CAST(substr(key, 1, length(key) - @lock_suffix_bytes@) AS TEXT) AS lock_key,
              json_extract(detail, '$.limit') AS lock_limit
       FROM muster_present WHERE kind = @lock@)
@@ -37,8 +38,7 @@ WINDOW queue AS (PARTITION BY registry, lock_key ORDER BY revision);
 
 DROP VIEW IF EXISTS muster_client_heartbeat;
 CREATE VIEW muster_client_heartbeat AS
-SELECT namespace, session_id, json_extract(author, '$.name') AS client_name, json_extract(author, '$.host') AS host,
-       json_extract(author, '$.uid') AS uid, json_extract(author, '$.pid') AS pid,
+SELECT namespace, session_id, client_name, s.host, uid, s.pid,
        json_extract(detail, '$.timeout_ms') AS timeout_ms, coalesce(json_extract(detail, '$.evicted'), 0) AS evicted,
        json_extract(detail, '$.agent') AS agent,
        strftime('%Y-%m-%d %H:%M:%f', a.heartbeat_ms / 1000.0, 'unixepoch') AS last_heartbeat_at
@@ -53,4 +53,5 @@ SELECT CAST(namespace AS TEXT) AS namespace, revision,
        nullif(owner, 0) AS session_id, strftime('%Y-%m-%d %H:%M:%f', time_ms / 1000.0, 'unixepoch') AS written_at,
        json_extract(writer, '$.name') AS client_name, json_extract(writer, '$.host') AS host,
        json_extract(writer, '$.uid') AS uid, json_extract(writer, '$.pid') AS pid
-FROM (SELECT *, CAST(author AS TEXT) AS writer FROM muster_log WHERE kind = @data@) JOIN muster_counter USING (registry);
+FROM (SELECT *,
+CAST(author AS TEXT) AS writer FROM muster_log WHERE kind = @data@) JOIN muster_counter USING (registry);

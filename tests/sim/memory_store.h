@@ -28,6 +28,7 @@ class MemoryStore {
 
   /// Every event that is durable, pruned ones too.
   std::span<const core::Event> durable_log() const { return std::span(log_).first(durable_events_); }
+  bool has_row(core::AgentId agent) const { return agents_.contains(agent); }
   bool needs_flush() const { return durable_events_ < log_.size(); }
   core::Revision head() const { return log_.empty() ? 0 : log_.back().record.revision(); }
   core::Revision oldest() const { return oldest_; }

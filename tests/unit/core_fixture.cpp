@@ -121,7 +121,7 @@ void CoreTest::plant(RecordFields fields, Action action) {
   const Caller stranger{AgentId{1000}, 1};
   store_.execute({stranger, false, Join{}});
   if (!fields.author) fields.author = make_author("later", "host", 0, 0);
-  const Position head = store_.log().empty() ? Position{} : store_.log().back().position();
+  const Position head = store_.durable_log().empty() ? Position{} : store_.durable_log().back().position();
   const BatchId batch{head.revision + 1};
   store_.execute(
       {stranger, false, Append{.base = head, .batch = batch, .changes = {{Record(fields), batch, action, true}}}});

@@ -338,7 +338,8 @@ TEST_F(CoreSessions, DeclaringARestoreEvictsEverySessionAndJumpsFarAhead) {
 
 TEST_F(CoreSessions, TheDatabaseNeverSeesASecretAndASessionFromSchema1StillResumes) {
   const Client& client = registered(a_);
-  for (const Event& event : store_.log()) EXPECT_EQ(event.record.detail().find(client.known.secret), std::string::npos);
+  for (const Event& event : store_.durable_log())
+    EXPECT_EQ(event.record.detail().find(client.known.secret), std::string::npos);
 
   plant({Kind::kSession, session_key(SessionId{77}), "",
          R"({"agent":1000,"attempt":0,"evicted":false,"secret":"plain","timeout_ms":6000})", SessionId{77}});

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <string_view>
-#include <utility>
 #include <variant>
 #include <vector>
 
@@ -11,13 +11,14 @@
 
 namespace muster::store {
 
-/// A name is the parameter's, less its `p_`. Names and bytes are only viewed, so they must outlive the call.
+/// A name is the parameter's, less its `p_`. `add` only views names and bytes, so they must outlive the call.
 struct Arguments {
   using Value = std::variant<std::int64_t, std::string_view>;
 
   /// Starts again with the three arguments that every call has.
-  Arguments& start(core::RegistryId registry, core::Caller caller) {
+  Arguments& start() {
     values.clear();
+    kept.clear();
     return add("registry", registry).add("agent", caller.agent).add("epoch", caller.epoch);
   }
 
@@ -30,12 +31,13 @@ struct Arguments {
     return *this;
   }
 
+  /// Adds bytes that nothing else owns.
+  Arguments& keep(std::string_view name, std::string bytes) { return add(name, kept.emplace_back(std::move(bytes))); }
+
   // These add the members that both servers take in the same form.
   Arguments& add(const core::Join& join) {
-    return add("heartbeat_count", join.heartbeat_count)
-        .add("host", join.host)
-        .add("pid", join.pid)
-        .add("version", join.version);
+    add("heartbeat_count", join.heartbeat_count);
+    return add("host", join.host).add("pid", join.pid).add("version", join.version);
   }
   Arguments& add(const core::Heartbeat& heartbeat) {
     add("heartbeat_count", heartbeat.heartbeat_count).add("applied", heartbeat.applied);
@@ -46,7 +48,10 @@ struct Arguments {
     return add("floor", append.floor).add("reservation_ms", append.reservation.count());
   }
 
+  core::RegistryId registry{};
+  core::Caller caller;
   std::vector<std::pair<std::string_view, Value>> values;
+  std::deque<std::string> kept;
 };
 
 }  // namespace muster::store

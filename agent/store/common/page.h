@@ -30,35 +30,28 @@ struct StoredRow {
   bool last = false;
 };
 
-// `Row` has `integer(column)` and `bytes(column)`, and its columns are in the order of StoredRow.
+// A `row` has `integer(column)` and `bytes(column)`, and its columns are in the order of StoredRow.
 
-template <class Row>
-StoredRow record_row(const Row& row) {
+StoredRow record_row(const auto& row) {
   return {row.integer(0), row.bytes(1), row.bytes(2),   row.bytes(3),
           row.integer(4), row.bytes(5), row.integer(6), row.integer(7)};
 }
 
-template <class Row>
-core::AgentRow agent_row(const Row& row) {
+core::AgentRow agent_row(const auto& row) {
   return {core::AgentId{row.integer(0)}, row.integer(1), row.integer(2), std::string(row.bytes(3)), row.integer(4),
           std::string(row.bytes(5)),     row.integer(6), row.integer(7)};
 }
 
 /// From the columns registry, head, oldest and now_ms.
-template <class Row>
-core::Joined joined_row(const Row& row) {
+core::Joined joined_row(const auto& row) {
   return {core::RegistryId{row.integer(0)}, row.integer(1), row.integer(2), row.integer(3)};
 }
 
 /// From the columns revision and batch.
-template <class Row>
-core::Position position_row(const Row& row) {
-  return {row.integer(0), core::BatchId{row.integer(1)}};
-}
+core::Position position_row(const auto& row) { return {row.integer(0), core::BatchId{row.integer(1)}}; }
 
 /// From the columns head, oldest, start_batch and now_ms.
-template <class Row>
-core::LogPage empty_page(const Row& row) {
+core::LogPage empty_page(const auto& row) {
   return {.head = row.integer(0),
           .oldest = row.integer(1),
           .start_batch = core::BatchId{row.integer(2)},
@@ -66,8 +59,7 @@ core::LogPage empty_page(const Row& row) {
 }
 
 /// From the columns outcome, first and commit_ms.
-template <class Row>
-core::AppendResult append_result(const Row& row, core::LogPage log) {
+core::AppendResult append_result(const auto& row, core::LogPage log) {
   return {static_cast<core::Outcome>(row.integer(0)), row.integer(1), row.integer(2), std::move(log)};
 }
 
@@ -81,9 +73,8 @@ class PageBuilder {
   /// `goal` is the last revision that the page is to reach.
   bool add(core::LogPage& page, const StoredRow& row, core::Revision goal);
   /// Adds a chunk's events after a revision, other than pruned ones. `event` gives the event that has a revision.
-  template <class Event>
-  bool add_chunk(core::LogPage& page, core::Revision after, core::Revision first, core::Revision last, Event event,
-                 core::Revision goal) {
+  bool add_chunk(core::LogPage& page, core::Revision after, core::Revision first, core::Revision last,
+                 const auto& event, core::Revision goal) {
     core::Revision revision = std::max({after + 1, page.oldest, first});
     while (revision <= last && add(page, event(revision), goal)) ++revision;
     return revision > last;

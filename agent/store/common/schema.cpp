@@ -5,12 +5,14 @@
 #include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 #include <fmt/format.h>
+#include <mysqld_error.h>
 
 #include <array>
-#include <vector>
+#include <map>
 
-#include "agent/store/common/sql_constants.h"
-#include "agent/store/common/store_error.h"
+#include "agent/core/model/lock_record.h"
+#include "agent/store/mysql/chunk.h"
+#include "agent/store/postgres/chunk.h"
 
 namespace muster::store {
 namespace {
@@ -55,16 +57,47 @@ std::vector<std::string> created_by(const std::string& script, std::string_view 
   return names;
 }
 
-SqlConstants constants_of(Dialect dialect) {
+/// Maps each @name@ in the SQL to the text that replaces it.
+std::map<std::string, std::string> constants_of(Dialect dialect) {
+  const auto text = [](auto value) { return std::to_string(number(value)); };
   const auto list = [&](std::string_view files, std::string_view keyword) {
     return "'" + absl::StrJoin(created_by(files_under(dialect, files), keyword), "', '") + "'";
   };
-  SqlConstants constants = sql_constants();
-  constants.insert({{"@version@", std::to_string(kSchemaVersion)},
-                    {"@compatible_from@", std::to_string(kCompatibleFrom)},
-                    {"@table_names@", list("migrations/", "TABLE")},
-                    {"@view_names@", list("views.sql", "VIEW")},
-                    {"@routine_names@", list("routines/", "")}});
+  std::map<std::string, std::string> constants{
+      {"@version@", text(kSchemaVersion)},
+      {"@compatible_from@", text(kCompatibleFrom)},
+      {"@table_names@", list("migrations/", "TABLE")},
+      {"@view_names@", list("views.sql", "VIEW")},
+      {"@routine_names@", list("routines/", "")},
+      {"@add@", text(core::Action::kAdd)},
+      {"@update@", text(core::Action::kUpdate)},
+      {"@delete@", text(core::Action::kDelete)},
+      {"@data@", text(core::Kind::kData)},
+      {"@session@", text(core::Kind::kSession)},
+      {"@lock@", text(core::Kind::kLock)},
+      {"@committed@", text(core::Outcome::kCommitted)},
+      {"@conflict@", text(core::Outcome::kConflict)},
+      {"@busy@", text(core::Outcome::kBusy)},
+      {"@fenced@", text(core::Outcome::kFenced)},
+      {"@page_rows@", text(core::kPageRows)},
+      {"@page_bytes@", text(core::kPageBytes)},
+      {"@max_key_bytes@", text(core::kMaxRecordKeyBytes)},
+      {"@lock_suffix_bytes@", text(core::kLockSuffixBytes)},
+      {"@compaction_bytes@", text(CompactionSize::kMaxBytes)},
+      {"@busy_after_ms@", text(kBusyAfter.count())},
+      {"@delete_mask@", text(MysqlChunk::kDeleteMask)},
+      {"@lock_errors@", fmt::format("{}, {}", ER_LOCK_WAIT_TIMEOUT, ER_LOCK_DEADLOCK)},
+  };
+  // On PostgreSQL a field's name stands for its offset, and on MySQL for the expression that reads it.
+  for (std::size_t offset = 0; const auto& [name, width] : kPostgresHeader) {
+    constants[fmt::format("@header.{}@", name)] = text(offset);
+    offset += width;
+  }
+  for (std::size_t offset = 0; const auto& [name, width] : kMysqlEntry) {
+    constants[fmt::format("@entry.{}@", name)] =
+        fmt::format("CAST(SUBSTRING(entries, entry + {}, {}) AS SIGNED)", offset + 1, width);
+    offset += width;
+  }
   return constants;
 }
 
@@ -103,8 +136,12 @@ bool needs_migration(SchemaVersion found, Migrate migrate) {
 std::string migration_after(Dialect dialect, std::int64_t version) {
   std::string script = files_under(dialect, "start.sql");
   while (++version <= kSchemaVersion) script += files_under(dialect, fmt::format("migrations/{}.sql", version));
-  for (const char* files : {"views.sql", "routines/", "finish.sql"}) script += files_under(dialect, files);
-  return filled_in(dialect, script);
+  std::string routines = files_under(dialect, "routines/");
+  if (dialect == Dialect::kMysql) {
+    const std::string drops = absl::StrJoin(created_by(routines), ";\nDROP PROCEDURE IF EXISTS ");
+    routines = fmt::format("\nDROP PROCEDURE IF EXISTS {};\nDELIMITER //\n{}DELIMITER ;\n", drops, routines);
+  }
+  return filled_in(dialect, script + files_under(dialect, "views.sql") + routines + files_under(dialect, "finish.sql"));
 }
 
 std::string grants_for(Dialect dialect, std::string_view user) {
@@ -117,15 +154,10 @@ std::string grants_for(Dialect dialect, std::string_view user) {
 }
 
 std::string statement(Dialect dialect, std::string_view name) {
-  const std::string path = fmt::format("{}/statements.sql", folder_of(dialect));
-  const std::string heading = fmt::format("-- name: {}\n", name);
-  for (const SqlFile& file : kSqlFiles) {
-    const std::size_t at = file.name == path ? file.text.find(heading) : std::string_view::npos;
-    if (at == std::string_view::npos) continue;
-    const std::string_view rest = file.text.substr(at + heading.size());
-    return filled_in(dialect, std::string(rest.substr(0, rest.find("\n\n"))));
-  }
-  throw std::logic_error(fmt::format("{} has no statement {}", path, name));
+  const std::string all = files_under(dialect, "statements.sql");
+  const std::size_t start = all.find('\n', all.find(fmt::format("-- name: {}\n", name)));
+  if (start == std::string::npos) throw std::logic_error(fmt::format("there is no statement {}", name));
+  return filled_in(dialect, all.substr(start + 1, all.find("\n\n", start) - start - 1));
 }
 
 std::vector<std::string> parameters_of(Dialect dialect, std::string_view procedure) {

@@ -22,7 +22,7 @@ class MysqlDriver final : public Driver {
   MysqlDriver(Reactor& reactor, const Options& options) : reactor_(reactor), options_(options), url_(options.url) {}
 
   Task<core::Answer> perform(const core::Call& call) override {
-    caller_ = call.caller;
+    arguments_.caller = call.caller;
     return std::visit([this](const auto& what) { return run(what); }, call.what);
   }
 
@@ -65,29 +65,27 @@ class MysqlDriver final : public Driver {
     co_await connect();
     co_await db_->prepare_schema(options_.migrate);
     reactor_.allow(kCallTime);
-    arguments_.start(join.registry, caller_).add("namespace", options_.namespace_name).add(join);
+    arguments_.registry = join.registry;
+    arguments_.start().add("namespace", options_.namespace_name).add(join);
     MysqlReply reply = co_await db_->call("join", arguments_);
-    core::Joined joined = joined_row(reply[0]);
-    registry_ = joined.registry;
-    co_return joined;
+    arguments_.registry = joined_row(reply[0]).registry;
+    co_return joined_row(reply[0]);
   }
 
   Task<core::Answer> run(const core::Read& read) {
-    MysqlReply reply = co_await db_->call("read", arguments().add("after", read.after));
+    MysqlReply reply = co_await db_->call("read", arguments_.start().add("after", read.after));
     co_return page_from(reply, 0, read.after);
   }
 
   Task<core::Answer> run(const core::Heartbeat& heartbeat) {
-    MysqlReply reply = co_await db_->call("heartbeat", arguments().add(heartbeat));
+    MysqlReply reply = co_await db_->call("heartbeat", arguments_.start().add(heartbeat));
     core::HeartbeatResult result{.fenced = reply[0].integer(0) != 0, .log = page_from(reply, 2, heartbeat.after)};
     for (MysqlRows& row = reply[1]; row; row.next()) result.agents.push_back(agent_row(row));
     co_return result;
   }
 
-  Arguments& arguments() { return arguments_.start(registry_, caller_); }
-
   Arguments& arguments_with_chunk() {
-    arguments().add("events", chunk_.events).add("event_mask", chunk_.event_mask);
+    arguments_.start().add("events", chunk_.events).add("event_mask", chunk_.event_mask);
     return arguments_.add("entries", chunk_.entries).add("vals", chunk_.values);
   }
 
@@ -130,7 +128,7 @@ class MysqlDriver final : public Driver {
   }
 
   Task<core::Answer> run(const core::Scan& scan) {
-    MysqlReply reply = co_await db_->call("scan", arguments().add("kind", scan.kind).add("key", scan.key));
+    MysqlReply reply = co_await db_->call("scan", arguments_.start().add("kind", scan.kind).add("key", scan.key));
     core::RecordPage page{.checkpoint = position_row(reply[0]), .more = reply[0].integer(2) != 0};
     PageBuilder builder(authors_);
     for (MysqlRows& row = reply[1]; row && builder.add(page, record_row(row));) row.next();
@@ -138,10 +136,10 @@ class MysqlDriver final : public Driver {
   }
 
   Task<core::Answer> run(const core::Compact& compact) {
-    arguments().add("cutoff_ms", compact.cutoff_ms).add("max_events", compaction_size_.events());
+    arguments_.start().add("cutoff_ms", compact.cutoff_ms).add("max_events", compaction_size_.events());
     MysqlReply reply = co_await db_->call("compact", arguments_);
     for (const auto& [agent, count] : compact.forget) {
-      co_await db_->call("forget", arguments().add("silent_agent", agent).add("heartbeat_count", count));
+      co_await db_->call("forget", arguments_.start().add("silent_agent", agent).add("heartbeat_count", count));
     }
     compaction_size_.adjust(reply[0].integer(1), reply[0].integer(2));
     co_return core::Compacted{reply[0].integer(0) != 0};
@@ -175,8 +173,6 @@ class MysqlDriver final : public Driver {
   std::optional<MysqlConnection> db_;
   Arguments arguments_;
   MysqlChunk chunk_;
-  core::Caller caller_;
-  core::RegistryId registry_{};
   core::AuthorTable authors_;
   CompactionSize compaction_size_;
 };

@@ -10,11 +10,12 @@ using Header = std::array<std::int64_t, kPostgresHeader.size() - 1>;
 
 }  // namespace
 
-PackedPostgresChunk::PackedPostgresChunk(const std::vector<core::Event>& changes) {
+void add_chunk(Arguments& arguments, const std::vector<core::Event>& changes) {
+  std::string bodies;
   std::string header;
   std::string_view author;
   std::int64_t author_at = 0;
-  headers = postgres_array(changes, [&](const core::Event& change) -> std::string_view {
+  std::string headers = postgres_array(changes, [&](const core::Event& change) -> std::string_view {
     const core::Record& record = change.record;
     const std::int64_t value_at = std::ssize(bodies);
     bodies.append(record.value()).append(record.detail());
@@ -37,6 +38,7 @@ PackedPostgresChunk::PackedPostgresChunk(const std::vector<core::Event>& changes
       put_number(header, numbers[field], kPostgresHeader[field].width);
     return header.append(record.key());
   });
+  arguments.keep("headers", std::move(headers)).keep("bodies", std::move(bodies));
 }
 
 StoredRow PostgresChunk::event(core::Revision revision) const {
@@ -49,17 +51,14 @@ StoredRow PostgresChunk::event(core::Revision revision) const {
     std::string_view bodies = row_.bytes(kBodies);
     return take_bytes(bodies, offset + size).substr(offset);
   };
-  return {kind,
-          header,
-          body(value_at, value_size),
-          body(value_at + value_size, detail_size),
-          owner,
-          body(author_at, author_size),
-          revision,
-          row_.integer(kTime),
-          row_.integer(kBatch),
-          action,
-          last != 0};
+  StoredRow row{kind, header, body(value_at, value_size), body(value_at + value_size, detail_size), owner};
+  row.author = body(author_at, author_size);
+  row.revision = revision;
+  row.time_ms = row_.integer(kTime);
+  row.batch = row_.integer(kBatch);
+  row.action = action;
+  row.last = last != 0;
+  return row;
 }
 
 }  // namespace muster::store

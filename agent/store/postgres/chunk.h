@@ -5,10 +5,9 @@
 #pragma once
 
 #include <array>
-#include <string>
-#include <string_view>
 #include <vector>
 
+#include "agent/store/common/arguments.h"
 #include "agent/store/common/page.h"
 #include "agent/store/postgres/binary.h"
 
@@ -26,13 +25,8 @@ inline constexpr auto kPostgresHeader = std::to_array<HeaderField>({{"action", 1
                                                                     {"kind", 1},
                                                                     {"key", 0}});
 
-/// The two columns of a chunk, ready to send.
-struct PackedPostgresChunk {
-  explicit PackedPostgresChunk(const std::vector<core::Event>& changes);
-
-  std::string headers;
-  std::string bodies;
-};
+/// Adds the arguments `headers` and `bodies`.
+void add_chunk(Arguments& arguments, const std::vector<core::Event>& changes);
 
 /// A row of muster_log. It views the reply that it came in.
 class PostgresChunk {

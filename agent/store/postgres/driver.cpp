@@ -12,25 +12,22 @@
 namespace muster::store {
 namespace {
 
-/// A batch's dependencies as the four arrays of muster_conflicts.
-struct DependencyArrays {
-  explicit DependencyArrays(const std::vector<core::Dependency>& dependencies) {
-    using enum core::Dependency::On;
-    const auto on = [&](core::Dependency::On what) {
-      return dependencies | std::views::filter([what](const core::Dependency& any) { return any.on == what; });
-    };
-    const auto kind_and_key = [](const core::Dependency& read) { return static_cast<char>(read.kind) + read.key; };
-    existences = postgres_array(on(kExistence), kind_and_key);
-    records = postgres_array(on(kRecord), kind_and_key);
-    prefixes = postgres_array(on(kPrefix), kind_and_key);
-    owners = postgres_array(on(kOwner), &core::Dependency::owner);
-  }
+/// Adds the four arrays of muster_conflicts.
+void add_dependencies(Arguments& arguments, const std::vector<core::Dependency>& dependencies) {
+  using enum core::Dependency::On;
+  const auto on = [&](core::Dependency::On what) {
+    return dependencies | std::views::filter([what](const core::Dependency& any) { return any.on == what; });
+  };
+  const auto name = [](const core::Dependency& read) { return static_cast<char>(read.kind) + read.key; };
+  arguments.keep("existences", postgres_array(on(kExistence), name)).keep("records", postgres_array(on(kRecord), name));
+  arguments.keep("prefixes", postgres_array(on(kPrefix), name));
+  arguments.keep("owners", postgres_array(on(kOwner), &core::Dependency::owner));
+}
 
-  std::string existences;
-  std::string records;
-  std::string prefixes;
-  std::string owners;
-};
+void add_expected(Arguments& arguments, const std::vector<core::ExpectedHeartbeat>& expected) {
+  arguments.keep("expected_agents", postgres_array(expected, &core::ExpectedHeartbeat::agent));
+  arguments.keep("expected_counts", postgres_array(expected, &core::ExpectedHeartbeat::heartbeat_count));
+}
 
 /// Each call is one procedure of sql/postgres, in one round trip.
 class PostgresDriver final : public Driver {
@@ -38,7 +35,7 @@ class PostgresDriver final : public Driver {
   PostgresDriver(Reactor& reactor, const Options& options) : reactor_(reactor), options_(options), url_(options.url) {}
 
   Task<core::Answer> perform(const core::Call& call) override {
-    caller_ = call.caller;
+    arguments_.caller = call.caller;
     if (db_ && db_->direct() && call.listen != listening_) co_await set_listening(call.listen);
     core::Answer answer = co_await std::visit([this](const auto& what) { return run(what); }, call.what);
     co_return answer;
@@ -55,21 +52,13 @@ class PostgresDriver final : public Driver {
   bool take_notification() override { return db_ && db_->take_notification(); }
 
  private:
-  Arguments& arguments() { return arguments_.start(registry_, caller_); }
-
-  Arguments& arguments(const std::vector<core::ExpectedHeartbeat>& expected) {
-    expected_agents_ = postgres_array(expected, &core::ExpectedHeartbeat::agent);
-    expected_counts_ = postgres_array(expected, &core::ExpectedHeartbeat::heartbeat_count);
-    return arguments().add("expected_agents", expected_agents_).add("expected_counts", expected_counts_);
-  }
-
   Task<> set_listening(bool wanted) {
     // Hearing its own notification proves that they arrive.
-    const std::string start = fmt::format("LISTEN muster_{0}; NOTIFY muster_{0}", number(registry_));
+    const std::string start = fmt::format("LISTEN muster_{0}; NOTIFY muster_{0}", number(arguments_.registry));
     const std::string command = wanted ? start : "UNLISTEN *";
     db_->take_echo();
     co_await db_->script(command);
-    co_await db_->call("listen", arguments().add("listens", wanted));
+    co_await db_->call("listen", arguments_.start().add("listens", wanted));
     listening_ = wanted;
     notifications_arrive_ = wanted && db_->take_echo();
   }
@@ -85,44 +74,42 @@ class PostgresDriver final : public Driver {
     co_await db_->set_up(options_.migrate);
 
     reactor_.allow(kCallTime);
-    arguments_.start(join.registry, caller_).add("namespace", options_.namespace_name).add(join);
+    arguments_.registry = join.registry;
+    arguments_.start().add("namespace", options_.namespace_name).add(join);
     const PostgresFields reply = co_await db_->call("join", arguments_);
-    core::Joined joined = joined_row(reply);
-    registry_ = joined.registry;
-    co_return joined;
+    arguments_.registry = joined_row(reply).registry;
+    co_return joined_row(reply);
   }
 
   Task<core::Answer> run(const core::Read& read) {
-    const PostgresFields reply = co_await db_->call("read", arguments().add("after", read.after));
+    const PostgresFields reply = co_await db_->call("read", arguments_.start().add("after", read.after));
     co_return page_from(reply, read.after);
   }
 
   Task<core::Answer> run(const core::Heartbeat& heartbeat) {
-    const PostgresFields reply = co_await db_->call("heartbeat", arguments().add(heartbeat));
+    const PostgresFields reply = co_await db_->call("heartbeat", arguments_.start().add(heartbeat));
     core::HeartbeatResult result{.fenced = reply.integer(0) != 0, .log = page_from(reply.record(1), heartbeat.after)};
     for (const PostgresFields& agent : reply.records(2)) result.agents.push_back(agent_row(agent));
     co_return result;
   }
 
   Task<core::Answer> run(const core::Spool& spool) {
-    const PackedPostgresChunk chunk(spool.changes);
-    arguments().add("batch", spool.batch).add("offset", spool.offset);
-    co_await db_->call("spool", arguments_.add("headers", chunk.headers).add("bodies", chunk.bodies));
+    add_chunk(arguments_.start().add("batch", spool.batch).add("offset", spool.offset), spool.changes);
+    co_await db_->call("spool", arguments_);
     co_return core::Spooled();
   }
 
   Task<core::Answer> run(const core::Append& append) {
-    const PackedPostgresChunk chunk(append.changes);
-    const DependencyArrays read(append.dependencies);
-    arguments(append.expected_heartbeats).add(append).add("spooled", append.spooled);
-    arguments_.add("existences", read.existences).add("records", read.records).add("prefixes", read.prefixes);
-    arguments_.add("owners", read.owners).add("headers", chunk.headers).add("bodies", chunk.bodies);
+    add_chunk(arguments_.start().add(append).add("spooled", append.spooled), append.changes);
+    add_expected(arguments_, append.expected_heartbeats);
+    add_dependencies(arguments_, append.dependencies);
     const PostgresFields reply = co_await db_->call("append", arguments_);
     co_return append_result(reply, page_from(reply.record(3), append.base.revision));
   }
 
   Task<core::Answer> run(const core::Scan& scan) {
-    const PostgresFields reply = co_await db_->call("scan", arguments().add("kind", scan.kind).add("key", scan.key));
+    arguments_.start().add("kind", scan.kind).add("key", scan.key);
+    const PostgresFields reply = co_await db_->call("scan", arguments_);
     core::RecordPage page{position_row(reply)};
     PageBuilder builder(authors_);
     for (const PostgresFields& row : reply.records(2)) builder.add(page, record_row(row));
@@ -130,7 +117,8 @@ class PostgresDriver final : public Driver {
   }
 
   Task<core::Answer> run(const core::Compact& compact) {
-    arguments(compact.forget).add("cutoff_ms", compact.cutoff_ms).add("max_events", compaction_size_.events());
+    add_expected(arguments_.start(), compact.forget);
+    arguments_.add("cutoff_ms", compact.cutoff_ms).add("max_events", compaction_size_.events());
     const PostgresFields reply = co_await db_->call("compact", arguments_);
     compaction_size_.adjust(reply.integer(1), reply.integer(2));
     co_return core::Compacted{reply.integer(0) != 0};
@@ -155,10 +143,6 @@ class PostgresDriver final : public Driver {
   PostgresUrl url_;
   std::optional<PostgresConnection> db_;
   Arguments arguments_;
-  std::string expected_agents_;
-  std::string expected_counts_;
-  core::Caller caller_;
-  core::RegistryId registry_{};
   core::AuthorTable authors_;
   CompactionSize compaction_size_;
   bool listening_ = false;

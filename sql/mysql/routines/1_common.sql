@@ -3,10 +3,10 @@
 -- The agent matches its arguments to the parameters by name. Its session is READ COMMITTED, in UTC. A procedure that
 -- opens a transaction rolls it back on any error, so that no lock ever waits on an agent. Tables are read with
 -- SELECT ... INTO, because a subquery in SET or IF would lock the rows.
-DELIMITER //
+--
+-- MySQL cannot replace a procedure, so the migration drops each one first. It also sets the delimiter to two slashes.
 
 -- A privileged account can write to a read-only server, and any can read from it, so each call checks this.
-DROP PROCEDURE IF EXISTS muster_require_writable//
 CREATE PROCEDURE muster_require_writable() SQL SECURITY INVOKER
 BEGIN
   IF CONCAT(@@global.read_only) NOT IN ('0', 'OFF') THEN
@@ -15,7 +15,6 @@ BEGIN
 END//
 
 -- Sets p_fits if p_rows rows of p_bytes in all are small enough. Otherwise it lowers p_rows for another try.
-DROP PROCEDURE IF EXISTS muster_shrink//
 CREATE PROCEDURE muster_shrink(INOUT p_rows BIGINT, p_bytes BIGINT, p_max_bytes BIGINT, OUT p_fits BOOL)
 SQL SECURITY INVOKER
 BEGIN
@@ -27,7 +26,6 @@ END//
 
 -- Lowers p_goal until the chunks after p_after, but for the last, have under p_events and at most p_max_bytes. A goal
 -- is always the end of a chunk.
-DROP PROCEDURE IF EXISTS muster_measure//
 CREATE PROCEDURE muster_measure(p_registry BIGINT, p_after BIGINT, INOUT p_goal BIGINT, p_events BIGINT,
                                 p_max_bytes BIGINT) SQL SECURITY INVOKER
 BEGIN
@@ -44,5 +42,3 @@ BEGIN
     WHERE registry = p_registry AND last_revision >= p_after + p_events;
   END IF;
 END//
-
-DELIMITER ;

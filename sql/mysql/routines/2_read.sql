@@ -1,10 +1,8 @@
 -- Reading the log and the checkpoint.
-DELIMITER //
 
 -- Gives a page of the log from one snapshot, as two result sets. The first has the head, the oldest revision, the batch
 -- at p_after, the time, and the goal, which is p_goal or else the head. The second has the first chunks with events
 -- after p_after and up to the goal. The caller knows that the log is durable up to p_flushed.
-DROP PROCEDURE IF EXISTS muster_page//
 CREATE PROCEDURE muster_page(p_registry BIGINT, p_agent BIGINT, p_after BIGINT, p_goal BIGINT, p_flushed BIGINT)
 SQL SECURITY INVOKER
 BEGIN
@@ -35,7 +33,6 @@ BEGIN
 END//
 
 -- Gives what muster_page gives, but only its first result set if nothing is new.
-DROP PROCEDURE IF EXISTS muster_read//
 CREATE PROCEDURE muster_read(p_registry BIGINT, p_agent BIGINT, p_after BIGINT) SQL SECURITY INVOKER
 BEGIN
   DECLARE v_head, v_oldest, v_start_batch BIGINT;
@@ -52,7 +49,6 @@ BEGIN
 END//
 
 -- Gives the checkpoint's position and whether more follows, and then a page of its records.
-DROP PROCEDURE IF EXISTS muster_scan//
 CREATE PROCEDURE muster_scan(p_registry BIGINT, p_kind INT, p_key VARBINARY(@max_key_bytes@)) SQL SECURITY INVOKER
 BEGIN
   DECLARE v_rows BIGINT DEFAULT @page_rows@ + 1;
@@ -76,5 +72,3 @@ BEGIN
   ORDER BY kind, record_key LIMIT v_rows;
   COMMIT;
 END//
-
-DELIMITER ;

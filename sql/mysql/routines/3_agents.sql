@@ -1,8 +1,6 @@
 -- An agent's own row and its spool.
-DELIMITER //
 
 -- Here p_registry is the id that the namespace gets if it is new.
-DROP PROCEDURE IF EXISTS muster_join//
 CREATE PROCEDURE muster_join(p_registry BIGINT, p_agent BIGINT, p_epoch BIGINT, p_namespace VARBINARY(255),
                              p_heartbeat_count BIGINT, p_host VARBINARY(1024), p_pid BIGINT, p_version VARBINARY(255))
 SQL SECURITY INVOKER
@@ -32,7 +30,6 @@ BEGIN
 END//
 
 -- Gives whether the agent is fenced, then the agents, and then what muster_read gives.
-DROP PROCEDURE IF EXISTS muster_heartbeat//
 CREATE PROCEDURE muster_heartbeat(p_registry BIGINT, p_agent BIGINT, p_epoch BIGINT, p_heartbeat_count BIGINT,
                                   p_applied BIGINT, p_after BIGINT, p_only BIGINT) SQL SECURITY INVOKER
 BEGIN
@@ -51,7 +48,6 @@ END//
 --
 -- MariaDB spells out each local variable in the text of a statement that uses it, which is slow for a large one. So
 -- the chunk goes into user variables, by way of a declaration, which has no such text.
-DROP PROCEDURE IF EXISTS muster_spool//
 CREATE PROCEDURE muster_spool(p_registry BIGINT, p_agent BIGINT, p_batch BIGINT, p_offset BIGINT, p_events INT,
                               p_event_mask BIGINT, p_entries MEDIUMBLOB, p_vals MEDIUMBLOB) SQL SECURITY INVOKER
 BEGIN
@@ -61,5 +57,3 @@ BEGIN
   INSERT INTO muster_spool
   VALUES (p_registry, p_agent, p_batch, p_offset, p_events, p_event_mask, v_bytes, @muster_entries, @muster_vals);
 END//
-
-DELIMITER ;

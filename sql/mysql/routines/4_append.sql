@@ -1,9 +1,7 @@
 -- Appending. agent/core/model/append_rule.h has the same rule in C++.
-DELIMITER //
 
 -- Whether the log lacks the base, or has an event after it for which the condition p_breaks holds. Only a chunk whose mask
 -- shares a bit with p_event_mask can have such an event.
-DROP PROCEDURE IF EXISTS muster_conflicts//
 CREATE PROCEDURE muster_conflicts(p_registry BIGINT, p_base BIGINT, p_base_batch BIGINT, p_event_mask BIGINT,
                                   p_breaks LONGBLOB, OUT p_conflict BOOL) SQL SECURITY INVOKER
 BEGIN
@@ -27,7 +25,6 @@ END//
 
 -- Gives the outcome, the first revision and the time of the commit, and then a page of the log. p_expected_heartbeats
 -- is a JSON array of [agent, count] pairs. The chunk goes into user variables for the reason that muster_spool gives.
-DROP PROCEDURE IF EXISTS muster_append//
 CREATE PROCEDURE muster_append(
   p_registry BIGINT, p_agent BIGINT, p_epoch BIGINT, p_base BIGINT, p_base_batch BIGINT, p_batch BIGINT,
   p_spooled BIGINT, p_floor BIGINT, p_reservation_ms BIGINT, p_expected_heartbeats MEDIUMTEXT CHARACTER SET utf8mb4,
@@ -104,5 +101,3 @@ BEGIN
     DELETE FROM muster_spool WHERE registry = p_registry AND agent = p_agent;
   END IF;
 END//
-
-DELIMITER ;

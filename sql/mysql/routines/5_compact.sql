@@ -1,8 +1,6 @@
 -- Moving the checkpoint and pruning the log. One step takes on about p_max_events events, and a bounded size.
-DELIMITER //
 
 -- Applies to muster_record the last event of each key in a range of the log, and counts the rows written.
-DROP PROCEDURE IF EXISTS muster_apply//
 CREATE PROCEDURE muster_apply(p_registry BIGINT, p_after BIGINT, p_goal BIGINT, OUT p_records BIGINT)
 SQL SECURITY INVOKER
 BEGIN
@@ -32,7 +30,6 @@ END//
 
 -- Gives whether there is more to do, and how many events were applied to how many records. It gives way to anything
 -- that holds a row that it needs.
-DROP PROCEDURE IF EXISTS muster_compact//
 CREATE PROCEDURE muster_compact(p_registry BIGINT, p_cutoff_ms BIGINT, p_max_events BIGINT) SQL SECURITY INVOKER
 BEGIN
   DECLARE v_head, v_checkpoint, v_oldest, v_goal, v_reach, v_young, v_first_ms BIGINT;
@@ -74,7 +71,6 @@ BEGIN
   SELECT v_more, LEAST(v_goal - v_checkpoint, p_max_events), v_records;
 END//
 
-DROP PROCEDURE IF EXISTS muster_forget//
 CREATE PROCEDURE muster_forget(p_registry BIGINT, p_silent_agent BIGINT, p_heartbeat_count BIGINT)
 SQL SECURITY INVOKER
 BEGIN
@@ -87,5 +83,3 @@ BEGIN
   END IF;
   COMMIT;
 END//
-
-DELIMITER ;
