@@ -1,9 +1,11 @@
-// The states of a load job, and the things that its workers handle.
+// A load job, its states, and the things that its workers handle.
 #pragma once
 
 #include <array>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "libclient/base/ids.h"
 #include "libclient/base/msgpack.h"
@@ -36,6 +38,64 @@ struct Row {
   bool erase = false;
 
   MUSTER_FIELDS(key, binary(value), named("delete", erase));
+};
+
+// The agent also stores the next two in its records, so their fields never change.
+
+struct BadRow {
+  std::string file;
+  std::int64_t line = 0;
+  std::string reason;
+
+  MUSTER_FIELDS(file, line, reason);
+};
+
+/// A process that submitted a job or worked on it.
+struct Participant {
+  std::string name;
+  std::string host;
+  std::int64_t pid = 0;
+
+  bool operator==(const Participant&) const = default;
+
+  MUSTER_FIELDS(name, host, pid);
+};
+
+/// A job's settings and outcome.
+struct JobSummary {
+  JobId job{};
+  std::string label;
+  std::string type;
+  JobState state = JobState::kPending;
+  std::optional<Cause> cause;
+  std::string error;
+  std::string prefix;
+  bool replace = false;
+  double max_filter_ratio = 0;
+  std::int64_t job_timeout_ms = 0;
+  std::int64_t max_attempts = 0;
+  Participant submitter;
+
+  std::int64_t tasks = 0;
+  std::int64_t tasks_done = 0;
+  std::int64_t tasks_running = 0;
+  std::int64_t attempts = 0;
+  std::int64_t staged = 0;
+  std::int64_t good = 0;
+  std::int64_t bad = 0;
+  std::int64_t written = 0;
+  std::int64_t deleted = 0;
+  std::vector<BadRow> bad_rows;
+  std::vector<Participant> workers;
+
+  std::int64_t submitted_ms = 0;
+  std::int64_t committed_ms = 0;
+  std::int64_t ended_ms = 0;
+  Revision commit_revision = 0;
+
+  MUSTER_FIELDS(job, label, type, state, cause, error, prefix, replace, max_filter_ratio, job_timeout_ms, max_attempts,
+                submitter, tasks, tasks_done, tasks_running, attempts, staged, good, bad, written, deleted, bad_rows,
+                workers, submitted_ms, committed_ms, ended_ms, commit_revision);
 };
 
 }  // namespace muster::base

@@ -12,63 +12,8 @@
 
 namespace muster::wire {
 
-struct BadRow {
-  std::string file;
-  std::int64_t line = 0;
-  std::string reason;
-
-  MUSTER_FIELDS(file, line, reason);
-};
-
-struct Worker {
-  std::string name;
-  std::string host;
-  std::int64_t pid = 0;
-
-  bool operator==(const Worker&) const = default;
-
-  MUSTER_FIELDS(name, host, pid);
-};
-
-/// Unlike other replies, it owns its text.
-struct JobInfo {
-  base::JobId job{};
-  std::string label;
-  std::string type;
-  base::JobState state = base::JobState::kPending;
-  std::optional<base::Cause> cause;
-  std::string error;
-  std::string prefix;
-  bool replace = false;
-  double max_filter_ratio = 0;
-  std::int64_t job_timeout_ms = 0;
-  std::int64_t max_attempts = 0;
-  Worker submitter;
-
-  std::int64_t tasks = 0;
-  std::int64_t tasks_done = 0;
-  std::int64_t tasks_running = 0;
-  std::int64_t attempts = 0;
-  std::int64_t staged = 0;
-  std::int64_t good = 0;
-  std::int64_t bad = 0;
-  std::int64_t written = 0;
-  std::int64_t deleted = 0;
-  std::vector<BadRow> bad_rows;
-  std::vector<Worker> workers;
-
-  std::int64_t submitted_ms = 0;
-  std::int64_t committed_ms = 0;
-  std::int64_t ended_ms = 0;
-  base::Revision commit_revision = 0;
-
-  MUSTER_FIELDS(job, label, type, state, cause, error, prefix, replace, max_filter_ratio, job_timeout_ms, max_attempts,
-                submitter, tasks, tasks_done, tasks_running, attempts, staged, good, bad, written, deleted, bad_rows,
-                workers, submitted_ms, committed_ms, ended_ms, commit_revision);
-};
-
 struct JobReply {
-  JobInfo job;
+  base::JobSummary job;
   bool created = false;
   base::Position at;
 
@@ -119,7 +64,7 @@ struct CancelJob {
 };
 
 struct JobsReply {
-  std::vector<JobInfo> jobs;
+  std::vector<base::JobSummary> jobs;
 
   MUSTER_FIELDS(jobs);
 };
@@ -201,7 +146,7 @@ struct FinishTask {
   std::int64_t parts = 0;
   std::int64_t good = 0;
   std::int64_t bad = 0;
-  std::vector<BadRow> bad_rows;
+  std::vector<base::BadRow> bad_rows;
   std::optional<std::int64_t> timeout_ms;
 
   MUSTER_FIELDS(flat(of), parts, good, bad, bad_rows, timeout_ms);

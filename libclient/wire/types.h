@@ -1,7 +1,7 @@
 // The structs that several messages share.
 //
 // Requests own their text. Replies and notifications only view theirs: in the sender's records, or in the receiver's
-// input buffer.
+// input buffer. A job's summary is the exception, and owns its text.
 #pragma once
 
 #include <cstdint>

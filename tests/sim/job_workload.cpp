@@ -90,7 +90,7 @@ void JobWorkload::subscribe(ClientProcess& client, const std::string& label) {
       [this, &subscriber](const auto& reply) { reply ? check_reply(*reply) : void(subscriber.over = true); });
 }
 
-void JobWorkload::told(Subscriber& subscriber, client::Milestone milestone, const wire::JobInfo& job) const {
+void JobWorkload::told(Subscriber& subscriber, client::Milestone milestone, const base::JobSummary& job) const {
   using client::Milestone;
   world_.scheduler.count("job callbacks");
   const std::optional<Milestone> last = std::exchange(subscriber.last, milestone);

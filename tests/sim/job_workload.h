@@ -25,7 +25,7 @@ class JobWorkload final : public Workload, public Check {
   void cancel(ClientProcess& client);
   void subscribe(ClientProcess& client, const std::string& label);
   void check_reply(const wire::JobReply& reply) const;
-  void told(Subscriber& subscriber, client::Milestone milestone, const wire::JobInfo& job) const;
+  void told(Subscriber& subscriber, client::Milestone milestone, const base::JobSummary& job) const;
   /// Whether a job may have gone, or gone back.
   bool log_may_forget() const { return world_.ledger.rewinds() > 0 || world_.scenario.has(Fault::kClockJump); }
 

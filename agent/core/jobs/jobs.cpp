@@ -66,7 +66,7 @@ void Jobs::submit(Request<JobAnswer> request, JobSubmission submission) {
   if (auto error = check(submission)) return request.reply(*error);
   const Principal& principal = request.principal();
   const AuthorPtr author = request.client().author;
-  StoredJob job{.info = std::move(submission.settings), .may_empty = submission.all};
+  StoredJob job{.info = {std::move(submission.settings)}, .may_empty = submission.all};
   job.scope = principal.subtrees(Right::kWrite, job.info.prefix);
   if (job.scope.empty() || (job.info.replace && job.scope.front() != job.info.prefix)) {
     return request.reply(principal.denial(Right::kWrite, job.info.prefix));

@@ -93,7 +93,7 @@ std::optional<StoredJob> read_job(Draft& draft, const Job& job) {
   const Record record = draft.get(Kind::kJob, job.record.key());
   if (!record) return std::nullopt;
   if (record != job.record) return stored_job(record);
-  return StoredJob{job.describe(true), job.stored.digest, job.stored.scope, job.stored.may_empty};
+  return StoredJob{{job.describe(true)}, job.stored.digest, job.stored.scope, job.stored.may_empty};
 }
 
 void start_loading(Draft& draft, const Job& job, std::int64_t tasks) {

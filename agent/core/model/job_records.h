@@ -21,54 +21,18 @@
 
 namespace muster::core {
 
-using base::Attempt, base::JobState;
+using base::Attempt, base::BadRow, base::JobState, base::JobSummary, base::Participant;
 
-struct BadRow {
-  std::string file;
-  std::int64_t line = 0;
-  std::string reason;
-
-  MUSTER_FIELDS(file, line, reason);
-};
-
-/// A process that submitted a job or worked on it.
-struct Participant {
-  std::string name;
-  std::string host;
-  std::int64_t pid = 0;
-
-  MUSTER_FIELDS(name, host, pid);
-};
-
-/// A job's settings and outcome. In a record, the counts are filled in when the job commits or is cancelled. Until then
-/// they are worked out from its tasks.
-struct JobSummary {
-  JobId job{};
-  std::string label;
-  std::string type;
-  JobState state = JobState::kPending;
-  std::optional<base::Cause> cause;
-  std::string error;
-  std::string prefix;
-  bool replace = false;
-  double max_filter_ratio = 0;
-  std::int64_t job_timeout_ms = 0;
-  std::int64_t max_attempts = 0;
-  Participant submitter;
-  std::int64_t tasks = 0, tasks_done = 0, tasks_running = 0, attempts = 0;
-  std::int64_t staged = 0, good = 0, bad = 0, written = 0, deleted = 0;
-  std::vector<BadRow> bad_rows;
-  std::vector<Participant> workers;
-  std::int64_t submitted_ms = 0, committed_ms = 0, ended_ms = 0;
-  Revision commit_revision = 0;
-
+/// A summary as a record has it. The counts are filled in when the job commits or is cancelled. Until then they are
+/// worked out from its tasks.
+struct StoredSummary : JobSummary {
   MUSTER_FIELDS(job, label, type, state, cause, error, prefix, replace, max_filter_ratio, job_timeout_ms, max_attempts,
                 submitter, tasks, tasks_done, attempts, staged, good, bad, written, deleted, bad_rows, workers,
                 submitted_ms, committed_ms, commit_revision);
 };
 
 struct StoredJob {
-  JobSummary info;
+  StoredSummary info;
   std::string digest;              ///< It tells a repeated request from another one with the same label.
   std::vector<std::string> scope;  ///< The subtrees that the submitter could write.
   bool may_empty = false;          ///< Whether it may replace its prefix with nothing.

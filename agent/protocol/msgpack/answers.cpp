@@ -20,41 +20,6 @@ wire::Contender contender_of(const core::Contender& contender) {
   return shown;
 }
 
-wire::Worker worker_of(const core::Participant& process) { return {process.name, process.host, process.pid}; }
-
-wire::JobInfo info_of(const core::JobSummary& job) {
-  wire::JobInfo info{job.job,
-                     job.label,
-                     job.type,
-                     job.state,
-                     job.cause,
-                     job.error,
-                     job.prefix,
-                     job.replace,
-                     job.max_filter_ratio,
-                     job.job_timeout_ms,
-                     job.max_attempts,
-                     worker_of(job.submitter),
-                     job.tasks,
-                     job.tasks_done,
-                     job.tasks_running,
-                     job.attempts,
-                     job.staged,
-                     job.good,
-                     job.bad,
-                     job.written,
-                     job.deleted,
-                     {},
-                     {},
-                     job.submitted_ms,
-                     job.committed_ms,
-                     job.ended_ms,
-                     job.commit_revision};
-  for (const core::BadRow& row : job.bad_rows) info.bad_rows.push_back({row.file, row.line, row.reason});
-  for (const core::Participant& worker : job.workers) info.workers.push_back(worker_of(worker));
-  return info;
-}
-
 }  // namespace
 
 wire::HelloReply to_wire(const core::Welcome& welcome) {
@@ -100,14 +65,6 @@ wire::LocksReply to_wire(const std::vector<core::Contender>& contenders) {
   wire::LocksReply reply;
   for (const core::Contender& contender : contenders)
     reply.locks.emplace_back(contender_of(contender)).entry.value = {};
-  return reply;
-}
-
-wire::JobReply to_wire(const core::JobAnswer& answer) { return {info_of(answer.job), answer.created, answer.at}; }
-
-wire::JobsReply to_wire(const std::vector<core::JobSummary>& jobs) {
-  wire::JobsReply reply;
-  for (const core::JobSummary& job : jobs) reply.jobs.push_back(info_of(job));
   return reply;
 }
 

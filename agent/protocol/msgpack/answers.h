@@ -25,8 +25,8 @@ wire::Page to_wire(const core::ListingPage& page);
 inline wire::LockReply to_wire(core::Grant grant) { return {grant.token, grant.at}; }
 wire::LeaderReply to_wire(const core::Leadership& leadership);
 wire::LocksReply to_wire(const std::vector<core::Contender>& contenders);
-wire::JobReply to_wire(const core::JobAnswer& answer);
-wire::JobsReply to_wire(const std::vector<core::JobSummary>& jobs);
+inline wire::JobReply to_wire(const core::JobAnswer& answer) { return {answer.job, answer.created, answer.at}; }
+inline wire::JobsReply to_wire(const std::vector<core::JobSummary>& jobs) { return {jobs}; }
 inline wire::ClaimReply to_wire(const core::ClaimedTask& task) {
   return {task.of, task.label, task.prefix, task.text, task.at};
 }

@@ -179,9 +179,7 @@ void handle(const Exchange& x, wire::Stage& stage) {
 }
 
 void handle(const Exchange& x, wire::FinishTask& finish) {
-  core::TaskSuccess success{finish.of, finish.parts, finish.good, finish.bad};
-  for (wire::BadRow& row : finish.bad_rows)
-    success.bad_rows.push_back({std::move(row.file), row.line, std::move(row.reason)});
+  core::TaskSuccess success{finish.of, finish.parts, finish.good, finish.bad, std::move(finish.bad_rows)};
   x.core.task_results.finish(x.request<Position>(), std::move(success));
 }
 

@@ -25,7 +25,7 @@ void RowCounts::add_bad(std::string_view file, std::int64_t line, std::string_vi
 std::vector<muster_bad_row> RowCounts::native_bad_rows() const {
   std::vector<muster_bad_row> rows;
   rows.reserve(bad_rows.size());
-  for (const wire::BadRow& row : bad_rows) rows.push_back({row.file.c_str(), row.line, row.reason.c_str()});
+  for (const base::BadRow& row : bad_rows) rows.push_back({row.file.c_str(), row.line, row.reason.c_str()});
   return rows;
 }
 

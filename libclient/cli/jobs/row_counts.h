@@ -6,9 +6,10 @@
 #include <string>
 #include <vector>
 
+#include "libclient/base/jobs.h"
+#include "libclient/base/limits.h"
 #include "libclient/base/result.h"
 #include "libclient/cli/jobs/input/row.h"
-#include "libclient/wire/job_messages.h"
 
 namespace muster::cli {
 
@@ -26,7 +27,7 @@ struct RowCounts {
 
   std::int64_t good = 0;
   std::int64_t bad = 0;
-  std::vector<wire::BadRow> bad_rows;
+  std::vector<base::BadRow> bad_rows;
 };
 
 }  // namespace muster::cli

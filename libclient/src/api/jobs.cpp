@@ -7,7 +7,7 @@ using namespace muster::client;
 struct muster_subscription final : Handle {
   muster_subscription(muster_client& owner, const muster_job_callbacks& given) : Handle(owner), callbacks(given) {}
 
-  void report(Milestone milestone, const wire::JobInfo& job) {
+  void report(Milestone milestone, const base::JobSummary& job) {
     auto answer = std::make_shared<OwnedResult>();
     answer->fill(job);
     const auto callback = milestone == Milestone::kCommitted ? callbacks.after_committed

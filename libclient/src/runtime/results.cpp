@@ -103,15 +103,15 @@ muster_step_result to_c(Arena& arena, const wire::StepResult& step) {
   return {copy_optional(arena, step.entry), step.revision, step.deleted};
 }
 
-muster_worker to_c(Arena& arena, const wire::Worker& worker) {
+muster_worker to_c(Arena& arena, const base::Participant& worker) {
   return {arena.text(worker.name), arena.text(worker.host), worker.pid};
 }
 
-muster_bad_row to_c(Arena& arena, const wire::BadRow& row) {
+muster_bad_row to_c(Arena& arena, const base::BadRow& row) {
   return {arena.text(row.file), row.line, arena.text(row.reason)};
 }
 
-muster_job to_c(Arena& arena, const wire::JobInfo& job) {
+muster_job to_c(Arena& arena, const base::JobSummary& job) {
   static_assert(static_cast<int>(base::JobState::kCancelled) == MUSTER_JOB_CANCELLED);
   return {.id = number(job.job),
           .label = arena.text(job.label),
@@ -198,7 +198,7 @@ void OwnedResult::fill(const wire::StatusReply& reply) { agent = copy_one(arena,
 void OwnedResult::fill(const wire::SessionsReply& reply) { copy_all(*this, reply.sessions, sessions); }
 void OwnedResult::fill(const wire::AgentsReply& reply) { copy_all(*this, reply.agents, agents); }
 
-void OwnedResult::fill(const wire::JobInfo& info) { job = copy_one(arena, info); }
+void OwnedResult::fill(const base::JobSummary& info) { job = copy_one(arena, info); }
 
 void OwnedResult::fill(const wire::JobsReply& reply) {
   count = reply.jobs.size();

@@ -59,7 +59,7 @@ struct OwnedResult : muster_result {
   void fill(const wire::StatusReply& reply);
   void fill(const wire::SessionsReply& reply);
   void fill(const wire::AgentsReply& reply);
-  void fill(const wire::JobInfo& info);
+  void fill(const base::JobSummary& info);
   void fill(const wire::JobReply& reply);
   void fill(const wire::JobsReply& reply);
   void fill(const wire::ClaimReply& reply);

@@ -75,7 +75,7 @@ void Jobs::answered(SubscriptionId id, const base::Result<wire::JobReply>& reply
     return done ? done(reply) : listener.on_error(reply.error());
   }
 
-  const wire::JobInfo& job = reply->job;
+  const base::JobSummary& job = reply->job;
   // The label may go on to name another job.
   subscription.request = {.job = job.job, .after = std::max(known, std::optional(job.state))};
   if (done) done(reply);

@@ -18,7 +18,7 @@ enum class Milestone { kCommitted, kVisible, kAborted };
 class Jobs {
  public:
   struct Listener {
-    std::function<void(Milestone, const wire::JobInfo&)> on_milestone;
+    std::function<void(Milestone, const base::JobSummary&)> on_milestone;
     std::function<void(const base::Error&)> on_error;
   };
 
