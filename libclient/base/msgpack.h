@@ -10,6 +10,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -120,7 +121,9 @@ void encode_fields(Writer& out, const T& value) {
 
 template <class T>
 void encode(Writer& out, const T& value) {
-  if constexpr (std::same_as<T, bool>) {
+  if constexpr (std::same_as<T, std::nullptr_t>) {
+    out.nil();
+  } else if constexpr (std::same_as<T, bool>) {
     out.boolean(value);
   } else if constexpr (Named<T>) {
     out.text(name_of(value));
@@ -137,6 +140,9 @@ void encode(Writer& out, const T& value) {
   } else if constexpr (kIs<T, std::vector>) {
     out.array(value.size());
     for (const auto& element : value) encode(out, element);
+  } else if constexpr (kIs<T, std::tuple>) {
+    out.array(std::tuple_size_v<T>);
+    std::apply([&](const auto&... elements) { (encode(out, elements), ...); }, value);
   } else {
     encode_fields(out, value);
   }

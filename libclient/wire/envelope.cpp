@@ -32,35 +32,4 @@ std::optional<Envelope> open_envelope(const base::Value& message) {
   return envelope;
 }
 
-void begin_request(base::Writer& out, RequestId id, std::string_view method) {
-  out.array(4);
-  out.integer(0);
-  out.integer(id);
-  out.text(method);
-  out.array(1);
-}
-
-void begin_reply(base::Writer& out, RequestId id) {
-  out.array(4);
-  out.integer(1);
-  out.integer(id);
-  out.nil();
-}
-
-void begin_notification(base::Writer& out, std::string_view method) {
-  out.array(3);
-  out.integer(2);
-  out.text(method);
-  out.array(1);
-}
-
-void write_error(std::string& out, RequestId id, const base::Error& error) {
-  base::Writer writer(out);
-  writer.array(4);
-  writer.integer(1);
-  writer.integer(id);
-  base::encode(writer, error);
-  writer.nil();
-}
-
 }  // namespace muster::wire

@@ -15,7 +15,7 @@ using RequestId = std::uint32_t;
 
 /// A frame taken apart. It points into the parsed value.
 struct Envelope {
-  enum class Kind { kRequest, kReply, kNotification };
+  enum class Kind { kRequest, kReply, kNotification };  ///< As the protocol numbers them.
 
   Kind kind = Kind::kRequest;
   RequestId id = 0;
@@ -27,32 +27,26 @@ struct Envelope {
 /// Gives nothing if `message` is not a MessagePack-RPC frame.
 std::optional<Envelope> open_envelope(const base::Value& message);
 
-// Each of these writes a frame up to its body, which must follow.
-void begin_request(base::Writer& out, RequestId id, std::string_view method);
-void begin_reply(base::Writer& out, RequestId id);
-void begin_notification(base::Writer& out, std::string_view method);
-
-void write_error(std::string& out, RequestId id, const base::Error& error);
-
-template <class Request>
-void write_request(std::string& out, RequestId id, const Request& request) {
+/// Appends a frame. It is an array of its kind and its parts, in which parameters are an array of one map.
+void write_frame(std::string& out, Envelope::Kind kind, const auto&... parts) {
   base::Writer writer(out);
-  begin_request(writer, id, Request::kMethod);
-  base::encode(writer, request);
+  base::encode(writer, std::tie(kind, parts...));
 }
 
-template <class Reply>
-void write_reply(std::string& out, RequestId id, const Reply& reply) {
-  base::Writer writer(out);
-  begin_reply(writer, id);
-  base::encode(writer, reply);
+void write_request(std::string& out, RequestId id, const auto& request) {
+  write_frame(out, Envelope::Kind::kRequest, id, request.kMethod, std::tie(request));
 }
 
-template <class Notification>
-void write_notification(std::string& out, const Notification& notification) {
-  base::Writer writer(out);
-  begin_notification(writer, Notification::kMethod);
-  base::encode(writer, notification);
+void write_reply(std::string& out, RequestId id, const auto& reply) {
+  write_frame(out, Envelope::Kind::kReply, id, nullptr, reply);
+}
+
+inline void write_error(std::string& out, RequestId id, const base::Error& error) {
+  write_frame(out, Envelope::Kind::kReply, id, error, nullptr);
+}
+
+void write_notification(std::string& out, const auto& notification) {
+  write_frame(out, Envelope::Kind::kNotification, notification.kMethod, std::tie(notification));
 }
 
 template <class Message>
