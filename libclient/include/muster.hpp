@@ -10,6 +10,7 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -119,9 +120,9 @@ inline std::string key_text(std::string_view key) {
   return text;
 }
 
-/// `call` takes the C options and the place for the result.
-template <class Call>
-Result request(const Options& options, Call call) {
+/// Calls `function` with `arguments`, then the C options, and then the place for a result if it takes one.
+template <class Function, class... Arguments>
+Result request(const Options& options, Function function, Arguments... arguments) {
   using Done = std::function<void(const muster_result&)>;
   std::unique_ptr<Done> done = options.done ? std::make_unique<Done>(options.done) : nullptr;
   const muster_done_fn complete = [](const muster_result* result, void* user) noexcept {
@@ -135,7 +136,12 @@ Result request(const Options& options, Call call) {
                               done ? complete : nullptr,
                               done.get()};
   muster_result* result = nullptr;
-  const muster_status status = call(&native, &result);
+  muster_status status = MUSTER_OK;
+  if constexpr (std::is_invocable_v<Function, Arguments..., const muster_options*>) {
+    status = function(arguments..., &native);
+  } else {
+    status = function(arguments..., &native, &result);
+  }
   if (status == MUSTER_OK) {
     [[maybe_unused]] const Done* const freed_by_complete = done.release();
   }
@@ -199,17 +205,12 @@ class Client {
   }
 
   Result deregister(std::string_view key, const Options& options = {}) const {
-    return detail::request(options, [&](const muster_options* given, muster_result** /*result*/) {
-      return muster_deregister(native(), detail::key_text(key).c_str(), given);
-    });
+    return call(muster_deregister, key, options);
   }
 
   Result txn(const std::vector<muster_step>& then_steps, const std::vector<muster_step>& else_steps = {},
              const Options& options = {}) const {
-    return detail::request(options, [&](const muster_options* given, muster_result** result) {
-      return muster_txn(native(), then_steps.data(), then_steps.size(), else_steps.data(), else_steps.size(), given,
-                        result);
-    });
+    return call(muster_txn, options, then_steps.data(), then_steps.size(), else_steps.data(), else_steps.size());
   }
 
   /// Calls `each` with every key at or below `path`, a page at a time. It blocks, and gives the last page.
@@ -238,13 +239,13 @@ class Client {
   Result evict(std::int64_t session, const Options& options = {}) const { return call(muster_evict, options, session); }
 
  private:
+  friend class Jobs;
   friend class Lock;
+  friend class Task;
 
   template <class Function, class... Arguments>
   Result call(Function function, const Options& options, Arguments... arguments) const {
-    return detail::request(options, [&](const muster_options* given, muster_result** result) {
-      return function(native(), arguments..., given, result);
-    });
+    return detail::request(options, function, native(), arguments...);
   }
 
   template <class Function, class... Arguments>
@@ -267,7 +268,7 @@ class Client {
     const auto callback = std::make_shared<Callback>(std::move(on_event));
     const muster_event_fn forward = [](const muster_event* event, void* user) { Callback::call(user, *event); };
     muster_watch* handle = nullptr;
-    detail::request(options, [&](const muster_options* given, muster_result** /*result*/) {
+    detail::request(options, [&](const muster_options* given) {
       return open(native(), detail::key_text(path).c_str(), forward, callback.get(), given, &handle);
     }).or_throw();
     return {handle, {client_, callback}};
@@ -292,16 +293,10 @@ class Lock {
   muster_lock* native() const { return lock_.get(); }
 
   Result acquire(std::chrono::milliseconds wait = kForever, const Options& options = {}) const {
-    return detail::request(options, [&](const muster_options* given, muster_result** result) {
-      return muster_lock_acquire(native(), wait.count(), given, result);
-    });
+    return detail::request(options, muster_lock_acquire, native(), wait.count());
   }
 
-  Result release(const Options& options = {}) const {
-    return detail::request(options, [&](const muster_options* given, muster_result** /*result*/) {
-      return muster_lock_release(native(), given);
-    });
-  }
+  Result release(const Options& options = {}) const { return detail::request(options, muster_lock_release, native()); }
 
   void cancel() const { muster_lock_cancel(native()); }
   std::int64_t token() const { return muster_lock_token(native()); }

@@ -31,10 +31,6 @@ using Subscription =
 
 namespace detail {
 
-inline std::shared_ptr<muster_client> share(const Client& client) {
-  return {std::make_shared<Client>(client), client.native()};
-}
-
 /// Lives to the end of a call, as Callback does.
 struct JobListener : std::enable_shared_from_this<JobListener> {
   explicit JobListener(JobCallbacks given) : callbacks(std::move(given)) {}
@@ -58,22 +54,23 @@ struct JobListener : std::enable_shared_from_this<JobListener> {
 
 class Jobs {
  public:
-  explicit Jobs(const Client& client) : client_(detail::share(client)) {}
+  explicit Jobs(const Client& client) : client_(client.client_) {}
 
   Result submit(std::string_view label, std::string_view type, const muster_job_config& config = {},
                 const Options& options = {}) const {
-    return call(muster_job_submit, options, detail::key_text(label).c_str(), detail::key_text(type).c_str(), &config);
+    return detail::request(options, muster_job_submit, client_.get(), detail::key_text(label).c_str(),
+                           detail::key_text(type).c_str(), &config);
   }
 
   Result show(const JobName& job, const Options& options = {}) const {
-    return call(muster_job_show, options, job.label.c_str(), job.id);
+    return detail::request(options, muster_job_show, client_.get(), job.label.c_str(), job.id);
   }
 
   Result cancel(const JobName& job, const Options& options = {}) const {
-    return call(muster_job_cancel, options, job.label.c_str(), job.id);
+    return detail::request(options, muster_job_cancel, client_.get(), job.label.c_str(), job.id);
   }
 
-  Result list(const Options& options = {}) const { return call(muster_jobs, options); }
+  Result list(const Options& options = {}) const { return detail::request(options, muster_jobs, client_.get()); }
 
   [[nodiscard]] Subscription subscribe(const JobName& job, JobCallbacks callbacks, const Options& options = {}) const {
     using Listener = detail::JobListener;
@@ -86,20 +83,13 @@ class Jobs {
                                       },
                                       listener.get()};
     muster_subscription* handle = nullptr;
-    detail::request(options, [&](const muster_options* given, muster_result** /*result*/) {
+    detail::request(options, [&](const muster_options* given) {
       return muster_job_subscribe(client_.get(), job.label.c_str(), job.id, &native, given, &handle);
     }).or_throw();
     return {handle, {client_, listener}};
   }
 
  private:
-  template <class Function, class... Arguments>
-  Result call(Function function, const Options& options, Arguments... arguments) const {
-    return detail::request(options, [&](const muster_options* given, muster_result** result) {
-      return function(client_.get(), arguments..., given, result);
-    });
-  }
-
   std::shared_ptr<muster_client> client_;
 };
 
@@ -119,7 +109,7 @@ class Task {
     if (config.on_revoked) native.on_revoked = [](muster_task* /*task*/, void* user) { OnRevoked::call(user); };
     muster_task* handle = nullptr;
     Result(muster_task_open(client.native(), detail::key_text(type).c_str(), &native, &handle), nullptr).or_throw();
-    task_ = {handle, {detail::share(client), on_revoked}};
+    task_ = {handle, {client.client_, on_revoked}};
   }
 
   muster_task* native() const { return task_.get(); }
@@ -127,38 +117,29 @@ class Task {
   void release() const { muster_task_release(native()); }
 
   Result claim(std::chrono::milliseconds wait = kForever, const Options& options = {}) const {
-    return detail::request(options, [&](const muster_options* given, muster_result** result) {
-      return muster_task_claim(native(), wait.count(), given, result);
-    });
+    return detail::request(options, muster_task_claim, native(), wait.count());
   }
 
   Result stage(const std::vector<muster_row>& rows, const Options& options = {}) const {
-    return call(muster_task_stage, options, rows.data(), rows.size());
+    return detail::request(options, muster_task_stage, native(), rows.data(), rows.size());
   }
 
   Result plan(const std::vector<std::string>& tasks, const Options& options = {}) const {
     std::vector<muster_bytes> texts;
     texts.reserve(tasks.size());
     for (const std::string& task : tasks) texts.push_back(bytes(task));
-    return call(muster_task_plan, options, texts.data(), texts.size());
+    return detail::request(options, muster_task_plan, native(), texts.data(), texts.size());
   }
 
   Result finish(const muster_report& report = {}, const Options& options = {}) const {
-    return call(muster_task_finish, options, &report);
+    return detail::request(options, muster_task_finish, native(), &report);
   }
 
   Result fail(const std::string& error, bool fatal = false, const Options& options = {}) const {
-    return call(muster_task_fail, options, error.c_str(), fatal);
+    return detail::request(options, muster_task_fail, native(), error.c_str(), fatal);
   }
 
  private:
-  template <class Function, class... Arguments>
-  Result call(Function function, const Options& options, Arguments... arguments) const {
-    return detail::request(options, [&](const muster_options* given, muster_result** /*result*/) {
-      return function(native(), arguments..., given);
-    });
-  }
-
   std::unique_ptr<muster_task, detail::Closer<muster_task, muster_task_close>> task_;
 };
 
