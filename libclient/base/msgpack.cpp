@@ -1,7 +1,6 @@
 #include "libclient/base/msgpack.h"
 
 #include <array>
-#include <limits>
 #include <msgpack/null_visitor.hpp>
 #include <msgpack/object.hpp>
 #include <msgpack/pack.hpp>

@@ -4,12 +4,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <charconv>
 #include <set>
 
 #include "libclient/base/duration.h"
 #include "libclient/base/path.h"
 #include "libclient/cli/failure.h"
+#include "libclient/cli/io/text.h"
 
 namespace muster::cli {
 namespace {
@@ -131,9 +131,8 @@ std::optional<std::chrono::milliseconds> Arguments::positive_duration(std::strin
 std::optional<std::int64_t> Arguments::number(std::string_view name, std::int64_t least, std::int64_t most) const {
   if (!has(name)) return std::nullopt;
   const std::string_view given = values_.at(name);
-  std::int64_t value = 0;
-  const auto [end, error] = std::from_chars(given.begin(), given.end(), value);
-  if (error != std::errc() || end != given.end() || value < least || value > most) {
+  const auto value = parse_number<std::int64_t>(given);
+  if (!value || *value < least || *value > most) {
     const std::string limit = most == std::numeric_limits<std::int64_t>::max() ? "up" : fmt::format("to {}", most);
     refuse(fmt::format("{} takes a whole number from {} {}, not {}", name, least, limit, base::quote(given)));
   }

@@ -20,7 +20,9 @@ template <auto Release>
 struct ReleaseWith {
   void operator()(auto* handle) const { Release(handle); }
 };
-using Reply = std::unique_ptr<muster_result, ReleaseWith<muster_result_free>>;
+template <class T, auto Release>
+using Owned = std::unique_ptr<T, ReleaseWith<Release>>;
+using Reply = Owned<muster_result, muster_result_free>;
 
 inline muster_bytes bytes_of(std::string_view text) { return {text.data(), text.size()}; }
 inline std::string_view view_of(muster_bytes bytes) { return {bytes.data, bytes.size}; }
@@ -94,8 +96,8 @@ class Client {
   int socket_ = -1;
   std::function<void(int)> socket_listener_;
   std::exception_ptr callback_failure_;
-  std::unique_ptr<muster_client, ReleaseWith<muster_close>>
-      handle_;  ///< It is destroyed first, since closing runs callbacks that use the rest.
+  /// It is destroyed first, since closing runs callbacks that use the rest.
+  Owned<muster_client, muster_close> handle_;
 };
 
 /// Calls a handler with each event, for as long as it lives. What the handler throws, and a watch's own failure, come
@@ -115,7 +117,7 @@ class Watch {
 
   Client& client_;
   Handler handler_;
-  std::unique_ptr<muster_watch, ReleaseWith<muster_watch_close>> handle_;
+  Owned<muster_watch, muster_watch_close> handle_;
 };
 
 /// A task that a worker has claimed.

@@ -1,7 +1,6 @@
 // Messages for load jobs. docs/protocol.md says what each field means.
 #pragma once
 
-#include <array>
 #include <optional>
 #include <string>
 #include <vector>

@@ -1,7 +1,6 @@
 // Messages that read, write and watch keys. docs/protocol.md says what each field means.
 #pragma once
 
-#include <array>
 #include <optional>
 #include <string>
 #include <vector>

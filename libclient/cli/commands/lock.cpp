@@ -167,7 +167,7 @@ class LockAttempt {
   const LockPlan& plan_;
   Client& client_;
   Signals& signals_;
-  std::unique_ptr<muster_lock, ReleaseWith<muster_lock_close>> lock_;
+  Owned<muster_lock, muster_lock_close> lock_;
   bool told_to_end_ = false;
 };
 

@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <charconv>
-
 #include "libclient/base/path.h"
 #include "libclient/cli/failure.h"
 #include "libclient/cli/io/streams.h"
@@ -25,17 +23,15 @@ Period::Period(std::string lock_key, Millis length)
 bool Period::has_run(Client& client) const {
   const Reply reply = client.find(muster_get, record_key_.c_str(), nullptr);
   if (!reply) return false;
-  const std::string_view text = view_of(reply->entry->value);
-  std::int64_t last_ms = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), last_ms);
-  if (error != std::errc() || end != text.end()) {
+  const auto last_ms = parse_number<std::int64_t>(view_of(reply->entry->value));
+  if (!last_ms) {
     throw Failure(kRefused, fmt::format("the key {} does not hold a time; delete it", base::quote(record_key_)));
   }
-  if (Millis(last_ms) > wall_time() + length_) {
+  if (Millis(*last_ms) > wall_time() + length_) {
     report(fmt::format("{} made the run for {} already; check its clock and this host's, then delete the key {}",
-                       reply->entry->author.host, time_text(last_ms), base::quote(record_key_)));
+                       reply->entry->author.host, time_text(*last_ms), base::quote(record_key_)));
   }
-  return Millis(last_ms) >= start_;
+  return Millis(*last_ms) >= start_;
 }
 
 bool Period::record_run(Client& client, std::int64_t token) const {

@@ -1,8 +1,6 @@
 // status, agents, sessions, locks and evict.
 #include <fmt/format.h>
 
-#include <charconv>
-
 #include "libclient/base/path.h"
 #include "libclient/cli/client.h"
 #include "libclient/cli/failure.h"
@@ -157,9 +155,8 @@ int run_locks(const Arguments& arguments) {
 
 int run_evict(const Arguments& arguments) {
   const std::string given = *arguments.text("SESSION");
-  const char* const end = given.data() + given.size();
-  std::int64_t session = 0;
-  if (given.size() != id_text(0).size() || std::from_chars(given.data(), end, session, 16).ptr != end || session <= 0) {
+  const std::int64_t session = parse_number<std::int64_t>(given, 16).value_or(0);
+  if (given.size() != id_text(0).size() || session <= 0) {
     arguments.refuse(
         fmt::format("{} is not a session id, the 16 hex digits that 'muster sessions' shows", base::quote(given)));
   }

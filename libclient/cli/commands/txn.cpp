@@ -9,9 +9,9 @@
 #include "libclient/base/path.h"
 #include "libclient/cli/client.h"
 #include "libclient/cli/failure.h"
-#include "libclient/cli/io/base64.h"
 #include "libclient/cli/io/json.h"
 #include "libclient/cli/io/streams.h"
+#include "libclient/cli/io/text.h"
 
 namespace muster::cli {
 namespace {

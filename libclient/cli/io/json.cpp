@@ -2,7 +2,6 @@
 
 #include "libclient/base/path.h"
 #include "libclient/cli/client.h"
-#include "libclient/cli/io/base64.h"
 #include "libclient/cli/io/streams.h"
 #include "libclient/cli/io/text.h"
 

@@ -1,5 +1,6 @@
 #include "libclient/cli/io/text.h"
 
+#include <absl/strings/escaping.h>
 #include <fmt/chrono.h>
 #include <fmt/format.h>
 
@@ -28,10 +29,8 @@ std::string without_controls(std::string_view bytes) {
 }
 
 std::string abridged(std::string_view bytes) {
-  std::size_t limit_bytes = 60;
-  if (bytes.size() <= limit_bytes) return std::string(bytes);
-  while (limit_bytes > 0 && (bytes[limit_bytes] & 0xc0) == 0x80) --limit_bytes;
-  return std::string(bytes.substr(0, limit_bytes)) + "...";
+  constexpr std::size_t kShownBytes = 60;
+  return std::string(base::clip(bytes, kShownBytes)) + (bytes.size() > kShownBytes ? "..." : "");
 }
 
 std::string id_text(std::uint64_t id) { return fmt::format("{:016x}", id); }
@@ -48,6 +47,17 @@ std::string age_text(std::chrono::milliseconds length) {
 
 std::string time_text(std::int64_t since_1970_ms) {
   return fmt::format("{:%FT%T}.{:03}Z", fmt::gmtime(since_1970_ms / 1000), since_1970_ms % 1000);
+}
+
+std::string to_base64(std::string_view bytes) { return absl::Base64Escape({bytes.data(), bytes.size()}); }
+
+std::optional<std::string> from_base64(std::string_view text) {
+  std::string line(text);
+  std::erase_if(line, [](char byte) { return byte == '\n' || byte == '\r'; });
+  std::string bytes;
+  // Abseil also accepts spaces and missing padding, so the result is encoded again and compared.
+  if (!absl::Base64Unescape(line, &bytes) || to_base64(bytes) != line) return std::nullopt;
+  return bytes;
 }
 
 }  // namespace muster::cli

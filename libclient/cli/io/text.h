@@ -1,8 +1,10 @@
-// Bytes, ids and times as people read them.
+// Bytes, numbers, ids and times as text.
 #pragma once
 
+#include <charconv>
 #include <chrono>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -22,5 +24,19 @@ std::string age_text(std::chrono::milliseconds length);
 
 /// A time in UTC, such as "2030-01-31T02:00:00.250Z".
 std::string time_text(std::int64_t since_1970_ms);
+
+/// Base64 as in RFC 4648: the standard alphabet, padded, on one line.
+std::string to_base64(std::string_view bytes);
+
+/// Nothing if `text` is not base64. Line breaks, which base64(1) adds, are allowed.
+std::optional<std::string> from_base64(std::string_view text);
+
+/// Nothing unless the whole of `text` is a number of this type. An integer may be given its `radix`.
+template <class Number>
+std::optional<Number> parse_number(std::string_view text, auto... radix) {
+  Number number{};
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number, radix...);
+  return error == std::errc() && end == text.end() ? std::optional(number) : std::nullopt;
+}
 
 }  // namespace muster::cli

@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <charconv>
-
 #include "libclient/base/path.h"
 #include "libclient/cli/failure.h"
 #include "libclient/cli/io/streams.h"
@@ -14,9 +12,7 @@ namespace {
 
 double filter_ratio(const Arguments& arguments) {
   const std::string text = arguments.text(kRatioOption.name).value_or("0");
-  double ratio = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), ratio);
-  if (error == std::errc() && end == text.data() + text.size() && ratio >= 0 && ratio <= 1) return ratio;
+  if (const auto ratio = parse_number<double>(text); ratio && *ratio >= 0 && *ratio <= 1) return *ratio;
   arguments.refuse(
       fmt::format("--max-filter-ratio takes a number from 0 to 1, such as 0.05, not {}", base::quote(text)));
 }

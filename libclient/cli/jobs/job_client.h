@@ -37,7 +37,7 @@ class JobEnd {
   std::optional<Json> job_;
   muster_status status_ = MUSTER_OK;
   std::string message_;
-  std::unique_ptr<muster_subscription, ReleaseWith<muster_subscription_close>> handle_;
+  Owned<muster_subscription, muster_subscription_close> handle_;
 };
 
 Json job_json(const muster_job& job);

@@ -178,7 +178,7 @@ InputSummary read_files(const Arguments& arguments, Spool& spool) {
   if (const auto keys = arguments.text(kKeysOption.name); keys && keys != "full" && keys != "relative") {
     arguments.refuse("--keys is full or relative");
   }
-  const std::unique_ptr<XXH3_state_t, ReleaseWith<XXH3_freeState>> state(XXH3_createState());
+  const Owned<XXH3_state_t, XXH3_freeState> state(XXH3_createState());
   if (!state) throw std::bad_alloc();
   XXH3_128bits_reset(state.get());
   const auto digest = [&](std::string_view bytes) { XXH3_128bits_update(state.get(), bytes.data(), bytes.size()); };

@@ -1,7 +1,6 @@
 // The temporary file of the rows that `load` has read, divided into one slice for each task.
 #pragma once
 
-#include <span>
 #include <string>
 #include <unordered_map>
 #include <vector>

@@ -18,9 +18,7 @@ void Worker::advance() {
       request_.reset();
       on_answer(*answer);
     } else if (!work_) {
-      ask(Call::kClaim, [&](const muster_options* options) {
-        return muster_task_claim(task_.get(), MUSTER_FOREVER, options, nullptr);
-      });
+      request_.emplace([&](auto* options) { return muster_task_claim(task_.get(), MUSTER_FOREVER, options, nullptr); });
     } else if (!muster_task_running(task_.get())) {
       if (!work_->stop()) return;
       work_.reset();
@@ -32,13 +30,8 @@ void Worker::advance() {
   }
 }
 
-void Worker::ask(Call call, const std::function<muster_status(const muster_options*)>& start) {
-  call_ = call;
-  request_.emplace(start);
-}
-
 void Worker::on_answer(const Request::Answer& answer) {
-  if (call_ == Call::kClaim) {
+  if (!work_) {
     has_no_more_tasks_ = one_job_ && answer.status == MUSTER_CANCELLED;
     if (has_no_more_tasks_) return;
     check(answer.status, answer.message.c_str());
@@ -57,15 +50,15 @@ void Worker::perform(const Work::Step& step) {
     std::vector<muster_row> native;
     native.reserve(rows->size());
     for (const base::Row& row : *rows) native.push_back({row.key.c_str(), bytes_of(row.value), row.erase});
-    ask(Call::kStage, [&](auto* options) { return muster_task_stage(task, native.data(), native.size(), options); });
+    request_.emplace([&](auto* options) { return muster_task_stage(task, native.data(), native.size(), options); });
   } else if (const auto* texts = std::get_if<std::vector<std::string>>(&step)) {
     std::vector<muster_bytes> native(texts->size());
     std::ranges::transform(*texts, native.begin(), bytes_of);
-    ask(Call::kStage, [&](auto* options) { return muster_task_plan(task, native.data(), native.size(), options); });
+    request_.emplace([&](auto* options) { return muster_task_plan(task, native.data(), native.size(), options); });
   } else if (const auto* counts = std::get_if<RowCounts>(&step)) {
     const std::vector<muster_bad_row> bad_rows = counts->native_bad_rows();
     const muster_report report{counts->good, counts->bad, bad_rows.data(), bad_rows.size()};
-    ask(Call::kReport, [&](auto* options) { return muster_task_finish(task, &report, options); });
+    request_.emplace([&](auto* options) { return muster_task_finish(task, &report, options); });
   } else {
     fail(std::get<Work::Failed>(step).error, /*fatal=*/false);
   }
@@ -73,7 +66,7 @@ void Worker::perform(const Work::Step& step) {
 
 void Worker::fail(const std::string& error, bool fatal) {
   failing_ = true;
-  ask(Call::kReport, [&](auto* options) { return muster_task_fail(task_.get(), error.c_str(), fatal, options); });
+  request_.emplace([&](auto* options) { return muster_task_fail(task_.get(), error.c_str(), fatal, options); });
 }
 
 }  // namespace muster::cli

@@ -45,9 +45,6 @@ class Worker {
   }
 
  private:
-  enum class Call { kClaim, kStage, kReport };
-
-  void ask(Call call, const std::function<muster_status(const muster_options*)>& start);
   void on_answer(const Request::Answer& answer);
   void perform(const Work::Step& step);
   void fail(const std::string& error, bool fatal);
@@ -55,10 +52,9 @@ class Worker {
   Start start_;
   bool one_job_;
   bool has_no_more_tasks_ = false;
-  bool failing_ = false;      ///< The worker has already tried to report that this attempt failed.
-  Call call_ = Call::kClaim;  ///< What `request_` asks for.
-  std::optional<Request> request_;
-  std::unique_ptr<muster_task, ReleaseWith<muster_task_close>> task_;
+  bool failing_ = false;            ///< The worker has already tried to report that this attempt failed.
+  std::optional<Request> request_;  ///< With no work, it is a claim.
+  Owned<muster_task, muster_task_close> task_;
   std::unique_ptr<Work> work_;  ///< It is destroyed first, so it has stopped before another worker gets the task.
 };
 

@@ -1,6 +1,5 @@
 // The command's --help, and its Markdown reference page.
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 

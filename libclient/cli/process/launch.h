@@ -13,8 +13,7 @@ inline constexpr Millis kDefaultLinger(10'000);
 
 enum class Role {
   /// Takes the place of `muster` for the user: when the terminal suspends it, so is `muster`. Nothing that it starts
-  /// outlives
-  /// it, and its supervisor keeps the session open until then.
+  /// outlives it, and its supervisor keeps the session open until then.
   kWrapped,
   /// Reacts to something. When it exits by itself, a daemon that it started lives on.
   kHandler,

@@ -18,13 +18,7 @@ struct muster_task final : Holding<muster_task> {
 namespace {
 
 /// The first KiB of a worker's message, cut between UTF-8 characters.
-std::string excerpt(const char* text) {
-  constexpr std::size_t kLongest = base::kKiB;
-  const std::string_view whole = text != nullptr ? text : "";
-  std::size_t size = std::min(whole.size(), kLongest);
-  while (size > 0 && size < whole.size() && (whole[size] & 0xc0) == 0x80) --size;
-  return std::string(whole.substr(0, size));
-}
+std::string excerpt(const char* text) { return std::string(base::clip(text != nullptr ? text : "", base::kKiB)); }
 
 /// Makes a request on a running task. `fill` writes its message from the caller's structs, or refuses them.
 template <class Message, class Fill>

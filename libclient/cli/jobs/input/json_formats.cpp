@@ -3,7 +3,7 @@
 #include <rapidjson/memorystream.h>
 
 #include "libclient/base/path.h"
-#include "libclient/cli/io/base64.h"
+#include "libclient/cli/io/text.h"
 #include "libclient/cli/jobs/input/json_records.h"
 
 namespace muster::cli {

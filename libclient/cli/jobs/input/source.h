@@ -1,7 +1,6 @@
 // A file, as a stream of UTF-8.
 #pragma once
 
-#include <cstdint>
 #include <functional>
 #include <string>
 #include <string_view>
