@@ -72,6 +72,8 @@ int check_config(const Options& options) {
   if (!engine) return report(engine.error());
   std::string text = fmt::format("database: {}\nnamespace: {}\nsocket: {}\n", (*engine)->core().settings().database,
                                  options.core.namespace_name, options.socket.path);
+  text += fmt::format("memory: {} MiB, of which {} MiB can hold the namespace\n",
+                      options.core.memory_bytes / base::kMiB, options.core.capacity_bytes() / base::kMiB);
   if (options.rules.empty()) text += "access: everything, for whoever can open the socket\n";
   for (const core::Rule& rule : options.rules) {
     text += fmt::format("access: {} {} may {} {}\n", rule.uid ? "uid" : "gid", rule.uid ? *rule.uid : *rule.gid,

@@ -1,6 +1,7 @@
 // The agent as a service: its socket, its signals, and what it logs.
 #include <absl/strings/str_replace.h>
 #include <fmt/format.h>
+#include <malloc.h>
 #include <spdlog/spdlog.h>
 #include <sys/resource.h>
 #include <sysexits.h>
@@ -149,6 +150,10 @@ class Service {
 }  // namespace
 
 int serve(const Options& options, const OptionTexts& flags) {
+#ifdef M_ARENA_MAX
+  // glibc would reserve 64 MiB of address space for the store's thread, which RLIMIT_AS counts as used.
+  ::mallopt(M_ARENA_MAX, 1);
+#endif
   Options fitted = options;
   fitted.core.max_connections = std::min(options.core.max_connections, raise_descriptor_limit(options));
   Loop loop;

@@ -8,10 +8,13 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <cstdint>
 #include <cstdlib>
 
 #include "agent/config/accounts.h"
 #include "agent/config/config_file.h"
+#include "agent/config/memory.h"
+#include "agent/config/size.h"
 #include "libclient/base/duration.h"
 #include "libclient/base/path.h"
 #include "libclient/base/socket_path.h"
@@ -37,6 +40,14 @@ Problem set_switch(bool& into, const std::string& text) {
 
 Problem set_count(std::size_t& into, const std::string& text) {
   return absl::SimpleAtoi(text, &into) && into > 0 ? std::nullopt : expected(text, "a whole number above 0");
+}
+
+/// `least_mib` catches a size whose unit was forgotten.
+Problem set_size(std::size_t& into, const std::string& text, std::size_t least_mib = 0) {
+  into = parse_size(text).value_or(0);
+  if (into == 0) return expected(text, "a size above 0, such as 512MiB or 4GiB");
+  if (into >= least_mib * base::kMiB) return std::nullopt;
+  return expected(text, fmt::format("at least {}MiB; a bare number counts bytes", least_mib));
 }
 
 Problem set_namespace(Options& options, const std::string& text) {
@@ -113,8 +124,12 @@ constexpr auto kSpecs = std::to_array<OptionSpec>({
     {"event-retention", "DURATION", "How long events are kept; give every agent the same (default: 2h)", set_retention},
     {"max-keys", "N", "The most keys in the namespace (default: 2000000)",
      [](Options& to, Text text) { return set_count(to.core.max_keys, text); }},
-    {"max-bytes", "N", "The most bytes of keys and values in the namespace (default: 1073741824)",
-     [](Options& to, Text text) { return set_count(to.core.max_bytes, text); }},
+    {"max-bytes", "SIZE", "The most bytes of keys and values in the namespace (default: 1GiB)",
+     [](Options& to, Text text) { return set_size(to.core.max_bytes, text); }},
+    {"max-log-bytes", "SIZE", "The most space that the namespace's log may take in the database (default: 4GiB)",
+     [](Options& to, Text text) { return set_size(to.core.max_log_bytes, text, 1); }},
+    {"memory", "SIZE", "The memory that the agent may use (default: all that its host and its limits allow)",
+     [](Options& to, Text text) { return set_size(to.core.memory_bytes, text, 32); }},
     {"max-connections", "N", "The most clients (default: 16384)",
      [](Options& to, Text text) { return set_count(to.core.max_connections, text); }},
     {"max-watches", "N", "The most watches for each client (default: 16384)",
@@ -192,6 +207,7 @@ base::Result<Options> resolve_options(const OptionTexts& flags) {
   const OptionTexts variables = texts_from_environment();
   const OptionTexts& config_source = flags.contains("config") ? flags : variables;
   Options options;
+  options.core.memory_bytes = std::min<std::uint64_t>(available_memory(), SIZE_MAX);
   if (const auto path = config_source.find("config"); path != config_source.end()) {
     base::Result<ConfigFile> file = read_config_file(path->second);
     if (!file) return file.error();

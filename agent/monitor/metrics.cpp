@@ -2,6 +2,7 @@
 
 #include <prometheus/gauge.h>
 #include <prometheus/text_serializer.h>
+#include <uv.h>
 
 namespace muster::monitor {
 namespace {
@@ -13,6 +14,16 @@ prometheus::Counter& add_counter(prometheus::Registry& registry, const char* nam
 prometheus::Histogram& add_histogram(prometheus::Registry& registry, const char* name, const char* help,
                                      const prometheus::Histogram::BucketBoundaries& buckets) {
   return prometheus::BuildHistogram().Name(name).Help(help).Register(registry).Add({}, buckets);
+}
+
+bool can_write(const core::Call& call) {
+  return !std::holds_alternative<core::Read>(call.what) && !std::holds_alternative<core::Scan>(call.what);
+}
+
+std::size_t resident_bytes() {
+  std::size_t bytes = 0;
+  uv_resident_set_memory(&bytes);
+  return bytes;
 }
 
 }  // namespace
@@ -28,9 +39,15 @@ Metrics::Metrics(const core::Settings& settings)
                              "Batches planned again because another agent changed what they had read.")),
       busy_(add_counter(registry_, "muster_commit_busy_total", "Batches put off because another agent was writing.")),
       failures_(add_counter(registry_, "muster_database_failures_total",
-                            "Calls and connections to the database that failed or timed out.")) {}
+                            "Calls and connections to the database that failed or timed out.")),
+      connections_(add_counter(registry_, "muster_database_connections_total",
+                               "Connections to the database that it has opened or tried to open.")),
+      writes_(add_counter(registry_, "muster_database_write_transactions_total",
+                          "Transactions that it has begun in order to write.")) {}
 
 void Metrics::observe(const core::Call& call, const core::Answer& answer, base::Duration took) {
+  if (std::holds_alternative<core::Join>(call.what)) connections_.Increment();
+  if (can_write(call)) writes_.Increment();
   if (std::holds_alternative<core::Failure>(answer)) return failures_.Increment();
   const auto* append = std::get_if<core::Append>(&call.what);
   if (append == nullptr) return;
@@ -62,6 +79,15 @@ std::string Metrics::text(const core::Stats& stats) const {
   gauge("muster_max_keys", "The limit on keys.", settings_.max_keys);
   gauge("muster_stored_bytes", "Bytes of keys and values in the namespace.", status.bytes);
   gauge("muster_max_stored_bytes", "The limit on bytes.", settings_.max_bytes);
+  gauge("muster_log_bytes", "The space that the namespace's log takes in the database.", status.log_bytes);
+  gauge("muster_max_log_bytes", "The limit on that space.", settings_.max_log_bytes);
+  gauge("muster_memory_used_bytes", "The memory that the namespace takes in each agent.", status.memory_used_bytes);
+  gauge("muster_memory_capacity_bytes", "The limit on that memory, from the live agent that has the least.",
+        status.memory_capacity_bytes);
+  gauge("muster_memory_resident_bytes", "All the memory that this agent uses.", resident_bytes());
+  gauge("muster_memory_limit_bytes", "All the memory that this agent may use.", settings_.memory_bytes);
+  gauge("muster_grants_resume_in_seconds", "How much longer no lock is granted, after a failover.",
+        static_cast<double>(status.grants_resume_in_ms) / 1000);
   gauge("muster_sessions", "Sessions in the namespace that own something.", stats.sessions);
   gauge("muster_locks_held", "Locks held in the namespace.", stats.locks_held);
   gauge("muster_lock_waiters", "Waiters for locks in the namespace.", stats.lock_waiters);

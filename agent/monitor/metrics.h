@@ -29,6 +29,8 @@ class Metrics {
   prometheus::Counter& conflicts_;
   prometheus::Counter& busy_;
   prometheus::Counter& failures_;
+  prometheus::Counter& connections_;
+  prometheus::Counter& writes_;
 };
 
 }  // namespace muster::monitor

@@ -30,9 +30,11 @@ TEST_F(Configuration, AFlagBeatsAVariableWhichBeatsTheFile) {
 }
 
 TEST_F(Configuration, CheckConfigShowsDefaultsAndRulesAndTouchesNothing) {
-  EXPECT_EQ(checked({"--db", url_}), "database: " + url_ +
-                                         "\nnamespace: default\nsocket: /run/muster/agent.sock\n"
-                                         "access: everything, for whoever can open the socket\n");
+  EXPECT_EQ(checked({"--db", url_, "--memory", "512MiB"}),
+            "database: " + url_ +
+                "\nnamespace: default\nsocket: /run/muster/agent.sock\n"
+                "memory: 512 MiB, of which 192 MiB can hold the namespace\n"
+                "access: everything, for whoever can open the socket\n");
   const std::string rules =
       "[[rule]]\nuid = 'root'\npath = '/'\naccess = 'admin'\n[[rule]]\ngid = 7\npath = 'a//b/'\naccess = 'Read'";
   EXPECT_THAT(checked({"--dev", "--config", file(rules)}),
