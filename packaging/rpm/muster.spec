@@ -106,9 +106,12 @@ getent passwd muster >/dev/null ||
 %preun agent
 %systemd_preun muster-agent.socket muster-agent.service
 
-# An upgrade leaves the socket listening.
+# An upgrade leaves the socket listening. It does not wait for the restart, which lasts as long as a database outage.
 %postun agent
-%systemd_postun_with_restart muster-agent.service
+if [ "$1" -ge 1 ] && [ -d /run/systemd/system ]; then
+  systemctl daemon-reload || :
+  systemctl --no-block try-restart muster-agent.service || :
+fi
 
 %post -n libmuster -p /sbin/ldconfig
 

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import signal
 import socket
 import stat
@@ -62,6 +63,33 @@ class Monitoring(AgentCase):
         eventually(lambda: wanted.items() <= self.metrics().items(), wanted)
         self.assertEqual(len(agent.output().splitlines()), 1, "the log is quiet when all is well")
         self.assertEqual(agent.stop(), 0)
+
+    def test_the_limits_are_those_that_it_was_given(self):
+        self.serving("--metrics", self.port, "--memory", "512MiB", "--max-log-bytes", "2GB", "--max-bytes", "1Mi")
+        figures = self.metrics()
+        self.assertEqual([figures[f"muster_{name}_bytes"] for name in ("memory_limit", "max_log", "max_stored")],
+                         [512 << 20, 2_000_000_000, 1 << 20])
+        self.assertGreater(figures["muster_memory_resident_bytes"], 1 << 20)
+
+    def test_the_counters_of_connections_and_transactions_agree_with_the_database(self):
+        database = Postgres(self).start()
+        self.serving("--metrics", self.port, db=database.url)
+
+        def next_transaction_id():
+            return int(run("psql", "-XAt", database.url, "-c", "SELECT pg_snapshot_xmax(pg_current_snapshot())"))
+
+        counted_before, first_id = self.metrics()["muster_database_write_transactions_total"], next_transaction_id()
+        for number in range(20):
+            run(*self.cli, "put", "/a", number)
+        used_ids = next_transaction_id() - first_id
+        counted = self.metrics()["muster_database_write_transactions_total"] - counted_before
+        self.assertGreaterEqual(counted, 20)
+        self.assertLessEqual(used_ids, 2 * counted)
+
+        self.assertEqual(self.metrics()["muster_database_connections_total"], 1)
+        run("psql", database.url, "-c", "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
+                                        "WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()")
+        eventually(lambda: self.metrics()["muster_database_connections_total"] == 2, "a second connection")
 
     def test_the_manual_lists_every_metric_and_the_alerts_use_no_other(self):
         self.serving("--metrics", self.port)
@@ -179,6 +207,43 @@ class Systemd(AgentCase):
         agent = self.activated(self.enterContext(socket.create_server(("127.0.0.1", 0))))
         self.assertEqual(agent.wait(TIMEOUT_S), 64)
         self.assertIn("one listening Unix socket", agent.output())
+
+
+class Unit(AgentCase):
+    """Runs the commands of muster-agent.service as systemd would."""
+
+    def setUp(self):
+        super().setUp()
+        text = (SOURCE / "packaging/systemd/muster-agent.service").read_text().replace("\\\n", " ")
+        self.unit = dict(re.findall(r"^(\w+)=(.*)", text, re.M))
+
+    def execute(self, setting, **env):
+        line = self.unit[setting].replace("%t", str(self.scratch)).replace("$$", "$")
+        return run(*shlex.split(line), env=env)
+
+    def test_a_start_has_no_deadline(self):
+        self.assertEqual(self.unit.get("TimeoutStartSec"), "infinity")
+
+    def test_a_reload_needs_only_a_shell(self):
+        agent = self.serving()
+        self.assertTrue(self.unit["ExecReload"].startswith("/bin/sh "))
+        self.execute("ExecReload", MAINPID=str(agent.pid), PATH="/nowhere")
+        agent.wait_for("access rules are in force")
+
+    def test_restarts_back_off_until_the_agent_is_ready_or_is_stopped(self):
+        (self.scratch / self.unit["RuntimeDirectory"]).mkdir()
+        (self.scratch / "sleep").symlink_to("/bin/echo")
+
+        def pause_after(exit_status):
+            self.execute("ExecStopPost", EXIT_STATUS=exit_status)
+            return int(self.execute("ExecStartPre", PATH=f"{self.scratch}:{os.environ['PATH']}") or 0)
+
+        self.assertEqual([pause_after("69") for _ in range(7)], [1, 3, 7, 15, 31, 60, 60])
+        self.execute("ExecStartPost")
+        self.assertEqual(pause_after("KILL"), 1)
+        self.assertEqual(pause_after("0"), 0)
+        # There is no exit status if the unit is restarted during the pause.
+        self.assertEqual([pause_after("69"), pause_after("")], [1, 0])
 
 
 if __name__ == "__main__":
