@@ -49,3 +49,51 @@ groups:
         annotations:
           summary: "The namespace of {{ $labels.instance }} is {{ $value | humanizePercentage }} full"
           description: At the limit, writes that add to it are refused. Delete keys, or raise --max-keys or --max-bytes.
+
+      - alert: MusterMemoryNearlyFull
+        expr: muster_memory_used_bytes / (muster_memory_capacity_bytes > 0) > 0.9
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The namespace of {{ $labels.instance }} fills {{ $value | humanizePercentage }} of the memory that it may"
+          description: At the limit, writes that add to it are refused. Delete keys, or give more memory to the agent with the lowest muster_memory_limit_bytes.
+
+      - alert: MusterAgentNearMemoryLimit
+        expr: muster_memory_resident_bytes / muster_memory_limit_bytes > 0.9
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} uses {{ $value | humanizePercentage }} of its memory"
+          description: The kernel kills it at its limit. Give it more memory.
+
+      - alert: MusterLogNearlyFull
+        expr: muster_log_bytes / muster_max_log_bytes > 0.9
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The log of {{ $labels.instance }} takes {{ $value | humanizePercentage }} of the space that it may"
+          description: History is pruned early, and then writes that add data are slowed or refused. Write less, end any long transaction in the database, or raise --max-log-bytes.
+
+      - alert: MusterConnectingOften
+        expr: increase(muster_database_connections_total[10m]) > 60
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} connected to the database {{ $value | humanize }} times in ten minutes"
+          description: A healthy agent keeps one connection. The agent's log gives the reasons.
+
+      # At this rate Muster alone uses PostgreSQL's default autovacuum_freeze_max_age, 200 million, in about a day.
+      - alert: MusterTransactionRateHigh
+        expr: sum by (job) (rate(muster_database_write_transactions_total[10m])) > 2000
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "The agents of {{ $labels.job }} begin {{ $value | humanize }} write transactions a second"
+          description: On PostgreSQL these use transaction ids, and bring forward the vacuum that freezes every table of the server. Look for a client that writes in a loop.
+
+      - alert: MusterLocksHeldBack
+        expr: muster_grants_resume_in_seconds > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} grants no lock for another {{ $value | humanizeDuration }}"
+          description: The database failed over, and may have lost grants. Locks are held back until the leases of their holders have run out.

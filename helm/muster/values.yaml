@@ -36,12 +36,21 @@ agent:
   logLevel: info
   # For metrics and probes. A sidecar shares its pod's ports.
   port: 9477
+  # Whether the pod's containers start only once the agent can write. Turn it off if the way to the database is through
+  # one of them, such as a proxy that is not a native sidecar, or if they must start in an outage.
+  waitForDatabase: true
+  # The most space that the namespace's log may take in the database, as in 10Gi. If empty, 4Gi.
+  maxLogBytes: ""
+  # The memory that the agent may use, as in 1Gi. If empty, its container's limit, or with none, all that the node has.
+  memory: ""
   # More flags, as in [--event-retention=6h].
   extraArgs: []
   # The text of a configuration file, for access rules. An agent reads it when it starts.
   config: ""
 
-# Each agent holds the whole namespace in memory. A CPU limit would delay heartbeats.
+# Each agent holds the whole namespace in memory, in up to three eighths of its limit: 192Mi of this one. Past that, every
+# agent of the namespace refuses writes that add to it. The request suits a small namespace; add your own's size to it.
+# A CPU limit would delay heartbeats.
 resources:
   requests:
     cpu: 10m

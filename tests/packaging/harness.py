@@ -45,6 +45,12 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def make_certificate(key, certificate, **options):
+    """It is for 127.0.0.1, and is its own authority."""
+    run("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=127.0.0.1", "-addext",
+        "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate, **options)
+
+
 def fetch(port, path, method="GET", timeout=TIMEOUT_S):
     """The status and the body; the status is None if nothing answers."""
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -120,8 +126,7 @@ class Postgres:
             "-E", "UTF8", "-A", "trust", **self.owner)
         self.settings = ["-c", "fsync=off", "-k", "", "-h", "127.0.0.1", "-p", self.port]
         if secure:
-            run("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=127.0.0.1", "-addext",
-                "subjectAltName=IP:127.0.0.1", "-keyout", "data/server.key", "-out", self.certificate, **self.owner)
+            make_certificate("data/server.key", self.certificate, **self.owner)
             (self.home / "data/pg_hba.conf").write_text("hostssl all all 127.0.0.1/32 scram-sha-256\n")
             self.settings += ["-c", "ssl=on", "-c", f"ssl_cert_file={self.certificate}"]
         self.server = None

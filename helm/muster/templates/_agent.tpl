@@ -69,19 +69,27 @@ args:
   - --metrics=:{{ int .Values.agent.port }}
   - --log-format={{ .Values.agent.logFormat }}
   - --log-level={{ .Values.agent.logLevel }}
+  {{- range $flag, $size := dict "max-log-bytes" .Values.agent.maxLogBytes "memory" .Values.agent.memory }}
+  {{- with $size }}
+  {{- /* Helm reads a number as a float, and would print it with an exponent. */}}
+  - --{{ $flag }}={{ kindIs "string" . | ternary . (int64 .) }}
+  {{- end }}
+  {{- end }}
   {{- range .Values.agent.extraArgs }}
   - {{ quote . }}
   {{- end }}
 ports:
   - name: muster-metrics
     containerPort: {{ int .Values.agent.port }}
-# The application waits for the database, for up to a year. There is no readiness probe, since an outage would then
-# take every pod out of service at once.
+# There is no readiness probe, since an outage would then take every pod out of service at once.
+{{- if .Values.agent.waitForDatabase }}
+# The application waits for the database, for up to a year.
 startupProbe:
   httpGet: {path: /readyz, port: {{ int .Values.agent.port }}}
   periodSeconds: 1
   timeoutSeconds: 5
   failureThreshold: 31536000
+{{- end }}
 livenessProbe:
   httpGet: {path: /livez, port: {{ int .Values.agent.port }}}
   periodSeconds: 10

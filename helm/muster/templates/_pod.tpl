@@ -19,7 +19,17 @@ Gives a pod an agent: a sidecar or its node's, as the mode says. Every container
 {{- $volumes := list (include "muster.socketVolume" $muster | fromYaml) }}
 {{- if eq $values.mode "sidecar" }}
   {{- $volumes = include "muster.volumes" $muster | fromYamlArray }}
-  {{- $_ := set $spec "initContainers" (prepend ($spec.initContainers | default list) (include "muster.container" $muster | fromYaml)) }}
+  {{- /* The agent starts after the pod's last sidecar, since it may reach the database through any of them. */}}
+  {{- $before := list }}
+  {{- $after := list }}
+  {{- range $spec.initContainers }}
+    {{- $after = append $after . }}
+    {{- if eq (.restartPolicy | default "") "Always" }}
+      {{- $before = concat $before $after }}
+      {{- $after = list }}
+    {{- end }}
+  {{- end }}
+  {{- $_ := set $spec "initContainers" (concat $before (list (include "muster.container" $muster | fromYaml)) $after) }}
   {{- $_ := merge $pod (dict "metadata" (dict "labels" (dict "muster/agent" (include "muster.name" $muster)))) }}
   {{- range $values.image.pullSecrets }}
     {{- $_ := set $spec "imagePullSecrets" (append ($spec.imagePullSecrets | default list) (dict "name" .) | uniq) }}

@@ -19,6 +19,7 @@
 - patchType: JSONPatch
   jsonPatch:
     expression: >-
+      variables.hasAgent ? [] :
       (has(object.spec.{{ .field }}) ? [] : [JSONPatch{op: "add", path: "/spec/{{ .field }}", value: []}]) +
       [JSONPatch{op: "add", path: "/spec/{{ .field }}/{{ if .first }}0{{ else }}-{{ end }}", value: {{ include "muster.cel" .item }}}]
 {{- end }}
@@ -36,7 +37,8 @@ metadata:
   labels: {{- include "muster.labels" . | nindent 4 }}
 spec:
   failurePolicy: Fail
-  reinvocationPolicy: Never
+  # A webhook or another policy may add a sidecar later, and then the last mutation must run again.
+  reinvocationPolicy: IfNeeded
   matchConstraints:
     # The Secrets are in this namespace.
     namespaceSelector:
@@ -45,20 +47,19 @@ spec:
       matchLabels: {muster/inject: {{ quote .Release.Name }}}
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
-  matchConditions:
-    - name: has-no-agent
-      expression: '!object.spec.?initContainers.orValue([]).exists(container, container.name == "muster-agent")'
+  variables:
+    - name: hasAgent
+      expression: 'object.spec.?initContainers.orValue([]).exists(container, container.name == "muster-agent")'
   mutations:
     {{- range list "containers" "initContainers" }}
     - patchType: JSONPatch
       jsonPatch:
         expression: >-
+          variables.hasAgent ? [] :
           object.spec.?{{ . }}.orValue([]).transformList(index, container, has(container.volumeMounts)
           ? JSONPatch{op: "add", path: "/spec/{{ . }}/" + string(index) + "/volumeMounts/-", value: {{ $mount }}}
           : JSONPatch{op: "add", path: "/spec/{{ . }}/" + string(index) + "/volumeMounts", value: [{{ $mount }}]})
     {{- end }}
-    {{- $agent := include "muster.container" . | fromYaml }}
-    {{- include "muster.addTo" (dict "field" "initContainers" "item" $agent "first" true) | nindent 4 }}
     {{- range include "muster.volumes" . | fromYamlArray }}
     {{- include "muster.addTo" (dict "field" "volumes" "item" .) | nindent 4 }}
     {{- end }}
@@ -68,6 +69,7 @@ spec:
     - patchType: JSONPatch
       jsonPatch:
         expression: >-
+          variables.hasAgent ? [] :
           [JSONPatch{op: "add", path: "/metadata/labels/muster~1agent", value: {{ include "muster.name" . | quote }}}]
     {{- if .Values.database.tls.clientSecret.name }}
     - patchType: ApplyConfiguration
@@ -76,6 +78,16 @@ spec:
           Object{spec: Object.spec{securityContext: Object.spec.securityContext{
           fsGroup: object.spec.?securityContext.?fsGroup.orValue({{ include "muster.user" . }})}}}
     {{- end }}
+    {{- $agent := include "muster.container" . | fromYaml }}
+    {{- include "muster.addTo" (dict "field" "initContainers" "item" $agent "first" true) | nindent 4 }}
+    # The agent starts after the pod's last sidecar, since it may reach the database through any of them.
+    - patchType: JSONPatch
+      jsonPatch:
+        expression: >-
+          [JSONPatch{op: "move",
+          from: "/spec/initContainers/" + string(object.spec.initContainers.map(each, each.name).indexOf("muster-agent")),
+          path: "/spec/initContainers/" + string(object.spec.initContainers.transformList(index, each,
+          each.name == "muster-agent" || each.?restartPolicy.orValue("") == "Always", index).max())}]
 ---
 apiVersion: {{ $group }}/{{ $version }}
 kind: MutatingAdmissionPolicyBinding

@@ -6,11 +6,26 @@ import signal
 import unittest
 
 import yaml
-from cluster import Cluster, Pod
+from cluster import Cluster, Pod, SidecarWebhook
 from harness import HERE, SOURCE, Case, Postgres, check_journey, eventually, run
 
 CHART = SOURCE / "helm/muster"
 RULES = '[[rule]]\nuid = 1000\npath = "/"\naccess = "admin"\n'
+# A pod's own init containers, and the order that they should have with the agent.
+START_ORDERS = [([], ["muster-agent"]), (["init"], ["muster-agent", "init"]), (["proxy"], ["proxy", "muster-agent"]),
+                (["init-1", "proxy-1", "init-2", "proxy-2", "init-3"],
+                 ["init-1", "proxy-1", "init-2", "proxy-2", "muster-agent", "init-3"])]
+
+
+def pod_spec(init_names):
+    """A pod in which the init containers named proxy are sidecars."""
+    return {"containers": [{"name": "app", "image": "app"}],
+            "initContainers": [{"name": name, "image": name} | ({"restartPolicy": "Always"} if "proxy" in name else {})
+                               for name in init_names]}
+
+
+def start_order(spec):
+    return [each["name"] for each in spec["initContainers"]]
 
 
 class Values(Case):
@@ -22,9 +37,33 @@ class Values(Case):
                                 "database.url=postgres://me:secret@db/muster": "use database.passwordSecret",
                                 "database.url=postgres://db/muster?sslmode=disable": "database.tls",
                                 "database.url=mysql://db/muster,database.tls.mode=verify-ca": "database.tls.caSecret",
-                                "mode=both": "mode", "agent.namspace=a": "namspace", "node.hostPath=/run": "hostPath"}.items():
+                                "mode=both": "mode", "agent.namspace=a": "namspace", "node.hostPath=/run": "hostPath",
+                                "agent.memory=lots": "memory", "agent.maxLogBytes=4": "maxLogBytes"}.items():
             self.assertIn(reason, run("helm", "template", CHART, "--set", "database.url=postgres://db/muster", "--set",
                                       setting, status=1))
+
+    def render(self, spec, **agent):
+        """The spec that the template muster.pod makes of this one."""
+        chart = self.scratch / "app"
+        shutil.copytree(CHART, chart / "charts/muster", dirs_exist_ok=True)
+        (chart / "Chart.yaml").write_text("{apiVersion: v2, name: app, version: 1.0.0}")
+        (chart / "templates").mkdir(exist_ok=True)
+        (chart / "templates/pod.yaml").write_text(
+            '{{ include "muster.pod" (dict "muster" .Subcharts.muster "pod" (toYaml .Values.pod)) }}')
+        values = {"pod": {"spec": spec}, "muster": {"database": {"url": "postgres://db/muster"}, "agent": agent}}
+        return yaml.safe_load(run("helm", "template", chart, "-f", "-", input=json.dumps(values)))["spec"]
+
+    def test_the_template_starts_the_agent_after_the_pods_sidecars(self):
+        for own, wanted in START_ORDERS:
+            self.assertEqual(start_order(self.render(pod_spec(own))), wanted)
+
+    def test_the_wait_for_the_database_can_be_turned_off(self):
+        self.assertIn("startupProbe", self.render(pod_spec([]))["initContainers"][0])
+        self.assertNotIn("startupProbe", self.render(pod_spec([]), waitForDatabase=False)["initContainers"][0])
+
+    def test_sizes_reach_the_agent(self):
+        (agent,) = self.render(pod_spec([]), memory="1.5Gi", maxLogBytes=10_000_000_000)["initContainers"]
+        self.assertLessEqual({"--memory=1.5Gi", "--max-log-bytes=10000000000"}, set(agent["args"]))
 
     def test_the_alerts_fire_when_they_should(self):
         run("promtool", "test", "rules", HERE / "slow/alerts_test.yaml")
@@ -110,7 +149,7 @@ class Installed(Case):
         pod.start("web")
         eventually(lambda: pod.manifest["metadata"]["name"] in pod.run("web", "muster", "ls", "/services/web"), "the key")
 
-        # A pod's own init containers, volumes and fsGroup stay, and the agent goes first.
+        # A pod's own init containers, volumes and fsGroup stay, and an ordinary init container can use the agent.
         spec = template["spec"]
         spec["containers"][0]["volumeMounts"] = [{"name": "own", "mountPath": "/own"}]
         spec |= {"volumes": [{"name": "own", "emptyDir": {}}], "initContainers": [spec["containers"][0] | {"name": "init"}]}
@@ -119,6 +158,25 @@ class Installed(Case):
         self.assertEqual([each["name"] for each in spec["initContainers"]], ["muster-agent", "init"])
         self.assertEqual([each["name"] for each in spec["initContainers"][1]["volumeMounts"]], ["own", "muster-socket"])
         self.assertEqual((spec["securityContext"]["fsGroup"], spec["imagePullSecrets"]), (7, [{"name": "pull"}]))
+
+    def test_a_label_starts_the_agent_after_the_pods_sidecars_even_one_that_a_webhook_adds(self):
+        self.cluster.kubectl("create", "namespace", "order")
+        self.install("order", "muster", CHART, {"database": {"url": "postgres://db/muster"}, "sidecar": {"injectByLabel": True},
+                                                "agent": {"waitForDatabase": False}})
+
+        def admit(own):
+            return self.cluster.admit("order", {"metadata": {"labels": {"muster/inject": "muster"}}, "spec": pod_spec(own)})["spec"]
+
+        eventually(lambda: "initContainers" in admit([]), "the policy")
+        self.assertNotIn("startupProbe", admit([])["initContainers"][0])
+        for own, wanted in START_ORDERS:
+            self.assertEqual(start_order(admit(own)), wanted)
+
+        SidecarWebhook(self, self.cluster, "order", {"name": "mesh", "image": "mesh", "restartPolicy": "Always"})
+        eventually(lambda: "mesh" in start_order(admit([])), "the webhook")
+        spec = admit(["proxy"])
+        self.assertEqual(start_order(spec), ["proxy", "mesh", "muster-agent"])
+        self.assertEqual((len(spec["volumes"]), len(spec["containers"][0]["volumeMounts"])), (1, 1))
 
     def test_a_nodes_agent_serves_the_pods_that_have_its_group(self):
         self.install_example("node", self.prepare("node", "privileged") | {"mode": "node", "node": {"socketGroup": 4242}})

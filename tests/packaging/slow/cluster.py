@@ -1,14 +1,17 @@
 """A real kube-apiserver, and in place of the kubelet that it lacks, a small runner of the pods that it admits."""
 
 import base64
+import http.server
 import json
 import os
 import re
+import ssl
 import tempfile
+import threading
 from pathlib import Path
 
 from container import IMAGE_CONFIG, IMAGE_ROOT, inside
-from harness import VERSION, Process, eventually, fetch, free_port, run
+from harness import VERSION, Process, eventually, fetch, free_port, make_certificate, run
 
 
 class Cluster:
@@ -58,6 +61,43 @@ class Cluster:
                "metadata": template.get("metadata", {}) | {"generateName": "pod-", "namespace": namespace}}
         return json.loads(self.kubectl("create", "--dry-run=server", "--warnings-as-errors", "-o", "json", "-f", "-",
                                        input=json.dumps(pod)))
+
+
+class SidecarWebhook:
+    """Adds a container to the end of each pod's init containers in one namespace, as a service mesh might."""
+
+    def __init__(self, case, cluster, namespace, container):
+        patch = json.dumps([{"op": "add", "path": "/spec/initContainers/-", "value": container}])
+
+        class Handler(http.server.BaseHTTPRequestHandler):
+            def do_POST(self):
+                review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+                review["response"] = {"uid": review.pop("request")["uid"], "allowed": True, "patchType": "JSONPatch",
+                                      "patch": base64.b64encode(patch.encode()).decode()}
+                body = json.dumps(review).encode()
+                self.send_response_only(200)
+                self.send_header("Content-Type", "application/json")
+                self.send_header("Content-Length", str(len(body)))
+                self.end_headers()
+                self.wfile.write(body)
+
+        key, certificate = case.scratch / "webhook.key", case.scratch / "webhook.crt"
+        make_certificate(key, certificate)
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        tls.load_cert_chain(certificate, key)
+        server = case.enterContext(http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler))
+        server.socket = tls.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever).start()
+        case.addCleanup(server.shutdown)
+
+        webhook = {"name": "mesh.example.com", "sideEffects": "None", "admissionReviewVersions": ["v1"],
+                   "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}},
+                   "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}],
+                   "clientConfig": {"url": f"https://127.0.0.1:{server.server_port}",
+                                    "caBundle": base64.b64encode(certificate.read_bytes()).decode()}}
+        cluster.kubectl("create", "-f", "-", input=json.dumps({
+            "apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfiguration",
+            "metadata": {"name": namespace}, "webhooks": [webhook]}))
 
 
 class Pod:
