@@ -38,6 +38,7 @@ struct Agent::Parts {
   SessionTable session_table{replica};
   LockTable lock_table{replica};
   Pipeline pipeline{settings, environment, timers, database, replica};
+  Quota quota{settings, database};
 
   // sync/
   HeartbeatInterval interval;
@@ -45,6 +46,7 @@ struct Agent::Parts {
   LogFollower follower{environment, database, replica, pipeline, connector, self};
   AgentMonitor monitor{settings.agent, timers, replica, session_table, connector};
   Heartbeats heartbeats{timers, database, replica, interval, connector, follower, monitor};
+  FailoverGuard guard{timers, database, replica, session_table, lock_table, pipeline, follower, self};
   Poller poller{timers, replica, follower};
   History history{settings, timers, replica, follower};
   Compactor compactor{settings, timers, database, replica, session_table, monitor};
@@ -56,29 +58,29 @@ struct Agent::Parts {
 
   // sessions/
   Clients clients;
-  Sessions sessions{settings.agent, timers,   database,   replica,  session_table,
-                    pipeline,       follower, heartbeats, interval, clients};
+  Sessions sessions{settings.agent, timers,   database, replica,    session_table, lock_table, pipeline,
+                    connector,      follower, guard,    heartbeats, interval,      clients};
   SessionHandshake handshake{settings,      environment, timers,  database, replica,
                              session_table, pipeline,    history, sessions};
   SessionReaper reaper{session_table, pipeline, monitor, self};
 
   // keys/, locks/ and watches/
-  Snapshots snapshots{replica};
-  Keys keys{settings, replica, lock_table, pipeline, sessions};
+  Snapshots snapshots{settings, replica};
+  Keys keys{quota, replica, lock_table, pipeline, sessions};
   Listings listings{timers, replica, pipeline, snapshots, clients};
-  Locks locks{settings, timers, replica, lock_table, pipeline, poller, sessions};
+  Locks locks{quota, timers, replica, lock_table, pipeline, guard, poller, sessions};
   Elections elections{settings, replica, lock_table, pipeline, poller, clients};
-  Watches watches{settings, timers, replica, pipeline, poller, history, snapshots, clients};
+  Watches watches{settings, quota, timers, replica, pipeline, poller, history, snapshots, clients};
 
   // jobs/
   JobTable job_table{timers, database, replica};
-  JobCommitter job_committer{settings, timers, job_table, pipeline, heartbeats, self};
-  Jobs jobs{environment, timers, replica, job_table, pipeline, poller, clients};
+  JobCommitter job_committer{settings.agent, quota, timers, job_table, pipeline, heartbeats, self};
+  Jobs jobs{environment, quota, timers, replica, job_table, pipeline, poller, clients};
   Claims claims{environment, timers, replica, job_table, pipeline, poller, sessions};
-  TaskResults task_results{replica, job_table, pipeline, sessions, job_committer};
+  TaskResults task_results{quota, replica, job_table, pipeline, sessions, job_committer};
 
   // admin/
-  Admin admin{timers, database, replica, session_table, pipeline, heartbeats, clients};
+  Admin admin{quota, timers, database, replica, session_table, pipeline, guard, heartbeats, clients};
   Shutdown shutdown{timers, database, pipeline, heartbeats, sessions};
 
   const Services services{settings, timers,    database, clients, handshake, sessions,     keys,  listings,
@@ -116,10 +118,8 @@ void Agent::set_rules(std::vector<Rule> rules) {
 }
 
 void Agent::declare_restored(std::function<void()> done) {
-  // Far more than can have been written since any backup.
-  constexpr Revision kRestoreJump = 1'000'000'000'000;
   parts_->pipeline.after_sync([this, done = std::move(done)] {
-    const Revision seen = replica().revision() + kRestoreJump;
+    const Revision seen = beyond_lost_revisions(replica().revision(), parts_->database.now_ms());
     parts_->pipeline.submit_first([this, seen](Draft& draft) { plan_rewind(draft, seen, parts_->self); }, done);
   });
 }

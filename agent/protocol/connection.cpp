@@ -8,7 +8,6 @@ using base::kKiB, base::kMiB;
 
 /// Replies that are not yet encoded keep old versions of records alive.
 constexpr std::size_t kClientDeferredBytes = 64 * kMiB;
-constexpr std::size_t kAgentReplyBytes = 128 * kMiB;
 /// An unfinished message below this size does not count towards the agent's limit on those.
 constexpr std::size_t kSmallInputBytes = 8 * kKiB;
 constexpr core::Duration kDismissalTimeout = 10s;
@@ -84,7 +83,7 @@ void Connection::sent(std::size_t bytes) {
 }
 
 bool Connection::has_room_for(std::size_t bytes) const {
-  return bytes <= window() || pool_->reply_bytes < kAgentReplyBytes;
+  return bytes <= window() || pool_->reply_bytes < core().settings.buffer_bytes();
 }
 
 void Connection::count_output() {

@@ -7,7 +7,6 @@
 namespace muster::protocol {
 namespace {
 
-constexpr std::size_t kAgentInputBytes = 128 * base::kMiB;
 constexpr core::Duration kRoomRetry = std::chrono::milliseconds(20);
 
 }  // namespace
@@ -55,14 +54,15 @@ void Gateway::uncount(const Connection& connection) {
 
 void Gateway::receive(ConnectionId id, std::string_view bytes) {
   connections_.at(id)->receive(bytes);
-  while (pool_->input_bytes > kAgentInputBytes) drop_oldest_unfinished();
+  while (pool_->input_bytes > std::max(pool_->core.settings.buffer_bytes(), 2 * base::kMaxRequestBytes))
+    drop_oldest_unfinished();
 }
 
 /// The oldest goes, so that clients which never finish their messages cannot shut out those that do.
 void Gateway::drop_oldest_unfinished() {
   const auto oldest = std::ranges::min_element(
       connections_, {}, [](const auto& entry) { return entry.second->unfinished_since().value_or(base::kNever); });
-  oldest->second->dismiss("the agent holds its limit of 128 MiB in unfinished messages");
+  oldest->second->dismiss("the agent holds as much in unfinished messages as it has room for");
   oldest->second->discard_input();
 }
 

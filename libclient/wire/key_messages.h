@@ -164,11 +164,12 @@ struct Event {
   base::EventType type = base::EventType::kAdd;
   std::optional<Entry> entry;
   base::Position at;
-  std::optional<base::Error> error;  ///< Why a watch ended early.
-  std::optional<Horizon> horizon;    ///< Only at the end of a history.
+  std::optional<base::Error> error;   ///< Why a watch ended early.
+  std::optional<Horizon> horizon;     ///< Only at the end of a history.
+  std::optional<bool> value_omitted;  ///< Only in a history, for a delete whose last value is no longer known.
   base::WatchId watch{};
 
-  MUSTER_FIELDS(type, entry, flat(at), error, horizon, watch);
+  MUSTER_FIELDS(type, entry, flat(at), error, horizon, value_omitted, watch);
 };
 
 /// Writes the event's notification up to the id of its watch, which the caller appends. This much is the same for every

@@ -109,7 +109,9 @@ std::vector<std::string> client_seeds() {
   welcome_back.resumed = true;
   welcome_back.locks = {LockHandle{2}, LockHandle{3}};
   const LeaderReply leader{Contender{entry, 1, true, 1}, at};
-  const auto event = [&](EventType type, int route) { return news(Event{type, entry, at, {}, {}, WatchId{route}}); };
+  const auto event = [&](EventType type, int route) {
+    return news(Event{.type = type, .entry = entry, .at = at, .watch = WatchId{route}});
+  };
 
   const Script success = {
       reply(1, welcome),

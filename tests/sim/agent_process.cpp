@@ -119,7 +119,9 @@ void AgentProcess::check_replica() {
     replica.records().collect(static_cast<core::Kind>(kind), {}, records);
   }
   const auto same = [](const core::Record& own, const core::Record& real) {
-    return shows(entry_of(own), real) && own.detail() == real.detail();
+    // The agent frees a part's rows as soon as it begins to read the transaction that deletes it.
+    const bool freed = own.kind() == core::Kind::kPart && own.value().empty() && own.revision() == real.revision();
+    return (freed || shows(entry_of(own), real)) && own.detail() == real.detail();
   };
   if (!std::ranges::equal(records, truth.records, same) || (truth.previous != nullptr && !truth.event.last)) {
     throw Violation("replicas agree", "{} differs from the database at revision {}", name, checked_.revision);

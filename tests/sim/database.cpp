@@ -85,6 +85,7 @@ void Database::depart(Line& line, const CallPtr& call, core::Answer effect) {
 
 core::Answer Database::apply(Line& line, const core::Call& call) {
   store_.now_ms = base::to_ms(scheduler_.now().time_since_epoch() + skew_);
+  const core::Revision head = store_.head();
   core::Answer effect = store_.apply(call);
   if (scheduler_.tracing()) scheduler_.trace("database: {} of {}: {}", render(call), line.name, render(effect));
   record_durable_events();
@@ -97,7 +98,7 @@ core::Answer Database::apply(Line& line, const core::Call& call) {
   }
   if (std::holds_alternative<core::Spool>(call.what)) scheduler_.count("spools");
   if (ended(effect, core::Outcome::kConflict)) scheduler_.count("conflicts");
-  if (ended(effect, core::Outcome::kCommitted)) notify_others(line);
+  if (ended(effect, core::Outcome::kCommitted)) notify_others(line, head);
   pruned_ = std::max(pruned_, store_.oldest());
   return effect;
 }
@@ -116,9 +117,11 @@ void Database::record_durable_events() {
   if (before != &ledger_.head()) throw Violation("K2 atomic", "a batch ends inside a transaction");
 }
 
-void Database::notify_others(const Line& committer) {
+void Database::notify_others(const Line& committer, core::Revision after) {
   for (const auto& [agent, line] : listeners_) {
-    if (line != &committer && !mishap()) scheduler_.after(delay(), line->notified);
+    if (line == &committer || !store_.wakes(agent, after) || mishap()) continue;
+    scheduler_.count("wake-ups");
+    scheduler_.after(delay(), line->notified);
   }
 }
 
@@ -151,8 +154,18 @@ void Database::crash() {
 }
 
 void Database::restore(const MemoryStore& backup) {
+  go_back_to(backup);
+  ++ledger_.restores;
+}
+
+void Database::fail_over(const MemoryStore& standby) {
+  go_back_to(standby);
+  store_.fail_over();
+}
+
+void Database::go_back_to(const MemoryStore& state) {
   ++restarts_;
-  store_ = backup;
+  store_ = state;
   store_.crash();
   recorded_events_ = store_.durable_log().size();
   ledger_.rewind(store_.head());

@@ -36,6 +36,8 @@ class Database {
   void be_flaky(Duration length) { flaky_until_ = scheduler_.now() + length; }
   void shift_clock(Duration shift) { skew_ += shift; }
   void restore(const MemoryStore& backup);
+  /// Promotes a standby that had got as far as this.
+  void fail_over(const MemoryStore& standby);
 
   const MemoryStore& store() const { return store_; }
   /// The highest revision that was ever pruned, in any history.
@@ -63,7 +65,8 @@ class Database {
   void fail(Line& line, Duration delay, std::string_view why);
   void crash();
   void record_durable_events();
-  void notify_others(const Line& committer);
+  void notify_others(const Line& committer, core::Revision after);
+  void go_back_to(const MemoryStore& state);
   bool mishap() { return scheduler_.now() < flaky_until_ && scheduler_.random.one_in(scenario_.mishap_rarity); }
   Duration delay();
 

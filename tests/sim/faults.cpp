@@ -8,7 +8,7 @@ namespace {
 constexpr auto kFaultNames = std::to_array<std::string_view>(
     {"agent crashes", "agent shutdowns", "agent freezes", "lost hosts", "dropped sockets", "client kills",
      "client exits", "client freezes", "cut links", "outages", "outages of writes", "spells of flaky calls",
-     "clock jumps", "evictions", "rewinds"});
+     "clock jumps", "evictions", "failovers", "rewinds"});
 
 /// The longest that an agent waits between attempts to reach the database.
 constexpr Duration kJoinBackoff = 1s;
@@ -96,6 +96,8 @@ void Faults::inject(Fault fault, std::size_t host, ClientProcess& client) {
       return world_.database.shift_clock(random_.pick({-1, 1}) * random_.pick<Duration>({300ms, 1h, 1000h}));
     case Fault::kEviction:
       return evict(client);
+    case Fault::kFailover:
+      return fail_over(length / 2, host);
     case Fault::kRewind:
       return rewind(length / 2);
   }
@@ -138,6 +140,19 @@ void Faults::evict(ClientProcess& evictor) {
   const base::SessionId victim = random_.pick(world_.active_clients())->session().id();
   evictor.later({}, [&evictor, victim] {
     evictor.session().submit(wire::Evict{victim}, evictor.session().now() + 1s, client::kIgnore);
+  });
+}
+
+void Faults::fail_over(Duration lag, std::size_t host) {
+  if (rewinding_) return;
+  rewinding_ = true;
+  world_.disturb(lag + Database::kCallTimeout + kJoinBackoff);
+  world_.scheduler.after(lag, [this, host, standby = world_.database.store()] {
+    rewinding_ = false;
+    world_.scheduler.trace("FAULT: the database fails over to revision {}", standby.head());
+    world_.database.fail_over(standby);
+    // Until every lease has long run out.
+    if (random_.one_in(2)) cut(host, Database::Trouble::kRefuses, end_ - world_.scheduler.now() + 8s);
   });
 }
 

@@ -19,6 +19,7 @@ class Faults {
   void lose_host(std::size_t host);
   void cut(std::size_t host, Database::Trouble trouble, Duration length);
   void evict(ClientProcess& evictor);
+  void fail_over(Duration lag, std::size_t host);
   void rewind(Duration lost);
 
   World& world_;

@@ -106,7 +106,8 @@ void JobChecks::finished(const Attempt& attempt) const {
 
 bool JobChecks::stands(const Attempt& attempt) const {
   const std::vector<TaskState> tasks = tasks_at(world_.ledger.head(), attempt.of.job);
-  return !tasks.empty() && tasks.at(attempt.of.task).running && tasks[attempt.of.task].note == attempt.claim;
+  return attempt.of.task < std::ssize(tasks) && tasks.at(attempt.of.task).running &&
+         tasks[attempt.of.task].note == attempt.claim;
 }
 
 void JobChecks::committed(const Moment& before, const Moment& after) {
@@ -184,7 +185,7 @@ void JobChecks::check_submission(const core::JobSummary& job, const Moment& befo
     world_.scheduler.count("reused labels");
   }
   if (job.state != JobState::kPending) throw Violation("J1 moves", "'{}' starts wrongly", job.label);
-  origins_[job.job] = {std::string(tasks_at(after, job.job).at(0).text), world_.scheduler.now()};
+  specs_[job.job] = tasks_at(after, job.job).at(0).text;
 }
 
 void JobChecks::check_move(const core::JobSummary& job, JobState from, const Moment& before, const Moment& after) {
@@ -242,7 +243,7 @@ void JobChecks::check_commit(const core::JobSummary& job, const Moment& before, 
   decltype(Outcome::changes) changes;
   std::int64_t count = 0;
   for (const Moment* moment : between(before, after)) {
-    const auto& [record, batch, action, last] = moment->event;
+    const auto& [record, batch, action, last, deleted] = moment->event;
     if (record.kind() != Kind::kData) continue;
     std::optional<std::string>& value = changes[std::string(record.key())];
     if (action != core::Action::kDelete) value = record.value();
@@ -257,7 +258,7 @@ bool JobChecks::has_cause(const core::JobSummary& job, const Moment& before) con
   if (job.cause == base::Cause::kUser) return std::ranges::count(cancelled_labels_, job.label) > 0;
   if (job.cause == base::Cause::kTimeout) {
     // Records are stamped in whole milliseconds, by the database's clock.
-    const std::int64_t age_ms = base::to_ms(world_.scheduler.now() - origins_.at(job.job).submitted) + 2;
+    const std::int64_t age_ms = world_.database.store().now_ms - job.submitted_ms + 2;
     return age_ms >= job.job_timeout_ms || world_.scenario.has(Fault::kClockJump);
   }
   const std::optional<Outcome> outcome = outcome_of(job, before);

@@ -33,16 +33,12 @@ class JobChecks final : public Check {
   bool stands(const Attempt& attempt) const;
   void cancelling(const std::string& label) { cancelled_labels_.push_back(label); }
   /// The spec that the job was created with.
-  const std::string& spec_of(base::JobId job) const { return origins_.at(job).spec; }
+  const std::string& spec_of(base::JobId job) const { return specs_.at(job); }
 
   void committed(const Moment& before, const Moment& after) override;
   std::string outstanding() const override;
 
  private:
-  struct Origin {
-    std::string spec;
-    Instant submitted;
-  };
   /// What committing would do.
   struct Outcome {
     std::map<std::string, std::optional<std::string>> changes;  ///< A delete has no value.
@@ -64,7 +60,7 @@ class JobChecks final : public Check {
 
   World& world_;
   std::deque<Attempt> attempts_;
-  std::map<base::JobId, Origin> origins_;
+  std::map<base::JobId, std::string> specs_;
   std::vector<std::string> cancelled_labels_;
 };
 

@@ -84,7 +84,9 @@ std::vector<const Moment*> between(const Moment& before, const Moment& last) {
 bool shows(const wire::Entry& entry, const core::Record& record) {
   return record && entry.key == record.key() && entry.value == record.value() && entry.revision == record.revision() &&
          entry.session == record.owner() && entry.time_ms == record.time_ms() &&
-         entry.author.name == record.author()->name;
+         entry.author.name == record.author()->name &&
+         entry.created.value_or(record.lineage().created) == record.lineage().created &&
+         entry.version.value_or(record.lineage().version) == record.lineage().version;
 }
 
 const Moment& Ledger::at(core::Position position) const {
@@ -96,7 +98,11 @@ const Moment& Ledger::at(core::Position position) const {
 }
 
 void Ledger::add(const core::Event& event) {
-  check_fit(event, head_->find(event.record.kind(), event.record.key()));
+  const core::Record previous = head_->find(event.record.kind(), event.record.key());
+  check_fit(event, previous);
+  event.record.set_lineage(previous ? core::Lineage{previous.lineage().created, previous.lineage().created_ms,
+                                                    previous.lineage().version + 1}
+                                    : core::Lineage{event.record.revision(), event.record.time_ms(), 1});
   Moment& moment = moments_.emplace_back(Moment{event, head_, head_->records});
   const auto place = std::ranges::lower_bound(moment.records, name_of(event.record), {}, name_of);
   if (event.action == core::Action::kAdd) moment.records.insert(place, event.record);

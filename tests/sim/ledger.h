@@ -43,6 +43,7 @@ class Ledger {
   void add(const core::Event& event);
   void rewind(core::Revision revision);
   int rewinds() const { return rewinds_; }
+  int restores = 0;  ///< The rewinds that were not failovers.
 
  private:
   std::deque<Moment> moments_{1};

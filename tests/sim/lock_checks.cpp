@@ -1,9 +1,17 @@
 #include "tests/sim/lock_checks.h"
 
 namespace muster::sim {
+namespace {
+
+/// While no lock is granted, a holder may go on acting on one whose record a failover has lost.
+bool is_holding_back(const Moment& moment) {
+  return static_cast<bool>(moment.find(core::Kind::kMarker, core::kHoldKey));
+}
+
+}  // namespace
 
 LockChecks::Attempt& LockChecks::begin(ClientProcess& client, std::string key, std::int64_t limit) {
-  return attempts_.emplace_back(Attempt{&client, {}, std::move(key), limit, world_.ledger.rewinds()});
+  return attempts_.emplace_back(Attempt{&client, {}, std::move(key), limit, world_.ledger.restores});
 }
 
 void LockChecks::finished(const Attempt& attempt) {
@@ -11,7 +19,7 @@ void LockChecks::finished(const Attempt& attempt) {
 }
 
 bool LockChecks::relies_on_lock(const Attempt& attempt) const {
-  if (attempt.token == 0 || !attempt.client->active() || attempt.rewinds != world_.ledger.rewinds()) return false;
+  if (attempt.token == 0 || !attempt.client->active() || attempt.restores != world_.ledger.restores) return false;
   return (attempt.client->running() && !attempt.told_lost) ||
          world_.scheduler.now() < attempt.client->session().locks().deadline(attempt.handle);
 }
@@ -31,18 +39,23 @@ void LockChecks::granted(Attempt& attempt, const wire::LockReply& reply) {
   if (const auto holders = std::ranges::count_if(attempts_, shares_it); holders > attempt.limit) {
     throw Violation("L4 holders", "{} has {} holders", attempt.key, holders);
   }
-  if (!world_.ledger.head().holds(attempt.key, attempt.token)) {
+  if (!moment->lost && !is_holding_back(world_.ledger.head()) &&
+      !world_.ledger.head().holds(attempt.key, attempt.token)) {
     throw Violation("L4 stale grant", "{} was handed {} after losing it", attempt.client->name, attempt.key);
   }
   if (attempt.limit > 1) return;
   while (moment->revision() > reply.token) moment = moment->previous;
   const Moment* last = std::exchange(last_tokens_[attempt.key], moment);
-  if (last != nullptr && !last->lost && last->revision() >= reply.token) {
+  // Tokens can fall after a restore, or if one failover loses another's jump while the clock goes back.
+  const bool may_fall =
+      world_.ledger.restores > 0 || (world_.ledger.rewinds() > 1 && world_.scenario.has(Fault::kClockJump));
+  if (last != nullptr && !(last->lost && may_fall) && last->revision() >= reply.token) {
     throw Violation("L3 tokens", "{} went from token {} to {}", attempt.key, last->revision(), reply.token);
   }
 }
 
 void LockChecks::committed(const Moment& /*before*/, const Moment& after) {
+  if (is_holding_back(after)) return;
   for (const Attempt& attempt : attempts_) {
     if (relies_on_lock(attempt) && !after.holds(attempt.key, attempt.token)) {
       throw Violation("L4 told first", "{} lost {} at revision {}, and may still be acting on it", attempt.client->name,

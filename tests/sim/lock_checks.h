@@ -16,7 +16,7 @@ class LockChecks final : public Check {
     client::LockId handle{};
     std::string key;
     std::int64_t limit = 1;
-    int rewinds = 0;  ///< Before it began.
+    int restores = 0;  ///< Before it began.
     core::Revision token = 0;
     const Moment* grant = nullptr;
     bool told_lost = false;

@@ -7,12 +7,17 @@ namespace muster::sim {
 using core::Outcome;
 
 core::Answer MemoryStore::apply(const core::Call& call) {
+  if (row_of(call.caller.agent).epoch == call.caller.epoch && agents_.contains(call.caller.agent))
+    agents_.at(call.caller.agent).interests = call.interests;
   return std::visit([&](const auto& what) { return core::Answer(run(call.caller, what)); }, call.what);
 }
 
 core::Answer MemoryStore::report(const core::Call& call, core::Answer effect) {
   if (const auto* what = std::get_if<core::Scan>(&call.what)) return scan(*what);
-  if (const auto* what = std::get_if<core::Read>(&call.what)) return page_after(what->after, head(), call.listen);
+  if (const auto* what = std::get_if<core::Read>(&call.what)) {
+    if (what->only_if_woken && !wakes(call.caller.agent, what->after)) return core::LogPage{.skipped = true};
+    return page_after(what->after, head(), call.listen, what->max_events);
+  }
   if (auto* result = std::get_if<core::AppendResult>(&effect)) {
     const bool committed = result->outcome == Outcome::kCommitted;
     if (committed) flush();
@@ -23,8 +28,13 @@ core::Answer MemoryStore::report(const core::Call& call, core::Answer effect) {
     const auto& what = std::get<core::Heartbeat>(call.what);
     result->log = page_after(what.after, head(), call.listen);
     for (const auto& [agent, row] : agents_) {
-      if (what.only == core::AgentId{} || what.only == agent) result->agents.push_back(row.shown);
+      const bool silent = row.shown.silence.duration_ms > 0;
+      if (what.only == core::AgentId{} || what.only == agent || silent) result->agents.push_back(row.shown);
+      if (row.shown.heartbeat_ms < now_ms - 60'000 || row.capacity_bytes == 0) continue;
+      std::int64_t& least = result->least_capacity_bytes;
+      least = least == 0 ? row.capacity_bytes : std::min(least, row.capacity_bytes);
     }
+    result->log_bytes = bytes_after(oldest_);
   }
   return effect;
 }
@@ -34,6 +44,30 @@ void MemoryStore::crash() {
   spools_.clear();
 }
 
+void MemoryStore::fail_over() {
+  ++failovers_;
+  for (auto& [agent, row] : agents_) row.shown.silence = {};
+}
+
+bool MemoryStore::wakes(core::AgentId agent, core::Revision after) const {
+  const auto interests = row_of(agent).interests;
+  return interests && breaks_any(*interests, after);
+}
+
+bool MemoryStore::breaks_any(const std::vector<core::Dependency>& dependencies, core::Revision after) const {
+  const core::DependencyIndex index(dependencies);
+  return std::any_of(first_after(after), log_.cend(), [&](const core::Event& event) {
+    return index.is_broken_by(event.action, event.record.kind(), event.record.key(), event.record.owner());
+  });
+}
+
+std::int64_t MemoryStore::bytes_after(core::Revision revision) const {
+  std::int64_t bytes = 0;
+  for (auto event = first_after(revision); event != log_.end(); ++event)
+    bytes += static_cast<std::int64_t>(event->record.bytes());
+  return bytes;
+}
+
 core::Joined MemoryStore::run(core::Caller caller, const core::Join& join) {
   if (registry_ == core::RegistryId{}) registry_ = join.registry;
   const Row fresh{{caller.agent, 0, 0, join.host, join.pid, join.version, now_ms}};
@@ -41,9 +75,11 @@ core::Joined MemoryStore::run(core::Caller caller, const core::Join& join) {
   row.epoch = std::max(row.epoch, caller.epoch);
   row.shown.heartbeat_count = std::max(row.shown.heartbeat_count, join.heartbeat_count);
   row.shown.heartbeat_ms = now_ms;
+  row.shown.silence = {};
+  row.capacity_bytes = join.capacity_bytes;
   spools_.erase(caller.agent);
   flush();
-  return {registry_, head(), oldest_, now_ms};
+  return {registry_, head(), oldest_, now_ms, {}, failovers_};
 }
 
 core::HeartbeatResult MemoryStore::run(core::Caller caller, const core::Heartbeat& heartbeat) {
@@ -52,6 +88,12 @@ core::HeartbeatResult MemoryStore::run(core::Caller caller, const core::Heartbea
   row.heartbeat_count = heartbeat.heartbeat_count;
   row.applied = heartbeat.applied;
   row.heartbeat_ms = now_ms;
+  row.silence = {};
+  for (const auto& [agent, count, silence] : heartbeat.silent) {
+    const auto silent = agents_.find(agent);
+    if (silent != agents_.end() && silent->second.shown.heartbeat_count == count)
+      silent->second.shown.silence = silence;
+  }
   flush();
   return {};
 }
@@ -67,12 +109,6 @@ core::Spooled MemoryStore::run(core::Caller caller, const core::Spool& spool) {
 
 Outcome MemoryStore::judge(core::Caller caller, const core::Append& append) {
   const SpooledChanges& spool = spools_[caller.agent];
-  const auto has_broken_dependency = [&] {
-    const core::DependencyIndex dependencies(append.dependencies);
-    return std::any_of(first_after(append.base.revision), log_.cend(), [&](const core::Event& event) {
-      return dependencies.is_broken_by(event.action, event.record.kind(), event.record.key(), event.record.owner());
-    });
-  };
   return core::judge_append(
       caller, append,
       {.now_ms = now_ms,
@@ -82,7 +118,7 @@ Outcome MemoryStore::judge(core::Caller caller, const core::Append& append) {
        .spooled = spool.batch == append.batch ? std::min(spool.changes.size(), append.spooled) : 0,
        .base_batch = batch_at(append.base.revision),
        .heartbeat_count = [this](core::AgentId agent) { return row_of(agent).shown.heartbeat_count; },
-       .has_broken_dependency = has_broken_dependency});
+       .has_broken_dependency = [&] { return breaks_any(append.dependencies, append.base.revision); }});
 }
 
 core::AppendResult MemoryStore::run(core::Caller caller, const core::Append& append) {
@@ -113,12 +149,19 @@ core::Compacted MemoryStore::run(core::Caller /*caller*/, const core::Compact& c
     if (next->action == core::Action::kDelete) {
       records_.erase(name);
     } else {
-      records_[std::move(name)] = next->record;
+      core::Record& folded = records_[std::move(name)];
+      core::RecordFields fields = next->record.fields();
+      fields.lineage = folded ? folded.lineage() : core::Lineage{fields.revision, fields.time_ms};
+      ++fields.lineage.version;
+      folded = core::Record(std::move(fields));
     }
     checkpoint_ = next->record.revision();
   }
-  for (auto old = first_after(oldest_); old != next && old->record.time_ms() < compact.cutoff_ms; ++old) {
+  std::int64_t bytes = bytes_after(oldest_);
+  for (auto old = first_after(oldest_); old != next; ++old) {
+    if (old->record.time_ms() >= compact.cutoff_ms && bytes <= compact.keep_bytes) break;
     oldest_ = old->record.revision();
+    bytes -= static_cast<std::int64_t>(old->record.bytes());
   }
   for (const auto& [agent, count] : compact.forget) {
     if (row_of(agent).shown.heartbeat_count != count) continue;
@@ -145,7 +188,7 @@ core::BatchId MemoryStore::batch_at(core::Revision revision) const {
   return kept ? entry->batch : core::BatchId{};
 }
 
-core::LogPage MemoryStore::page_after(core::Revision after, core::Revision goal, bool listen) {
+core::LogPage MemoryStore::page_after(core::Revision after, core::Revision goal, bool listen, std::size_t max_events) {
   // The reader's flush. Without it, an agent could learn of a commit that a crash then takes back.
   if (head() != after) flush();
   core::LogPage page{.head = head(),
@@ -156,7 +199,10 @@ core::LogPage MemoryStore::page_after(core::Revision after, core::Revision goal,
   const auto begin = first_after(std::max(after, oldest_ - 1));
   const auto end = first_after(goal);
   if (begin >= end) return page;
-  page.events.assign(begin, begin + std::min(end - begin, static_cast<std::ptrdiff_t>(page_rows())));
+  page.events.assign(begin,
+                     begin + std::min(end - begin, static_cast<std::ptrdiff_t>(std::min(page_rows(), max_events))));
+  // Each reader gets its own copies, because it gives them their lineage.
+  for (core::Event& event : page.events) event.record = core::Record(event.record.fields());
   page.more = std::ssize(page.events) < end - begin;
   return page;
 }

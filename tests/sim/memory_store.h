@@ -26,6 +26,11 @@ class MemoryStore {
   /// Takes back the commits that are not durable, and the spools.
   void crash();
 
+  /// Makes this a standby that was promoted, and that had not been waited for.
+  void fail_over();
+  /// Whether an event after this revision breaks one of the interests that the agent has declared.
+  bool wakes(core::AgentId agent, core::Revision after) const;
+
   /// Every event that is durable, pruned ones too.
   std::span<const core::Event> durable_log() const { return std::span(log_).first(durable_events_); }
   bool has_row(core::AgentId agent) const { return agents_.contains(agent); }
@@ -42,6 +47,8 @@ class MemoryStore {
   struct Row {
     core::AgentRow shown;
     std::int64_t epoch = 0;
+    std::int64_t capacity_bytes = 0;
+    std::shared_ptr<const std::vector<core::Dependency>> interests;
   };
   struct SpooledChanges {
     core::BatchId batch{};
@@ -63,10 +70,14 @@ class MemoryStore {
   Row row_of(core::AgentId agent) const;
   Entry first_after(core::Revision revision) const;
   core::BatchId batch_at(core::Revision revision) const;
-  core::LogPage page_after(core::Revision after, core::Revision goal, bool listen);
+  core::LogPage page_after(core::Revision after, core::Revision goal, bool listen,
+                           std::size_t max_events = core::kPageRows);
+  bool breaks_any(const std::vector<core::Dependency>& dependencies, core::Revision after) const;
+  std::int64_t bytes_after(core::Revision revision) const;
   core::RecordPage scan(const core::Scan& scan) const;
 
   core::RegistryId registry_{};
+  std::int64_t failovers_ = 0;
   std::vector<core::Event> log_;
   std::size_t durable_events_ = 0;
   core::Revision oldest_ = 0;

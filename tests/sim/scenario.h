@@ -23,6 +23,7 @@ enum class Fault {
   kFlakyCalls,  ///< Slow commits, lost replies, and calls that land after their failure was reported.
   kClockJump,
   kEviction,
+  kFailover,  ///< An asynchronous standby is promoted, and some agents may never reach it.
   kRewind,
 };
 

@@ -106,6 +106,31 @@ void WatchChecks::ended(Watcher& watcher, const wire::Event& event) const {
   if (!fine) throw Violation("W1 end", "a watch of {} ended early", watcher.client->name);
 }
 
+/// The next heartbeat would hide a wake-up that was missed, so this looks sooner than any heartbeat comes.
+void WatchChecks::committed(const Moment& before, const Moment& after) {
+  constexpr Duration kPrompt = 100ms;
+  const Instant calm_by = world_.scheduler.now() - 2s;
+  const auto is_quick = [this, calm_by] {
+    return world_.calm_from() <= calm_by && world_.scenario.page_rows > 10 && world_.scenario.latency <= 2ms;
+  };
+  for (const Watcher& watcher : watchers_) {
+    const auto is_listening = [&watcher] {
+      return !watcher.closed && !watcher.paused && watcher.cursor != nullptr && watcher.until == nullptr &&
+             watcher.client->running() && watcher.client->active() && watcher.client->in_touch();
+    };
+    const auto is_for_it = [&](const Moment* moment) { return is_watched(watcher.request, moment->event.record); };
+    if (!is_quick() || !is_listening() || std::ranges::none_of(between(before, after), is_for_it)) continue;
+    world_.scheduler.after(kPrompt, [=, this, &watcher, &after] {
+      const AgentProcess* agent = world_.agent_on(watcher.client->host);
+      if (!is_quick() || !is_listening() || agent == nullptr || world_.scenario.has(Fault::kClientFreeze)) return;
+      world_.scheduler.count("prompt events");
+      if (agent->core().replica().revision() < after.revision()) {
+        throw Violation("W1 late", "{} was not woken for revision {}", agent->name, after.revision());
+      }
+    });
+  }
+}
+
 std::string WatchChecks::outstanding() const {
   const Moment& head = world_.ledger.head();
   for (const Watcher& watcher : watchers_) {

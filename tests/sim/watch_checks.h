@@ -18,6 +18,7 @@ class WatchChecks final : public Check {
     const Moment* until = nullptr;   ///< Where a history ends.
     std::vector<std::string> snapshot;
     bool astray = false;  ///< It has followed a history that was lost, and is owed a reset.
+    bool paused = false;  ///< Whether it has ever been paused.
     bool closed = false;
   };
 
@@ -28,6 +29,7 @@ class WatchChecks final : public Check {
   void opened(Watcher& watcher, const base::Result<base::Position>& reply) const;
   void told(Watcher& watcher, const wire::Event& event) const;
 
+  void committed(const Moment& before, const Moment& after) override;
   std::string outstanding() const override;
 
  private:

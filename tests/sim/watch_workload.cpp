@@ -12,6 +12,7 @@ void WatchWorkload::act(ClientProcess& client) {
     slot.watcher->closed = true;
   } else if (world_.random.one_in(3)) {
     watches.pause(slot.id);
+    slot.watcher->paused = true;
     client.later(world_.random.up_to(4s), [&watches, id = slot.id] { watches.unpause(id); });
   }
 }

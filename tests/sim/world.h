@@ -57,7 +57,7 @@ class World {
   void disturb(Duration length) { calm_from_ = std::max(calm_from_, scheduler.now() + length); }
   Instant calm_from() const { return std::max(calm_from_, database.slow_until()); }
   /// Whether a rewind may have gone unnoticed, since the entries that would have shown it were pruned.
-  bool rewind_may_be_hidden() const { return ledger.rewinds() > 0 && database.pruned() > 0; }
+  bool rewind_may_be_hidden() const { return ledger.restores > 0 && database.pruned() > 0; }
 
   Scheduler& scheduler;
   Random& random = scheduler.random;

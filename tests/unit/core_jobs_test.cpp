@@ -184,10 +184,10 @@ TEST_F(CoreJobs, AJobTimesOutThoughTheDatabasesClockWentBackBeforeItsAgentStarte
 TEST_F(CoreJobs, OneTypesBacklogRefusesOnlyThatType) {
   Client& client = connect(start());
   for (int job = 0; job < 1000; ++job) client.send(wire::SubmitJob{.label = std::to_string(job), .type = "stuck"});
-  EXPECT_THAT(client.heard(), Each(HasSubstr("created")));
+  EXPECT_THAT(client.heard(), Each(HasSubstr("PENDING")));
   EXPECT_EQ(client.ask(wire::SubmitJob{.label = "more", .type = "stuck"}), "job_submit: limit");
   EXPECT_THAT(client.last_error.message, HasSubstr("'stuck'"));
-  EXPECT_THAT(client.ask(wire::SubmitJob{.label = "other", .type = "other"}), HasSubstr("created"));
+  EXPECT_THAT(client.ask(wire::SubmitJob{.label = "other", .type = "other"}), HasSubstr("PENDING"));
 }
 
 TEST_F(CoreJobs, AJobWithAStateFromALaterReleaseIsKeptReportedOnceAndLeftAlone) {

@@ -247,7 +247,7 @@ TEST_F(CoreSessions, AnAgentThatSawLostWritesEndsSessionsAndResetsWatches) {
   const sim::MemoryStore backup = store_;
   client.ask(Put{"/lost"});
   store_ = backup;
-  pass(100ms);
+  pass(1s);
   EXPECT_EQ(client.heard(), (Lines{"ended: rewound", "event: reset at 1000005", "event: snapshot /k=v@2 at 1000005",
                                    "event: synced at 1000005"}));
 }

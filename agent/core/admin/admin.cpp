@@ -26,12 +26,16 @@ Status Admin::status() const {
   Status status{.problem = database_.problem(),
                 .registry = database_.registry,
                 .revision = replica_.revision(),
-                .keys = replica_.records().keys(),
-                .bytes = replica_.records().key_bytes(),
+                .keys = replica_.records().usage().keys,
+                .bytes = replica_.records().usage().bytes,
                 .clients = clients_.connected,
                 .heartbeat_age_ms = renewed_at ? to_ms(timers_.now() - *renewed_at) : 0,
                 .time_ms = database_.registry != RegistryId{} ? database_.now_ms() : 0,
-                .accepted_risks = database_.accepted_risks};
+                .accepted_risks = database_.accepted_risks,
+                .log_bytes = database_.log_bytes,
+                .memory_used_bytes = replica_.records().usage().memory,
+                .memory_capacity_bytes = quota_.capacity_bytes(),
+                .grants_resume_in_ms = guard_.hold_remaining_ms()};
   if (status.ready() && (!renewed_at || status.heartbeat_age_ms > kStaleHeartbeatMs)) {
     status.problem = "heartbeats are not committing";
   }
@@ -64,10 +68,10 @@ void Admin::agents(Request<std::vector<AgentSummary>> request) {
     for (AgentRow row : heartbeats_.roster().agents) {
       const auto served = table_.by_agent().find(row.agent);
       const std::int64_t age_ms = std::max<std::int64_t>(database_.now_ms() - row.heartbeat_ms, 0);
-      const bool retired = row.applied == kRetired;
-      if (retired) row.applied = 0;
+      const bool idle = row.applied == kNotServing;
+      if (idle) row.applied = 0;
       summaries.push_back({std::move(row), age_ms, served == table_.by_agent().end() ? 0 : std::ssize(served->second),
-                           !retired && age_ms <= kStaleHeartbeatMs});
+                           !idle && age_ms <= kStaleHeartbeatMs});
     }
     asked.reply(std::move(summaries));
   });

@@ -1,6 +1,7 @@
 // What operators ask for: status, sessions, agents, and eviction.
 #pragma once
 
+#include "agent/core/commit/quota.h"
 #include "agent/core/sessions/sessions.h"
 
 namespace muster::core {
@@ -40,13 +41,16 @@ struct AgentSummary {
 
 class Admin {
  public:
-  Admin(const Timers& timers, const DatabaseStatus& database, const Replica& replica, const SessionTable& table,
-        Pipeline& pipeline, Heartbeats& heartbeats, const Clients& clients)
-      : timers_(timers),
+  Admin(const Quota& quota, const Timers& timers, const DatabaseStatus& database, const Replica& replica,
+        const SessionTable& table, Pipeline& pipeline, const FailoverGuard& guard, Heartbeats& heartbeats,
+        const Clients& clients)
+      : quota_(quota),
+        timers_(timers),
         database_(database),
         replica_(replica),
         table_(table),
         pipeline_(pipeline),
+        guard_(guard),
         heartbeats_(heartbeats),
         clients_(clients) {}
 
@@ -57,11 +61,13 @@ class Admin {
   void evict(Request<Position> request, SessionId session);
 
  private:
+  const Quota& quota_;
   const Timers& timers_;
   const DatabaseStatus& database_;
   const Replica& replica_;
   const SessionTable& table_;
   Pipeline& pipeline_;
+  const FailoverGuard& guard_;
   Heartbeats& heartbeats_;
   const Clients& clients_;
 };

@@ -7,6 +7,8 @@ namespace muster::core {
 namespace {
 
 constexpr std::size_t kRowOverheadBytes = 48;
+/// A transaction logs the last values of the keys that it deletes up to this size, and omits the rest.
+constexpr std::size_t kMaxDeletedValueBytes = 4 * kMiB;
 /// One client's operations tend to read the same few records, so a read is compared with this many before it.
 constexpr std::size_t kRecentReads = 4;
 
@@ -15,7 +17,7 @@ constexpr std::size_t kRecentReads = 4;
 Draft::Draft(const Replica& replica)
     : records_(replica.records()),
       append_{.base = replica.position()},
-      usage_{records_.keys(), records_.key_bytes()},
+      usage_(records_.usage()),
       usage_at_begin_(usage_) {}
 
 Record Draft::version(std::size_t change) const {
@@ -81,6 +83,7 @@ std::vector<Record> Draft::owned_by(SessionId owner) {
 
 void Draft::put(Record record, const Record& previous) {
   if (record.owner() != SessionId{}) owners_.insert(record.owner());
+  put_bytes_ += record.bytes();
   change(std::move(record), previous ? Action::kUpdate : Action::kAdd, previous);
 }
 
@@ -89,14 +92,16 @@ void Draft::erase(const Record& previous, AuthorPtr author) {
   last.author = std::move(author);
   // Watchers want a key's last value. Nobody wants another record's, and it can be large.
   if (last.kind != Kind::kData) last.value = {};
+  deleted_value_bytes_ += last.value.size();
+  if (deleted_value_bytes_ > kMaxDeletedValueBytes && last.value.size() > kValueOmitted.size()) {
+    last.value = {};
+    last.detail = kValueOmitted;
+  }
   change(Record(std::move(last)), Action::kDelete, previous);
 }
 
 void Draft::change(Record record, Action action, const Record& previous) {
-  if (record.kind() == Kind::kData) {
-    if (previous) usage_ = {usage_.keys - 1, usage_.bytes - previous.bytes()};
-    if (action != Action::kDelete) usage_ = {usage_.keys + 1, usage_.bytes + record.bytes()};
-  }
+  usage_.replace(previous, action == Action::kDelete ? Record() : record);
   const std::size_t index = append_.changes.size();
   const auto entry = latest_.try_emplace(RecordName{record.kind(), record.key()}, index).first;
   shadowed_.push_back(entry->second);
@@ -122,6 +127,7 @@ void Draft::roll_back() {
     undone_bytes_ += bytes_of(undone);
   }
   usage_ = usage_at_begin_;
+  put_bytes_ = deleted_value_bytes_ = 0;
 }
 
 std::size_t Draft::end_transaction() {
@@ -129,6 +135,7 @@ std::size_t Draft::end_transaction() {
   if (count > 0) append_.changes.back().last = true;
   shadowed_.clear();
   usage_at_begin_ = usage_;
+  put_bytes_ = deleted_value_bytes_ = 0;
   return count;
 }
 

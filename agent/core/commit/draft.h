@@ -52,12 +52,11 @@ class Draft {
   /// Gives the number of its changes.
   std::size_t end_transaction();
 
-  /// The namespace's size with the changes so far.
-  struct Usage {
-    std::size_t keys = 0;
-    std::size_t bytes = 0;
-  };
-  Usage usage() const { return usage_; }
+  /// The namespace's size before the open transaction, and with it.
+  const Usage& usage_before() const { return usage_at_begin_; }
+  const Usage& usage() const { return usage_; }
+  /// The bytes of the records that the open transaction has put.
+  std::size_t put_bytes() const { return put_bytes_; }
 
   /// About how much there is to send.
   std::size_t bytes() const { return bytes_; }
@@ -82,6 +81,8 @@ class Draft {
   std::any scratch_;
   Usage usage_;
   Usage usage_at_begin_;
+  std::size_t put_bytes_ = 0;
+  std::size_t deleted_value_bytes_ = 0;  ///< In the open transaction.
   std::size_t bytes_ = 0;
   std::size_t undone_bytes_ = 0;
   bool postponed_ = false;

@@ -23,14 +23,4 @@ std::optional<Error> check_ownership(const Record& record, const Record& previou
                                              base::quote(owner.name), owner.pid, base::quote(owner.host))};
 }
 
-std::optional<Error> check_growth(const Settings& settings, Draft::Usage before, Draft::Usage after) {
-  if (after.keys > settings.max_keys && after.keys > before.keys) {
-    return Error{Code::kLimit, fmt::format("the namespace is limited to {} keys (max-keys)", settings.max_keys)};
-  }
-  if (after.bytes > settings.max_bytes && after.bytes > before.bytes) {
-    return Error{Code::kLimit, fmt::format("the namespace is limited to {} bytes (max-bytes)", settings.max_bytes)};
-  }
-  return std::nullopt;
-}
-
 }  // namespace muster::core

@@ -12,7 +12,4 @@ std::optional<Error> check_value(std::string_view key, std::string_view value);
 /// A key keeps its kind, and an ephemeral one its session, for as long as it exists.
 std::optional<Error> check_ownership(const Record& record, const Record& previous);
 
-/// Refuses growth past the namespace's limits since `before`. Shrinking is always allowed.
-std::optional<Error> check_growth(const Settings& settings, Draft::Usage before, Draft::Usage after);
-
 }  // namespace muster::core

@@ -125,10 +125,10 @@ Spool Pipeline::next_spool() {
 }
 
 void Pipeline::committed(Revision first, std::int64_t time_ms) {
-  const Batch batch = take_batch();
+  Batch batch = take_batch();
   conflicts_ = 0;
   for (const Event& change : batch.append.changes) change.record.stamp(first++, time_ms);
-  std::span<const Event> rest = batch.append.changes;
+  std::span<Event> rest = batch.append.changes;
   for (const auto& [operation, changes] : batch.planned) {
     if (changes > 0) replica_.apply(rest.first(changes));
     rest = rest.subspan(changes);
@@ -163,12 +163,15 @@ void Pipeline::disconnected() {
 
 void Pipeline::abandon() {
   disconnected();
-  if (!batch_) return;
+  if (batch_) fail_writes(failure(/*may_commit=*/true), failure(/*may_commit=*/false));
+}
+
+void Pipeline::fail_writes(const Error& with_changes, const Error& with_none) {
   std::vector<Planned> planned = take_batch().planned;
   // A write with no changes is not tried again either, or it could take effect after a later one that did commit.
   for (auto& [operation, changes] : planned) {
     if (!operation || operation->mode != Operation::Mode::kWrite || operation->deadline == kNever) continue;
-    operation->fail(failure(changes > 0));
+    operation->fail(changes > 0 ? with_changes : with_none);
     operation.reset();
   }
   requeue(std::move(planned));

@@ -54,6 +54,8 @@ class Pipeline {
   void disconnected();
   /// The log can no longer tell whether the batch committed, so its writes fail with an unknown outcome.
   void abandon();
+  /// The store has refused the batch, so its writes fail with this error. The agent's own are planned again.
+  void refuse(const Error& error) { fail_writes(error, error); }
   /// Drops every operation, and tells nobody.
   void clear();
 
@@ -72,6 +74,7 @@ class Pipeline {
   void plan_batch();
   Batch take_batch();
   Spool next_spool();
+  void fail_writes(const Error& with_changes, const Error& with_none);
   void requeue(std::vector<Planned> planned);
   void check_deadlines_at(Instant when);
   void check_deadlines();

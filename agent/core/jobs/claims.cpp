@@ -44,7 +44,7 @@ class Claims::ClaimOperation final : public Operation {
       waiter_->request->reply(
           ClaimedTask{*taken_, job.label, job.prefix, task->text, task->source, claims_.replica_.position()});
       claims_.next_task_[job.job] = taken_->task + 1;
-      claims_.running_[waiter_->name()] = std::move(waiter_->subscription);
+      claims_.start_running(waiter_->name(), job.job);
       claims_.end_wait(waiter_, std::nullopt);
     } else if (refusal_) {
       claims_.end_wait(waiter_, refusal_);
@@ -105,6 +105,7 @@ Claims::Claims(const Environment& environment, Timers& timers, const Replica& re
       sessions_(sessions),
       subscriptions_{table.changed.subscribe(std::bind_front(&Claims::job_changed, this)),
                      table.claim_ended.subscribe(std::bind_front(&Claims::claim_ended, this)),
+                     replica.reloaded.subscribe([this] { give_back_revived(); }),
                      sessions.moving.subscribe(std::bind_front(&Claims::plan_move, this)),
                      sessions.resumed.subscribe(std::bind_front(&Claims::resumed, this)),
                      sessions.detached.subscribe([this](const Session& session) { drop_waiters(session, {}); }),
@@ -126,7 +127,9 @@ void Claims::claim(Request<ClaimedTask> request, ClaimRequest wanted) {
   waiter->wanted = std::move(wanted);
   waiter->request.emplace(std::move(request));
   waiter->arrival = ++last_arrival_;
-  waiter->subscription = poller_.subscribe();
+  // A task becomes ready when a job is submitted or planned, an attempt ends, or a worker's session does.
+  constexpr auto kAny = Dependency::On::kPrefix;
+  waiter->interest = poller_.declare({{kAny, Kind::kJob}, {kAny, Kind::kTaskState}, {kAny, Kind::kWorker}});
   try_claim(waiter);
 }
 
@@ -235,7 +238,7 @@ void Claims::end_wait(WaiterPtr waiter,
   if (error) waiter->request->reply(*error);
   waiter->request.reset();
   waiter->wait_timer.cancel();
-  waiter->subscription = {};
+  waiter->interest = {};
   waiters_.erase(waiter->name());
   const auto queue = queues_.find(waiter->wanted.type);
   if (queue == queues_.end()) return;
@@ -265,6 +268,22 @@ void Claims::give_back(SessionPtr session, LockHandle handle, std::function<void
   pipeline_.submit(std::move(plan), std::move(done));
 }
 
+void Claims::start_running(const ClaimName& name, JobId job) {
+  running_[name] =
+      poller_.declare({{Dependency::On::kRecord, Kind::kJob, std::string(table_.find(job)->record.key())}});
+}
+
+/// A failover can lose the end of an attempt, which brings back a claim that its worker no longer has.
+void Claims::give_back_revived() {
+  for (const auto& [type, submitted_ms, id] : table_.active()) {
+    for (const Task& task : table_.find(id)->tasks) {
+      SessionPtr session = task.state.claimed() ? sessions_.find(task.state.session) : nullptr;
+      if (!session || running_.contains(task.claim()) || waiters_.contains(task.claim())) continue;
+      give_back(std::move(session), task.state.handle);
+    }
+  }
+}
+
 void Claims::claim_ended(ClaimName name, bool revoked) {
   if (running_.erase(name) == 0 || !revoked) return;
   const SessionPtr session = sessions_.find(name.first);
@@ -290,7 +309,7 @@ void Claims::plan_move(Draft& draft, const SessionMove& move) const {
 void Claims::resumed(const SessionPtr& session, std::vector<LockHandle>& handles) {
   drop_waiters(*session, Error{Code::kCancelled, "the session was resumed; claim again"});
   for (const JobTable::Claim& claim : table_.claims_of(session->id)) {
-    running_[claim.name] = poller_.subscribe();
+    start_running(claim.name, claim.job);
     handles.push_back(claim.name.second);
   }
 }

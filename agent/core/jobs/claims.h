@@ -50,7 +50,7 @@ class Claims {
     std::uint64_t arrival = 0;
     Instant give_up_at = kNever;
     Timer wait_timer;
-    ScopedCount subscription;
+    Poller::Interest interest;
   };
   using WaiterPtr = std::shared_ptr<Waiter>;
 
@@ -70,6 +70,8 @@ class Claims {
   void drop_waiters(const Session& session, const std::optional<Error>& error);
   void give_back(SessionPtr session, LockHandle handle, std::function<void()> done = {});
 
+  void start_running(const ClaimName& name, JobId job);
+  void give_back_revived();
   void job_changed(JobId id);
   void claim_ended(ClaimName name, bool revoked);
   void plan_move(Draft& draft, const SessionMove& move) const;
@@ -91,8 +93,8 @@ class Claims {
   Timer offer_timer_{timers_};
   /// Where this agent's next claim in each job looks first.
   absl::btree_map<JobId, std::int64_t> next_task_;
-  /// The local workers' running tasks. Each subscribes to commits, to hear promptly of a cancellation.
-  absl::btree_map<ClaimName, ScopedCount> running_;
+  /// The local workers' running tasks. Each has an interest in its job, to hear promptly of a cancellation.
+  absl::btree_map<ClaimName, Poller::Interest> running_;
   Subscriptions subscriptions_;
 };
 

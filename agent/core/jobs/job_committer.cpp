@@ -27,9 +27,10 @@ std::string last_error(const Job& job, std::int64_t index) {
 
 }  // namespace
 
-JobCommitter::JobCommitter(const Settings& settings, Timers& timers, const JobTable& table, Pipeline& pipeline,
+JobCommitter::JobCommitter(AgentId agent, const Quota& quota, Timers& timers, const JobTable& table, Pipeline& pipeline,
                            Heartbeats& heartbeats, AuthorPtr self)
-    : settings_(settings),
+    : agent_(agent),
+      quota_(quota),
       timers_(timers),
       table_(table),
       pipeline_(pipeline),
@@ -65,7 +66,7 @@ void JobCommitter::schedule(JobId id) {
 
 Instant JobCommitter::step_due(const Job& job, const JobStep& step) const {
   const Instant now = timers_.now();
-  const Duration stagger(static_cast<std::int64_t>(settings_.agent) % kStagger.count());
+  const Duration stagger(static_cast<std::int64_t>(agent_) % kStagger.count());
   const Instant take_over = now + kTakeOver + stagger;
   if (job.state() == JobState::kCommitted) return step.in_charge ? now + step.poll_interval : take_over;
   if (job.loaded()) return step.in_charge ? now : take_over + job.staged.rows * kTakeOverForEachRow;
@@ -110,7 +111,7 @@ void JobCommitter::plan(Draft& draft, JobId id, bool visible) const {
     const std::int64_t index = *job->exhausted.begin();
     cancel_job(draft, *job, index == 0 ? base::Cause::kPlanning : base::Cause::kLoading, last_error(*job, index));
   } else if (job->loaded()) {
-    commit_job(draft, *job, settings_);
+    commit_job(draft, *job, quota_);
   } else if (job->has_many_outdated_states()) {
     drop_outdated_states(draft, *job);
   }
@@ -129,7 +130,7 @@ bool JobCommitter::is_visible(Revision revision) {
     const Duration watched = roster.asked_at - observations[row.agent].since;
     const bool silent = watched >= kSilentAgent ||
                         (watched >= kSurelyOutOfTouch && roster.now_ms - row.heartbeat_ms >= to_ms(kSilentAgent));
-    visible = visible && (row.agent == settings_.agent || row.applied >= revision || silent);
+    visible = visible && (row.agent == agent_ || row.applied >= revision || silent);
   }
   observations_ = std::move(observations);
   return visible;

@@ -3,6 +3,7 @@
 
 #include <map>
 
+#include "agent/core/commit/quota.h"
 #include "agent/core/jobs/job_table.h"
 #include "agent/core/sync/heartbeats.h"
 
@@ -12,7 +13,7 @@ namespace muster::core {
 /// agent that saw the last task finish is in charge and goes at once. The others go only if it has not done so in time.
 class JobCommitter {
  public:
-  JobCommitter(const Settings& settings, Timers& timers, const JobTable& table, Pipeline& pipeline,
+  JobCommitter(AgentId agent, const Quota& quota, Timers& timers, const JobTable& table, Pipeline& pipeline,
                Heartbeats& heartbeats, AuthorPtr self);
 
   /// This agent has just finished the job's last task.
@@ -42,7 +43,8 @@ class JobCommitter {
   void plan(Draft& draft, JobId id, bool visible) const;
   bool is_visible(Revision revision);
 
-  const Settings& settings_;
+  AgentId agent_;
+  const Quota& quota_;
   Timers& timers_;
   const JobTable& table_;
   Pipeline& pipeline_;

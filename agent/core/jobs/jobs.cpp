@@ -51,9 +51,10 @@ bool is_past(const Job& job, JobState state) { return job.state() > state || job
 
 }  // namespace
 
-Jobs::Jobs(const Environment& environment, Timers& timers, const Replica& replica, const JobTable& table,
-           Pipeline& pipeline, Poller& poller, const Clients& clients)
+Jobs::Jobs(const Environment& environment, const Quota& quota, Timers& timers, const Replica& replica,
+           const JobTable& table, Pipeline& pipeline, Poller& poller, const Clients& clients)
     : environment_(environment),
+      quota_(quota),
       timers_(timers),
       replica_(replica),
       table_(table),
@@ -100,6 +101,7 @@ Result<JobId> Jobs::plan_submit(Draft& draft, StoredJob job, std::string_view sp
   }
   job.spec = spec;
   draft.put(make_job_record(job, author), {});
+  if (auto error = quota_.check(draft)) return *error;
   return job.info.job;
 }
 
@@ -130,7 +132,9 @@ void Jobs::show(Request<JobAnswer> request, JobName name, std::optional<JobState
 
     std::list<Waiter>& waiters = waiters_[id];
     const auto waiter = waiters.insert(
-        waiters.end(), {std::move(asked), *after, poller_.subscribe(), std::make_unique<Timer>(timers_)});
+        waiters.end(), {std::move(asked), *after,
+                        poller_.declare({{Dependency::On::kRecord, Kind::kJob, std::string((*job)->record.key())}}),
+                        std::make_unique<Timer>(timers_)});
     waiter->wait_timer->set(timers_.after_ms(wait_ms), [this, id, &waiters, waiter] {
       waiter->request.reply(answer(waiter->request.principal(), id));
       waiters.erase(waiter);

@@ -4,6 +4,7 @@
 #include <list>
 #include <map>
 
+#include "agent/core/commit/quota.h"
 #include "agent/core/jobs/job_table.h"
 #include "agent/core/sessions/request.h"
 #include "agent/core/sync/poller.h"
@@ -30,8 +31,8 @@ struct JobAnswer {
 
 class Jobs {
  public:
-  Jobs(const Environment& environment, Timers& timers, const Replica& replica, const JobTable& table,
-       Pipeline& pipeline, Poller& poller, const Clients& clients);
+  Jobs(const Environment& environment, const Quota& quota, Timers& timers, const Replica& replica,
+       const JobTable& table, Pipeline& pipeline, Poller& poller, const Clients& clients);
 
   /// A repeat of an earlier submission gives that job.
   void submit(Request<JobAnswer> request, JobSubmission submission);
@@ -44,7 +45,7 @@ class Jobs {
   struct Waiter {
     Request<JobAnswer> request;
     JobState after;
-    ScopedCount subscription;
+    Poller::Interest interest;
     std::unique_ptr<Timer> wait_timer;
   };
 
@@ -56,6 +57,7 @@ class Jobs {
   void departed(const Client& client);
 
   const Environment& environment_;
+  const Quota& quota_;
   Timers& timers_;
   const Replica& replica_;
   const JobTable& table_;

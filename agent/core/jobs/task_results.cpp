@@ -119,12 +119,14 @@ Result<std::optional<Error>> TaskResults::plan_stage(Draft& draft, const Session
   Volume total = part.of.task == 0 ? job.tasks.at(0).staged : job.staged;
   if (previous) total.add(*volume_of(previous), -1);
   total.add(*volume_of(*record));
-  if (auto problem = part.of.task == 0 ? past_plan_limits(total) : past_job_limits(total)) {
-    cancel_job(draft, job, cause_for(part.of), *problem);
-    return std::optional(Error{Code::kLimit, *problem});
-  }
   draft.put(std::move(*record), previous);
-  return std::optional<Error>();
+  const std::optional<std::string> problem = part.of.task == 0 ? past_plan_limits(total) : past_job_limits(total);
+  std::optional<Error> refusal = problem ? Error{Code::kLimit, *problem} : quota_.check(draft);
+  if (refusal) {
+    draft.roll_back();
+    cancel_job(draft, job, cause_for(part.of), refusal->message);
+  }
+  return refusal;
 }
 
 void TaskResults::finish(Request<Position> request, TaskSuccess success) {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <tuple>
 
 #include "agent/core/commit/key_rules.h"
 #include "libclient/base/path.h"
@@ -23,29 +24,37 @@ void erase_work(Draft& draft, const Job& job) {
   }
 }
 
-/// The last write of each key, by plan order and then by row, sorted by key. The rows view `parts`, and `keys`, where
-/// their full keys are put.
-std::vector<StoredRow> final_rows(const std::vector<Record>& parts, const std::string& prefix,
-                                  std::vector<std::string>& keys) {
-  std::vector<StoredRow> rows;
+/// A write that the job will publish.
+struct FinalRow {
+  std::string key;
+  std::string_view value;
+  bool erase = false;
+  const Record* part = nullptr;  ///< What `value` views.
+  std::size_t order = 0;         ///< Its place by the plan, and then by row.
+};
+
+/// The last write of each key, sorted by key.
+std::vector<FinalRow> final_rows(const std::vector<Record>& parts, const std::string& prefix) {
+  std::vector<FinalRow> rows;
   for (const Record& part : parts) {
-    if (task_of(part) > 0) std::ranges::move(*stored_rows(part), std::back_inserter(rows));
+    const auto stored = stored_rows(part);
+    for (const StoredRow& row : *stored)
+      rows.push_back({prefix + std::string(row.key), row.value, row.erase, &part, rows.size()});
   }
-  std::ranges::reverse(rows);
-  std::ranges::stable_sort(rows, {}, &StoredRow::key);
-  rows.erase(std::ranges::unique(rows, {}, &StoredRow::key).begin(), rows.end());
-  keys.reserve(rows.size());
-  for (StoredRow& row : rows) row.key = keys.emplace_back(prefix).append(row.key);
+  std::ranges::sort(
+      rows, [](const FinalRow& a, const FinalRow& b) { return std::tie(a.key, b.order) < std::tie(b.key, a.order); });
+  rows.erase(std::ranges::unique(rows, {}, &FinalRow::key).begin(), rows.end());
   return rows;
 }
 
 /// Makes the batch depend on all the sorted rows' keys, by way of a few prefixes that cover them. The prefixes are as
 /// long as their number allows, so that writes elsewhere do not conflict with the commit.
-void depend_on_keys(Draft& draft, const std::vector<StoredRow>& rows) {
+void depend_on_keys(Draft& draft, const std::vector<FinalRow>& rows) {
   std::vector<std::size_t> shared;
   for (std::size_t row = 1; row < rows.size(); ++row) {
     const std::string_view key = rows[row].key;
-    shared.push_back(static_cast<std::size_t>(std::ranges::mismatch(key, rows[row - 1].key).in1 - key.begin()));
+    shared.push_back(
+        static_cast<std::size_t>(std::ranges::mismatch(key, std::string_view(rows[row - 1].key)).in1 - key.begin()));
   }
   std::size_t length = base::kMaxKeyBytes;
   if (shared.size() > kMaxCoveringPrefixes) {
@@ -53,29 +62,30 @@ void depend_on_keys(Draft& draft, const std::vector<StoredRow>& rows) {
     length = shared[kMaxCoveringPrefixes];
   }
   std::optional<std::string_view> last;
-  for (const StoredRow& row : rows) {
+  for (const FinalRow& row : rows) {
     const std::string_view prefix = base::clip(row.key, length);
     if (last != prefix) draft.depend(Dependency::On::kPrefix, Kind::kData, prefix);
     last = prefix;
   }
 }
 
-std::optional<Error> publish(Draft& draft, const Job& job, const std::vector<StoredRow>& rows, JobSummary& info) {
+std::optional<Error> publish(Draft& draft, const Job& job, std::vector<FinalRow> rows, JobSummary& info) {
   const AuthorPtr& author = job.record.author();
   if (info.replace) {
     for (const Record& record : draft.subtree(info.prefix)) {
-      if (record.owner() != SessionId{} || std::ranges::binary_search(rows, record.key(), {}, &StoredRow::key))
-        continue;
+      if (record.owner() != SessionId{} || std::ranges::binary_search(rows, record.key(), {}, &FinalRow::key)) continue;
       draft.erase(record, author);
       ++info.deleted;
     }
   } else {
     depend_on_keys(draft, rows);
   }
-  for (const StoredRow& row : rows) {
+  // The keys borrow their values from the parts. In this order, applying them frees one part after another.
+  std::ranges::sort(rows, {}, &FinalRow::order);
+  for (const FinalRow& row : rows) {
     const Record previous = draft.peek(Kind::kData, row.key);
     if (!row.erase) {
-      Record record({.key = row.key, .value = row.value, .author = author});
+      Record record = Record::borrowing({.key = row.key, .value = row.value, .author = author}, *row.part);
       if (auto error = check_ownership(record, previous)) return error;
       draft.put(std::move(record), previous);
       ++info.written;
@@ -113,7 +123,7 @@ void cancel_job(Draft& draft, const Job& job, base::Cause cause, std::string err
   erase_work(draft, job);
 }
 
-void commit_job(Draft& draft, const Job& job, const Settings& settings) {
+void commit_job(Draft& draft, const Job& job, const Quota& quota) {
   StoredJob next = *read_job(draft, job);
   JobSummary& info = next.info;
   // The quotient rounds as the ratio did when it was typed. A product would not: 100 times 0.29 is less than 29.
@@ -129,11 +139,12 @@ void commit_job(Draft& draft, const Job& job, const Settings& settings) {
   }
   if (auto problem = past_job_limits(job.staged)) return cancel_job(draft, job, base::Cause::kLoading, *problem);
 
-  const std::vector<Record> parts = draft.with_prefix(Kind::kPart, job_prefix(job.id()));
-  const Draft::Usage before = draft.usage();
-  std::vector<std::string> keys;
-  std::optional<Error> error = publish(draft, job, final_rows(parts, info.prefix, keys), info);
-  if (!error) error = check_growth(settings, before, draft.usage());
+  // The staged rows go first, so that an agent which reads this transaction need never hold both them and the keys.
+  std::vector<Record> parts = draft.with_prefix(Kind::kPart, job_prefix(job.id()));
+  std::erase_if(parts, [](const Record& part) { return task_of(part) == 0; });
+  for (const Record& part : parts) draft.erase(part, job.record.author());
+  std::optional<Error> error = publish(draft, job, final_rows(parts, info.prefix), info);
+  if (!error) error = quota.check(draft);
   if (error) {
     draft.roll_back();
     return cancel_job(draft, job, base::Cause::kLoading, error->message);

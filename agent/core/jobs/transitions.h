@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "agent/core/commit/draft.h"
+#include "agent/core/commit/quota.h"
 #include "agent/core/jobs/job_table.h"
 
 namespace muster::core {
@@ -19,7 +19,7 @@ void cancel_job(Draft& draft, const Job& job, base::Cause cause, std::string err
 
 /// Moves a job from LOADING, with every task done, to COMMITTED with all the staged writes, or else to CANCELLED with
 /// none. It must begin its transaction.
-void commit_job(Draft& draft, const Job& job, const Settings& settings);
+void commit_job(Draft& draft, const Job& job, const Quota& quota);
 
 /// Moves a job from COMMITTED to FINISHED.
 void finish_job(Draft& draft, const Job& job);

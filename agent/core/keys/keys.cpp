@@ -154,11 +154,12 @@ class Keys::TransactionOperation final : public RequestOperation<TransactionResu
       const bool owns = std::ranges::any_of(steps, is_ephemeral_put);
       if (auto error = owns ? sessions.ensure_stored(draft, *session_) : sessions.fence(draft, *session_)) return error;
     }
-    const Draft::Usage before = draft.usage();
     for (const Step& step : steps) {
       if (auto error = run(draft, step, result_.steps.emplace_back())) return error;
     }
-    return check_growth(keys_.settings_, before, draft.usage());
+    const auto is_persistent_put = [](const Step& step) { return step.op == Verb::kPut && !step.ephemeral; };
+    return keys_.quota_.check(
+        draft, std::ranges::any_of(steps, is_persistent_put) ? Quota::Use::kData : Quota::Use::kRegistration);
   }
 
   std::optional<Error> run(Draft& draft, const Step& step, TransactionResult::Step& result) {

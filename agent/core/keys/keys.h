@@ -3,6 +3,7 @@
 
 #include <absl/container/inlined_vector.h>
 
+#include "agent/core/commit/quota.h"
 #include "agent/core/sessions/sessions.h"
 #include "libclient/base/keys.h"
 
@@ -33,9 +34,8 @@ struct TransactionResult {
 
 class Keys {
  public:
-  Keys(const Settings& settings, const Replica& replica, const LockTable& locks, Pipeline& pipeline,
-       const Sessions& sessions)
-      : settings_(settings), replica_(replica), locks_(locks), pipeline_(pipeline), sessions_(sessions) {}
+  Keys(const Quota& quota, const Replica& replica, const LockTable& locks, Pipeline& pipeline, const Sessions& sessions)
+      : quota_(quota), replica_(replica), locks_(locks), pipeline_(pipeline), sessions_(sessions) {}
 
   void get(Request<Lookup> request, std::string key, Consistency consistency);
   /// A transaction that writes nothing still waits for a round trip, so that its answer is linearizable.
@@ -44,7 +44,7 @@ class Keys {
  private:
   class TransactionOperation;
 
-  const Settings& settings_;
+  const Quota& quota_;
   const Replica& replica_;
   const LockTable& locks_;
   Pipeline& pipeline_;

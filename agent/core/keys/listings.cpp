@@ -7,7 +7,6 @@ constexpr std::size_t kListingPageRecords = 2000;
 constexpr std::size_t kListingPageBytes = 256 * kKiB;
 /// An unfinished listing keeps old versions of records alive, and all clients share the room for that.
 constexpr std::size_t kMaxListingsPerClient = 256;
-constexpr std::size_t kMaxListedPerClient = 4'000'000;
 
 }  // namespace
 
@@ -26,7 +25,8 @@ void Listings::list(Request<ListingPage> request, ListQuery query, Consistency c
     SnapshotPtr snapshot =
         snapshots_.take(query.path, query.children ? Snapshots::Of::kChildren : Snapshots::Of::kSubtree);
     if (!snapshot) {
-      return asked.reply(Error{Code::kLimit, "the agent's open listings hold 16 million keys; finish some first"});
+      return asked.reply(
+          Error{Code::kLimit, "the agent's open listings hold as many keys as it has room for; finish some first"});
     }
     asked.reply(page_of(asked.client(), base::CursorId{++last_cursor_}, {query, std::move(snapshot)}));
   };
@@ -69,9 +69,10 @@ std::optional<Error> Listings::check_room(const Client& client) const {
   if (open == cursors_.end()) return std::nullopt;
   std::size_t listed = 0;
   for (const auto& [id, cursor] : open->second) listed += cursor.snapshot->records.size();
-  if (open->second.size() < kMaxListingsPerClient && listed < kMaxListedPerClient) return std::nullopt;
+  if (open->second.size() < kMaxListingsPerClient && listed < snapshots_.max_records() / 4) return std::nullopt;
   return Error{Code::kLimit,
-               "a client is limited to 256 unfinished listings, with 4 million keys; finish or close some first"};
+               "a client is limited to 256 unfinished listings, and a quarter of the agent's room for them; finish or "
+               "close some first"};
 }
 
 }  // namespace muster::core

@@ -5,8 +5,6 @@
 namespace muster::core {
 namespace {
 
-/// Each takes 8 bytes.
-constexpr std::size_t kMaxSnapshotRecords = 16'000'000;
 constexpr std::size_t kMinSharedRecords = 1000;
 
 }  // namespace
@@ -23,7 +21,7 @@ SnapshotPtr Snapshots::take(std::string_view path, Of of) {
   if (const auto found = shared_.find(name); found != shared_.end()) {
     if (SnapshotPtr snapshot = found->second.lock()) return snapshot;
   }
-  if (records_ >= kMaxSnapshotRecords) return nullptr;
+  if (records_ >= max_records_) return nullptr;
 
   std::vector<Record> records = collect(path, of);
   ScopedCount counted(records_, records.size());

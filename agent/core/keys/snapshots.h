@@ -25,7 +25,11 @@ using SnapshotPtr = std::shared_ptr<const Snapshot>;
 
 class Snapshots {
  public:
-  explicit Snapshots(const Replica& replica) : replica_(replica) {}
+  Snapshots(const Settings& settings, const Replica& replica)
+      : max_records_(settings.buffer_bytes() / sizeof(Record)), replica_(replica) {}
+
+  /// How many records all the snapshots in use may hold together.
+  std::size_t max_records() const { return max_records_; }
 
   enum class Of {
     kKey,
@@ -42,6 +46,7 @@ class Snapshots {
  private:
   std::vector<Record> collect(std::string_view path, Of of) const;
 
+  std::size_t max_records_;
   const Replica& replica_;
   std::size_t records_ = 0;
   /// Large snapshots of the latest position are shared, since many watchers are reset at once.

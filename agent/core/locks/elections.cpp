@@ -44,7 +44,8 @@ void Elections::leader(Request<Leadership> request, std::string lock, WatchId fo
           Error{Code::kLimit, fmt::format("a client may follow {} elections (max-watches)", settings_.max_watches)});
     }
     ++counts_[client.id];
-    followers_[name] = {&client, lock, std::nullopt, poller_.subscribe()};
+    followers_[name] = {&client, lock, std::nullopt,
+                        poller_.declare({{Dependency::On::kPrefix, Kind::kLock, lock_prefix(lock)}})};
     by_lock_[lock].insert(name);
   }
   read(pipeline_, std::move(request), [this, name, lock = std::move(lock)](Request<Leadership>& asked) {

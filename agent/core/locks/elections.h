@@ -26,7 +26,7 @@ class Elections {
     Client* client = nullptr;
     std::string lock;
     std::optional<Revision> known;  ///< The token of the leader that it knows, or 0. It is empty until the answer.
-    ScopedCount subscription;
+    Poller::Interest interest;
   };
   using Name = std::pair<ClientId, WatchId>;
 

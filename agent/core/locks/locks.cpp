@@ -10,10 +10,6 @@ namespace {
 
 constexpr std::size_t kMaxListedContenders = 100'000;
 
-Error lock_busy(std::string_view lock) {
-  return {Code::kBusy, "the lock " + base::quote(lock) + " is held by another"};
-}
-
 /// The error for a contender that asks for another limit than the first in the queue has.
 std::optional<Error> check_limit(std::string_view lock, std::int64_t theirs, std::int64_t asked) {
   if (theirs == asked || theirs == kUnknownLimit) return std::nullopt;
@@ -54,7 +50,10 @@ class Locks::JoinOperation final : public Operation {
     if (!locks_.is_current(place_) || draft.get(Kind::kLock, record_.key())) return;
     if (only_try_) refusal_ = check_free(draft);
     if (!refusal_) refusal_ = locks_.sessions_.ensure_stored(draft, *place_->session);
-    if (!refusal_) draft.put(record_, {});
+    if (refusal_) return;
+    draft.put(record_, {});
+    refusal_ = locks_.quota_.check(draft, Quota::Use::kLock);
+    if (refusal_) draft.roll_back();
   }
 
   void finish() override {
@@ -72,12 +71,13 @@ class Locks::JoinOperation final : public Operation {
 
  private:
   std::optional<Error> check_free(Draft& draft) const {
+    if (draft.get(Kind::kMarker, kHoldKey)) return locks_.busy(place_->lock);
     std::int64_t ahead = 0;
     for (const Record& other : draft.with_prefix(Kind::kLock, lock_prefix(place_->lock))) {
       if (lock_of(other) != place_->lock) continue;
       const std::int64_t theirs = limit_of(other);
       if (!is_granted(limit_, ++ahead, theirs)) {
-        return check_limit(place_->lock, theirs, limit_).value_or(lock_busy(place_->lock));
+        return check_limit(place_->lock, theirs, limit_).value_or(locks_.busy(place_->lock));
       }
     }
     return std::nullopt;
@@ -93,13 +93,14 @@ class Locks::JoinOperation final : public Operation {
   std::optional<Error> refusal_;
 };
 
-Locks::Locks(const Settings& settings, Timers& timers, const Replica& replica, const LockTable& table,
-             Pipeline& pipeline, Poller& poller, const Sessions& sessions)
-    : settings_(settings),
+Locks::Locks(const Quota& quota, Timers& timers, const Replica& replica, const LockTable& table, Pipeline& pipeline,
+             const FailoverGuard& guard, Poller& poller, const Sessions& sessions)
+    : quota_(quota),
       timers_(timers),
       replica_(replica),
       table_(table),
       pipeline_(pipeline),
+      guard_(guard),
       poller_(poller),
       sessions_(sessions),
       subscriptions_{table.granted.subscribe(std::bind_front(&Locks::granted, this)),
@@ -107,17 +108,6 @@ Locks::Locks(const Settings& settings, Timers& timers, const Replica& replica, c
                      sessions.resumed.subscribe(std::bind_front(&Locks::resumed, this)),
                      sessions.detached.subscribe(std::bind_front(&Locks::detached, this)),
                      sessions.closed.subscribe(std::bind_front(&Locks::closed, this))} {}
-
-/// Locks have their own room, as large as that for keys, so that a namespace full of keys can still elect a leader.
-std::optional<Error> Locks::check_room(const LockRequest& wanted) const {
-  if (table_.contenders() < settings_.max_keys && table_.bytes() + wanted.value.size() <= settings_.max_bytes) {
-    return std::nullopt;
-  }
-  return Error{
-      Code::kLimit,
-      fmt::format("the namespace's locks are limited to {} holders and waiters (max-keys) and {} bytes (max-bytes)",
-                  settings_.max_keys, settings_.max_bytes)};
-}
 
 void Locks::lock(Request<Grant> request, LockRequest wanted) {
   if (auto error = check(request.principal(), wanted)) return request.reply(*error);
@@ -130,8 +120,6 @@ void Locks::lock(Request<Grant> request, LockRequest wanted) {
       return request.reply(Error{Code::kInvalid, "the handle has a place at the lock " + base::quote(lock)});
     }
     end_wait(*old->second, Error{Code::kCancelled, "a later request took over the handle"});
-  } else if (auto error = check_room(wanted)) {
-    return request.reply(*error);
   }
   const PlacePtr place = add_place(*session, wanted.handle, wanted.key);
   place->waiting.emplace(std::move(request));
@@ -182,21 +170,41 @@ bool Locks::is_current(const PlacePtr& place) const {
 /// The place's record is committed. It is granted now, or it waits for those ahead of it to leave.
 void Locks::joined(const PlacePtr& place, std::int64_t limit, Instant give_up_at) {
   const Record record = replica_.records().find(Kind::kLock, place->record_key());
-  place->token = record.revision();
-  if (table_.find(place->lock, place->token)->held) return granted(record);
+  place->queued = true;
+  if (table_.find(place->lock, record.revision())->held) granted(record);
+  if (!place->waiting) return;
   if (auto error = check_limit(place->lock, table_.first(place->lock)->limit, limit)) return leave(place, *error);
-  place->subscription = poller_.subscribe();
+  place->interest = poller_.declare({{Dependency::On::kPrefix, Kind::kLock, lock_prefix(place->lock)}});
   if (give_up_at == kNever) return;
   place->wait_timer.set(give_up_at, [this, name = place->name()] {
     const PlacePtr late = places_.at(name);
-    leave(late, lock_busy(late->lock));
+    leave(late, busy(late->lock));
   });
 }
 
 void Locks::granted(const Record& record) {
   const auto found = places_.find({record.owner(), handle_of(record)});
-  if (found == places_.end() || found->second->token != record.revision()) return;
+  if (found == places_.end() || !found->second->queued || !found->second->waiting) return;
+  if (guard_.is_outdated(record.revision())) return renew_token(found->second);
   end_wait(*found->second, Grant{record.revision(), replica_.position()});
+}
+
+/// The waiter reached the head of the queue just before a failover, and was never told. It joins the queue again.
+void Locks::renew_token(const PlacePtr& place) {
+  pipeline_.submit([this, place](Draft& draft) {
+    if (!is_current(place) || !place->waiting || !sessions_.serves(draft, place->session->id)) return;
+    const Record record = draft.get(Kind::kLock, place->record_key());
+    if (record && record.committed() && guard_.is_outdated(record.revision()))
+      draft.put(record.uncommitted_copy(), record);
+  });
+}
+
+Error Locks::busy(std::string_view lock) const {
+  const std::int64_t hold_ms = guard_.hold_remaining_ms();
+  if (hold_ms == 0) return {Code::kBusy, "the lock " + base::quote(lock) + " is held by another"};
+  return {Code::kBusy, fmt::format("the database failed over and may have lost a grant of the lock {}, so none is "
+                                   "made for another {} s",
+                                   base::quote(lock), (hold_ms + 999) / 1000)};
 }
 
 /// With no answer, the request is dropped, because its client has gone.
@@ -204,7 +212,7 @@ void Locks::end_wait(Place& place, std::optional<Result<Grant>> answer) {
   if (place.waiting && answer) place.waiting->reply(std::move(*answer));
   place.waiting.reset();
   place.wait_timer.cancel();
-  place.subscription = {};
+  place.interest = {};
 }
 
 void Locks::drop_place(const PlacePtr& place, const Error& error) {

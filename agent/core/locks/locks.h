@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 
+#include "agent/core/commit/quota.h"
 #include "agent/core/sessions/sessions.h"
 #include "agent/core/sync/poller.h"
 
@@ -26,8 +27,8 @@ struct Grant {
 
 class Locks {
  public:
-  Locks(const Settings& settings, Timers& timers, const Replica& replica, const LockTable& table, Pipeline& pipeline,
-        Poller& poller, const Sessions& sessions);
+  Locks(const Quota& quota, Timers& timers, const Replica& replica, const LockTable& table, Pipeline& pipeline,
+        const FailoverGuard& guard, Poller& poller, const Sessions& sessions);
 
   /// Answers when the lock is granted. A handle that has a place in the queue keeps that place.
   void lock(Request<Grant> request, LockRequest wanted);
@@ -48,19 +49,20 @@ class Locks {
     SessionPtr session;
     LockHandle handle{};
     std::string lock;
-    Revision token = 0;  ///< It is 0 until the latest request has found the record committed.
+    bool queued = false;  ///< Whether the latest request has found the record committed.
     std::optional<Request<Grant>> waiting;
     Timer wait_timer;
-    ScopedCount subscription;
+    Poller::Interest interest;
   };
   using PlacePtr = std::shared_ptr<Place>;
 
-  std::optional<Error> check_room(const LockRequest& wanted) const;
   PlacePtr add_place(SessionPtr session, LockHandle handle, std::string lock);
   std::vector<PlacePtr> places_of(SessionId session) const;
   bool is_current(const PlacePtr& place) const;
   void joined(const PlacePtr& place, std::int64_t limit, Instant give_up_at);
   void granted(const Record& record);
+  void renew_token(const PlacePtr& place);
+  Error busy(std::string_view lock) const;
   static void end_wait(Place& place, std::optional<Result<Grant>> answer);
   void drop_place(const PlacePtr& place, const Error& error);
   void leave(const PlacePtr& place, const Error& error, std::function<void()> done = {});
@@ -70,11 +72,12 @@ class Locks {
   void detached(const Session& session);
   void closed(const Session& session);
 
-  const Settings& settings_;
+  const Quota& quota_;
   Timers& timers_;
   const Replica& replica_;
   const LockTable& table_;
   Pipeline& pipeline_;
+  const FailoverGuard& guard_;
   Poller& poller_;
   const Sessions& sessions_;
   absl::btree_map<PlaceName, PlacePtr> places_;

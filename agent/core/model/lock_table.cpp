@@ -34,7 +34,6 @@ std::vector<Contender> LockTable::under(std::string_view path) const {
 
 void LockTable::add(const Record& record) {
   ++contenders_;
-  bytes_ += record.bytes();
   const std::int64_t limit = limit_of(record);
   if (limit == kUnknownLimit) replica_.report_unreadable(record);
   locks_[std::string(lock_of(record))].queue[record.revision()] = {record, limit, false, record.time_ms()};
@@ -46,17 +45,22 @@ void LockTable::update(const Event& event, const Record& previous) {
       Lock& lock = locks_.find(lock_of(previous))->second;
       if (lock.queue.extract(previous.revision()).mapped().held) --lock.holders;
       --contenders_;
-      bytes_ -= previous.bytes();
     }
     if (event.action != Action::kDelete) add(event.record);
     changed_.push_back(event.record);
+  }
+  if (is_marker(event.record, kHoldKey)) {
+    hold_ = event.action == Action::kDelete ? 0 : event.record.revision();
+    for (const auto& [key, lock] : locks_) {
+      if (!lock.queue.empty()) changed_.push_back(lock.queue.begin()->second.record);
+    }
   }
   // Grants wait for the end of the transaction, which may also remove the next in the queue.
   if (!event.last) return;
   for (const Record& record : changed_) {
     const auto lock = locks_.find(lock_of(record));
     if (lock == locks_.end()) continue;
-    grant_next(lock->second, record.time_ms());
+    grant_next(lock->second, event.record.time_ms());
     if (lock->second.queue.empty()) locks_.erase(lock);
   }
   changed_.clear();
@@ -64,7 +68,9 @@ void LockTable::update(const Event& event, const Record& previous) {
 
 void LockTable::rebuild() {
   locks_.clear();
-  contenders_ = bytes_ = 0;
+  contenders_ = 0;
+  const Record hold = replica_.records().find(Kind::kMarker, kHoldKey);
+  hold_ = hold ? hold.revision() : 0;
   for (const Record& record : replica_.records().with_prefix(Kind::kLock)) add(record);
   for (auto& [key, lock] : locks_) grant_next(lock, 0);
 }
@@ -72,6 +78,7 @@ void LockTable::rebuild() {
 void LockTable::grant_next(Lock& lock, std::int64_t time_ms) {
   for (auto next = lock.queue.upper_bound(lock.last_granted); next != lock.queue.end(); ++next) {
     Contender& contender = next->second;
+    if (hold_ != 0 && next->first > hold_) return;
     if (!is_granted(contender.limit, lock.holders, lock.queue.begin()->second.limit)) return;
     ++lock.holders;
     lock.last_granted = next->first;

@@ -26,6 +26,7 @@ inline bool is_granted(std::int64_t limit, std::int64_t ahead, std::int64_t thei
 
 /// When someone leaves a queue, others can only gain the lock. So it is never taken from a holder whose record stands.
 /// A contender that this agent cannot read may hold the lock, so nobody behind it is granted.
+/// During a hold, nobody is granted whose record is newer than the hold's.
 class LockTable {
  public:
   explicit LockTable(const Replica& replica);
@@ -35,7 +36,6 @@ class LockTable {
   /// The contenders of `path` and of the locks below it, in order.
   std::vector<Contender> under(std::string_view path) const;
   std::size_t contenders() const { return contenders_; }
-  std::size_t bytes() const { return bytes_; }
 
   /// The contender with this record now holds its lock. After a reload, it is emitted for every holder.
   Signal<const Record&> granted;
@@ -57,8 +57,8 @@ class LockTable {
   absl::btree_map<std::string, Lock, std::less<>> locks_;
   std::vector<Record> changed_;  ///< By the transaction that is being applied.
   std::vector<Record> grants_;   ///< Not yet announced.
+  Revision hold_ = 0;            ///< The revision of the hold's record, if there is one.
   std::size_t contenders_ = 0;
-  std::size_t bytes_ = 0;
   Subscriptions subscriptions_;
 };
 

@@ -29,24 +29,32 @@ AuthorPtr AuthorTable::intern(std::string_view json) {
   return known_[author.json] = std::make_shared<const Author>(author);
 }
 
-Record::Record(RecordFields fields) {
-  void* memory = ::operator new(sizeof(Body) + fields.key.size() + fields.value.size() + fields.detail.size());
+Record::Record(RecordFields fields, const Record* lender) {
+  const std::size_t own_bytes = lender != nullptr ? sizeof(Loan) : fields.value.size();
+  void* memory = ::operator new(sizeof(Body) + fields.key.size() + fields.detail.size() + own_bytes);
   body_ = new (memory) Body{.author = std::move(fields.author),
                             .revision = fields.revision,
                             .time_ms = fields.time_ms,
+                            .lineage = fields.lineage,
                             .owner = fields.owner,
                             .references = 1,
                             .value_size = static_cast<std::uint32_t>(fields.value.size()),
                             .detail_size = static_cast<std::uint32_t>(fields.detail.size()),
                             .key_size = static_cast<std::uint16_t>(fields.key.size()),
-                            .kind = fields.kind};
-  char* out = reinterpret_cast<char*>(body_ + 1);
-  for (const std::string_view part : {fields.key, fields.value, fields.detail}) {
-    out = std::copy(part.begin(), part.end(), out);
+                            .kind = fields.kind,
+                            .borrows = lender != nullptr};
+  char* const value = std::ranges::copy(fields.detail, std::ranges::copy(fields.key, text()).out).out;
+  if (lender == nullptr) {
+    std::ranges::copy(fields.value, value);
+  } else {
+    ++lender->body_->references;
+    new (body_ + 1) Loan{lender->body_, fields.value.data()};
   }
 }
 
 void Record::destroy() {
+  Record lender;
+  if (body_->borrows) lender.body_ = loan().lender;
   body_->~Body();
   ::operator delete(body_);
 }

@@ -18,7 +18,7 @@ enum class Kind : std::uint8_t {
   kData = 0,     ///< A client's key.
   kSession = 1,  ///< See session_record.h.
   kLock = 2,     ///< See lock_record.h.
-  kMarker = 3,   ///< It marks a jump in the revisions. See sync/rewind.h.
+  kMarker = 3,   ///< See markers.h.
   // See job_records.h for these four.
   kJob = 4,
   kTaskState = 5,
@@ -55,6 +55,14 @@ class AuthorTable {
   TextMap<AuthorPtr> known_;
 };
 
+/// How a record came to its present version. The log does not hold this, so that a put need not read the key's last
+/// version. It is worked out wherever events are applied: in the replica, and in the store's checkpoint.
+struct Lineage {
+  Revision created = 0;  ///< The revision of the add.
+  std::int64_t created_ms = 0;
+  std::int64_t version = 0;  ///< It is 1 after the add, and one more after each update. 0 means that it is not known.
+};
+
 /// A record's parts, for making one.
 struct RecordFields {
   Kind kind = Kind::kData;
@@ -65,18 +73,23 @@ struct RecordFields {
   AuthorPtr author;
   Revision revision = 0;
   std::int64_t time_ms = 0;
+  Lineage lineage;  ///< Only a record from the checkpoint has one.
 };
 
 inline constexpr std::size_t kMaxRecordKeyBytes = 1100;
 
 /// A shared reference to one version of a record, or to none. It takes one allocation, since a replica has millions.
 ///
-/// A record is made with revision 0 and stamped when it commits; nothing else about it ever changes. The count of
+/// A record is made with revision 0. It is stamped when it commits, and given its lineage when it is applied. Nothing
+/// else about it ever changes. The count of
 /// references is not atomic, so records stay on the thread that made them.
 class Record {
  public:
   Record() = default;
-  explicit Record(RecordFields fields);
+  explicit Record(RecordFields fields) : Record(std::move(fields), nullptr) {}
+  /// A record whose value is a part of `lender`'s, and is not copied. It keeps the whole lender alive.
+  static Record borrowing(RecordFields fields, const Record& lender) { return {std::move(fields), &lender}; }
+  bool borrows() const { return body_->borrows; }
   Record(const Record& other) : body_(other.body_) {
     if (body_ != nullptr) ++body_->references;
   }
@@ -94,39 +107,54 @@ class Record {
 
   Kind kind() const { return body_->kind; }
   std::string_view key() const { return {text(), body_->key_size}; }
-  std::string_view value() const { return {text() + body_->key_size, body_->value_size}; }
-  std::string_view detail() const { return {text() + body_->key_size + body_->value_size, body_->detail_size}; }
+  std::string_view detail() const { return {text() + body_->key_size, body_->detail_size}; }
+  std::string_view value() const {
+    return {body_->borrows ? loan().value : text() + body_->key_size + body_->detail_size, body_->value_size};
+  }
   SessionId owner() const { return body_->owner; }
   const AuthorPtr& author() const { return body_->author; }
   Revision revision() const { return body_->revision; }
   /// Whether it has its revision. A record that is only in a draft has none yet.
   bool committed() const { return revision() != 0; }
   std::int64_t time_ms() const { return body_->time_ms; }
+  const Lineage& lineage() const { return body_->lineage; }
   std::size_t bytes() const { return std::size_t{body_->key_size} + body_->value_size + body_->detail_size; }
 
-  /// The parts, which view this record.
+  /// The parts, which view this record, without the lineage.
   RecordFields fields() const { return {kind(), key(), value(), detail(), owner(), author(), revision(), time_ms()}; }
+
+  /// A record with the same contents, to be committed under a new revision.
+  Record uncommitted_copy() const { return Record({kind(), key(), value(), detail(), owner(), author()}); }
 
   void stamp(Revision revision, std::int64_t time_ms) const {
     body_->revision = revision;
     body_->time_ms = time_ms;
   }
+  void set_lineage(Lineage lineage) const { body_->lineage = lineage; }
 
  private:
-  /// The key, the value and the detail follow it in memory.
+  /// It is followed in memory by a Loan if the record borrows, then the key and the detail, and then the value if not.
   struct Body {
     AuthorPtr author;
     Revision revision;
     std::int64_t time_ms;
+    Lineage lineage;
     SessionId owner;
     std::uint32_t references;
     std::uint32_t value_size;
     std::uint32_t detail_size;
     std::uint16_t key_size;
     Kind kind;
+    bool borrows;
+  };
+  struct Loan {
+    Body* lender;
+    const char* value;
   };
 
-  const char* text() const { return reinterpret_cast<const char*>(body_ + 1); }
+  Record(RecordFields fields, const Record* lender);
+  Loan& loan() const { return *reinterpret_cast<Loan*>(body_ + 1); }
+  char* text() const { return reinterpret_cast<char*>(body_ + 1) + (body_->borrows ? sizeof(Loan) : 0); }
   void destroy();
 
   Body* body_ = nullptr;
@@ -135,14 +163,21 @@ class Record {
 /// The numbers are stored.
 enum class Action : std::uint8_t { kAdd = 0, kUpdate = 1, kDelete = 2 };
 
-/// One change. The record of a delete has the last value, with the revision, time and author of the delete.
+/// The detail of a key's delete that was logged without the key's last value, to keep a large delete quick.
+inline constexpr std::string_view kValueOmitted = R"({"omitted":true})";
+
+/// One change. The record of a key's delete has the last value, with the revision, time and author of the delete.
 struct Event {
   Record record;
   BatchId batch{};
   Action action = Action::kAdd;
   bool last = false;  ///< Whether it ends its transaction.
 
+  /// For a delete whose value is omitted, the version that it deleted. Only the replica that applied it can set this.
+  Record deleted;
+
   Position position() const { return {record.revision(), batch}; }
+  bool value_omitted() const { return action == Action::kDelete && record.detail() == kValueOmitted; }
 };
 
 }  // namespace muster::core

@@ -1,6 +1,29 @@
 #include "agent/core/model/records.h"
 
+#include "agent/core/model/job_records.h"
+
 namespace muster::core {
+namespace {
+
+Usage usage_of(const Record& record) {
+  // These are about what the record's header and the indexes take, and what a task takes in its job's table.
+  constexpr std::size_t kKeyOverheadBytes = 112;
+  constexpr std::size_t kOtherOverheadBytes = 512;
+  constexpr std::size_t kTaskBytes = 256;
+  if (!record) return {};
+  if (record.kind() == Kind::kData) return {1, record.bytes(), record.bytes() + kKeyOverheadBytes};
+  const bool is_plan = record.kind() == Kind::kPart && task_of(record) == 0;
+  const auto tasks = static_cast<std::uint16_t>(is_plan ? volume_of(record).value_or(Volume{}).rows : 0);
+  return {0, record.bytes(), record.bytes() + kOtherOverheadBytes + tasks * kTaskBytes};
+}
+
+}  // namespace
+
+void Usage::replace(const Record& removed, const Record& added) {
+  const Usage less = usage_of(removed);
+  const Usage more = usage_of(added);
+  *this = {keys + more.keys - less.keys, bytes + more.bytes - less.bytes, memory + more.memory - less.memory};
+}
 
 Record Records::find(Kind kind, std::string_view key) const {
   const auto found = all_.find(RecordName{kind, key});
@@ -53,24 +76,19 @@ Record Records::apply(const Record& record, Action action) {
     previous = std::move(slot->record);
     slot->record = record;
   }
-  if (previous) count(previous, false);
-  if (action != Action::kDelete) count(record, true);
+  const Record present = action == Action::kDelete ? Record() : record;
+  if (present && present.lineage().version == 0) {
+    const Lineage before = previous ? previous.lineage() : Lineage{record.revision(), record.time_ms()};
+    present.set_lineage({before.created, before.created_ms, before.version + 1});
+  }
+  usage_.replace(previous, present);
+  if (previous && previous.owner() != SessionId{}) {
+    const auto owned = owned_.find(previous.owner());
+    owned->second.erase(Slot{previous});
+    if (owned->second.empty()) owned_.erase(owned);
+  }
+  if (present && present.owner() != SessionId{}) owned_[present.owner()].insert(Slot{present});
   return previous;
-}
-
-void Records::count(const Record& record, bool present) {
-  if (record.kind() == Kind::kData) {
-    keys_ = present ? keys_ + 1 : keys_ - 1;
-    key_bytes_ = present ? key_bytes_ + record.bytes() : key_bytes_ - record.bytes();
-  }
-  if (record.owner() == SessionId{}) return;
-  auto& owned = owned_[record.owner()];
-  if (present) {
-    owned.insert(Slot{record});
-  } else {
-    owned.erase(Slot{record});
-    if (owned.empty()) owned_.erase(record.owner());
-  }
 }
 
 }  // namespace muster::core

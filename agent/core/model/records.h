@@ -14,6 +14,16 @@ namespace muster::core {
 
 using RecordName = std::pair<Kind, std::string_view>;
 
+/// How much room some records take.
+struct Usage {
+  std::size_t keys = 0;
+  std::size_t bytes = 0;   ///< Of the keys, values and details of records of every kind.
+  std::size_t memory = 0;  ///< The same, with what the agent keeps beside each record.
+
+  /// A null record counts for nothing.
+  void replace(const Record& removed, const Record& added);
+};
+
 /// Records in the order of kind and key, and by owner.
 class Records {
  public:
@@ -29,11 +39,10 @@ class Records {
   bool has_more_below(std::string_view path, std::size_t count) const;
   std::vector<Record> owned_by(SessionId owner) const;
 
-  /// Gives the version that it displaced. It works whatever was there before, so replaying an event does no harm.
+  /// Gives the version that it displaced, if any. A record that has no lineage gets it here.
   Record apply(const Record& record, Action action);
 
-  std::size_t keys() const { return keys_; }
-  std::size_t key_bytes() const { return key_bytes_; }
+  const Usage& usage() const { return usage_; }
 
  private:
   /// A new version has the same name, so it can take the old one's place without disturbing the order.
@@ -51,12 +60,9 @@ class Records {
     }
   };
 
-  void count(const Record& record, bool present);
-
   absl::btree_set<Slot, ByName> all_;
   absl::btree_map<SessionId, absl::btree_set<Slot, ByName>> owned_;
-  std::size_t keys_ = 0;
-  std::size_t key_bytes_ = 0;
+  Usage usage_;
 };
 
 }  // namespace muster::core

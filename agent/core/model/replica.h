@@ -5,14 +5,12 @@
 
 #include <span>
 
+#include "agent/core/model/markers.h"
 #include "agent/core/model/records.h"
 #include "agent/core/support/settings.h"
 #include "agent/core/support/signal.h"
 
 namespace muster::core {
-
-/// The key of the marker that a rewind writes.
-inline constexpr std::string_view kRewoundKey = "rewound";
 
 /// The replica holds only what is committed, and moves a whole transaction at a time. Each move has two phases. First
 /// the tables that are derived from the records are updated, and tell nobody. Then the services are notified, and so
@@ -28,8 +26,19 @@ class Replica {
   bool usable() const { return usable_; }
   /// The revision of the latest rewind's marker, or 0. What a client saw below it may never have happened.
   Revision rewound_at() const;
+  struct Failover {
+    std::int64_t number = 0;
+    Revision after = 0;  ///< The last revision that the new server had.
+    Revision marked_at = 0;
+  };
+  /// It is all zeros if there has been none.
+  Failover latest_failover() const { return failovers_.empty() ? Failover{} : failovers_.back(); }
+  /// Whether the revision lies in a gap that a failover left. Whoever saw it saw commits that were lost.
+  bool is_lost(Revision revision) const;
 
-  void apply(std::span<const Event> transaction);
+  void apply(std::span<Event> transaction);
+  /// Frees the value of a record that a committed transaction, which is still being read, is about to delete.
+  void discard_value(Kind kind, std::string_view key);
   void replace(Records records, Position position);
   void set_usable(bool usable) { usable_ = usable; }
 
@@ -46,10 +55,13 @@ class Replica {
   Signal<> reloaded;
 
  private:
+  void read_failovers();
+
   const Environment& environment_;
   Records records_;
   Position position_;
   bool usable_ = false;
+  std::vector<Failover> failovers_;
   mutable absl::btree_set<std::pair<Kind, std::string>> reported_;
 };
 

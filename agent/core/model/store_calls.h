@@ -9,6 +9,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <variant>
 #include <vector>
@@ -27,6 +28,23 @@ struct Caller {
   std::int64_t epoch = 0;
 };
 
+/// Something that a batch was computed from, or that an agent wants to hear of.
+struct Dependency {
+  enum class On : std::uint8_t {
+    kExistence = 0,  ///< Broken by an add or a delete of the key.
+    kRecord = 1,     ///< Broken by any event for the key.
+    kPrefix = 2,     ///< Broken by any event for a key that starts with these bytes.
+    kOwner = 3,      ///< Broken by any event, of any kind, whose record has this owner.
+  };
+
+  On on = On::kRecord;
+  Kind kind = Kind::kData;
+  std::string key;
+  SessionId owner{};
+
+  auto operator<=>(const Dependency&) const = default;
+};
+
 struct Joined {
   RegistryId registry{};
   Revision head = 0;
@@ -34,11 +52,17 @@ struct Joined {
   std::int64_t now_ms = 0;
   /// The risks that this server has and that the operator has accepted, by name.
   std::vector<std::string> accepted_risks;
+  /// How many times the namespace has come to a new server that may lack some of the old one's commits.
+  std::int64_t failovers = 0;
 };
 
 /// Connects, and creates the namespace if it is new. While it holds the counter row, the store durably writes the
 /// caller's epoch to the agent's row, so that no earlier Append of this agent can commit afterwards. It never lowers
 /// the epoch or the heartbeat count. It also drops what the agent has spooled.
+///
+/// The store remembers which server last wrote the namespace, and whether that one waited for a standby. If this is
+/// another server, the Join records it, counts a failover unless the old one did wait, and clears every agent's
+/// recorded silence. A later call fails if it reaches any other server than the Join did.
 struct Join {
   using Answer = Joined;
 
@@ -47,6 +71,7 @@ struct Join {
   std::string host;
   std::int64_t pid = 0;
   std::string version;
+  std::int64_t capacity_bytes = 0;  ///< How much memory the agent has for records.
 };
 
 /// The log after some revision, from one snapshot that a writable primary took after the call began. Everything in it
@@ -60,12 +85,25 @@ struct LogPage {
   bool more = false;           ///< Whether the page was cut short.
   std::int64_t now_ms = 0;     ///< The database's clock.
   bool notifications = false;  ///< Whether notifications of other agents' commits are known to arrive.
+  bool skipped = false;        ///< The Read was `only_if_woken`, and the agent was not woken. Nothing else is set.
 };
 
 struct Read {
   using Answer = LogPage;
 
   Revision after = 0;
+  /// The page may stop at the end of the first commit, or of the first stored piece of one, that takes it past this.
+  std::size_t max_events = kPageRows;
+  /// Whether the store may skip the read if no event after `after` breaks one of the call's interests. An agent that
+  /// gets no notifications polls with this, so it must cost next to nothing.
+  bool only_if_woken = false;
+};
+
+/// How long an agent's heartbeat count has been seen to stand still. It is kept in that agent's row until the count
+/// moves, so that the next reaper need not start from zero.
+struct Silence {
+  std::int64_t duration_ms = 0;
+  Revision as_of = 0;  ///< It takes account of the sessions that had moved to the agent by this revision.
 };
 
 struct AgentRow {
@@ -77,12 +115,17 @@ struct AgentRow {
   std::string version;
   std::int64_t started_ms = 0;
   std::int64_t heartbeat_ms = 0;  ///< It is on the database's clock, and only for people to read.
+  Silence silence;
 };
 
 struct HeartbeatResult {
   bool fenced = false;  ///< Whether the agent's row is missing or has another epoch, so that nothing was written.
   std::vector<AgentRow> agents;
   LogPage log;
+  /// The space that the namespace's log took at most a few seconds ago, with pruned rows that cannot yet be reused.
+  std::int64_t log_bytes = 0;
+  /// The least `capacity_bytes` among the agents that have sent a heartbeat in the last minute, or 0 if none is known.
+  std::int64_t least_capacity_bytes = 0;
 };
 
 /// Durably sets `heartbeat_count` and `applied` in the agent's row. It never waits for the counter row. The store reads
@@ -94,6 +137,14 @@ struct Heartbeat {
   std::int64_t heartbeat_count = 0;
   Revision applied = 0;
   AgentId only{};  ///< The agent whose row is wanted. With none, every row is.
+  /// The store records each silence in its agent's row, unless the count has moved or the row is locked. A row with a
+  /// recorded silence is part of every heartbeat's answer, whatever `only` says.
+  struct SilentAgent {
+    AgentId agent{};
+    std::int64_t heartbeat_count = 0;
+    Silence silence;
+  };
+  std::vector<SilentAgent> silent;
 };
 
 struct Spooled {};
@@ -105,21 +156,6 @@ struct Spool {
   BatchId batch{};
   std::size_t offset = 0;  ///< How many of the batch's changes come before these. At 0, older spools are dropped.
   std::vector<Event> changes;
-};
-
-/// Something that a batch was computed from.
-struct Dependency {
-  enum class On : std::uint8_t {
-    kExistence = 0,  ///< Broken by an add or a delete of the key.
-    kRecord = 1,     ///< Broken by any event for the key.
-    kPrefix = 2,     ///< Broken by any event for a key that starts with these bytes.
-    kOwner = 3,      ///< Broken by any event, of any kind, whose record has this owner.
-  };
-
-  On on = On::kRecord;
-  Kind kind = Kind::kData;
-  std::string key;
-  SessionId owner{};
 };
 
 /// The heartbeat count that the caller last saw of a silent agent. An agent with no row has count 0.
@@ -140,6 +176,8 @@ enum class Outcome : std::uint8_t {
   kBusy = 3,
   /// The caller's row is missing or has another epoch, or some of the spooled changes are missing.
   kFenced = 4,
+  /// The database has no space for the batch, and has written none of it. Smaller writes may still succeed.
+  kNoSpace = 5,
 };
 
 struct AppendResult {
@@ -189,13 +227,15 @@ struct Compacted {
 /// Does one bounded step of housekeeping. Several agents may do so at once, and none holds the counter row for it.
 ///
 /// The store moves the checkpoint towards the head. It prunes the log from its old end, up to the first event that is
-/// past the checkpoint or is from `cutoff_ms` or later. It keeps the entry just before that one, which becomes
+/// past the checkpoint or is from `cutoff_ms` or later. While the log has more than `keep_bytes`, it prunes whatever
+/// the events' age. It keeps the entry just before that one, which becomes
 /// `oldest`. It removes the rows and spools of those agents in `forget` whose counts have not moved.
 struct Compact {
   using Answer = Compacted;
 
   std::int64_t cutoff_ms = 0;
   std::vector<ExpectedHeartbeat> forget;
+  std::int64_t keep_bytes = INT64_MAX;
 };
 
 using CallBody = std::variant<Join, Read, Heartbeat, Spool, Append, Scan, Compact>;
@@ -205,13 +245,18 @@ struct Call {
   /// Whether the core wants notifications of other agents' commits. A store starts listening before it does the call.
   bool listen = false;
   CallBody what;
+  /// The agent is to be woken by other agents' commits that break any of these, and should not be by others. There are
+  /// at most 64, all on records or prefixes. A new pointer means a new set, which the store declares before it does the
+  /// call. So each commit that breaks one is either in the log that the call reads, or wakes the agent.
+  std::shared_ptr<const std::vector<Dependency>> interests;
 };
 
 /// The call failed or passed its deadline, and may or may not have taken effect. The store has dropped its connection,
 /// so the next call must be a Join.
 struct Failure {
-  std::string message;  ///< It is for people, and has no secret in it.
-  bool fatal = false;   ///< Whether the settings can never work.
+  std::string message;   ///< It is for people, and has no secret in it.
+  bool fatal = false;    ///< Whether the settings can never work.
+  bool lasting = false;  ///< Whether it takes an operator to mend it, as a refused password does.
 };
 
 using Answer = std::variant<Joined, LogPage, HeartbeatResult, Spooled, AppendResult, RecordPage, Compacted, Failure>;

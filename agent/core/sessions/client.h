@@ -29,6 +29,8 @@ struct WatchEvent {
   base::EventType type = base::EventType::kAdd;
   Record record;
   Position at;
+  /// For a delete that was logged without its value, the version that has the value. In a history, it may be null.
+  Record deleted;
 };
 struct WatchEnded {
   WatchId watch{};

@@ -81,7 +81,8 @@ void SessionHandshake::check_seen(const ResumptionPtr& resumption) {
   const auto& [revision, batch] = resumption->previous.seen;
   const RegistryId registry = resumption->previous.registry;
   if (revision <= 0) return move(resumption);
-  if ((registry != RegistryId{} && registry != database_.registry) || revision < replica_.rewound_at()) {
+  if ((registry != RegistryId{} && registry != database_.registry) || revision < replica_.rewound_at() ||
+      replica_.is_lost(revision)) {
     resumption->rewound = true;
     return move(resumption);
   }

@@ -18,20 +18,25 @@ Error session_over(const Session& session) {
 }  // namespace
 
 Sessions::Sessions(AgentId self, Timers& timers, const DatabaseStatus& database, const Replica& replica,
-                   const SessionTable& table, Pipeline& pipeline, const LogFollower& follower,
-                   const Heartbeats& heartbeats, HeartbeatInterval& interval, Clients& clients)
+                   const SessionTable& table, const LockTable& locks, Pipeline& pipeline, const Connector& connector,
+                   const LogFollower& follower, const FailoverGuard& guard, const Heartbeats& heartbeats,
+                   HeartbeatInterval& interval, Clients& clients)
     : self_(self),
       timers_(timers),
       database_(database),
       replica_(replica),
       table_(table),
+      locks_(locks),
       pipeline_(pipeline),
+      guard_(guard),
       heartbeats_(heartbeats),
       interval_(interval),
       clients_(clients),
       subscriptions_{replica.committed.subscribe(std::bind_front(&Sessions::committed, this)),
                      replica.reloaded.subscribe([this] { reloaded(); }),
                      clients.departed.subscribe([this](Client& client) { client_departed(client); }),
+                     connector.connected.subscribe([this] { close_lapsed_holders(); }),
+                     follower.failed_over.subscribe([this] { remember_possessions(); }),
                      follower.rewound.subscribe([this] {
                        for (const auto& [id, session] : local_) close(*session, "the database lost writes", true);
                      }),
@@ -82,7 +87,10 @@ std::optional<Error> Sessions::fence(Draft& draft, const Session& session) const
 std::optional<Error> Sessions::ensure_stored(Draft& draft, const Session& session) const {
   if (session.stored == Session::Stored::kYes) return fence(draft, session);
   const Record record = draft.get(Kind::kSession, session_key(session.id));
-  if (!record) draft.put(make_session_record(session.id, session.detail, session.author), record);
+  if (!record) {
+    guard_.remember_timeout(draft, session.detail.timeout);
+    draft.put(make_session_record(session.id, session.detail, session.author), record);
+  }
   // A committed record that did not mark the session as stored here belongs to another agent.
   if (record && record.committed()) return session_over(session);
   return std::nullopt;
@@ -190,7 +198,61 @@ void Sessions::committed(std::span<const Event> transaction) {
   }
 }
 
+std::vector<Sessions::Possession> Sessions::possessions(SessionId session) const {
+  std::vector<Possession> found;
+  for (const Record& record : replica_.records().owned_by(session)) {
+    found.push_back({record, record.kind() == Kind::kLock && !locks_.find(lock_of(record), record.revision())->held});
+  }
+  return found;
+}
+
+/// A session whose lease has run out may have been reaped in the lost commits, and its locks granted to others. A grant
+/// may still be on its way to its client, so the lease must never be renewed.
+void Sessions::close_lapsed_holders() {
+  if (!guard_.is_unmarked()) return;
+  const auto is_held_lock = [](const Possession& each) { return each.record.kind() == Kind::kLock && !each.waiting; };
+  for (const auto& [id, session] : local_) {
+    const bool lapsed = heartbeats_.renewed_at().value_or(Instant{}) + session->detail.timeout <= timers_.now();
+    if (lapsed && std::ranges::any_of(possessions(id), is_held_lock)) close(*session, "it expired during a failover");
+  }
+}
+
+void Sessions::remember_possessions() {
+  for (const auto& [id, session] : local_) before_failover_.try_emplace(id, possessions(id));
+}
+
+/// A session survives a failover if the new server has all that it owned, and agrees that it holds the locks that it
+/// held. Whatever else the new server gives to the session was given up in the lost commits, and is removed again.
+void Sessions::check_possessions(Session& session, const std::vector<Possession>& before) {
+  const std::vector<Possession> now = possessions(session.id);
+  const auto name = [](const Possession& each) { return RecordName{each.record.kind(), each.record.key()}; };
+  const auto survived = [&](const Possession& old) {
+    const auto found = std::ranges::lower_bound(now, name(old), {}, name);
+    if (found == now.end() || name(*found) != name(old)) return false;
+    return old.waiting || (!found->waiting && found->record.revision() == old.record.revision());
+  };
+  if (!std::ranges::all_of(before, survived)) return close(session, "the database lost writes in a failover", true);
+
+  std::vector<Possession> revived;
+  std::ranges::set_difference(now, before, std::back_inserter(revived), {}, name, name);
+  if (revived.empty()) return;
+  pipeline_.submit_first(
+      [this, id = session.id, author = session.author, revived](Draft& draft) {
+        if (!serves(draft, id)) return;
+        for (const Possession& each : revived) {
+          const Record record = draft.get(each.record.kind(), each.record.key());
+          if (record && record.owner() == id && record.kind() != Kind::kSession) draft.erase(record, author);
+        }
+      },
+      {});
+}
+
 void Sessions::reloaded() {
+  for (const auto& [id, before] : before_failover_) {
+    if (const SessionPtr session = find(id); session && session->open) check_possessions(*session, before);
+  }
+  before_failover_.clear();
+
   std::vector<SessionId> ids;
   for (const auto& [id, session] : local_) ids.push_back(id);
   if (const auto mine = table_.by_agent().find(self_); mine != table_.by_agent().end()) {

@@ -8,6 +8,7 @@
 
 #include "agent/core/sessions/request.h"
 #include "agent/core/sessions/session_changes.h"
+#include "agent/core/sync/failover_guard.h"
 #include "agent/core/sync/heartbeats.h"
 
 namespace muster::core {
@@ -54,7 +55,8 @@ struct SessionMove {
 class Sessions {
  public:
   Sessions(AgentId self, Timers& timers, const DatabaseStatus& database, const Replica& replica,
-           const SessionTable& table, Pipeline& pipeline, const LogFollower& follower, const Heartbeats& heartbeats,
+           const SessionTable& table, const LockTable& locks, Pipeline& pipeline, const Connector& connector,
+           const LogFollower& follower, const FailoverGuard& guard, const Heartbeats& heartbeats,
            HeartbeatInterval& interval, Clients& clients);
 
   // Front ends use these.
@@ -98,8 +100,17 @@ class Sessions {
   Signal<const Session&> closed;
 
  private:
+  struct Possession {
+    Record record;
+    bool waiting = false;  ///< Whether it is a place in a lock's queue that is not yet granted.
+  };
+
+  std::vector<Possession> possessions(SessionId session) const;
   void client_departed(Client& client);
   void committed(std::span<const Event> transaction);
+  void close_lapsed_holders();
+  void remember_possessions();
+  void check_possessions(Session& session, const std::vector<Possession>& before);
   void reloaded();
   void reconcile(SessionId id);
   void close(Session& session, std::string_view reason, bool rewound = false);
@@ -111,7 +122,9 @@ class Sessions {
   const DatabaseStatus& database_;
   const Replica& replica_;
   const SessionTable& table_;
+  const LockTable& locks_;
   Pipeline& pipeline_;
+  const FailoverGuard& guard_;
   const Heartbeats& heartbeats_;
   HeartbeatInterval& interval_;
   Clients& clients_;
@@ -119,6 +132,8 @@ class Sessions {
   absl::btree_map<SessionId, SessionPtr> local_;
   /// Released sessions whose end is not yet committed. Their records must not make this agent adopt them again.
   absl::btree_set<SessionId> ending_;
+  /// What each session owned when a failover was found to have lost writes, until the replica has been reloaded.
+  absl::btree_map<SessionId, std::vector<Possession>> before_failover_;
   Subscriptions subscriptions_;
 };
 

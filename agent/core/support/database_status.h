@@ -32,6 +32,9 @@ class DatabaseStatus {
 
   RegistryId registry{};  ///< The namespace's id. It is none until the first Join has succeeded.
   std::vector<std::string> accepted_risks;
+  std::int64_t failovers = 0;  ///< See Joined.
+  std::size_t log_bytes = 0;   ///< See HeartbeatResult, for this and the next.
+  std::size_t least_capacity_bytes = 0;
   Signal<> touch_changed;
 
  private:

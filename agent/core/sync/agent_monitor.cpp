@@ -20,6 +20,7 @@ AgentMonitor::AgentMonitor(AgentId self, const Timers& timers, const Replica& re
                            const Connector& connector)
     : self_(self),
       timers_(timers),
+      replica_(replica),
       sessions_(sessions),
       subscriptions_{connector.disconnected.subscribe([this] { forget_all(); }),
                      replica.committed.subscribe(std::bind_front(&AgentMonitor::sessions_moved, this)),
@@ -57,11 +58,38 @@ void AgentMonitor::update_counts(const std::vector<AgentRow>& rows, AgentId only
     Observation& known = observations_.try_emplace(agent, Observation{kUnseen}).first->second;
     if (known.heartbeat_count != count) known = {count, service_time_, known.heartbeat_count != kUnseen && count != 0};
   }
+  for (const AgentRow& row : rows) {
+    if (row.agent == self_) continue;
+    observations_.at(row.agent).serving = row.applied != kNotServing;
+    adopt_silence(row, observations_.at(row.agent));
+  }
+}
+
+/// A recorded silence counts unless it may have begun before one of the agent's sessions came to it.
+void AgentMonitor::adopt_silence(const AgentRow& row, Observation& observation) const {
+  const Duration recorded = std::chrono::milliseconds(row.silence.duration_ms);
+  const auto sessions = sessions_.by_agent().find(row.agent);
+  if (recorded <= silence(observation) || sessions == sessions_.by_agent().end()) return;
+  const auto is_covered = [&](SessionId session) {
+    return replica_.records().find(Kind::kSession, session_key(session)).revision() <= row.silence.as_of;
+  };
+  if (std::ranges::all_of(sessions->second, is_covered)) observation.since = service_time_ - recorded;
+}
+
+std::vector<Heartbeat::SilentAgent> AgentMonitor::silences_to_record() const {
+  std::vector<Heartbeat::SilentAgent> silent;
+  for (const auto& [agent, observation] : observations_) {
+    if (leader_ != AgentId{} || silence(observation) < kLeaderSilence || !sessions_.by_agent().contains(agent))
+      continue;
+    silent.push_back({agent, observation.heartbeat_count, {to_ms(silence(observation)), replica_.revision()}});
+  }
+  return silent;
 }
 
 void AgentMonitor::choose_leader() {
   const auto lowest_alive = std::ranges::find_if(observations_, [&](const auto& entry) {
-    return (entry.second.moved || entry.first == leader_) && silence(entry.second) < kLeaderSilence;
+    const auto& [agent, seen] = entry;
+    return seen.serving && (seen.moved || agent == leader_) && silence(seen) < kLeaderSilence;
   });
   leader_ = lowest_alive != observations_.end() && lowest_alive->first < self_ ? lowest_alive->first : AgentId{};
 }

@@ -18,7 +18,12 @@ void Committer::appended(const Append& append, AppendResult result) {
   constexpr Duration kMaxBackoff = 16ms;
   const Outcome outcome = result.outcome;
   const Revision head = result.log.head;
+  constexpr Duration kNoSpaceBackoff = 250ms;
   backoff_ = outcome == Outcome::kBusy ? std::clamp(2 * backoff_, kFirstBackoff, kMaxBackoff) : Duration{};
+  if (outcome == Outcome::kNoSpace) {
+    backoff_ = kNoSpaceBackoff;
+    pipeline_.refuse({Code::kUnavailable, "the database's disk is full; nothing was written"});
+  }
   retry_at_ = timers_.now() + backoff_;
 
   // The batch goes back into the queue, to be planned again on top of the events that came with the answer.

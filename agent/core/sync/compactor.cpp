@@ -17,10 +17,11 @@ Compactor::Compactor(const Settings& settings, const Timers& timers, const Datab
                      const Replica& replica, const SessionTable& sessions, const AgentMonitor& monitor)
     : settings_(settings),
       timers_(timers),
+      database_(database),
       replica_(replica),
       sessions_(sessions),
       monitor_(monitor),
-      subscription_(monitor.observed.subscribe([this, &database] { advance_clock(database.now_ms()); })) {}
+      subscription_(monitor.observed.subscribe([this] { advance_clock(database_.now_ms()); })) {}
 
 void Compactor::advance_clock(std::int64_t database_ms) {
   const Duration elapsed = timers_.now() - clock_advanced_at_;
@@ -33,16 +34,17 @@ void Compactor::advance_clock(std::int64_t database_ms) {
 Instant Compactor::due() const {
   if (monitor_.leader() != AgentId{} || !steady_clock_ms_) return kNever;
   if (backlog_) return not_before_;
-  const bool written = compacted_revision_ != replica_.revision();
+  const bool busy = compacted_revision_ != replica_.revision() || database_.log_bytes > keep_bytes();
   const Duration idle = std::clamp(settings_.event_retention / 4, kBusyInterval, kIdleInterval);
-  return std::max(not_before_, last_started_at_ + (written ? kBusyInterval : idle));
+  return std::max(not_before_, last_started_at_ + (busy ? kBusyInterval : idle));
 }
 
 CallBody Compactor::start() {
   last_started_at_ = timers_.now();
   not_before_ = timers_.now() + kRetryAfterFailure;
   compacted_revision_ = replica_.revision();
-  Compact compact{.cutoff_ms = *steady_clock_ms_ - to_ms(settings_.event_retention)};
+  Compact compact{.cutoff_ms = *steady_clock_ms_ - to_ms(settings_.event_retention),
+                  .keep_bytes = static_cast<std::int64_t>(keep_bytes())};
   for (const auto& [agent, observation] : monitor_.observations()) {
     if (monitor_.silence(observation) >= kForgetAfter && !sessions_.by_agent().contains(agent)) {
       compact.forget.push_back({agent, observation.heartbeat_count});

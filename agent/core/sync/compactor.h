@@ -17,10 +17,13 @@ class Compactor final : public CallSource {
   void answered(const CallBody& call, Answer answer) override;
 
  private:
+  /// Half of the log's limit is left for pruned rows that the database has yet to free.
+  std::size_t keep_bytes() const { return settings_.max_log_bytes / 2; }
   void advance_clock(std::int64_t database_ms);
 
   const Settings& settings_;
   const Timers& timers_;
+  const DatabaseStatus& database_;
   const Replica& replica_;
   const SessionTable& sessions_;
   const AgentMonitor& monitor_;

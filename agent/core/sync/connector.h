@@ -30,6 +30,7 @@ class Connector final : public CallSource {
   void answered(const CallBody& call, Answer answer) override;
 
   Signal<> disconnected;
+  Signal<> connected;
   /// The namespace has another id than at the last Join, so the database is not the one that the agent knew.
   Signal<> namespace_replaced;
 

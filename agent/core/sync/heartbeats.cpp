@@ -13,12 +13,15 @@ Heartbeats::Heartbeats(Timers& timers, DatabaseStatus& database, const Replica& 
       follower_(follower),
       monitor_(monitor),
       out_of_touch_(timers),
-      subscriptions_{follower.advanced.subscribe([this] { confirm(); }),
-                     follower.rewound.subscribe([this] { renewed_at_.reset(); }),
-                     connector.disconnected.subscribe([this] {
-                       unconfirmed_.reset();
-                       send_now();
-                     })} {}
+      subscriptions_{
+          follower.advanced.subscribe([this] { confirm(); }), replica.reloaded.subscribe([this] { send_now(); }),
+          // Between heartbeats the log's size is estimated, since it can grow by 100 MiB in a second.
+          replica.updated.subscribe(
+              [this](const Event& event, const Record&) { database_.log_bytes += event.record.bytes(); }),
+          follower.rewound.subscribe([this] { renewed_at_.reset(); }), connector.disconnected.subscribe([this] {
+            unconfirmed_.reset();
+            send_now();
+          })} {}
 
 void Heartbeats::retire() {
   duty_ = Duty::kRetiring;
@@ -28,10 +31,15 @@ void Heartbeats::retire() {
 CallBody Heartbeats::start() {
   // During a load the follower has no use for events, so the heartbeat asks for those after any possible head.
   constexpr Revision kPastAnyHead = std::numeric_limits<Revision>::max() - 1;
-  const Heartbeat heartbeat{.after = follower_.loading() ? kPastAnyHead : follower_.begin_read(),
-                            .heartbeat_count = connector_.next_heartbeat_count(),
-                            .applied = duty_ == Duty::kServing ? replica_.revision() : kRetired,
-                            .only = urgency_ == Urgency::kNowWithRoster ? AgentId{} : monitor_.leader()};
+  // An agent that is loading and does not claim to be in touch must hold up no job, and must not be taken for the
+  // leader.
+  const bool serving = duty_ == Duty::kServing && (database_.in_touch() || !follower_.loading());
+  if (duty_ == Duty::kRetiring) duty_ = Duty::kLastSent;
+  Heartbeat heartbeat{.after = follower_.loading() ? kPastAnyHead : follower_.begin_read(),
+                      .heartbeat_count = connector_.next_heartbeat_count(),
+                      .applied = serving ? replica_.revision() : kNotServing,
+                      .only = urgency_ == Urgency::kNowWithRoster ? AgentId{} : monitor_.leader(),
+                      .silent = monitor_.silences_to_record()};
   urgency_ = Urgency::kOnSchedule;
   sent_at_ = timers_.now();
   return heartbeat;
@@ -40,11 +48,11 @@ CallBody Heartbeats::start() {
 void Heartbeats::answered(const CallBody& call, Answer answer) {
   const auto& heartbeat = std::get<Heartbeat>(call);
   auto& result = std::get<HeartbeatResult>(answer);
-  if (heartbeat.applied == kRetired) duty_ = Duty::kOver;
+  if (duty_ == Duty::kLastSent) duty_ = Duty::kOver;
   if (result.fenced) return connector_.rejoin();
   // An earlier heartbeat that is still unconfirmed is kept. It is nearer to being confirmed, and a replica that stays
   // behind would otherwise never confirm any.
-  if (!unconfirmed_) unconfirmed_ = {sent_at_, result.log.head};
+  if (!unconfirmed_ && heartbeat.applied != kNotServing) unconfirmed_ = {sent_at_, result.log.head};
   if (follower_.loading()) return;
 
   follower_.note(result.log);
@@ -56,6 +64,8 @@ void Heartbeats::answered(const CallBody& call, Answer answer) {
     refresh_roster();
   }
   follower_.follow(std::move(result.log));
+  database_.log_bytes = result.log_bytes;
+  database_.least_capacity_bytes = result.least_capacity_bytes;
 }
 
 /// A heartbeat that has committed does not yet renew anything, since a reaper may have ended some of this agent's

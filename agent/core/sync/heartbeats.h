@@ -11,8 +11,6 @@ namespace muster::core {
 
 /// With no heartbeat for this long, an agent stops saying that it is in touch, so a job need not wait for it.
 inline constexpr Duration kOutOfTouchAfter = 5s;
-/// A stopping agent reports this as the revision that it has applied, so that no job waits for it.
-inline constexpr Revision kRetired = std::numeric_limits<Revision>::max();
 
 /// Every agent's row, as one heartbeat read them.
 struct Roster {
@@ -49,7 +47,7 @@ class Heartbeats final : public CallSource {
 
  private:
   enum class Urgency { kOnSchedule, kNow, kNowWithRoster };
-  enum class Duty { kServing, kRetiring, kOver };
+  enum class Duty { kServing, kRetiring, kLastSent, kOver };
   struct Unconfirmed {
     Instant sent_at;
     Revision head = 0;  ///< Where the log ended after the heartbeat had committed.

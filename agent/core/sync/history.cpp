@@ -6,10 +6,12 @@ namespace muster::core {
 namespace {
 
 constexpr Duration kPageLifetime = 10s;
+/// Every other call waits while a page is read, so pages are small.
+constexpr std::size_t kHistoryPageEvents = 1000;
 
 std::size_t memory_of(const Event& event) {
   constexpr std::size_t kOverheadBytes = 96;
-  return event.record.bytes() + kOverheadBytes;
+  return event.record.bytes() + (event.deleted ? event.deleted.bytes() : 0) + kOverheadBytes;
 }
 
 }  // namespace
@@ -43,7 +45,7 @@ CallBody History::start() {
   // a long replay. Starting a little further back lets one page serve many that are near each other.
   constexpr Revision kNear = 1000;
   const Revision newest = waiting_.rbegin()->first;
-  return Read{waiting_.lower_bound(newest - kNear)->first};
+  return Read{waiting_.lower_bound(newest - kNear)->first, kHistoryPageEvents};
 }
 
 void History::answered(const CallBody& call, Answer answer) {

@@ -73,13 +73,16 @@ bool LogFollower::continues(Position after, const LogPage& page) {
   const bool pruned = after.revision < page.oldest;
   const bool same_history = after.revision == 0 || page.start_batch == after.batch;
   if (page.head < received().revision || (!pruned && !same_history)) {
-    begin_rewind();
+    lost_writes();
   } else if (!pruned) {
     return true;
   } else if (received().revision >= page.oldest) {
     // Only the batch's base is gone, and the replica has moved on since.
     catch_up();
     return false;
+  } else if (has_unseen_failover()) {
+    // The log can no longer show whether anything was lost, so the agent must assume that it was.
+    lost_writes();
   } else {
     environment_.warn("events that this agent had not read were pruned; reloading");
     pipeline_.abandon();
@@ -97,10 +100,16 @@ void LogFollower::apply(std::vector<Event> events) {
       pipeline_.committed(event.record.revision(), event.record.time_ms());
       continue;
     }
+    if (event.action == Action::kDelete && event.record.kind() == Kind::kPart) {
+      // A job's commit deletes its staged rows and then brings the same bytes as keys. This avoids holding both.
+      replica_.discard_value(Kind::kPart, event.record.key());
+      discarded_values_ = true;
+    }
     partial_.push_back(std::move(event));
     if (!partial_.back().last) continue;
     replica_.apply(partial_);
-    partial_.clear();
+    partial_ = std::vector<Event>();
+    discarded_values_ = false;
   }
 }
 
@@ -110,18 +119,37 @@ void LogFollower::start_load() {
 }
 
 void LogFollower::finish_load() {
-  if (!lost_ && loader_.position.revision < replica_.revision()) begin_rewind();
+  if (replica_.usable() && loader_.position.revision < replica_.revision()) lost_writes();
   state_ = State::kCurrent;
-  replica_.set_usable(!lost_);
+  replica_.set_usable(!recovering_);
   replica_.replace(std::move(loader_.records), loader_.position);
-  if (lost_) {
-    pipeline_.submit_first([this, seen = *lost_](Draft& draft) { plan_rewind(draft, seen, self_); },
-                           [this] {
-                             lost_.reset();
-                             replica_.set_usable(true);
-                           });
+  // After a loss, the replica is usable once revisions have jumped ahead of all that clients saw. A failover's marker
+  // is submitted ahead of this, when `advanced` is emitted.
+  if (recovering_) {
+    pipeline_.submit_first(
+        [this](Draft& draft) {
+          if (lost_) plan_rewind(draft, *lost_, self_);
+        },
+        [this] {
+          lost_.reset();
+          recovering_ = false;
+          replica_.set_usable(true);
+        });
   }
   advanced.emit();
+}
+
+bool LogFollower::has_unseen_failover() const { return database_.failovers > replica_.latest_failover().number; }
+
+void LogFollower::lost_writes() {
+  if (lost_ || !has_unseen_failover()) return begin_rewind();
+  environment_.warn(
+      "the database has failed over and has lost writes that it had acknowledged; ending the sessions and "
+      "resetting the watches that saw them");
+  pipeline_.abandon();
+  replica_.set_usable(false);
+  recovering_ = true;
+  failed_over.emit();
 }
 
 void LogFollower::begin_rewind() {
@@ -131,13 +159,17 @@ void LogFollower::begin_rewind() {
   lost_ = std::max(lost_.value_or(0), received().revision);
   pipeline_.abandon();
   replica_.set_usable(false);
+  recovering_ = true;
   rewound.emit();
 }
 
 void LogFollower::disconnected() {
-  partial_.clear();
+  partial_ = std::vector<Event>();
   pipeline_.disconnected();
-  if (loading()) start_load();
+  // The next server may lack the transaction that was being read, and then the discarded values are needed again.
+  if (discarded_values_) pipeline_.abandon();
+  if (loading() || discarded_values_) start_load();
+  discarded_values_ = false;
   catch_up();
 }
 

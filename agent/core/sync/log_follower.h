@@ -41,7 +41,10 @@ class LogFollower final : public CallSource {
   Signal<> read_begun;
   /// A page has been applied.
   Signal<> advanced;
-  /// The database has lost writes that this agent saw. The replica is about to be replaced.
+  // With either of these, the database has lost writes that this agent saw, and the replica is about to be replaced.
+  /// The loss came with a failover, so the log is a prefix of what it was, and FailoverGuard keeps locks safe.
+  Signal<> failed_over;
+  /// The loss has no such explanation, as after a restore, so nothing from before it is trusted.
   Signal<> rewound;
 
  private:
@@ -57,6 +60,8 @@ class LogFollower final : public CallSource {
   void apply(std::vector<Event> events);
   void start_load();
   void finish_load();
+  bool has_unseen_failover() const;
+  void lost_writes();
   void begin_rewind();
   void disconnected();
 
@@ -69,9 +74,11 @@ class LogFollower final : public CallSource {
 
   State state_ = State::kLoading;
   ReplicaLoader loader_;
-  std::vector<Event> partial_;  ///< The start of a transaction whose end is on the next page.
+  std::vector<Event> partial_;     ///< The start of a transaction whose end is on the next page.
+  bool discarded_values_ = false;  ///< Whether the replica has freed values that `partial_` deletes.
   /// During a rewind, the highest revision that this agent saw before it. It stays until the marker is committed.
   std::optional<Revision> lost_;
+  bool recovering_ = false;  ///< Whether writes were lost, and revisions have yet to jump ahead of them.
   Revision oldest_ = 0;
   bool notifications_arrive_ = false;
   Subscriptions subscriptions_;

@@ -16,7 +16,8 @@ ReplicaLoader::Progress ReplicaLoader::replay(const LogPage& page) {
   }
   std::erase(unverified_, position);
   for (const Event& event : page.events) {
-    records.apply(event.record, event.action);
+    const Record scanned = records.find(event.record.kind(), event.record.key());
+    if (!scanned || scanned.revision() < event.record.revision()) records.apply(event.record, event.action);
     position = event.position();
     std::erase(unverified_, position);
   }

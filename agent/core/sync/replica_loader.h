@@ -9,8 +9,8 @@
 
 namespace muster::core {
 
-/// The checkpoint may move between pages, so no long transaction is needed. Replaying an event that a page already
-/// reflects does no harm, so the replay starts where the first page stood.
+/// The checkpoint may move between pages, so no long transaction is needed. The replay starts where the first page
+/// stood, and skips the events that a later page already reflects.
 class ReplicaLoader {
  public:
   enum class Progress {

@@ -9,10 +9,17 @@ namespace {
 constexpr Revision kMargin = 1'000'000;
 
 void put_marker(Draft& draft, std::string_view key, const AuthorPtr& author) {
-  draft.put(Record({.kind = Kind::kMarker, .key = key, .author = author}), draft.get(Kind::kMarker, key));
+  draft.put(make_marker(key, author), draft.get(Kind::kMarker, key));
 }
 
 }  // namespace
+
+Revision beyond_lost_revisions(Revision head, std::int64_t now_ms) {
+  // The lost commits may include such a jump themselves. The clock's part covers that: it gains a million revisions a
+  // second, and stays below 2^53, which is as far as JSON's readers count exactly, until the year 2255.
+  constexpr Revision kLeastJump = 1'000'000'000'000;
+  return std::max(head, now_ms * 1000) + kLeastJump;
+}
 
 void plan_rewind(Draft& draft, Revision seen, const AuthorPtr& author) {
   const Record marker = draft.get(Kind::kMarker, kRewoundKey);
@@ -32,7 +39,7 @@ void plan_rewind(Draft& draft, Revision seen, const AuthorPtr& author) {
 
 void plan_skip(Draft& draft, Revision seen, const AuthorPtr& author) {
   draft.raise_floor(seen + kMargin);
-  put_marker(draft, "skipped", author);
+  put_marker(draft, kSkippedKey, author);
 }
 
 }  // namespace muster::core

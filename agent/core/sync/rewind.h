@@ -5,6 +5,9 @@
 
 namespace muster::core {
 
+/// A revision above any that lost commits can have had, when nobody knows how far they went.
+Revision beyond_lost_revisions(Revision head, std::int64_t now_ms);
+
 /// Evicts every session, and writes the rewind marker well above `seen`. Many agents notice the same rewind, so this
 /// does nothing if there is a marker above `seen` already.
 void plan_rewind(Draft& draft, Revision seen, const AuthorPtr& author);

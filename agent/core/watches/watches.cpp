@@ -10,12 +10,20 @@ namespace {
 using base::EventType;
 
 constexpr Duration kSnapshotRetry = 100ms;
+constexpr Duration kKeptCheck = 100ms;
 /// A watch that starts this near the head, as after an agent's restart, costs little to start.
 constexpr Revision kShortReplay = 1000;
 
 WatchEvent watch_event(WatchId watch, const Event& event) {
   constexpr std::array kTypes{EventType::kAdd, EventType::kUpdate, EventType::kDelete};
-  return {watch, kTypes.at(static_cast<std::size_t>(event.action)), event.record, event.position()};
+  return {watch, kTypes.at(static_cast<std::size_t>(event.action)), event.record, event.position(), event.deleted};
+}
+
+std::vector<Dependency> interests_of(const WatchQuery& query) {
+  std::vector<Dependency> interests{{Dependency::On::kRecord, Kind::kData, query.path}};
+  if (!query.exact)
+    interests.push_back({Dependency::On::kPrefix, Kind::kData, query.path == "/" ? "/" : query.path + '/'});
+  return interests;
 }
 
 Error history_gone(Revision from, Revision oldest) {
@@ -53,9 +61,10 @@ bool Watches::Watch::covers(const Record& record) const {
          (query.exact ? record.key() == query.path : base::within(record.key(), query.path));
 }
 
-Watches::Watches(const Settings& settings, Timers& timers, const Replica& replica, Pipeline& pipeline, Poller& poller,
-                 History& history, Snapshots& snapshots, const Clients& clients)
+Watches::Watches(const Settings& settings, const Quota& quota, Timers& timers, const Replica& replica,
+                 Pipeline& pipeline, Poller& poller, History& history, Snapshots& snapshots, const Clients& clients)
     : settings_(settings),
+      quota_(quota),
       timers_(timers),
       replica_(replica),
       pipeline_(pipeline),
@@ -86,7 +95,7 @@ void Watches::watch(Request<Position> request, WatchQuery query) {
   added->client = &client;
   added->ending.watch = query.id;
   added->counted = ScopedCount(count_);
-  if (!query.history) added->subscription = poller_.subscribe();
+  if (!query.history) added->interest = poller_.declare(interests_of(query));
   owned.all[query.id] = added;
   owned.lagging.insert(query.id);
   by_path_[query.path][{client.id, query.id}] = added.get();
@@ -110,6 +119,9 @@ std::optional<Error> Watches::start(Watch& watch) {
   if (query.history) watch.until = head;
   if (query.history && !query.from && watch.cursor > 0) watch.ending.horizon = watch.cursor + 1;
 
+  if (replica_.is_lost(watch.cursor) && !query.resume && !query.reset) {
+    return Error{Code::kHistoryGone, fmt::format("revision {} was lost in a failover of the database", watch.cursor)};
+  }
   const bool gone = watch.cursor < history_.oldest();
   if (gone && !query.resume && !query.reset) return history_gone(watch.cursor + 1, history_.oldest());
   if (query.reset || (query.resume && watch.cursor > head)) {
@@ -148,7 +160,7 @@ void Watches::end(Watch& watch, std::optional<Error> error) {
 }
 
 void Watches::set_state(Watch& watch, State state) {
-  if (watch.state == State::kLive) watch.cursor = live_at_;
+  if (watch.state == State::kLive) watch.cursor = live_at_.revision;
   watch.state = state;
   watch.snapshot.reset();
   watch.timer.cancel();
@@ -176,18 +188,31 @@ void Watches::serve(const WatchPtr& watch) {
 
 bool Watches::replay(const WatchPtr& watch) {
   const Revision goal = watch->until.value_or(replica_.revision());
+  if (watch->cursor > replica_.revision() || replica_.is_lost(watch->cursor)) {
+    if (watch->until) end(*watch, Error{Code::kHistoryGone, "the database lost writes in a failover"});
+    if (!watch->until) set_state(*watch, State::kResetting);
+    return !watch->until;
+  }
   if (watch->cursor >= goal) {
     if (watch->until) end(*watch, std::nullopt);
     if (!watch->until) set_state(*watch, State::kLive);
     return false;
   }
-  const EventRange* range = watch->cursor < replica_.rewound_at() ? nullptr : history_.from(watch->cursor);
+  const EventRange* range = history_.from(watch->cursor);
+  if (is_kept(watch->cursor)) range = &*kept_;
+  if (watch->cursor < replica_.rewound_at()) range = nullptr;
   if (range != nullptr) {
     auto event = range->after(watch->cursor);
     if (watch->ending.horizon_ms == 0) watch->ending.horizon_ms = event->record.time_ms();
     for (; event != range->events.end() && watch->cursor < goal && !watch->client->congested(); ++event) {
+      const bool covered = watch->covers(event->record);
+      if (covered && event->value_omitted() && !event->deleted && !watch->until) {
+        // The event was read from the log, so its value is known only if the transaction is still kept.
+        if (!is_kept(watch->cursor) || range == &*kept_) set_state(*watch, State::kResetting);
+        break;
+      }
       watch->cursor = event->record.revision();
-      if (watch->covers(event->record)) watch->client->notify(watch_event(watch->query.id, *event));
+      if (covered) watch->client->notify(watch_event(watch->query.id, *event));
     }
   } else if (watch->cursor >= history_.oldest()) {
     set_state(*watch, State::kFetching);
@@ -251,13 +276,33 @@ void Watches::send_live(const Event& event) {
   }
 }
 
+/// A watcher cannot read a large delete as fast as it is applied, and the log does not have its values. So the deleted
+/// records stay in memory until the watchers have read them, unless that takes too long or the memory is needed.
+void Watches::keep_for_lagging(std::span<const Event> transaction, Position start) {
+  kept_ = EventRange{start, {transaction.begin(), transaction.end()}};
+  kept_until_ = timers_.now() + kSnapshotTimeout;
+  Usage usage;
+  for (const Event& event : transaction) usage.replace({}, event.deleted);
+  kept_bytes_ = usage.memory;
+  kept_timer_.set(timers_.now() + kKeptCheck, [this] { release_kept(); });
+}
+
+void Watches::release_kept() {
+  const bool needed = live_at_.revision - lag() < kept_->end();
+  const bool fits = replica_.records().usage().memory + kept_bytes_ <= quota_.capacity_bytes() / 4 * 5;
+  if (!needed || !fits || timers_.now() >= kept_until_) return kept_.reset();
+  kept_timer_.set(timers_.now() + kKeptCheck, [this] { release_kept(); });
+}
+
 void Watches::committed(std::span<const Event> transaction) {
+  const Position start = live_at_;
   bool rewound = false;
   for (const Event& event : transaction) {
     if (event.record.kind() == Kind::kData && !by_path_.empty()) send_live(event);
-    if (event.record.kind() == Kind::kMarker && event.record.key() == kRewoundKey) rewound = true;
-    live_at_ = event.record.revision();
+    if (is_marker(event.record, kRewoundKey)) rewound = true;
+    live_at_ = event.position();
   }
+  if (std::ranges::any_of(transaction, &Event::value_omitted) && lag() > 0) keep_for_lagging(transaction, start);
   if (!rewound) return;
   for (const WatchPtr& watch : all()) {
     if (watch->state == State::kStarting) continue;
@@ -270,7 +315,9 @@ void Watches::reloaded() {
   for (const WatchPtr& watch : all()) {
     if (watch->state == State::kLive) set_state(*watch, State::kReplaying);
   }
-  live_at_ = replica_.revision();
+  live_at_ = replica_.position();
+  kept_.reset();
+  kept_timer_.cancel();
   // If this reload is part of a rewind, the replica becomes usable only once the marker is committed, which comes
   // first.
   pipeline_.after_sync([this] {
@@ -306,16 +353,16 @@ void Watches::check_access() {
 Revision Watches::progress(const Client& client) const {
   if (client.resuming || !replica_.usable()) return 0;
   const auto owned = clients_.find(client.id);
-  return owned == clients_.end() || owned->second.lagging.empty() ? live_at_ : 0;
+  return owned == clients_.end() || owned->second.lagging.empty() ? live_at_.revision : 0;
 }
 
 Revision Watches::lag() const {
-  Revision slowest = live_at_;
+  Revision slowest = live_at_.revision;
   for (const WatchPtr& watch : all()) {
     const bool replaying = watch->state == State::kReplaying || watch->state == State::kFetching;
     if (replaying && !watch->until) slowest = std::min(slowest, watch->cursor);
   }
-  return live_at_ - slowest;
+  return live_at_.revision - slowest;
 }
 
 }  // namespace muster::core

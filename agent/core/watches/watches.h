@@ -7,6 +7,7 @@
 #include <memory>
 #include <optional>
 
+#include "agent/core/commit/quota.h"
 #include "agent/core/keys/snapshots.h"
 #include "agent/core/sessions/request.h"
 #include "agent/core/support/text_map.h"
@@ -28,8 +29,8 @@ struct WatchQuery {
 
 class Watches {
  public:
-  Watches(const Settings& settings, Timers& timers, const Replica& replica, Pipeline& pipeline, Poller& poller,
-          History& history, Snapshots& snapshots, const Clients& clients);
+  Watches(const Settings& settings, const Quota& quota, Timers& timers, const Replica& replica, Pipeline& pipeline,
+          Poller& poller, History& history, Snapshots& snapshots, const Clients& clients);
 
   /// The answer comes before any event.
   void watch(Request<Position> request, WatchQuery query);
@@ -66,7 +67,7 @@ class Watches {
     SnapshotPtr snapshot;
     std::size_t snapshot_next = 0;
     Timer timer;
-    ScopedCount subscription;
+    Poller::Interest interest;
     ScopedCount counted;
   };
   using WatchPtr = std::shared_ptr<Watch>;
@@ -87,6 +88,9 @@ class Watches {
   bool send_snapshot(const WatchPtr& watch);
   void send_live(const Event& event);
 
+  void keep_for_lagging(std::span<const Event> transaction, Position start);
+  void release_kept();
+  bool is_kept(Revision after) const { return kept_ && after >= kept_->start.revision && after < kept_->end(); }
   void committed(std::span<const Event> transaction);
   void reloaded();
   void drained(const Client& client);
@@ -94,6 +98,7 @@ class Watches {
   void check_access();
 
   const Settings& settings_;
+  const Quota& quota_;
   Timers& timers_;
   const Replica& replica_;
   Pipeline& pipeline_;
@@ -104,7 +109,12 @@ class Watches {
   std::size_t count_ = 0;
   absl::btree_map<ClientId, ClientWatches> clients_;
   TextMap<absl::btree_map<std::pair<ClientId, WatchId>, Watch*>> by_path_;
-  Revision live_at_ = 0;  ///< The last revision that the live watches were given.
+  Position live_at_;  ///< The last event that the live watches were given.
+  /// The latest transaction whose deleted values are not in the log, while a watch that is behind may need it.
+  std::optional<EventRange> kept_;
+  Instant kept_until_;
+  std::size_t kept_bytes_ = 0;
+  Timer kept_timer_{timers_};
   Subscriptions subscriptions_;
 };
 

@@ -14,6 +14,16 @@ std::optional<wire::Entry> entry_of(const core::Record& record) {
                      record.owner(), record.time_ms(), author_of(record)};
 }
 
+/// A key as it is now, which is where its lineage is known.
+std::optional<wire::Entry> present_entry_of(const core::Record& record) {
+  std::optional<wire::Entry> entry = entry_of(record);
+  if (!entry) return entry;
+  entry->created = record.lineage().created;
+  entry->created_ms = record.lineage().created_ms;
+  entry->version = record.lineage().version;
+  return entry;
+}
+
 wire::Contender contender_of(const core::Contender& contender) {
   wire::Contender shown{*entry_of(contender.record), contender.limit, contender.held, contender.since_ms};
   shown.entry.key = core::lock_of(contender.record);
@@ -35,12 +45,12 @@ wire::HelloReply to_wire(const core::Welcome& welcome) {
           .at = welcome.lease.at};
 }
 
-wire::GetReply to_wire(const core::Lookup& lookup) { return {entry_of(lookup.record), lookup.at}; }
+wire::GetReply to_wire(const core::Lookup& lookup) { return {present_entry_of(lookup.record), lookup.at}; }
 
 wire::TxnReply to_wire(const core::TransactionResult& result) {
   wire::TxnReply reply{.succeeded = !result.unmet, .at = result.at};
   for (const auto& [found, revision, deleted] : result.steps)
-    reply.results.push_back({entry_of(found), revision, deleted});
+    reply.results.push_back({present_entry_of(found), revision, deleted});
   return reply;
 }
 
@@ -50,7 +60,7 @@ wire::Page to_wire(const core::ListingPage& page) {
     if (page.query.children) {
       reply.children.push_back(core::Snapshots::child_name(record.key(), page.query.path));
     } else {
-      reply.entries.push_back(*entry_of(record));
+      reply.entries.push_back(*present_entry_of(record));
       if (page.query.keys_only) reply.entries.back().value = {};
     }
   }
@@ -83,7 +93,10 @@ wire::StatusReply to_wire(const core::Status& status, const core::Settings& sett
           .clients = static_cast<std::int64_t>(status.clients),
           .heartbeat_age_ms = status.heartbeat_age_ms,
           .time_ms = status.time_ms,
-          .accepted_risks = {status.accepted_risks.begin(), status.accepted_risks.end()}};
+          .accepted_risks = {status.accepted_risks.begin(), status.accepted_risks.end()},
+          .grants_resume_in_ms = status.grants_resume_in_ms,
+          .log_bytes = static_cast<std::int64_t>(status.log_bytes),
+          .max_log_bytes = static_cast<std::int64_t>(settings.max_log_bytes)};
 }
 
 wire::SessionsReply to_wire(const std::vector<core::SessionSummary>& sessions) {
@@ -105,7 +118,17 @@ wire::AgentsReply to_wire(const std::vector<core::AgentSummary>& agents) {
 }
 
 wire::Event to_wire(const core::WatchEvent& event) {
-  return {.type = event.type, .entry = entry_of(event.record), .at = event.at, .watch = event.watch};
+  const bool present = event.type == base::EventType::kSnapshot;
+  wire::Event message{.type = event.type,
+                      .entry = present ? present_entry_of(event.record) : entry_of(event.record),
+                      .at = event.at,
+                      .watch = event.watch};
+  if (event.deleted) {
+    message.entry->value = event.deleted.value();
+  } else if (event.record && event.record.detail() == core::kValueOmitted) {
+    message.value_omitted = true;
+  }
+  return message;
 }
 
 wire::Event to_wire(const core::WatchEnded& ended) {

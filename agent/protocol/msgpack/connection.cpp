@@ -55,7 +55,8 @@ void MsgpackConnection::send_event(const core::WatchEvent& event) {
   // Connections share an event of this size. A smaller one is cheaper to copy.
   constexpr std::size_t kSharedBytes = 8 * base::kKiB;
   auto& [parser, latest, prefix] = *buffers_;
-  if (!prefix || event.record != latest.record || event.type != latest.type || event.at != latest.at) {
+  if (!prefix || event.record != latest.record || event.deleted != latest.deleted || event.type != latest.type ||
+      event.at != latest.at) {
     latest = event;
     if (prefix.use_count() != 1) prefix = std::make_shared<std::string>();
     prefix->clear();

@@ -64,7 +64,7 @@ void MysqlChunk::pack(std::span<const core::Event> changes) {
   std::string_view author;
   std::size_t author_at = 0;
   for (std::size_t place = 0; place < events; ++place) {
-    const auto& [record, batch, action, last] = changes[place];
+    const auto& [record, batch, action, last, deleted] = changes[place];
     event_mask |= event_bit(record.kind(), action);
     const std::size_t key_at = add(entries, record.key());
     entries += record.detail();

@@ -1,0 +1,33 @@
+// The records that say something about the namespace as a whole. This is a stored format: add to it, and never change
+// it.
+//
+//   key               detail               says
+//   rewound                                history before this revision is void
+//   skipped                                revisions jumped, because a client had seen higher ones
+//   failover NUMBER   "after"              the revisions between `after` and this one may have been used and lost
+//   hold              "duration_ms"        no lock is granted while this record exists
+//   longest_timeout   "timeout_ms"         a session has recently had this timeout, which is above the default
+#pragma once
+
+#include <initializer_list>
+
+#include "agent/core/model/record.h"
+
+namespace muster::core {
+
+inline constexpr std::string_view kRewoundKey = "rewound";
+inline constexpr std::string_view kSkippedKey = "skipped";
+inline constexpr std::string_view kFailoverPrefix = "failover ";  ///< The number follows in hex.
+inline constexpr std::string_view kHoldKey = "hold";
+inline constexpr std::string_view kLongestTimeoutKey = "longest_timeout";
+
+Record make_marker(std::string_view key, AuthorPtr author,
+                   std::initializer_list<std::pair<const char*, std::int64_t>> numbers = {});
+/// Gives 0 if the marker is null, or has no such number.
+std::int64_t marker_number(const Record& marker, const char* name);
+
+inline bool is_marker(const Record& record, std::string_view key) {
+  return record.kind() == Kind::kMarker && record.key() == key;
+}
+
+}  // namespace muster::core

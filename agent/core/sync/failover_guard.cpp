@@ -1,0 +1,95 @@
+#include "agent/core/sync/failover_guard.h"
+
+#include <fmt/format.h>
+
+#include "agent/core/sync/rewind.h"
+
+namespace muster::core {
+namespace {
+
+/// The longest timeout is written again when it is used this long after it was last written, and is forgotten once it
+/// has not been written for the second period. So a weekly job's timeout is remembered.
+constexpr std::int64_t kRefreshTimeoutMs = std::chrono::milliseconds(24h).count();
+constexpr std::int64_t kForgetTimeoutMs = 9 * kRefreshTimeoutMs;
+
+}  // namespace
+
+FailoverGuard::FailoverGuard(Timers& timers, const DatabaseStatus& database, const Replica& replica,
+                             const SessionTable& sessions, const LockTable& locks, Pipeline& pipeline,
+                             const LogFollower& follower, AuthorPtr self)
+    : timers_(timers),
+      database_(database),
+      replica_(replica),
+      sessions_(sessions),
+      locks_(locks),
+      pipeline_(pipeline),
+      self_(std::move(self)),
+      hold_timer_(timers),
+      subscriptions_{follower.advanced.subscribe([this] { mark_if_needed(); }),
+                     replica.replaced.subscribe([this] { follow_hold(); }),
+                     replica.updated.subscribe([this](const Event& event, const Record&) {
+                       if (is_marker(event.record, kHoldKey)) follow_hold();
+                     })} {}
+
+/// Every agent submits the marker ahead of all its other work, so nothing can commit on the new server before one does.
+/// A batch that the failover interrupted may go back to the front of the queue, so this happens again after each page.
+void FailoverGuard::mark_if_needed() {
+  if (is_unmarked()) pipeline_.submit_first([this](Draft& draft) { plan_marker(draft); }, {});
+}
+
+void FailoverGuard::plan_marker(Draft& draft) const {
+  const std::string key = fmt::format("{}{:016x}", kFailoverPrefix, database_.failovers);
+  if (!is_unmarked() || draft.get(Kind::kMarker, key)) return;
+  draft.raise_floor(beyond_lost_revisions(replica_.revision(), database_.now_ms()));
+  draft.put(make_marker(key, self_, {{"after", replica_.revision()}}), {});
+  draft.put(make_marker(kHoldKey, self_, {{"duration_ms", longest_lease_ms(draft)}}),
+            draft.get(Kind::kMarker, kHoldKey));
+
+  draft.depend(Dependency::On::kPrefix, Kind::kLock, {});
+  for (const Contender& contender : locks_.under("/")) {
+    if (!contender.held) draft.put(contender.record.uncommitted_copy(), contender.record);
+  }
+}
+
+/// The lost commits may have opened sessions of which nothing is left. Those are taken to have the default timeout, or
+/// the longest that the namespace has had of late.
+std::int64_t FailoverGuard::longest_lease_ms(Draft& draft) const {
+  std::int64_t longest = base::kDefaultSessionTimeout.count();
+  const Record remembered = draft.get(Kind::kMarker, kLongestTimeoutKey);
+  if (remembered && database_.now_ms() - remembered.time_ms() < kForgetTimeoutMs) {
+    longest = std::max(longest, marker_number(remembered, "timeout_ms"));
+  }
+  for (const auto& [id, session] : sessions_.all()) longest = std::max(longest, session.timeout.count());
+  return longest;
+}
+
+void FailoverGuard::remember_timeout(Draft& draft, std::chrono::milliseconds timeout) const {
+  if (timeout <= base::kDefaultSessionTimeout) return;
+  const Record remembered = draft.get(Kind::kMarker, kLongestTimeoutKey);
+  const std::int64_t longest = marker_number(remembered, "timeout_ms");
+  const std::int64_t age_ms = remembered && remembered.committed() ? database_.now_ms() - remembered.time_ms() : 0;
+  if (timeout.count() > longest || age_ms >= (timeout.count() == longest ? kRefreshTimeoutMs : kForgetTimeoutMs)) {
+    draft.put(make_marker(kLongestTimeoutKey, self_, {{"timeout_ms", timeout.count()}}), remembered);
+  }
+}
+
+/// The hold is timed on this agent's own clock, from when it first saw the record.
+void FailoverGuard::follow_hold() {
+  const Record hold = replica_.records().find(Kind::kMarker, kHoldKey);
+  if (hold_ == (hold ? hold.revision() : 0)) return;
+  hold_ = hold ? hold.revision() : 0;
+  if (!hold) return hold_timer_.cancel();
+  hold_until_ = timers_.after_ms(std::max(marker_number(hold, "duration_ms"), base::kDefaultSessionTimeout.count()));
+  hold_timer_.set(hold_until_, [this, revision = hold_] {
+    pipeline_.submit([this, revision](Draft& draft) {
+      const Record current = draft.get(Kind::kMarker, kHoldKey);
+      if (current && current.revision() == revision) draft.erase(current, self_);
+    });
+  });
+}
+
+std::int64_t FailoverGuard::hold_remaining_ms() const {
+  return hold_ == 0 ? 0 : std::max<std::int64_t>(to_ms(hold_until_ - timers_.now()), 1);
+}
+
+}  // namespace muster::core

@@ -1,0 +1,49 @@
+// Keeps locks safe when the database fails over to a server that may lack the last commits.
+#pragma once
+
+#include "agent/core/model/lock_table.h"
+#include "agent/core/model/session_table.h"
+#include "agent/core/sync/log_follower.h"
+
+namespace muster::core {
+
+/// The lost commits may have granted a lock to a client that never hears of the failover, and that acts on the lock
+/// until its lease runs out. So the first commit on the new server does three things. It moves revisions far ahead, so
+/// that tokens go on rising. It gives every waiter a new token, in the same order. And it starts a hold, during which
+/// no lock is granted. Any agent ends the hold once it has seen it stand for as long as the longest lease.
+class FailoverGuard {
+ public:
+  FailoverGuard(Timers& timers, const DatabaseStatus& database, const Replica& replica, const SessionTable& sessions,
+                const LockTable& locks, Pipeline& pipeline, const LogFollower& follower, AuthorPtr self);
+
+  /// Whether the store has counted a failover whose marker is not yet in the replica.
+  bool is_unmarked() const { return database_.failovers > replica_.latest_failover().number; }
+  /// Whether a token was made before the latest failover. Such a token must not be granted for the first time, since a
+  /// higher one may have been granted in the commits that were lost.
+  bool is_outdated(Revision token) const { return is_unmarked() || token < replica_.latest_failover().marked_at; }
+  /// How much longer this agent expects the hold to last. It is 0 if there is none.
+  std::int64_t hold_remaining_ms() const;
+  /// A session with this timeout is about to own something. A hold must outlast its leases even if it is lost itself.
+  void remember_timeout(Draft& draft, std::chrono::milliseconds timeout) const;
+
+ private:
+  void mark_if_needed();
+  void plan_marker(Draft& draft) const;
+  std::int64_t longest_lease_ms(Draft& draft) const;
+  void follow_hold();
+
+  const Timers& timers_;
+  const DatabaseStatus& database_;
+  const Replica& replica_;
+  const SessionTable& sessions_;
+  const LockTable& locks_;
+  Pipeline& pipeline_;
+  AuthorPtr self_;
+
+  Revision hold_ = 0;  ///< The revision of the hold's record, if there is one.
+  Instant hold_until_;
+  Timer hold_timer_;
+  Subscriptions subscriptions_;
+};
+
+}  // namespace muster::core
