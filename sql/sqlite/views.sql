@@ -3,37 +3,45 @@ DROP VIEW IF EXISTS muster_present;
 CREATE VIEW muster_present AS
 SELECT CAST(namespace AS TEXT) AS namespace, registry, kind, key, value, revision, nullif(owner, 0) AS session_id,
        strftime('%Y-%m-%d %H:%M:%f', time_ms / 1000.0, 'unixepoch') AS written_at,
-       nullif(CAST(detail AS TEXT), '') AS detail,
+       nullif(CAST(detail AS TEXT), '') AS detail, created_revision, version,
        json_extract(writer, '$.name') AS client_name, json_extract(writer, '$.host') AS host,
        json_extract(writer, '$.uid') AS uid, json_extract(writer, '$.pid') AS pid
 FROM (
-  SELECT *, CAST(author AS TEXT) AS writer, row_number() OVER (PARTITION BY registry, kind,
-         key ORDER BY revision DESC) AS age
+  SELECT *, CAST(author AS TEXT) AS writer, max(revision) OVER versions AS latest,
+         min(created) OVER versions AS created_revision, sum(writes) OVER versions AS version
   FROM (
-    SELECT registry, kind, key, value, detail, author, owner, revision, time_ms, @add@ AS action FROM muster_record
-    UNION ALL
-    SELECT registry, kind, key, value, detail, author, owner, revision, time_ms, action
-    FROM muster_counter CROSS JOIN muster_log USING (registry) WHERE revision > checkpoint)
+    SELECT *, max(iif(action = @delete@, revision, 0)) OVER (PARTITION BY registry, kind, key) AS deleted
+    FROM (
+      SELECT registry, kind, key, value, detail, author, owner, revision, time_ms, @add@ AS action, created,
+             version AS writes FROM muster_record
+      UNION ALL
+      SELECT registry, kind, key, value, detail, author, owner, revision, time_ms, action, revision, 1
+      FROM muster_counter CROSS JOIN muster_log USING (registry) WHERE revision > checkpoint))
+  WHERE revision > deleted
+  WINDOW versions AS (PARTITION BY registry, kind, key)
 ) JOIN muster_counter USING (registry)
-WHERE age = 1 AND action <> @delete@;
+WHERE revision = latest;
 
 -- The four views below are for people. They show no session's secret. Times are in UTC.
 
 DROP VIEW IF EXISTS muster_data;
 CREATE VIEW muster_data AS
 SELECT namespace, CAST(key AS TEXT) AS data_key, value AS data_value, CAST(value AS TEXT) AS data_text, revision,
-       session_id, written_at, client_name, host, uid, pid
+       session_id, written_at, client_name, host, uid, pid, created_revision, version
 FROM muster_present WHERE kind = @data@;
 
 DROP VIEW IF EXISTS muster_lock;
 CREATE VIEW muster_lock AS
 SELECT namespace, lock_key, row_number() OVER queue AS place,
-       row_number() OVER queue <= lock_limit AND lock_limit = first_value(lock_limit) OVER queue AS held,
+       row_number() OVER queue <= lock_limit AND lock_limit = first_value(lock_limit) OVER queue
+         AND NOT EXISTS (SELECT 1 FROM muster_present hold
+                         WHERE hold.registry = contender.registry AND hold.kind = @marker@
+                           AND hold.key = CAST('@hold_key@' AS BLOB) AND hold.revision < contender.revision) AS held,
        revision AS token, lock_limit, CAST(value AS TEXT) AS lock_text, session_id, written_at, client_name, host, uid,
        pid
 FROM (SELECT *, CAST(substr(key, 1, length(key) - @lock_suffix_bytes@) AS TEXT) AS lock_key,
              json_extract(detail, '$.limit') AS lock_limit
-      FROM muster_present WHERE kind = @lock@)
+      FROM muster_present WHERE kind = @lock@) contender
 WINDOW queue AS (PARTITION BY registry, lock_key ORDER BY revision);
 
 DROP VIEW IF EXISTS muster_client_heartbeat;
@@ -49,9 +57,9 @@ DROP VIEW IF EXISTS muster_data_change_event;
 CREATE VIEW muster_data_change_event AS
 SELECT CAST(namespace AS TEXT) AS namespace, revision,
        CASE action WHEN @add@ THEN 'add' WHEN @update@ THEN 'update' WHEN @delete@ THEN 'delete' END AS event_type,
-       CAST(key AS TEXT) AS data_key, value AS data_value, CAST(value AS TEXT) AS data_text,
+       CAST(key AS TEXT) AS data_key, known AS data_value, CAST(known AS TEXT) AS data_text,
        nullif(owner, 0) AS session_id, strftime('%Y-%m-%d %H:%M:%f', time_ms / 1000.0, 'unixepoch') AS written_at,
        json_extract(writer, '$.name') AS client_name, json_extract(writer, '$.host') AS host,
        json_extract(writer, '$.uid') AS uid, json_extract(writer, '$.pid') AS pid
-FROM (SELECT *,
-CAST(author AS TEXT) AS writer FROM muster_log WHERE kind = @data@) JOIN muster_counter USING (registry);
+FROM (SELECT *, CAST(author AS TEXT) AS writer, iif(CAST(detail AS TEXT) = '@value_omitted@', NULL, value) AS known
+      FROM muster_log WHERE kind = @data@) JOIN muster_counter USING (registry);

@@ -28,7 +28,7 @@ BlockingStore::BlockingStore(const store::Options& options, std::int64_t agent) 
 }
 
 core::Answer BlockingStore::ask(What what) {
-  const core::Call call{caller, listen, std::move(what)};
+  const core::Call call{caller, listen || interests, std::move(what), interests};
   store_->start(call);
   if (answer_) throw std::logic_error("the store answered from inside start");
   while (!answer_) uv_run(&loop_.get(), UV_RUN_ONCE);
@@ -46,7 +46,11 @@ core::RecordPage BlockingStore::scan(core::Kind kind, std::string key) {
 
 core::Answer BlockingStore::try_join() {
   ++caller.epoch;
-  return ask(core::Join{.registry = core::RegistryId{new_id()}, .host = "host", .pid = 7, .version = "1.2"});
+  return ask(core::Join{.registry = core::RegistryId{new_id()},
+                        .host = "host",
+                        .pid = 7,
+                        .version = "1.2",
+                        .capacity_bytes = capacity_bytes});
 }
 
 core::Joined BlockingStore::join() { return std::get<core::Joined>(succeeded(try_join())); }

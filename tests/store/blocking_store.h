@@ -48,6 +48,8 @@ class BlockingStore {
 
   core::Caller caller;
   bool listen = false;
+  std::shared_ptr<const std::vector<core::Dependency>> interests;
+  std::int64_t capacity_bytes = 0;
 
  private:
   static core::Answer succeeded(core::Answer answer);

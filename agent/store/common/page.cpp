@@ -21,7 +21,7 @@ bool PageBuilder::add(core::LogPage& page, const StoredRow& row, core::Revision 
 core::Record PageBuilder::make(const StoredRow& row) {
   if (!last_author_ || last_author_->json != row.author) last_author_ = authors_.intern(row.author);
   core::Record record({static_cast<core::Kind>(row.kind), row.key, row.value, row.detail, core::SessionId{row.owner},
-                       last_author_, row.revision, row.time_ms});
+                       last_author_, row.revision, row.time_ms, row.lineage});
   ++rows_;
   bytes_ += record.bytes();
   return record;

@@ -15,7 +15,8 @@ struct HeaderField {
   std::size_t width = 0;
 };
 
-/// A row of the checkpoint or of the log, which views the driver's memory. The last three members are only for the log.
+/// A row of the checkpoint or of the log, which views the driver's memory. `batch`, `action` and `last` are only for
+/// the log.
 struct StoredRow {
   std::int64_t kind = 0;
   std::string_view key;
@@ -28,6 +29,7 @@ struct StoredRow {
   std::int64_t batch = 0;
   std::int64_t action = 0;
   bool last = false;
+  core::Lineage lineage;  ///< Only for the checkpoint.
 };
 
 // A `row` has `integer(column)` and `bytes(column)`, and its columns are in the order of StoredRow.
@@ -37,9 +39,23 @@ StoredRow record_row(const auto& row) {
           row.integer(4), row.bytes(5), row.integer(6), row.integer(7)};
 }
 
+/// The same, followed by the columns created, created_ms and version.
+StoredRow checkpoint_row(const auto& row) {
+  StoredRow stored = record_row(row);
+  stored.lineage = {row.integer(8), row.integer(9), row.integer(10)};
+  return stored;
+}
+
 core::AgentRow agent_row(const auto& row) {
   return {core::AgentId{row.integer(0)}, row.integer(1), row.integer(2), std::string(row.bytes(3)), row.integer(4),
           std::string(row.bytes(5)),     row.integer(6), row.integer(7)};
+}
+
+/// The same, followed by the columns silent_ms and silent_as_of.
+core::AgentRow agent_row_with_silence(const auto& row) {
+  core::AgentRow agent = agent_row(row);
+  agent.silence = {row.integer(8), row.integer(9)};
+  return agent;
 }
 
 /// From the columns registry, head, oldest and now_ms.

@@ -11,6 +11,7 @@
 #include <map>
 
 #include "agent/core/model/lock_record.h"
+#include "agent/core/model/markers.h"
 #include "agent/store/mysql/chunk.h"
 #include "agent/store/postgres/chunk.h"
 
@@ -82,6 +83,9 @@ std::map<std::string, std::string> constants_of(Dialect dialect) {
       {"@page_rows@", text(core::kPageRows)},
       {"@page_bytes@", text(core::kPageBytes)},
       {"@max_key_bytes@", text(core::kMaxRecordKeyBytes)},
+      {"@marker@", text(core::Kind::kMarker)},
+      {"@hold_key@", std::string(core::kHoldKey)},
+      {"@value_omitted@", std::string(core::kValueOmitted)},
       {"@lock_suffix_bytes@", text(core::kLockSuffixBytes)},
       {"@compaction_bytes@", text(CompactionSize::kMaxBytes)},
       {"@busy_after_ms@", text(kBusyAfter.count())},

@@ -28,6 +28,7 @@ std::int64_t wall_clock_ms() {
 
 core::Answer SqliteFile::perform(const core::Call& call) {
   caller_ = call.caller;
+  interests_ = call.interests;
   try {
     if (db_) db_->check_files();
     core::Answer answer = std::visit([this](const auto& what) { return core::Answer(run(what)); }, call.what);
@@ -53,23 +54,27 @@ void SqliteFile::migrate() {
 SqliteFile::Counter SqliteFile::counter() {
   const auto row = db_->query("counter", registry_);
   if (!row) throw StoreError("the file has lost the namespace");
-  return {
-      row.integer(0), row.integer(1), row.integer(2), {core::AgentId{row.integer(3)}, row.integer(4), row.integer(5)}};
+  return {row.integer(0),
+          row.integer(1),
+          row.integer(2),
+          {core::AgentId{row.integer(3)}, row.integer(4), row.integer(5)},
+          row.integer(6)};
 }
 
 core::BatchId SqliteFile::batch_at(core::Revision revision) {
   return core::BatchId{db_->query("batch_at", registry_, revision).integer(0)};
 }
 
-core::LogPage SqliteFile::page_after(core::Revision after, std::optional<core::Revision> goal) {
+core::LogPage SqliteFile::page_after(core::Revision after, std::optional<core::Revision> goal, std::size_t max_events) {
   const Transaction snapshot(*db_, Transaction::Mode::kRead);
   const Counter state = counter();
   core::LogPage page{
       .head = state.head, .oldest = state.oldest, .start_batch = batch_at(after), .now_ms = wall_clock_ms()};
   const core::Revision last = goal.value_or(state.head);
   PageBuilder builder(authors_);
-  for (auto row = db_->query("events", registry_, after, last); row && builder.add(page, event_row(row), last);)
-    row.next();
+  for (auto row = db_->query("events", registry_, after, last); row && page.events.size() < max_events; row.next()) {
+    if (!builder.add(page, event_row(row), last)) break;
+  }
   return page;
 }
 
@@ -81,14 +86,17 @@ core::Joined SqliteFile::run(const core::Join& join) {
   registry_ = core::RegistryId{db_->query("find_namespace", options_.namespace_name).integer(0)};
   const std::int64_t now_ms = wall_clock_ms();
   db_->change("join", registry_, caller_.agent, caller_.epoch, join.heartbeat_count, join.host, join.pid, join.version,
-              now_ms);
+              now_ms, join.capacity_bytes);
   db_->change("drop_spool", registry_, caller_.agent, 0);
   const Counter state = counter();
   transaction.commit();
   return {registry_, state.head, state.oldest, now_ms};
 }
 
-core::LogPage SqliteFile::run(const core::Read& read) { return page_after(read.after); }
+core::LogPage SqliteFile::run(const core::Read& read) {
+  if (read.only_if_woken && (!interests_ || !breaks_any(*interests_, read.after))) return {.skipped = true};
+  return page_after(read.after, std::nullopt, read.max_events);
+}
 
 core::HeartbeatResult SqliteFile::run(const core::Heartbeat& heartbeat) {
   bool fenced = false;
@@ -96,11 +104,18 @@ core::HeartbeatResult SqliteFile::run(const core::Heartbeat& heartbeat) {
     Transaction transaction(*db_, Transaction::Mode::kWrite);
     fenced = db_->change("heartbeat", registry_, caller_.agent, caller_.epoch, heartbeat.heartbeat_count,
                          heartbeat.applied, wall_clock_ms()) == 0;
+    for (const auto& [agent, count, silence] : heartbeat.silent) {
+      if (!fenced) db_->change("record_silence", registry_, agent, count, silence.duration_ms, silence.as_of);
+    }
     transaction.commit();
   }
-  core::HeartbeatResult result{.fenced = fenced, .log = page_after(heartbeat.after)};
+  core::HeartbeatResult result{
+      .fenced = fenced,
+      .log = page_after(heartbeat.after),
+      .log_bytes = counter().log_bytes,
+      .least_capacity_bytes = db_->query("least_capacity", registry_, wall_clock_ms()).integer(0)};
   for (auto row = db_->query("agents", registry_, heartbeat.only); row; row.next())
-    result.agents.push_back(agent_row(row));
+    result.agents.push_back(agent_row_with_silence(row));
   return result;
 }
 
@@ -122,10 +137,10 @@ core::Spooled SqliteFile::run(const core::Spool& spool) {
   return {};
 }
 
-bool SqliteFile::has_broken_dependency(const core::Append& append) {
-  auto row = db_->query("touched", registry_, append.base.revision);
+bool SqliteFile::breaks_any(const std::vector<core::Dependency>& of, core::Revision after) {
+  auto row = db_->query("touched", registry_, after);
   if (!row) return false;
-  const core::DependencyIndex dependencies(append.dependencies);
+  const core::DependencyIndex dependencies(of);
   while (row &&
          !dependencies.is_broken_by(static_cast<core::Action>(row.integer(0)), static_cast<core::Kind>(row.integer(1)),
                                     row.bytes(2), core::SessionId{row.integer(3)})) {
@@ -142,7 +157,7 @@ core::Outcome SqliteFile::judge(const core::Append& append, const Counter& count
   return core::judge_append(
       caller_, append,
       {now_ms, counter.reservation, counter.oldest, epoch, spooled, batch_at(append.base.revision), heartbeat_count,
-       [&] { return has_broken_dependency(append); }});
+       [&] { return breaks_any(append.dependencies, append.base.revision); }});
 }
 
 core::AppendResult SqliteFile::run(const core::Append& append) {
@@ -167,7 +182,7 @@ core::AppendResult SqliteFile::run(const core::Append& append) {
       }
       const core::Revision next = first + number(append.spooled);
       insert("append", next, append.batch, now_ms, append.changes);
-      db_->change("set_head", registry_, next + std::ssize(append.changes) - 1);
+      db_->change("set_head", registry_, next + std::ssize(append.changes) - 1, state.head);
     }
     transaction.commit();
   }
@@ -179,21 +194,24 @@ core::RecordPage SqliteFile::run(const core::Scan& scan) {
   const core::Revision checkpoint = counter().checkpoint;
   core::RecordPage records{{checkpoint, batch_at(checkpoint)}};
   PageBuilder builder(authors_);
-  for (auto row = db_->query("scan", registry_, scan.kind, scan.key); row && builder.add(records, record_row(row));) {
+  for (auto row = db_->query("scan", registry_, scan.kind, scan.key);
+       row && builder.add(records, checkpoint_row(row));) {
     row.next();
   }
   return records;
 }
 
-SqliteFile::Step SqliteFile::step_after(core::Revision after, core::Revision limit, std::int64_t cutoff_ms) {
+/// A step takes the events from before `cutoff_ms`, and later ones too until it has `least_bytes`.
+SqliteFile::Step SqliteFile::step_after(core::Revision after, core::Revision limit, std::int64_t cutoff_ms,
+                                        std::int64_t least_bytes) {
   Step step{.goal = after};
-  std::int64_t bytes = 0;
-  for (auto row = db_->query("sizes", registry_, after, limit); row && row.integer(1) < cutoff_ms; row.next()) {
-    step.more = step.events >= compaction_size_.events() || bytes >= CompactionSize::kMaxBytes;
+  for (auto row = db_->query("sizes", registry_, after, limit); row; row.next()) {
+    if (row.integer(1) >= cutoff_ms && step.bytes >= least_bytes) break;
+    step.more = step.events >= compaction_size_.events() || step.bytes >= CompactionSize::kMaxBytes;
     if (step.more) break;
     step.goal = row.integer(0);
     ++step.events;
-    bytes += row.integer(2);
+    step.bytes += row.integer(2);
   }
   return step;
 }
@@ -202,12 +220,12 @@ core::Compacted SqliteFile::run(const core::Compact& compact) {
   if (!db_->lock(kBusyAfter)) return {};
   Transaction transaction(*db_, Transaction::Mode::kWrite);
   const Counter state = counter();
-  const Step applied = step_after(state.checkpoint, state.head, std::numeric_limits<std::int64_t>::max());
+  const Step applied = step_after(state.checkpoint, state.head, std::numeric_limits<std::int64_t>::max(), 0);
   const int deleted = db_->change("apply_deletes", registry_, state.checkpoint, applied.goal);
   const int written = db_->change("apply_writes", registry_, state.checkpoint, applied.goal);
-  const Step pruned = step_after(state.oldest, applied.goal, compact.cutoff_ms);
+  const Step pruned = step_after(state.oldest, applied.goal, compact.cutoff_ms, state.log_bytes - compact.keep_bytes);
   db_->change("prune", registry_, pruned.goal);
-  db_->change("set_checkpoint", registry_, applied.goal, pruned.goal);
+  db_->change("set_checkpoint", registry_, applied.goal, pruned.goal, pruned.bytes);
   for (const core::ExpectedHeartbeat& expected : compact.forget) {
     if (db_->change("forget", registry_, expected.agent, expected.heartbeat_count) > 0) {
       db_->change("drop_spool", registry_, expected.agent, 0);

@@ -25,11 +25,13 @@ class SqliteFile {
     core::Revision checkpoint;
     core::Revision oldest;
     core::Reservation reservation;
+    std::int64_t log_bytes;
   };
   /// A range of the log for one Compact.
   struct Step {
     core::Revision goal = 0;
     std::int64_t events = 0;
+    std::int64_t bytes = 0;
     bool more = false;
   };
 
@@ -44,17 +46,19 @@ class SqliteFile {
   void migrate();
   Counter counter();
   core::BatchId batch_at(core::Revision revision);
-  core::LogPage page_after(core::Revision after, std::optional<core::Revision> goal = std::nullopt);
+  core::LogPage page_after(core::Revision after, std::optional<core::Revision> goal = std::nullopt,
+                           std::size_t max_events = core::kPageRows);
   core::Outcome judge(const core::Append& append, const Counter& counter, std::int64_t now_ms);
-  bool has_broken_dependency(const core::Append& append);
+  bool breaks_any(const std::vector<core::Dependency>& of, core::Revision after);
   void insert(std::string_view name, std::int64_t first, core::BatchId batch, std::int64_t fourth,
               const std::vector<core::Event>& changes);
-  Step step_after(core::Revision after, core::Revision limit, std::int64_t cutoff_ms);
+  Step step_after(core::Revision after, core::Revision limit, std::int64_t cutoff_ms, std::int64_t least_bytes);
 
   std::string path_;
   Options options_;
   std::optional<SqliteConnection> db_;
   core::Caller caller_;
+  std::shared_ptr<const std::vector<core::Dependency>> interests_;
   core::RegistryId registry_{};
   core::AuthorTable authors_;
   CompactionSize compaction_size_;
