@@ -3,6 +3,8 @@
 
 #include <filesystem>
 
+#include "libclient/wire/key_messages.h"
+#include "libclient/wire/session_messages.h"
 #include "tests/agent/fixture.h"
 
 namespace muster::test {
@@ -91,6 +93,39 @@ TEST_F(MemoryLimit, FollowsTheProcesssLimitsUnlessItIsGiven) {
   EXPECT_EQ(mib_shown_by(limited("data", 200, check)), 200);
   EXPECT_THAT(mib_shown_by(limited("as", 300, check)), testing::AllOf(testing::Gt(100), testing::Lt(290)));
   EXPECT_EQ(mib_shown_by(limited("data", 200, {"check-config", "--dev", "--memory", "1GiB"})), 1024);
+}
+
+TEST_F(MemoryLimit, RefusesAWriteBeforeItIsReachedAndLetsANewAgentDelete) {
+  constexpr std::size_t kChartsLimitMib = 512;
+  const std::string socket = directory_ / "agent.sock";
+  // Address space is the strictest measure, since it counts all that a cgroup would and more.
+  const Command serve = limited("as", kChartsLimitMib, {"--db", url_, "--socket", socket});
+  const auto is_ready = [&] { return muster(socket, {"status", "--ready"}).status == 0; };
+  const auto put = [](RawClient& client, int number) {
+    return client.call(wire::Put{.key = "/large/" + std::to_string(number), .value = std::string(base::kMiB, 'x')});
+  };
+
+  Process first(serve);
+  ASSERT_TRUE(eventually(is_ready)) << first.err();
+  RawClient writer(socket);
+  writer.send(wire::Hello{.session_timeout_ms = base::kMaxSessionTimeout.count()});
+  int stored = 0;
+  while (stored < 505 && put(writer, stored)) ++stored;
+  const auto refused = put(writer, stored);
+  ASSERT_FALSE(refused);
+  ASSERT_EQ(refused.error().code, base::Code::kLimit) << "after " << stored << " puts: " << first.err();
+  EXPECT_THAT(refused.error().message, HasSubstr("memory"));
+  EXPECT_GT(stored, 100);
+  first.kill();
+
+  Process second(serve);
+  ASSERT_TRUE(eventually(is_ready)) << second.err();
+  RawClient deleter(socket);
+  deleter.send(wire::Hello{.session_timeout_ms = base::kMaxSessionTimeout.count()});
+  const auto deleted = deleter.call(wire::Delete{.key = "/large", .recursive = true});
+  ASSERT_TRUE(deleted) << second.err();
+  EXPECT_EQ(deleted->deleted, stored);
+  EXPECT_TRUE(put(deleter, 0)) << second.err();
 }
 
 TEST_F(MemoryLimit, IsWrittenWithAnyUsualUnit) {
