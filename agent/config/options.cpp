@@ -124,7 +124,7 @@ constexpr auto kSpecs = std::to_array<OptionSpec>({
     {"event-retention", "DURATION", "How long events are kept; give every agent the same (default: 2h)", set_retention},
     {"max-keys", "N", "The most keys in the namespace (default: 2000000)",
      [](Options& to, Text text) { return set_count(to.core.max_keys, text); }},
-    {"max-bytes", "SIZE", "The most bytes of keys and values in the namespace (default: 1GiB)",
+    {"max-bytes", "SIZE", "The most bytes of keys, locks and jobs in the namespace (default: 1GiB)",
      [](Options& to, Text text) { return set_size(to.core.max_bytes, text); }},
     {"max-log-bytes", "SIZE", "The most space that the namespace's log may take in the database (default: 4GiB)",
      [](Options& to, Text text) { return set_size(to.core.max_log_bytes, text, 1); }},

@@ -77,7 +77,7 @@ std::string Metrics::text(const core::Stats& stats) const {
   gauge("muster_watch_lag_revisions", "How far its slowest watch is behind.", stats.watch_lag);
   gauge("muster_keys", "Keys in the namespace.", status.keys);
   gauge("muster_max_keys", "The limit on keys.", settings_.max_keys);
-  gauge("muster_stored_bytes", "Bytes of keys and values in the namespace.", status.bytes);
+  gauge("muster_stored_bytes", "Bytes of keys, locks and jobs in the namespace.", status.bytes);
   gauge("muster_max_stored_bytes", "The limit on bytes.", settings_.max_bytes);
   gauge("muster_log_bytes", "The space that the namespace's log takes in the database.", status.log_bytes);
   gauge("muster_max_log_bytes", "The limit on that space.", settings_.max_log_bytes);

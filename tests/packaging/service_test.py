@@ -69,7 +69,14 @@ class Monitoring(AgentCase):
         figures = self.metrics()
         self.assertEqual([figures[f"muster_{name}_bytes"] for name in ("memory_limit", "max_log", "max_stored")],
                          [512 << 20, 2_000_000_000, 1 << 20])
+        self.assertEqual(figures["muster_memory_capacity_bytes"], 192 << 20)
         self.assertGreater(figures["muster_memory_resident_bytes"], 1 << 20)
+
+    def test_a_value_counts_towards_memory_and_the_log(self):
+        self.serving("--metrics", self.port)
+        run(*self.cli, "put", "/a", "x" * 100_000)
+        for name in ("muster_memory_used_bytes", "muster_log_bytes"):
+            eventually(lambda: 100_000 < self.metrics()[name] < 1_000_000, name)
 
     def test_the_counters_of_connections_and_transactions_agree_with_the_database(self):
         database = Postgres(self).start()
