@@ -102,6 +102,14 @@ typedef struct muster_entry {
   muster_author author;
 } muster_entry;
 
+/* More about a key: the revision that added it, the time of that, and its version, which is 1 when the key is added and
+ * one more after each update. A key that is deleted and added again starts afresh. `entry` must be one that the library
+ * gave, or a copy of one, and its result or event must still live. Each gives 0 for NULL, for a contender, for an add,
+ * update or delete event, and with an agent that is too old. */
+int64_t muster_entry_created(const muster_entry* entry);
+int64_t muster_entry_created_ms(const muster_entry* entry);
+int64_t muster_entry_version(const muster_entry* entry);
+
 /* One place in a lock's queue. */
 typedef struct muster_contender {
   muster_entry entry; /* The lock's key, the published value, and the token as `revision`. */

@@ -23,6 +23,10 @@ inline constexpr std::chrono::milliseconds kForever{MUSTER_FOREVER};
 inline std::string_view view(muster_bytes bytes) { return {bytes.data, bytes.size}; }
 inline muster_bytes bytes(std::string_view text) { return {text.data(), text.size()}; }
 
+inline std::int64_t created(const muster_entry& entry) { return muster_entry_created(&entry); }
+inline std::int64_t created_ms(const muster_entry& entry) { return muster_entry_created_ms(&entry); }
+inline std::int64_t version(const muster_entry& entry) { return muster_entry_version(&entry); }
+
 class Error : public std::runtime_error {
  public:
   Error(muster_status status, const char* message) : std::runtime_error(message), status_(status) {}

@@ -17,6 +17,37 @@ TEST_F(Keys, HaveOneSpelling) {
   EXPECT_THAT(client_.get("/a"), Is(MUSTER_NOT_FOUND));
 }
 
+TEST_F(Keys, KeepTheirCreationAndCountTheirVersionsUntilTheyAreDeleted) {
+  using Details = std::array<std::int64_t, 3>;
+  const auto details = [](const muster_entry& entry) {
+    return Details{created(entry), created_ms(entry), version(entry)};
+  };
+  const auto add = [&](const char* key) {
+    const std::int64_t revision = client_.put(key, "1").or_throw()->revision;
+    return Details{revision, client_.get(key).or_throw()->entry->time_ms, 1};
+  };
+  Details updated = add("/k/a");
+  add("/k/b");
+  ASSERT_OK(client_.put("/k/a", "2"));
+  updated.back() = 2;
+  ASSERT_OK(client_.erase("/k/b"));
+  const Details added_again = add("/k/b");
+
+  const Result found = client_.get("/k/a").or_throw();
+  const muster_entry copy = *found->entry;
+  EXPECT_EQ(details(copy), updated);
+  agent_.kill();
+  agent_.start();
+  std::vector<Details> listed;
+  ASSERT_OK(client_.list("/k", [&](const muster_entry& entry) { listed.push_back(details(entry)); }));
+  EXPECT_EQ(listed, (std::vector{updated, added_again}));
+
+  const Lock lock(client_, "/leader");
+  ASSERT_OK(lock.acquire());
+  EXPECT_EQ(details(client_.leader("/leader").or_throw()->leader->entry), Details{});
+  EXPECT_EQ(muster_entry_version(nullptr), 0);
+}
+
 TEST_F(Keys, AreRefusedWithDotsControlCharactersOrBadUtf8) {
   for (const std::string_view key : {""sv, "/a/./b"sv, "/a/.."sv, "/a\nb"sv, "/a\0b"sv, "/\xff"sv}) {
     EXPECT_THAT(client_.put(key, "v"), Is(MUSTER_INVALID)) << key;

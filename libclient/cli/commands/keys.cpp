@@ -59,7 +59,7 @@ int run_get(const Arguments& arguments) {
   const Reply reply = Client(arguments).find(muster_get, key.c_str(), &options);
   if (!reply) throw Failure(kNo, fmt::format("there is no key {}; 'muster ls' shows what there is", base::quote(key)));
   if (arguments.json()) {
-    print_json(entry_json(*reply->entry));
+    print_json(key_json(*reply->entry));
   } else {
     const std::string_view value = view_of(reply->entry->value);
     print(value);

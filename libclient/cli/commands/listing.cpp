@@ -8,6 +8,7 @@
 #include "libclient/cli/failure.h"
 #include "libclient/cli/io/json.h"
 #include "libclient/cli/io/streams.h"
+#include "libclient/cli/io/table.h"
 #include "libclient/cli/io/text.h"
 
 namespace muster::cli {
@@ -29,14 +30,30 @@ void list_path(const Arguments& arguments, unsigned flags, const std::function<v
 int list_keys(const Arguments& arguments) {
   list_path(arguments, flag_if(!arguments.json(), MUSTER_KEYS_ONLY), [&](const muster_result& page) {
     for (const muster_entry& entry : std::span(page.entries, page.count)) {
-      print_line(arguments.json() ? json_text(entry_json(entry)) : entry.key);
+      print_line(arguments.json() ? json_text(key_json(entry)) : entry.key);
     }
   });
   return kDone;
 }
 
+int list_as_table(const Arguments& arguments) {
+  Table table({"KEY", "VERSION", "CREATED", "CREATED AT", "REVISION", "WRITTEN AT", "NAME", "HOST", "VALUE"});
+  list_path(arguments, 0, [&](const muster_result& page) {
+    for (const muster_entry& entry : std::span(page.entries, page.count)) {
+      const auto if_known = [&](const std::string& cell) { return muster_entry_version(&entry) != 0 ? cell : "-"; };
+      table.add({entry.key, if_known(std::to_string(muster_entry_version(&entry))),
+                 if_known(std::to_string(muster_entry_created(&entry))),
+                 if_known(time_text(muster_entry_created_ms(&entry))), std::to_string(entry.revision),
+                 time_text(entry.time_ms), entry.author.name, entry.author.host, abridged(view_of(entry.value))});
+    }
+    if (page.count > 0) table.print();
+  });
+  return kDone;
+}
+
 int run_ls(const Arguments& arguments) {
-  if (arguments.has("--recursive")) return list_keys(arguments);
+  if (arguments.has("--long") && !arguments.json()) return list_as_table(arguments);
+  if (arguments.has("--recursive") || arguments.has("--long")) return list_keys(arguments);
   const std::string path = arguments.key("PATH");
   const std::string prefix = path == "/" ? path : path + '/';
   list_path(arguments, MUSTER_CHILDREN, [&](const muster_result& page) {
@@ -94,9 +111,14 @@ Command ls_command() {
           .summary = "List the names below a path",
           .description =
               R"(Prints the names one level below `PATH` (default `/`), sorted, once each, and all from one revision.
-`--json` prints `{"name", "key"}` for each, or with `-r`, each key with its value.)",
-          .options = {{"--recursive", "", "Print every full key in the subtree instead", 'r'}, kCachedListOption},
-          .example = "muster ls /services\nmuster ls -r /services --json | jq -r .value",
+`--json` prints `{"name", "key"}` for each, or with `-r` or `-l`, each key with its value.
+
+The table of `-l` shows each key's version, the revision and time at which it was created, the
+revision, time and author of its last write, and the start of its value. Times are in UTC.)",
+          .options = {{"--recursive", "", "Print every full key in the subtree instead", 'r'},
+                      {"--long", "", "Print a table of every key in the subtree instead", 'l'},
+                      kCachedListOption},
+          .example = "muster ls /services\nmuster ls -l /config\nmuster ls -r /services --json | jq -r .value",
           .run = run_ls};
 }
 

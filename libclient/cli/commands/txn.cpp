@@ -190,7 +190,7 @@ Json step_json(const muster_step& step, const muster_step_result& result) {
   if (step.op == MUSTER_OP_PUT) return {{"op", "put"}, {"key", step.key}, {"revision", result.revision}};
   if (step.op == MUSTER_OP_DELETE) return {{"op", "delete"}, {"key", step.key}, {"deleted", result.deleted}};
   const Json found{{"op", "get"}, {"key", step.key}, {"exists", result.entry != nullptr}};
-  return result.entry != nullptr ? entry_json(*result.entry, found) : found;
+  return result.entry != nullptr ? key_json(*result.entry, found) : found;
 }
 
 int run_txn(const Arguments& arguments) {

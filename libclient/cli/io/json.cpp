@@ -31,6 +31,15 @@ Json entry_json(const muster_entry& entry, Json object) {
   return object;
 }
 
+Json key_json(const muster_entry& entry, Json object) {
+  object = entry_json(entry, std::move(object));
+  if (muster_entry_version(&entry) == 0) return object;
+  object["created"] = muster_entry_created(&entry);
+  object["created_ms"] = muster_entry_created_ms(&entry);
+  object["version"] = muster_entry_version(&entry);
+  return object;
+}
+
 Json contender_json(const muster_contender& contender, bool with_value) {
   const muster_entry& entry = contender.entry;
   Json object{{"key", entry.key},         {"held", contender.held},         {"token", entry.revision},

@@ -17,8 +17,11 @@ void set_value(Json& object, std::string_view bytes);
 /// The fields of a client, after those that `object` already has.
 Json author_json(const muster_author& author, Json object = Json::object());
 
-/// The fields of a key, after those that `object` already has.
+/// The fields that a key has in an event, after those that `object` already has.
 Json entry_json(const muster_entry& entry, Json object = Json::object());
+
+/// The same for a key that was read, which also has its creation and its version unless the agent is too old.
+Json key_json(const muster_entry& entry, Json object = Json::object());
 
 /// A place in a lock's queue.
 Json contender_json(const muster_contender& contender, bool with_value);

@@ -13,11 +13,14 @@ A command that has waited for 2 s, for the agent, its database, a lock or a key,
 With `--json`, each line is one object. A key is printed as
 
     {"key":"/a","value":"1","revision":7,"ephemeral":false,"time_ms":1900000000000,
-     "author":{"name":"muster","host":"web-1","uid":1000,"pid":4242}}
+     "author":{"name":"muster","host":"web-1","uid":1000,"pid":4242},
+     "created":5,"created_ms":1899999990000,"version":2}
 
-and an ephemeral key also has `session`. An event is the same with `type` in front. A value that is
-not UTF-8 comes as `value_base64` in place of `value`. Session, agent and registry ids are strings
-of 16 hex digits. Times are in milliseconds since 1970, on the database's clock.)"},
+and an ephemeral key also has `session`. `created` is the revision that added the key, and `version`
+is 1 then and one more after each update. `watch` and `history` leave out the last three fields, and
+put `type` in front of an event. A value that is not UTF-8 comes as `value_base64` in place of
+`value`. Session, agent and registry ids are strings of 16 hex digits. Times are in milliseconds
+since 1970, on the database's clock.)"},
       {"Wrapped commands",
        R"(`lock`, `elect` and `register` run the command that follows `--` directly, with no shell. It gets
 standard input and the terminal, so Ctrl-C, Ctrl-Z, `fg` and pipelines work as they do without

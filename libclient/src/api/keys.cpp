@@ -44,6 +44,10 @@ muster_status send_if(muster_client& client, Request request, const muster_optio
 using namespace muster;
 using namespace muster::client;
 
+int64_t muster_entry_created(const muster_entry* entry) { return details_of(entry).created; }
+int64_t muster_entry_created_ms(const muster_entry* entry) { return details_of(entry).created_ms; }
+int64_t muster_entry_version(const muster_entry* entry) { return details_of(entry).version; }
+
 muster_status muster_get(muster_client* client, const char* key, const muster_options* options,
                          muster_result** result) {
   return entry_point(client, options, {MUSTER_CACHED | MUSTER_KEYS_ONLY}, result, [&](const muster_options& given) {

@@ -1,6 +1,7 @@
 #include "libclient/src/runtime/results.h"
 
 #include <algorithm>
+#include <cstring>
 #include <memory>
 
 namespace muster::client {
@@ -45,7 +46,10 @@ muster_author to_c(Arena& arena, const wire::Author& author) {
 }
 
 muster_entry to_c(Arena& arena, const wire::Entry& entry) {
-  return {.key = arena.text(entry.key),
+  const EntryDetails details{entry.created.value_or(0), entry.created_ms.value_or(0), entry.version.value_or(0)};
+  char* const key = arena.text(entry.key, sizeof details);
+  std::memcpy(key - sizeof details, &details, sizeof details);
+  return {.key = key,
           .value = {arena.text(entry.value), entry.value.size()},
           .revision = entry.revision,
           .session = number(entry.session),
@@ -161,8 +165,14 @@ muster_status status_of(base::Code code) {
   return static_cast<muster_status>(code);
 }
 
-const char* Arena::text(std::string_view bytes) {
-  char* const copy = array<char>(bytes.size() + 1);
+EntryDetails details_of(const muster_entry* entry) {
+  EntryDetails details;
+  if (entry != nullptr) std::memcpy(&details, entry->key - sizeof details, sizeof details);
+  return details;
+}
+
+char* Arena::text(std::string_view bytes, std::size_t room_before) {
+  char* const copy = array<char>(room_before + bytes.size() + 1) + room_before;
   copy[bytes.copy(copy, bytes.size())] = '\0';
   return copy;
 }
