@@ -168,6 +168,7 @@ Request::Request(const std::function<muster_status(const muster_options*)>& star
   options.done = [](const muster_result* result, void* user) {
     const std::unique_ptr<Slot> slot(static_cast<Slot*>(user));
     **slot = Answer{result->status, result->message, result->revision, result->token};
+    if (result->agent != nullptr) (**slot)->grants_resume_in = Millis(result->agent->grants_resume_in_ms);
     if (const muster_task_info* task = result->task) {
       (**slot)->assignment = {task->number, task->attempt, task->label, task->prefix, std::string(view_of(task->text))};
     }

@@ -138,6 +138,7 @@ class Request {
     std::int64_t revision = 0;
     std::int64_t token = 0;
     Assignment assignment;
+    Millis grants_resume_in{};  ///< From a status.
   };
 
   /// `start` makes the library call with the options that it is given.

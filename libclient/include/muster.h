@@ -141,6 +141,10 @@ typedef struct muster_agent_status {
   int64_t time_ms;                   /* Now, on the database's clock. */
   const char* const* accepted_risks; /* The risks that the agent's operator accepted by a flag. */
   size_t accepted_risk_count;
+  /* How much longer the agent grants no lock, because the database failed over and may have lost commits. Usually 0. */
+  int64_t grants_resume_in_ms;
+  int64_t log_bytes;     /* The size of the namespace's log. */
+  int64_t max_log_bytes; /* Its limit; 0 if the agent is too old to say. */
 } muster_agent_status;
 
 typedef struct muster_session_info {

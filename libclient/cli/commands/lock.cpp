@@ -3,6 +3,7 @@
 
 #include "libclient/base/path.h"
 #include "libclient/cli/commands/once_per.h"
+#include "libclient/cli/commands/queue_notice.h"
 #include "libclient/cli/failure.h"
 #include "libclient/cli/io/json.h"
 #include "libclient/cli/io/streams.h"
@@ -134,27 +135,12 @@ class LockAttempt {
     const std::int64_t wait_ms = give_up == kNever ? MUSTER_FOREVER : std::max(give_up - now(), Millis(0)).count();
     const Request request(
         [&](const muster_options* options) { return muster_lock_acquire(lock_.get(), wait_ms, options, nullptr); });
-    Time notice_time = plan_.quiet || (plan_.period && is_unattended()) ? kNever : now() + kNoticeDelay;
+    QueueNotice notice(client_, plan_.key, /*wanted=*/!plan_.quiet && !(plan_.period && is_unattended()));
     while (!request.answer()) {
-      if (now() >= notice_time) {
-        notice_time = kNever;
-        report_holder();
-      }
-      client_.wait({signals_.fd()}, notice_time);
+      client_.wait({signals_.fd()}, notice.step());
       end_if_signalled();
     }
     return *request.answer();
-  }
-
-  /// Says who holds the lock. It asks without blocking, so that the grant and signals are not held up.
-  void report_holder() const {
-    const muster_options options{.done = [](const muster_result* result, void* /*user*/) {
-      if (result->status != MUSTER_OK) return;
-      const muster_entry& holder = result->leader->entry;
-      report(fmt::format("waiting for the lock {}, which {} holds (pid {} on {})", base::quote(holder.key),
-                         holder.author.name, holder.author.pid, holder.author.host));
-    }};
-    muster_leader(client_.get(), plan_.key.c_str(), &options, nullptr);
   }
 
   /// An unattended caller that counts a busy lock as success gets no message.
@@ -216,6 +202,8 @@ Command lock_command() {
 With no `CMD`, it prints the token and holds the lock until SIGTERM, SIGINT, SIGHUP or SIGQUIT. If
 the lock is lost, it stops the command and all that it started, and exits 75. The wait goes on
 through outages, but a database that is out of reach from the start gives 69 after `--timeout`.
+After 2 s it says on standard error who holds the lock, or for how much longer no lock is granted
+because the database failed over.
 
 `--once-per` is for the same cron job on many hosts: one runs `CMD` in each period, and the others
 exit 0 at once. Periods are counted from 1970 in UTC, on the caller's own clock. The run is recorded

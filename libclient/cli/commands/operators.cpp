@@ -33,12 +33,15 @@ void print_status(const muster_agent_status& agent, const char* socket, bool as_
   const std::vector<std::string> risks(agent.accepted_risks, agent.accepted_risks + agent.accepted_risk_count);
   const Json status{{"ready", agent.ready},
                     {"problem", agent.problem},
+                    {"grants_resume_in_ms", agent.grants_resume_in_ms},
                     {"database", agent.database},
                     {"namespace", agent.namespace_name},
                     {"registry", id_text(agent.registry)},
                     {"revision", agent.revision},
                     {"keys", agent.keys},
                     {"bytes", agent.bytes},
+                    {"log_bytes", agent.log_bytes},
+                    {"max_log_bytes", agent.max_log_bytes},
                     {"agent", id_text(agent.agent)},
                     {"host", agent.host},
                     {"socket", socket},
@@ -53,6 +56,8 @@ void print_status(const muster_agent_status& agent, const char* socket, bool as_
       table.add({name, agent.ready ? "yes" : "no"});
     } else if (name == "heartbeat_age_ms") {
       if (agent.registry != 0) table.add({"heartbeat", age_text(Millis(agent.heartbeat_age_ms)) + " ago"});
+    } else if (name == "grants_resume_in_ms") {
+      if (agent.grants_resume_in_ms != 0) table.add({"locks", grant_pause_text(Millis(agent.grants_resume_in_ms))});
     } else if (name == "accepted_risks") {
       for (const std::string& risk : risks) table.add({"accepted risk", risk});
     } else if (name != "problem" || !agent.ready) {
@@ -173,7 +178,12 @@ Command status_command() {
           .summary = "Show the agent's database, namespace and health",
           .description =
               R"(The agent answers even with its database down. Hosts that show the same registry id share their keys
-and locks. `accepted_risks` lists the risks that the agent's operator has accepted by a flag.)",
+and locks. `accepted_risks` lists the risks that the agent's operator has accepted by a flag.
+`log_bytes` is the size of the namespace's log, and `max_log_bytes` its limit.
+
+After a failover of the database that may have lost commits, no lock is granted for a while. A
+`locks` line then says for how much longer, as does `grants_resume_in_ms` in JSON, which is
+otherwise 0.)",
           .options = {{"--ready", "", "Exit 69 unless the agent can serve writes now"}},
           .example = "muster status --ready",
           .run = run_status};

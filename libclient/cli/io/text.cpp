@@ -49,6 +49,11 @@ std::string time_text(std::int64_t since_1970_ms) {
   return fmt::format("{:%FT%T}.{:03}Z", fmt::gmtime(since_1970_ms / 1000), since_1970_ms % 1000);
 }
 
+std::string grant_pause_text(std::chrono::milliseconds left) {
+  return fmt::format("no lock is granted for another {}, because the database failed over and may have lost commits",
+                     age_text(std::chrono::ceil<std::chrono::seconds>(left)));
+}
+
 std::string to_base64(std::string_view bytes) { return absl::Base64Escape({bytes.data(), bytes.size()}); }
 
 std::optional<std::string> from_base64(std::string_view text) {

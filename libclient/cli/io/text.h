@@ -25,6 +25,9 @@ std::string age_text(std::chrono::milliseconds length);
 /// A time in UTC, such as "2030-01-31T02:00:00.250Z".
 std::string time_text(std::int64_t since_1970_ms);
 
+/// Says why no lock is being granted, and for how much longer.
+std::string grant_pause_text(std::chrono::milliseconds left);
+
 /// Base64 as in RFC 4648: the standard alphabet, padded, on one line.
 std::string to_base64(std::string_view bytes);
 

@@ -100,7 +100,10 @@ muster_agent_status to_c(Arena& arena, const wire::StatusReply& status) {
           .heartbeat_age_ms = status.heartbeat_age_ms,
           .time_ms = status.time_ms,
           .accepted_risks = copy_array(arena, status.accepted_risks),
-          .accepted_risk_count = status.accepted_risks.size()};
+          .accepted_risk_count = status.accepted_risks.size(),
+          .grants_resume_in_ms = status.grants_resume_in_ms,
+          .log_bytes = status.log_bytes,
+          .max_log_bytes = status.max_log_bytes};
 }
 
 muster_step_result to_c(Arena& arena, const wire::StepResult& step) {
