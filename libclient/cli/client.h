@@ -60,6 +60,14 @@ class Client {
     return Reply(result);
   }
 
+  /// The same for what only a message needs: null after any failure.
+  template <class Call, class... Parameters>
+  Reply try_ask(Call call, Parameters... parameters) {
+    muster_result* result = nullptr;
+    call(get(), parameters..., &result);
+    return Reply(result);
+  }
+
   /// Now, on the database's clock, which is the one that stamps keys and locks.
   std::int64_t database_time_ms() { return ask(muster_get_status, nullptr)->agent->time_ms; }
 

@@ -11,6 +11,7 @@ TEST_F(Operators, StatusAndAgentsNameTheSameAgent) {
   EXPECT_THAT(out("muster status --ready"),
               ContainsRegex("ready +yes\n.*namespace +default\nregistry +[0-9a-f]{16}\n"));
   EXPECT_EQ(out("muster status --json | jq -c .accepted_risks"), "[]\n");
+  EXPECT_TRUE(soon("muster put /a 1; muster status --json | jq -e '0 < .log_bytes and .log_bytes < .max_log_bytes'"));
   const std::string agent = out("muster status --json | jq -r .agent");
   EXPECT_EQ(out("muster agents --json | jq -r 'select(.alive).agent'"), agent);
   EXPECT_THAT(out("muster agents"), HasSubstr(agent.substr(0, 16) + "  alive"));

@@ -7,6 +7,7 @@
 #include "libclient/cli/failure.h"
 #include "libclient/cli/io/json.h"
 #include "libclient/cli/io/streams.h"
+#include "libclient/cli/io/text.h"
 #include "libclient/cli/process/child.h"
 
 namespace muster::cli {
@@ -146,6 +147,11 @@ class LockAttempt {
   /// An unattended caller that counts a busy lock as success gets no message.
   [[noreturn]] void fail_as_busy() const {
     if (plan_.busy_status == kDone && is_unattended()) throw Failure(kDone, "");
+    const Reply status = client_.try_ask(muster_get_status, nullptr);
+    if (const Millis pause(status ? status->agent->grants_resume_in_ms : 0); pause > Millis(0)) {
+      throw Failure(plan_.busy_status,
+                    fmt::format("cannot take the lock {}: {}", base::quote(plan_.key), grant_pause_text(pause)));
+    }
     throw Failure(plan_.busy_status,
                   fmt::format("the lock {} is taken; 'muster locks' shows by whom", base::quote(plan_.key)));
   }

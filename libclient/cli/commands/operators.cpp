@@ -31,24 +31,27 @@ int print_items(const Arguments& arguments, Client& client, std::span<const Item
 
 void print_status(const muster_agent_status& agent, const char* socket, bool as_json) {
   const std::vector<std::string> risks(agent.accepted_risks, agent.accepted_risks + agent.accepted_risk_count);
-  const Json status{{"ready", agent.ready},
-                    {"problem", agent.problem},
-                    {"grants_resume_in_ms", agent.grants_resume_in_ms},
-                    {"database", agent.database},
-                    {"namespace", agent.namespace_name},
-                    {"registry", id_text(agent.registry)},
-                    {"revision", agent.revision},
-                    {"keys", agent.keys},
-                    {"bytes", agent.bytes},
-                    {"log_bytes", agent.log_bytes},
-                    {"max_log_bytes", agent.max_log_bytes},
-                    {"agent", id_text(agent.agent)},
-                    {"host", agent.host},
-                    {"socket", socket},
-                    {"version", agent.version},
-                    {"clients", agent.clients},
-                    {"accepted_risks", risks},
-                    {"heartbeat_age_ms", agent.heartbeat_age_ms}};
+  Json status{{"ready", agent.ready},
+              {"problem", agent.problem},
+              {"grants_resume_in_ms", agent.grants_resume_in_ms},
+              {"database", agent.database},
+              {"namespace", agent.namespace_name},
+              {"registry", id_text(agent.registry)},
+              {"revision", agent.revision},
+              {"keys", agent.keys},
+              {"bytes", agent.bytes},
+              {"log_bytes", agent.log_bytes},
+              {"max_log_bytes", agent.max_log_bytes},
+              {"agent", id_text(agent.agent)},
+              {"host", agent.host},
+              {"socket", socket},
+              {"version", agent.version},
+              {"clients", agent.clients},
+              {"accepted_risks", risks},
+              {"heartbeat_age_ms", agent.heartbeat_age_ms}};
+  if (agent.max_log_bytes == 0) {
+    for (const char* unknown : {"log_bytes", "max_log_bytes"}) status.erase(unknown);
+  }
   if (as_json) return print_json(status);
   Table table;
   for (const auto& [name, value] : status.items()) {

@@ -30,12 +30,15 @@ Time QueueNotice::step() {
 }
 
 void QueueNotice::report_holder() const {
-  const muster_options options{.done = [](const muster_result* result, void* /*user*/) {
+  const auto done = [](const muster_result* result, void* client) {
     if (result->status != MUSTER_OK) return;
     const muster_entry& holder = result->leader->entry;
+    // The grant may have come since the question was asked.
+    if (holder.session == muster_session_id(static_cast<muster_client*>(client))) return;
     report(fmt::format("waiting for the lock {}, which {} holds (pid {} on {})", base::quote(holder.key),
                        holder.author.name, holder.author.pid, holder.author.host));
-  }};
+  };
+  const muster_options options{.done = done, .user = client_.get()};
   muster_leader(client_.get(), key_.c_str(), &options, nullptr);
 }
 

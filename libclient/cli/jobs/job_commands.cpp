@@ -15,9 +15,8 @@ namespace {
 constexpr Millis kShowInterval(1000);
 
 std::string reason_for_waiting(Client& client, std::int64_t id) {
-  muster_result* result = nullptr;
-  if (!client.in_touch() || muster_job_show(client.get(), nullptr, id, nullptr, &result) != MUSTER_OK) return "";
-  const Reply reply(result);
+  const Reply reply = client.in_touch() ? client.try_ask(muster_job_show, nullptr, id, nullptr) : nullptr;
+  if (!reply) return "";
   const muster_job& job = *reply->job;
   if (job.state >= MUSTER_JOB_COMMITTED) return kWaitingToPublish;
   if (job.tasks_running > 0) return "for the job's tasks, which are running; 'muster job show' has their progress";
