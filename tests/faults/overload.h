@@ -43,7 +43,8 @@ class CappedAgent : public AgentProcess {
   }
 };
 
-/// Holds a lock with a short timeout, and writes all the while. It fails the test if a write or a heartbeat is held up.
+/// Holds a lock with a short timeout, and writes all the while. It fails the test if a heartbeat is held up, or a write
+/// is held up for longer than the 3 s that are promised.
 class Bystander {
  public:
   explicit Bystander(const AgentProcess& agent) : client_(connect(agent, {.session_timeout = 6s})) {
@@ -59,7 +60,7 @@ class Bystander {
   }
 
   void expect_service() const {
-    const Result put = client_.put("/bystander", "", {.timeout = 5s});
+    const Result put = client_.put("/bystander", "", {.timeout = 3s});
     EXPECT_TRUE(put) << put.message();
     const Result status = client_.status();
     EXPECT_TRUE(status && status->agent->ready);

@@ -58,7 +58,7 @@ TEST_F(Overload, TenThousandConnectionsAreEachServedAndGiveTheirDescriptorsBack)
 }
 
 TEST_F(Overload, AFloodOfWrites) {
-  flood(client_, encoded(wire::Put{"/flood", "value"}, 1000), true, 1500ms);
+  flood(client_, encoded(wire::Put{"/flood", "value"}, 1000), true, 4s);  // Longer than any write may be held up.
   agent_.expect_peak_below_mib(100);
 }
 

@@ -87,7 +87,8 @@ std::string render(const core::Call& call) {
 }
 
 std::string render(const core::Answer& answer) {
-  constexpr auto kOutcomes = std::to_array<std::string_view>({"done", "committed", "conflict", "busy", "fenced"});
+  constexpr auto kOutcomes =
+      std::to_array<std::string_view>({"done", "committed", "conflict", "busy", "fenced", "no space"});
   if (const auto* result = std::get_if<core::AppendResult>(&answer)) {
     return std::string(kOutcomes.at(static_cast<std::size_t>(result->outcome)));
   }

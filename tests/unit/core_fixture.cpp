@@ -107,7 +107,13 @@ void CoreTest::serve(Node& node) {
   if (node.call == nullptr) node.call = node.agent->next_call();
   const Call& call = *std::exchange(node.call, nullptr);
   const bool appending = std::holds_alternative<Append>(call.what);
-  Answer answer = node.reach == Reach::kCut ? Answer(Failure{"cut off"}) : store_.execute(call);
+  Answer answer = Failure{.message = "cut off", .lasting = node.reach == Reach::kLockedOut};
+  if (appending && node.reach == Reach::kDiskFull) {
+    answer = store_.report(call, AppendResult{Outcome::kNoSpace});
+  } else if (node.reach != Reach::kCut && node.reach != Reach::kLockedOut) {
+    answer = store_.execute(call);
+  }
+  node.interests = call.interests ? call.interests->size() : 0;
   ++node.calls[sim::render(call)];
   if (appending) node.appended.push_back(sim::render(call) + ": " + sim::render(answer));
   if (appending && node.reach == Reach::kLossy) {

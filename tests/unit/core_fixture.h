@@ -26,10 +26,12 @@ class CoreTest : public testing::Test {
  protected:
   enum class Reach {
     kFine,
-    kSlow,     ///< Its call waits.
-    kCut,      ///< Its calls fail, and do nothing.
-    kLossy,    ///< Its next append commits and then fails, which leaves it cut.
-    kStopped,  ///< The agent itself is frozen, or dead.
+    kSlow,       ///< Its call waits.
+    kCut,        ///< Its calls fail, and do nothing.
+    kLockedOut,  ///< The same, with a failure that needs an operator.
+    kDiskFull,   ///< Its appends find no space.
+    kLossy,      ///< Its next append commits and then fails, which leaves it cut.
+    kStopped,    ///< The agent itself is frozen, or dead.
   };
 
   struct Node {
@@ -41,6 +43,7 @@ class CoreTest : public testing::Test {
     Reach reach = Reach::kFine;
     const Call* call = nullptr;
     Lines appended;
+    std::size_t interests = 0;         ///< How many its last call declared.
     std::map<std::string, int> calls;  ///< How many of each kind.
   };
 

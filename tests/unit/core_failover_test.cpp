@@ -1,0 +1,144 @@
+// The database fails over to a standby that may lack the last commits.
+#include "tests/unit/core_fixture.h"
+
+namespace muster::core {
+namespace {
+
+using testing::HasSubstr;
+using testing::StartsWith;
+using wire::Put;
+
+class CoreFailover : public CoreTest {
+ protected:
+  /// From now on, nothing reaches the standby.
+  void stop_replicating() { standby_ = store_; }
+
+  /// Every connection breaks, and all agents but `lost` find the promoted standby.
+  void promote(Node* lost = nullptr) {
+    a_.reach = b_.reach = Reach::kCut;
+    pass(1100ms);
+    standby_.now_ms = store_.now_ms;
+    store_ = standby_;
+    store_.fail_over();
+    for (Node* node : {&a_, &b_}) node->reach = node == lost ? Reach::kCut : Reach::kFine;
+    pass(1100ms);
+    for (Client* client : {&ann_, &bob_}) {
+      heard_[client] = client->heard();
+      std::erase_if(heard_[client], [](const std::string& line) { return line.starts_with("touch"); });
+    }
+  }
+
+  static Revision token_in(const std::string& line) {
+    EXPECT_THAT(line, StartsWith("lock: token="));
+    return line.starts_with("lock: token=") ? std::stoll(line.substr(line.find('=') + 1)) : 0;
+  }
+
+  Node& a_ = start();
+  Node& b_ = start();
+  Client& ann_ = connect(a_, 30s);
+  Client& bob_ = connect(b_, 30s);
+  sim::MemoryStore standby_;
+  std::map<const Client*, Lines> heard_;
+};
+
+TEST_F(CoreFailover, ALostGrantIsNotMadeAgainUntilItsLeaseHasRunOutAndTokensRise) {
+  stop_replicating();
+  for (int write = 0; write < 5; ++write) ann_.ask(Put{"/k"});
+  const Revision lost = token_in(ann_.ask(lock(1)));
+  promote(&a_);
+
+  EXPECT_EQ(bob_.ask(lock(1)), "");
+  EXPECT_GT(b_.agent->status().grants_resume_in_ms, 28'000);
+  EXPECT_EQ(bob_.ask(wire::Lock{.handle = LockHandle{2}, .key = "/free", .wait_ms = 0}), "lock: busy");
+  EXPECT_THAT(bob_.last_error.message, HasSubstr("failed over"));
+  EXPECT_THAT(bob_.ask(Put{"/writes/go/on"}), StartsWith("put: at"));
+  while (ann_.lease_ms > 0) {
+    ASSERT_EQ(bob_.line(), "");
+    pass(250ms);
+  }
+  pass(4s);
+  EXPECT_GT(token_in(bob_.line()), lost);
+  EXPECT_EQ(b_.agent->status().grants_resume_in_ms, 0);
+}
+
+TEST_F(CoreFailover, AHolderWhoseGrantSurvivedKeepsItsLockAndOneWhoseGrantWasLostIsTold) {
+  const Revision kept = token_in(ann_.ask(lock(1, "/kept")));
+  ann_.ask(lock(2, "/released"));
+  stop_replicating();
+  ann_.ask(unlock(2));
+  ann_.ask(Put{"/lost"});
+  bob_.ask(lock(1, "/released"));
+  promote();
+
+  EXPECT_EQ(heard_[&ann_], Lines{});
+  EXPECT_EQ(heard_[&bob_], Lines{"ended: rewound"});
+  EXPECT_GT(ann_.lease_ms, 0);
+  EXPECT_EQ(ann_.ask(wire::Locks{}), "locks: locks=[/kept=@" + std::to_string(kept) + " held]");
+}
+
+TEST_F(CoreFailover, WaitersKeepTheirOrderAndGetTokensAboveTheLostOnes) {
+  Client& cat = connect(b_, 30s);
+  ann_.ask(lock(1));
+  bob_.ask(lock(1));
+  cat.ask(lock(1));
+  stop_replicating();
+  a_.reach = Reach::kSlow;
+  promote();
+  const Revision jumped = b_.agent->replica().latest_failover().marked_at;
+
+  ann_.ask(unlock(1));
+  EXPECT_EQ(bob_.line(), "");
+  pass(30s);
+  const Revision first = token_in(bob_.line());
+  EXPECT_GT(first, jumped);
+  cat.heard();
+  bob_.ask(unlock(1));
+  EXPECT_GT(token_in(cat.line()), first);
+}
+
+TEST_F(CoreFailover, AGrantThatSurvivedButWasNeverAnnouncedIsMadeAnewAfterTheHold) {
+  ann_.ask(lock(1));
+  bob_.ask(lock(1));
+  b_.reach = Reach::kCut;
+  ann_.ask(unlock(1));
+  stop_replicating();
+  promote();
+  EXPECT_EQ(heard_[&bob_], Lines{});
+  pass(30s);
+  EXPECT_GT(token_in(bob_.line()), b_.agent->replica().latest_failover().marked_at);
+}
+
+TEST_F(CoreFailover, TheHoldOutlastsTheLongestTimeoutThatTheNamespaceHasHad) {
+  Client& patient = connect(a_, 120s);
+  patient.ask(lock(1));
+  patient.close();
+  run();
+  stop_replicating();
+  promote();
+  EXPECT_GT(b_.agent->status().grants_resume_in_ms, 118'000);
+}
+
+TEST_F(CoreFailover, OnlyAWatchThatSawLostEventsIsReset) {
+  ann_.ask(watch("/k"));
+  bob_.ask(watch("/k"));
+  stop_replicating();
+  b_.reach = Reach::kCut;
+  ann_.ask(Put{"/k"});
+  ann_.ask(Put{"/k"});
+  promote();
+  EXPECT_THAT(heard_[&ann_], testing::ElementsAre(StartsWith("event: reset"), StartsWith("event: synced")));
+  EXPECT_EQ(heard_[&bob_], Lines{});
+  EXPECT_EQ(bob_.ask(wire::Watch{.watch = WatchId{2}, .path = "/k", .from = 3}), "watch: history_gone");
+}
+
+TEST_F(CoreFailover, ARestartOrASynchronousFailoverAddsNoWait) {
+  a_.reach = Reach::kCut;
+  pass(2s);
+  a_.reach = Reach::kFine;
+  pass(1100ms);
+  ann_.heard();
+  EXPECT_EQ(token_in(ann_.ask(lock(1))), 2);
+}
+
+}  // namespace
+}  // namespace muster::core
