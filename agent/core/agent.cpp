@@ -76,7 +76,7 @@ struct Agent::Parts {
   JobTable job_table{timers, database, replica};
   JobCommitter job_committer{settings.agent, quota, timers, job_table, pipeline, heartbeats, self};
   Jobs jobs{environment, quota, timers, replica, job_table, pipeline, poller, clients};
-  Claims claims{environment, timers, replica, job_table, pipeline, poller, sessions};
+  Claims claims{environment, timers, replica, job_table, pipeline, follower, poller, sessions};
   TaskResults task_results{quota, replica, job_table, pipeline, sessions, job_committer};
 
   // admin/

@@ -121,7 +121,8 @@ void JobWorkers::move_on(Worker& worker) {
 
 /// The library would not send these, but a client in another language might.
 void JobWorkers::report_late(ClientProcess& client, const JobChecks::Attempt& attempt) {
-  if (world_.scenario.has(Fault::kRewind) || checks_.stands(attempt)) return;
+  // After lost commits, an attempt can have the number of one that was lost.
+  if (world_.scenario.has(Fault::kRewind) || world_.scenario.has(Fault::kFailover) || checks_.stands(attempt)) return;
   client::Session& session = client.session();
   const client::Time deadline = session.now() + 1s;
   wire::Stage late{.of = attempt.of};

@@ -1,4 +1,5 @@
 // The database fails over to a standby that may lack the last commits.
+#include "agent/core/model/job_records.h"
 #include "tests/unit/core_fixture.h"
 
 namespace muster::core {
@@ -106,6 +107,32 @@ TEST_F(CoreFailover, AGrantThatSurvivedButWasNeverAnnouncedIsMadeAnewAfterTheHol
   EXPECT_EQ(heard_[&bob_], Lines{});
   pass(30s);
   EXPECT_GT(token_in(bob_.line()), b_.agent->replica().latest_failover().marked_at);
+}
+
+TEST_F(CoreFailover, TokensRiseThoughAFailoverLosesTheOneBeforeIt) {
+  stop_replicating();
+  promote();
+  stop_replicating();
+  const sim::MemoryStore left_behind = standby_;
+  promote(&b_);
+  pass(31s);
+  const Revision lost = token_in(ann_.ask(lock(1)));
+
+  standby_ = left_behind;
+  promote(&a_);
+  EXPECT_GT(b_.agent->replica().revision(), lost);
+}
+
+TEST_F(CoreFailover, ATaskWhoseStagedRowsWereLostStartsAgain) {
+  ann_.ask(wire::SubmitJob{.label = "label", .type = "type"});
+  const JobId job = job_of(a_.agent->replica().records().first_from(Kind::kJob, {}));
+  ann_.ask(wire::Claim{LockHandle{1}, "type"});
+  stop_replicating();
+  ann_.ask(wire::Stage{.of = {job, 0, 1}, .tasks = {{"task"}}});
+  promote();
+
+  EXPECT_THAT(heard_[&ann_], testing::ElementsAre(StartsWith("revoked")));
+  EXPECT_THAT(bob_.ask(wire::Claim{LockHandle{1}, "type"}), HasSubstr("attempt=2"));
 }
 
 TEST_F(CoreFailover, TheHoldOutlastsTheLongestTimeoutThatTheNamespaceHasHad) {

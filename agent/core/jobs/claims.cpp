@@ -95,7 +95,7 @@ class Claims::ClaimOperation final : public Operation {
 };
 
 Claims::Claims(const Environment& environment, Timers& timers, const Replica& replica, const JobTable& table,
-               Pipeline& pipeline, Poller& poller, const Sessions& sessions)
+               Pipeline& pipeline, const LogFollower& follower, Poller& poller, const Sessions& sessions)
     : environment_(environment),
       timers_(timers),
       replica_(replica),
@@ -105,7 +105,8 @@ Claims::Claims(const Environment& environment, Timers& timers, const Replica& re
       sessions_(sessions),
       subscriptions_{table.changed.subscribe(std::bind_front(&Claims::job_changed, this)),
                      table.claim_ended.subscribe(std::bind_front(&Claims::claim_ended, this)),
-                     replica.reloaded.subscribe([this] { give_back_revived(); }),
+                     follower.failed_over.subscribe([this] { revoke_running(); }),
+                     replica.reloaded.subscribe([this] { give_back_strays(); }),
                      sessions.moving.subscribe(std::bind_front(&Claims::plan_move, this)),
                      sessions.resumed.subscribe(std::bind_front(&Claims::resumed, this)),
                      sessions.detached.subscribe([this](const Session& session) { drop_waiters(session, {}); }),
@@ -273,8 +274,13 @@ void Claims::start_running(const ClaimName& name, JobId job) {
       poller_.declare({{Dependency::On::kRecord, Kind::kJob, std::string(table_.find(job)->record.key())}});
 }
 
-/// A failover can lose the end of an attempt, which brings back a claim that its worker no longer has.
-void Claims::give_back_revived() {
+/// The commits that a failover lost may have held rows that a worker staged, so every task starts again.
+void Claims::revoke_running() {
+  while (!running_.empty()) claim_ended(running_.begin()->first, /*revoked=*/true);
+}
+
+/// After a failover the log has claims that no worker has: those just revoked, and those whose end was lost.
+void Claims::give_back_strays() {
   for (const auto& [type, submitted_ms, id] : table_.active()) {
     for (const Task& task : table_.find(id)->tasks) {
       SessionPtr session = task.state.claimed() ? sessions_.find(task.state.session) : nullptr;

@@ -31,7 +31,7 @@ struct ClaimedTask {
 class Claims {
  public:
   Claims(const Environment& environment, Timers& timers, const Replica& replica, const JobTable& table,
-         Pipeline& pipeline, Poller& poller, const Sessions& sessions);
+         Pipeline& pipeline, const LogFollower& follower, Poller& poller, const Sessions& sessions);
 
   void claim(Request<ClaimedTask> request, ClaimRequest wanted);
   /// Ends the wait, or gives the task back without using up an attempt.
@@ -71,7 +71,8 @@ class Claims {
   void give_back(SessionPtr session, LockHandle handle, std::function<void()> done = {});
 
   void start_running(const ClaimName& name, JobId job);
-  void give_back_revived();
+  void revoke_running();
+  void give_back_strays();
   void job_changed(JobId id);
   void claim_ended(ClaimName name, bool revoked);
   void plan_move(Draft& draft, const SessionMove& move) const;

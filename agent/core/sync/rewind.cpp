@@ -15,10 +15,12 @@ void put_marker(Draft& draft, std::string_view key, const AuthorPtr& author) {
 }  // namespace
 
 Revision beyond_lost_revisions(Revision head, std::int64_t now_ms) {
-  // The lost commits may include such a jump themselves. The clock's part covers that: it gains a million revisions a
-  // second, and stays below 2^53, which is as far as JSON's readers count exactly, until the year 2255.
-  constexpr Revision kLeastJump = 1'000'000'000'000;
-  return std::max(head, now_ms * 1000) + kLeastJump;
+  // The lost commits may include such a jump themselves, so no distance from the head is sure to be enough. The time in
+  // microseconds is: it gains faster than revisions do. It stays below 2^53, which is as far as JSON's readers count
+  // exactly, until the year 2255. The fixed jump is for a server whose clock is behind.
+  constexpr Revision kFixedJump = 1'000'000'000;
+  const Revision by_clock = now_ms * 1000;
+  return by_clock > head ? by_clock : head + kFixedJump;
 }
 
 void plan_rewind(Draft& draft, Revision seen, const AuthorPtr& author) {
