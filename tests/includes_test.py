@@ -23,10 +23,11 @@ ALLOWED = {
     "agent/core/model": SUPPORT,
     "agent/core/commit": MODEL,
     "agent/core/sync": COMMIT,
+    "agent/core/history": SYNC,
     "agent/core/sessions": SYNC,
     "agent/core/keys": SESSIONS,
     "agent/core/locks": SESSIONS,
-    "agent/core/watches": SESSIONS + ["agent/core/keys"],
+    "agent/core/watches": SESSIONS + ["agent/core/history", "agent/core/keys"],
     "agent/core/jobs": SESSIONS,
     "agent/core/admin": SESSIONS,
     "agent/core": BASE,
@@ -38,7 +39,7 @@ ALLOWED = {
 # These run in virtual time, so they must stay clear of the operating system and the database drivers.
 NO_IO = ["agent/core", "agent/protocol", "libclient/src/session"]
 IO_HEADERS = re.compile(r"<(uv|libpq-fe|mysql|sqlite3|unistd|poll|sys/\w+)\.h>|<(thread|fstream|iostream|spdlog/.*)>|base/clock\.h")
-MOST_FILES = 24
+MOST_FILES = 22
 
 
 def inside(path, folders):

@@ -1,6 +1,7 @@
 #include "agent/core/agent.h"
 
 #include "agent/core/admin/shutdown.h"
+#include "agent/core/history/compactor.h"
 #include "agent/core/jobs/claims.h"
 #include "agent/core/jobs/jobs.h"
 #include "agent/core/jobs/task_results.h"
@@ -12,7 +13,6 @@
 #include "agent/core/sessions/reaper.h"
 #include "agent/core/sync/call_scheduler.h"
 #include "agent/core/sync/committer.h"
-#include "agent/core/sync/compactor.h"
 #include "agent/core/sync/rewind.h"
 #include "agent/core/watches/watches.h"
 

@@ -3,8 +3,8 @@
 
 #include <memory>
 
+#include "agent/core/history/history.h"
 #include "agent/core/sessions/sessions.h"
-#include "agent/core/sync/history.h"
 
 namespace muster::core {
 

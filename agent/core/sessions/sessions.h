@@ -6,9 +6,9 @@
 
 #include <memory>
 
+#include "agent/core/sessions/failover_guard.h"
 #include "agent/core/sessions/request.h"
 #include "agent/core/sessions/session_changes.h"
-#include "agent/core/sync/failover_guard.h"
 #include "agent/core/sync/heartbeats.h"
 
 namespace muster::core {

@@ -8,10 +8,10 @@
 #include <optional>
 
 #include "agent/core/commit/quota.h"
+#include "agent/core/history/history.h"
 #include "agent/core/keys/snapshots.h"
 #include "agent/core/sessions/request.h"
 #include "agent/core/support/text_map.h"
-#include "agent/core/sync/history.h"
 #include "agent/core/sync/poller.h"
 
 namespace muster::core {

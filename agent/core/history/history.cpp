@@ -1,4 +1,4 @@
-#include "agent/core/sync/history.h"
+#include "agent/core/history/history.h"
 
 #include <algorithm>
 

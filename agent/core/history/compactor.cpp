@@ -1,4 +1,4 @@
-#include "agent/core/sync/compactor.h"
+#include "agent/core/history/compactor.h"
 
 #include <algorithm>
 

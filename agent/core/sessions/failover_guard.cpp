@@ -1,4 +1,4 @@
-#include "agent/core/sync/failover_guard.h"
+#include "agent/core/sessions/failover_guard.h"
 
 #include <fmt/format.h>
 
