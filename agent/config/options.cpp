@@ -87,6 +87,14 @@ Problem set_retention(Options& options, const std::string& text) {
   return *duration >= std::chrono::seconds(1) ? std::nullopt : expected(text, "at least 1s");
 }
 
+Problem set_timeout(std::chrono::seconds& into, const std::string& text) {
+  const auto duration = base::parse_duration(text);
+  if (!duration) return duration.error().message;
+  into = std::chrono::ceil<std::chrono::seconds>(*duration);
+  const bool fits = *duration >= std::chrono::seconds(2) && *duration <= std::chrono::hours(1);
+  return fits ? std::nullopt : expected(text, "from 2s to 1h");
+}
+
 Problem set_metrics(Options& options, const std::string& text) {
   options.metrics = monitor::parse_http_address(text);
   return options.metrics ? std::nullopt : expected(text, "an address such as 127.0.0.1:9477, [::1]:9477 or :9477");
@@ -110,6 +118,11 @@ constexpr auto kSpecs = std::to_array<OptionSpec>({
     {"db-password-command", "COMMAND",
      "Run this shell command for each connection, and take its output as the password",
      [](Options& to, Text text) { return set_text(to.store.password_command, text); }},
+    {"db-connect-timeout", "DURATION",
+     "How long it may take to connect to one of the database's addresses (default: 3s)",
+     [](Options& to, Text text) { return set_timeout(to.store.connect_time, text); }},
+    {"db-timeout", "DURATION", "How long a call to the database may go with no byte arriving or leaving (default: 3s)",
+     [](Options& to, Text text) { return set_timeout(to.store.call_time, text); }},
     {"no-migrate", "", "Never create or change tables",
      [](Options& to, Text text) {
        bool forbidden = false;

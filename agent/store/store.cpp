@@ -15,7 +15,9 @@ namespace {
 class DrivenStore final : public Store {
  public:
   DrivenStore(uv_loop_t& loop, Dialect dialect, const Options& options, Listener listener)
-      : listener_(std::move(listener)), reactor_(loop, [this] { deliver(); }, [this] { read_idle_input(); }) {
+      : call_time_(options.call_time),
+        listener_(std::move(listener)),
+        reactor_(loop, [this] { deliver(); }, [this] { read_idle_input(); }) {
     if (dialect == Dialect::kPostgres) driver_ = make_postgres_driver(reactor_, options);
     if (dialect == Dialect::kMysql) driver_ = make_mysql_driver(reactor_, options);
     if (dialect == Dialect::kSqlite) driver_ = make_sqlite_driver(reactor_, options);
@@ -36,15 +38,19 @@ class DrivenStore final : public Store {
   std::string describe() const override { return driver_->describe(); }
 
  private:
-  /// A spooled batch takes time in proportion to its size.
+  /// A proxy may take a large request at once and pass it on slowly, and a large batch takes long to check.
   std::chrono::milliseconds time_for(const core::Call& call) {
-    if (const auto* spool = std::get_if<core::Spool>(&call.what)) {
-      if (spool->offset == 0) spooled_bytes_ = 0;
-      for (const core::Event& change : spool->changes) spooled_bytes_ += change.record.bytes();
-    }
+    constexpr std::size_t kSlowBytesPerSecond = core::kPageBytes / 8;
+    const auto* spool = std::get_if<core::Spool>(&call.what);
     const auto* append = std::get_if<core::Append>(&call.what);
-    if (append == nullptr || append->spooled == 0) return kCallTime;
-    return 2 * kCallTime + std::chrono::seconds(append->spooled / 10'000 + spooled_bytes_ / core::kPageBytes);
+    if (spool == nullptr && append == nullptr) return call_time_;
+    std::size_t bytes = 0;
+    for (const core::Event& change : spool != nullptr ? spool->changes : append->changes)
+      bytes += change.record.bytes();
+    const std::chrono::seconds time = call_time_ + std::chrono::seconds(bytes / kSlowBytesPerSecond);
+    if (spool != nullptr) spooled_bytes_ = (spool->offset == 0 ? 0 : spooled_bytes_) + bytes;
+    if (append == nullptr || append->spooled == 0) return time;
+    return time + call_time_ + std::chrono::seconds(append->spooled / 10'000 + spooled_bytes_ / core::kPageBytes);
   }
 
   Task<core::Answer> answer(const core::Call& call) {
@@ -62,7 +68,9 @@ class DrivenStore final : public Store {
     } catch (const StoreError& error) {
       drop(error);
       using enum StoreError::Cause;
-      co_return core::Failure{error.what(), error.cause() == kFatal || (error.cause() == kSettings && !has_worked_)};
+      co_return core::Failure{.message = error.what(),
+                              .fatal = error.cause() == kFatal || (error.cause() == kSettings && !has_worked_),
+                              .lasting = error.cause() != kTransient};
     }
   }
 
@@ -94,6 +102,7 @@ class DrivenStore final : public Store {
     if (driver_->take_notification() && listen_) listener_.notified();
   }
 
+  std::chrono::seconds call_time_;
   Listener listener_;
   Reactor reactor_;
   std::unique_ptr<Driver> driver_;

@@ -3,6 +3,7 @@
 
 #include <uv.h>
 
+#include <chrono>
 #include <functional>
 #include <memory>
 #include <string>
@@ -21,6 +22,8 @@ struct Options {
   std::string namespace_name = "default";
   std::string password_file;  ///< Read again for each connection, as is the command's output.
   std::string password_command;
+  std::chrono::seconds connect_time{3};  ///< How long it may take to connect to one address.
+  std::chrono::seconds call_time{3};     ///< How long a call may go with no byte arriving or leaving.
   Migrate migrate = Migrate::kIfOld;
 };
 

@@ -14,8 +14,6 @@
 
 namespace muster::store {
 
-inline constexpr std::chrono::seconds kCallTime{3};
-inline constexpr std::chrono::seconds kHostTime{3};  ///< To connect to one host.
 inline constexpr std::chrono::seconds kMigrationTime{60};
 /// An Append that cannot lock the counter row in this time is busy. MySQL can only wait whole seconds, and waits one.
 inline constexpr std::chrono::milliseconds kBusyAfter{500};

@@ -1,7 +1,9 @@
 #include "agent/store/common/reactor.h"
 
 #include <fmt/format.h>
+#include <linux/sockios.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 
 #include <condition_variable>
 #include <mutex>
@@ -12,6 +14,8 @@ namespace muster::store {
 namespace {
 
 constexpr int kTimedOut = -1;
+/// A wait looks this often at whether its request is still leaving.
+constexpr std::chrono::milliseconds kProgressInterval{500};
 
 }  // namespace
 
@@ -96,14 +100,25 @@ void Reactor::suspend(std::coroutine_handle<> waiter, int events) {
   wanted_ = events;
   // Each change costs system calls, so the socket stays polled for reading between calls.
   if (poll_) poll_->want(events);
+  unsent_ = 0;
+  set_alarm();
+}
+
+void Reactor::set_alarm() {
   const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline_ - std::chrono::steady_clock::now());
-  alarm_.set(std::max(left, std::chrono::milliseconds(1)));
+  alarm_.set(std::clamp(left, std::chrono::milliseconds(1), kProgressInterval));
+}
+
+/// The kernel takes megabytes of a request at once, and no event says that they are leaving.
+bool Reactor::is_draining() {
+  const int before = unsent_;
+  return ioctl(socket_, SIOCOUTQ, &unsent_) == 0 && unsent_ < before;
 }
 
 int Reactor::outcome() const {
   if (ready_ != kTimedOut) return ready_;
-  throw StoreError(
-      fmt::format("the database did not answer within {:.0f} s", static_cast<double>(allowed_.count()) / 1e3));
+  throw StoreError(fmt::format("the database did not answer within {:.0f} s (see --db-timeout)",
+                               static_cast<double>(allowed_.count()) / 1e3));
 }
 
 void Reactor::resume(int ready) {
@@ -113,16 +128,22 @@ void Reactor::resume(int ready) {
 }
 
 void Reactor::on_socket(int events) {
-  if (waiter_) return resume(events);
+  if (waiter_) {
+    allow(allowed_);
+    return resume(events);
+  }
   poll_->want(UV_READABLE);
   if ((events & UV_READABLE) != 0) idle_input_();
 }
 
 void Reactor::on_alarm() {
   if (!waiter_) return stepped_();
+  if (wanted_ != 0 && is_draining()) allow(allowed_);
+  if (std::chrono::steady_clock::now() < deadline_) return set_alarm();
   // If it was this process that stalled, the reply is there.
   pollfd input{.fd = socket_, .events = POLLIN};
-  resume(wanted_ != 0 && poll(&input, 1, 0) > 0 ? UV_READABLE : kTimedOut);
+  if (wanted_ != 0 && poll(&input, 1, 0) > 0) return on_socket(UV_READABLE);
+  resume(kTimedOut);
 }
 
 }  // namespace muster::store

@@ -22,7 +22,7 @@ class Reactor {
   Reactor(uv_loop_t& loop, std::function<void()> stepped, std::function<void()> idle_input);
   ~Reactor();
 
-  /// From now, waits throw StoreError after this long.
+  /// From now, waits throw StoreError once this long has passed with no byte arriving or leaving.
   void allow(std::chrono::milliseconds time);
   /// Runs `stepped` on the loop's next turn.
   void step_soon();
@@ -57,6 +57,8 @@ class Reactor {
 
   void submit(std::function<void()> job);
   void suspend(std::coroutine_handle<> waiter, int events);
+  void set_alarm();
+  bool is_draining();
   int outcome() const;
   void resume(int ready);
   void on_socket(int events);
@@ -75,6 +77,7 @@ class Reactor {
   std::coroutine_handle<> waiter_;
   int wanted_ = 0;
   int ready_ = 0;
+  int unsent_ = 0;  ///< What the kernel had yet to deliver at the last alarm of this wait.
 
   std::shared_ptr<Mailbox> mailbox_;
   std::thread worker_;

@@ -13,7 +13,8 @@ class StoreError : public std::runtime_error {
  public:
   enum class Cause {
     kTransient,
-    kSettings,  ///< Fatal, unless the same settings have worked before.
+    kLasting,   ///< Trying again at once would only add to the trouble, as with a full disk or too many connections.
+    kSettings,  ///< Fatal, unless the same settings have worked before, in which case it is lasting.
     kFatal,
   };
 

@@ -19,7 +19,8 @@ constexpr std::size_t kMaxConditionBytes = (kMysqlPacketBytes - MysqlChunk::kMax
 /// Each call is one procedure of sql/mysql, in one round trip, unless its changes are too many for one chunk.
 class MysqlDriver final : public Driver {
  public:
-  MysqlDriver(Reactor& reactor, const Options& options) : reactor_(reactor), options_(options), url_(options.url) {}
+  MysqlDriver(Reactor& reactor, const Options& options)
+      : reactor_(reactor), options_(options), url_(options.url, options.connect_time) {}
 
   Task<core::Answer> perform(const core::Call& call) override {
     arguments_.caller = call.caller;
@@ -32,7 +33,7 @@ class MysqlDriver final : public Driver {
  private:
   /// Takes the first host that is writable.
   Task<> connect() {
-    reactor_.allow(kPasswordCommandTime + kCallTime);
+    reactor_.allow(kPasswordCommandTime + options_.call_time);
     std::function<std::optional<std::string>()> fetch = [options = options_] { return fetch_password(options); };
     const std::optional<std::string> password = co_await reactor_.offload(std::move(fetch));
 
@@ -53,18 +54,18 @@ class MysqlDriver final : public Driver {
 
   Task<> connect_to(std::size_t host, const std::optional<std::string>& password) {
     // The library's own timeout is for each address and each step of logging in.
-    reactor_.allow(4 * kHostTime);
+    reactor_.allow(4 * options_.connect_time);
     std::function<MysqlHandle()> dial = [url = url_, host, password] { return url.connect(host, password); };
     MysqlHandle handle = co_await reactor_.offload(std::move(dial));
     db_.emplace(reactor_, std::move(handle));
-    reactor_.allow(kCallTime);
+    reactor_.allow(options_.call_time);
     co_await db_->configure();
   }
 
   Task<core::Answer> run(const core::Join& join) {
     co_await connect();
     co_await db_->prepare_schema(options_.migrate);
-    reactor_.allow(kCallTime);
+    reactor_.allow(options_.call_time);
     arguments_.registry = join.registry;
     arguments_.start().add("namespace", options_.namespace_name).add(join);
     MysqlReply reply = co_await db_->call("join", arguments_);

@@ -39,7 +39,7 @@ bool is_one_of(std::string_view text, std::initializer_list<std::string_view> ch
 
 }  // namespace
 
-MysqlUrl::MysqlUrl(std::string_view url) {
+MysqlUrl::MysqlUrl(std::string_view url, std::chrono::seconds connect_time) : connect_time_(connect_time) {
   check_credentials_are_escaped(url);
   const auto [address, query] = cut_at(url.substr(url.find("://") + 3), '?');
   auto [authority, database] = cut_at(address, '/');
@@ -117,7 +117,7 @@ MysqlHandle MysqlUrl::connect(std::size_t index, const std::optional<std::string
   MYSQL* connection = handle.get();
   const char* socket = parameter("socket");
   const unsigned protocol = socket != nullptr ? MYSQL_PROTOCOL_SOCKET : MYSQL_PROTOCOL_TCP;
-  const auto timeout_s = static_cast<unsigned>(kHostTime.count());
+  const auto timeout_s = static_cast<unsigned>(connect_time_.count());
   const unsigned never = 0;
   mysql_options(connection, MYSQL_OPT_PROTOCOL, &protocol);
   mysql_options(connection, MYSQL_OPT_CONNECT_TIMEOUT, &timeout_s);

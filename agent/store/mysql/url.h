@@ -3,6 +3,7 @@
 
 #include <mysql.h>
 
+#include <chrono>
 #include <map>
 #include <memory>
 #include <optional>
@@ -23,7 +24,7 @@ using MysqlHandle = std::unique_ptr<MYSQL, CloseMysql>;
 class MysqlUrl {
  public:
   /// Throws StoreError.
-  explicit MysqlUrl(std::string_view url);
+  MysqlUrl(std::string_view url, std::chrono::seconds connect_time);
 
   std::size_t hosts() const { return hosts_.size(); }
   std::string describe() const;
@@ -45,6 +46,7 @@ class MysqlUrl {
   const char* own_authorities() const;
   std::string_view tls_mode(const Host& host) const;
 
+  std::chrono::seconds connect_time_;
   std::string user_;
   std::string password_;
   std::vector<Host> hosts_;

@@ -32,7 +32,8 @@ void add_expected(Arguments& arguments, const std::vector<core::ExpectedHeartbea
 /// Each call is one procedure of sql/postgres, in one round trip.
 class PostgresDriver final : public Driver {
  public:
-  PostgresDriver(Reactor& reactor, const Options& options) : reactor_(reactor), options_(options), url_(options.url) {}
+  PostgresDriver(Reactor& reactor, const Options& options)
+      : reactor_(reactor), options_(options), url_(options.url, options.connect_time) {}
 
   Task<core::Answer> perform(const core::Call& call) override {
     arguments_.caller = call.caller;
@@ -70,10 +71,10 @@ class PostgresDriver final : public Driver {
     };
     PostgresHandle handle = co_await reactor_.offload(std::move(connect));
     db_.emplace(reactor_, std::move(handle));
-    reactor_.allow(kCallTime);
+    reactor_.allow(options_.call_time);
     co_await db_->set_up(options_.migrate);
 
-    reactor_.allow(kCallTime);
+    reactor_.allow(options_.call_time);
     arguments_.registry = join.registry;
     arguments_.start().add("namespace", options_.namespace_name).add(join);
     const PostgresFields reply = co_await db_->call("join", arguments_);

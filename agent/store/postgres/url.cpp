@@ -36,12 +36,16 @@ StoreError connect_error(PGconn* connection) {
       mentions(message, {"authentication failed", "does not exist", "pg_hba.conf", "permission denied for", "invalid ",
                          "not permitted to log in", "certificate", "private key", "unknown ca", "could not match",
                          "unsupported startup parameter", "definition of service", "service file"});
-  return StoreError(message, settings ? StoreError::Cause::kSettings : StoreError::Cause::kTransient);
+  if (settings) return settings_error(message);
+  if (mentions(message, {"timeout expired"})) message += " (see --db-connect-timeout)";
+  const bool lasting = mentions(message, {"too many clients", "too many connections", "connection slots are reserved",
+                                          "no more connections allowed", "No space left"});
+  return StoreError(message, lasting ? StoreError::Cause::kLasting : StoreError::Cause::kTransient);
 }
 
 }  // namespace
 
-PostgresUrl::PostgresUrl(const std::string& url) {
+PostgresUrl::PostgresUrl(const std::string& url, std::chrono::seconds connect_time) {
   check_credentials_are_escaped(url);
   if (mentions(url, {"?ssl=true", "&ssl=true"})) {
     throw StoreError("ssl=true verifies the server in JDBC, but not in libpq; write sslmode=verify-full instead");
@@ -60,7 +64,7 @@ PostgresUrl::PostgresUrl(const std::string& url) {
   choose_tls();
   settings_["target_session_attrs"] = "read-write";
   settings_["client_encoding"] = "UTF8";
-  settings_.try_emplace("connect_timeout", std::to_string(kHostTime.count()));
+  settings_.try_emplace("connect_timeout", std::to_string(connect_time.count()));
   settings_.try_emplace("fallback_application_name", "muster-agent");
 }
 
@@ -106,8 +110,9 @@ std::string PostgresUrl::describe() const {
 std::chrono::seconds PostgresUrl::connect_time() const {
   // libpq gives each address its own time, and a name may have several.
   constexpr std::int64_t kAddressesPerHost = 4;
+  constexpr std::chrono::seconds kLeastTime{2};
   const std::chrono::seconds each(std::strtol(settings_.at("connect_timeout").c_str(), nullptr, 10));
-  return std::max(each, kHostTime) * kAddressesPerHost * std::ssize(split(setting("host", "PGHOST"), ','));
+  return std::max(each, kLeastTime) * kAddressesPerHost * std::ssize(split(setting("host", "PGHOST"), ','));
 }
 
 PostgresHandle PostgresUrl::connect(const std::optional<std::string>& password) const {

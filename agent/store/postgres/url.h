@@ -19,8 +19,8 @@ using PostgresHandle = std::unique_ptr<PGconn, FinishPostgres>;
 /// All that libpq takes, with safer defaults: verified TLS unless every host is local, and only a writable server.
 class PostgresUrl {
  public:
-  /// Throws StoreError.
-  explicit PostgresUrl(const std::string& url);
+  /// Throws StoreError. A `connect_timeout` in the URL overrides `connect_time`.
+  PostgresUrl(const std::string& url, std::chrono::seconds connect_time);
 
   std::string describe() const;
   /// How long `connect` may take.
