@@ -82,8 +82,8 @@ int check_config(const Options& options) {
   return print(text);
 }
 
-int print_schema(const std::string& dialect) {
-  const base::Result<std::string> text = store::schema_text(dialect);
+int print_schema(const std::string& dialect, bool only_fence) {
+  const base::Result<std::string> text = store::schema_text(dialect, only_fence);
   return text ? print(*text) : report(text.error());
 }
 

@@ -94,6 +94,8 @@ int run(int argc, char** argv) {
   CLI::App* printing =
       app.add_subcommand("print-schema", "Print the SQL for the tables, and the grants that an agent needs");
   printing->add_option("dialect", dialect, "postgres, mysql or sqlite")->required();
+  bool only_fence = false;
+  printing->add_flag("--fence", only_fence, "Print only the fence, for an application's own database");
   const CLI::App* checking =
       app.add_subcommand("check-config", "Check the options and rules without connecting, and show them");
   const CLI::App* restoring =
@@ -114,7 +116,7 @@ int run(int argc, char** argv) {
   if (const std::vector<std::string> extra = app.remaining(true); !extra.empty())
     return report(unexpected(extra.front()));
   if (*documenting) return print_manual(app, form);
-  if (*printing) return print_schema(dialect);
+  if (*printing) return print_schema(dialect, only_fence);
 
   const base::Result<Options> options = resolve_options(flags);
   if (!options) return report(options.error());

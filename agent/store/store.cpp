@@ -139,10 +139,12 @@ base::Result<std::unique_ptr<Store>> open(uv_loop_t& loop, const Options& option
   }
 }
 
-base::Result<std::string> schema_text(std::string_view dialect) {
+base::Result<std::string> schema_text(std::string_view dialect, bool only_fence) {
   const std::optional<Dialect> known = dialect_named(dialect);
   if (!known) return invalid("the dialect must be postgres, mysql, mariadb or sqlite");
-  return printed_schema(*known);
+  if (!only_fence) return printed_schema(*known);
+  if (*known == Dialect::kSqlite) return invalid("SQLite has no stored routines, so the fence needs postgres or mysql");
+  return printed_fence(*known);
 }
 
 }  // namespace muster::store

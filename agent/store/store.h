@@ -50,6 +50,6 @@ class Store {
 base::Result<std::unique_ptr<Store>> open(uv_loop_t& loop, const Options& options, Store::Listener listener);
 
 /// The SQL that creates the schema, and the grants that an agent needs.
-base::Result<std::string> schema_text(std::string_view dialect);
+base::Result<std::string> schema_text(std::string_view dialect, bool only_fence);
 
 }  // namespace muster::store

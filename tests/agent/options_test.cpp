@@ -205,6 +205,7 @@ TEST_F(Configuration, WithNoMigrateTheTablesMustComeFromMigrateOrPrintSchema) {
   EXPECT_TRUE(AgentProcess("sqlite:" + directory_ / "printed.db", {.flags = {"--no-migrate"}}).ready());
   for (const char* dialect : {"postgres", "mysql"})
     EXPECT_THAT(run_checked(command({"print-schema", dialect})), HasSubstr("GRANT"));
+  EXPECT_THAT(refusal({"print-schema", "sqlite", "--fence"}), HasSubstr("needs postgres or mysql"));
   EXPECT_THAT(refusal({"print-schema", "oracle"}), HasSubstr("postgres, mysql"));
 }
 

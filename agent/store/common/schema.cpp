@@ -69,6 +69,7 @@ std::map<std::string, std::string> constants_of(Dialect dialect) {
       {"@compatible_from@", text(kCompatibleFrom)},
       {"@table_names@", list("migrations/", "TABLE")},
       {"@view_names@", list("views.sql", "VIEW")},
+      {"@fence_names@", list("fence.sql", "")},
       {"@routine_names@", list("routines/", "")},
       {"@add@", text(core::Action::kAdd)},
       {"@update@", text(core::Action::kUpdate)},
@@ -111,6 +112,13 @@ std::string filled_in(Dialect dialect, const std::string& sql) {
   return absl::StrReplaceAll(sql, names.at(static_cast<std::size_t>(dialect)));
 }
 
+/// A server's script as its command-line client takes it.
+std::string for_client(Dialect dialect, const std::string& script) {
+  if (dialect == Dialect::kMysql) return script;
+  return "-- To use a schema other than public, replace that word, in lower case, throughout.\n" +
+         in_schema("BEGIN;" + script + "COMMIT;\n", "public");
+}
+
 }  // namespace
 
 std::optional<Dialect> dialect_named(std::string_view name) {
@@ -145,7 +153,9 @@ std::string migration_after(Dialect dialect, std::int64_t version) {
     const std::string drops = absl::StrJoin(created_by(routines), ";\nDROP PROCEDURE IF EXISTS ");
     routines = fmt::format("\nDROP PROCEDURE IF EXISTS {};\nDELIMITER //\n{}DELIMITER ;\n", drops, routines);
   }
-  return filled_in(dialect, script + files_under(dialect, "views.sql") + routines + files_under(dialect, "finish.sql"));
+  script += files_under(dialect, "views.sql") + routines;
+  for (const char* file : {"fence.sql", "revoke.sql", "finish.sql"}) script += files_under(dialect, file);
+  return filled_in(dialect, script);
 }
 
 std::string grants_for(Dialect dialect, std::string_view user) {
@@ -188,9 +198,14 @@ std::string printed_schema(Dialect dialect) {
       migration_after(dialect, 0) +
       "\n-- These are all the rights that an agent needs. The user muster_agent must already exist." +
       grants_for(dialect, "muster_agent");
-  if (dialect == Dialect::kMysql) return text + script;
-  text += "-- To use a schema other than public, replace that word, in lower case, throughout.\n";
-  return text + in_schema("BEGIN;" + script + "COMMIT;\n", "public");
+  return text + for_client(dialect, script);
+}
+
+std::string printed_fence(Dialect dialect) {
+  std::string script;
+  for (const char* file : {"start.sql", "fence.sql", "revoke.sql"}) script += files_under(dialect, file);
+  return "-- Muster's fence. Applying it again keeps its tokens and grants.\n" +
+         for_client(dialect, filled_in(dialect, script));
 }
 
 }  // namespace muster::store

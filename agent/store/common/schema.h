@@ -53,4 +53,7 @@ std::string in_schema(std::string_view sql, std::string_view schema);
 /// The whole schema and the grants, for the database's own command-line client.
 std::string printed_schema(Dialect dialect);
 
+/// The fence alone, in the same form. SQLite has none.
+std::string printed_fence(Dialect dialect);
+
 }  // namespace muster::store

@@ -16,5 +16,5 @@ DROP ROUTINE IF EXISTS muster_now_ms, muster_begin, muster_flush, muster_tail, m
   muster_drop_spool, muster_spool, muster_listen, muster_heartbeat, muster_conflicts, muster_try_append, muster_append,
   muster_share, muster_fold, muster_try_tidy, muster_tidy;
 
--- Schema 1 kept what default privileges gave away, so finish.sql is to treat all of its objects as new.
+-- Schema 1 kept what default privileges gave away, so revoke.sql is to treat all of its objects as new.
 SET LOCAL muster.existing_objects = '{}';
