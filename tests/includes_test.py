@@ -8,7 +8,8 @@ SUPPORT = BASE + ["agent/core/support"]
 MODEL = SUPPORT + ["agent/core/model"]
 COMMIT = MODEL + ["agent/core/commit"]
 SYNC = COMMIT + ["agent/core/sync"]
-SESSIONS = SYNC + ["agent/core/sessions"]
+HISTORY = SYNC + ["agent/core/history"]
+SESSIONS = HISTORY + ["agent/core/sessions"]
 WIRE = BASE + ["libclient/wire"]
 PROTOCOL = WIRE + ["agent/core", "agent/protocol"]
 
@@ -24,10 +25,10 @@ ALLOWED = {
     "agent/core/commit": MODEL,
     "agent/core/sync": COMMIT,
     "agent/core/history": SYNC,
-    "agent/core/sessions": SYNC,
+    "agent/core/sessions": HISTORY,
     "agent/core/keys": SESSIONS,
     "agent/core/locks": SESSIONS,
-    "agent/core/watches": SESSIONS + ["agent/core/history", "agent/core/keys"],
+    "agent/core/watches": SESSIONS + ["agent/core/keys"],
     "agent/core/jobs": SESSIONS,
     "agent/core/admin": SESSIONS,
     "agent/core": BASE,

@@ -380,6 +380,8 @@ typedef struct muster_event {
   /* At the end of a history whose older events are no longer kept: the oldest event that was looked at. Otherwise 0. */
   int64_t horizon_revision;
   int64_t horizon_time_ms; /* Also 0 if no event at all is kept. */
+  /* Only in a history: the entry's value is empty because a large delete did not keep it. */
+  int value_omitted;
 } muster_event;
 
 typedef void (*muster_event_fn)(const muster_event* event, void* user);

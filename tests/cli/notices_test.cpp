@@ -46,5 +46,14 @@ TEST_F(Notices, HistorySaysHowFarBackItLooked) {
   expect_failure("muster history /rare --json", 0, "no longer kept");
 }
 
+TEST_F(Notices, HistoryDoesNotShowAValueThatWasNotKeptAsEmpty) {
+  out("for key in 1 2 3 4 5 6; do printf %1000000s x | muster put /big/$key; done");
+  out("muster del -r /big");
+  agent_.kill();
+  agent_.start();
+  EXPECT_THAT(out("muster history /big/6 | tail -1"), testing::HasSubstr("(not kept)"));
+  EXPECT_THAT(out("muster history /big/6 --json | tail -1"), testing::HasSubstr(R"("value":null)"));
+}
+
 }  // namespace
 }  // namespace muster::test

@@ -17,10 +17,11 @@ void put_marker(Draft& draft, std::string_view key, const AuthorPtr& author) {
 Revision beyond_lost_revisions(Revision head, std::int64_t now_ms) {
   // The lost commits may include such a jump themselves, so no distance from the head is sure to be enough. The time in
   // microseconds is: it gains faster than revisions do. It stays below 2^53, which is as far as JSON's readers count
-  // exactly, until the year 2255. The fixed jump is for a server whose clock is behind.
-  constexpr Revision kFixedJump = 1'000'000'000;
+  // exactly, until the year 2255. On a server whose clock is behind, the jump is by a distance that still varies with
+  // the time, so that two jumps from one head do not give the same revisions.
+  constexpr Revision kLeastJump = 1'000'000'000;
   const Revision by_clock = now_ms * 1000;
-  return by_clock > head ? by_clock : head + kFixedJump;
+  return by_clock > head ? by_clock : head + kLeastJump + by_clock % kLeastJump;
 }
 
 void plan_rewind(Draft& draft, Revision seen, const AuthorPtr& author) {

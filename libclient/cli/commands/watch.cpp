@@ -14,7 +14,9 @@ namespace muster::cli {
 namespace {
 
 Json event_json(const muster_event& event) {
-  return entry_json(*event.entry, {{"type", muster_event_name(event.type)}});
+  Json object = entry_json(*event.entry, {{"type", muster_event_name(event.type)}});
+  if (event.value_omitted != 0) object["value"] = nullptr;
+  return object;
 }
 
 std::string event_line(const muster_event& event, bool json) {
@@ -96,7 +98,8 @@ int run_history(const Arguments& arguments) {
     const muster_entry& entry = *event.entry;
     table.add({std::to_string(entry.revision), time_text(entry.time_ms), age_text(Millis(now_ms - entry.time_ms)),
                muster_event_name(event.type), entry.key, entry.author.name, entry.author.host,
-               std::to_string(entry.author.uid), std::to_string(entry.author.pid), abridged(view_of(entry.value))});
+               std::to_string(entry.author.uid), std::to_string(entry.author.pid),
+               event.value_omitted != 0 ? "(not kept)" : abridged(view_of(entry.value))});
     if (rows % kRowsAlignedTogether == 0) table.print();
   });
   while (!complete) {
@@ -143,7 +146,8 @@ Command history_command() {
       .summary = "Show who changed what, and when",
       .description = R"(Prints the events at or below `PATH` that the agent still keeps (by default, two hours of them),
 oldest first, and exits. Times are in UTC. The table cuts long values short; `--json` does not.
-If older events are no longer kept, it says on standard error how far back it looked.)",
+If older events are no longer kept, it says on standard error how far back it looked.
+A delete of over 4 MiB does not keep all its old values; those show as `(not kept)`, or `null`.)",
       .options = {{"--from", "REV", "Start at this revision, inclusive"}},
       .example = "muster history /config/mode",
       .run = run_history};

@@ -229,6 +229,7 @@ OwnedEvent::OwnedEvent(const wire::Event& event) : muster_event{.revision = even
   static_assert(static_cast<int>(base::EventType::kEnd) == MUSTER_EVENT_END);
   type = static_cast<muster_event_type>(event.type);
   if (event.type <= base::EventType::kSnapshot) entry = copy_one(arena, event.entry.value_or(wire::Entry{}));
+  value_omitted = event.value_omitted.has_value();
   if (event.horizon) {
     horizon_revision = event.horizon->revision;
     horizon_time_ms = event.horizon->time_ms;
