@@ -146,6 +146,25 @@ TEST_F(CoreFleet, ADeadHostsSessionEndsOnTimeThoughEveryReaperIsReplaced) {
   EXPECT_LE(now() - died, 35s);
 }
 
+TEST_F(CoreFleet, SilenceFromBeforeASessionCameToItsAgentDoesNotCountAgainstIt) {
+  Node& first_reaper = start();
+  Node& silent = start();
+  connect(silent, 30s).ask(Put{"/k", "", true});
+  const Record session = silent.agent->replica().records().first_from(Kind::kSession, {});
+  silent.reach = Reach::kStopped;
+  pass(25s);
+  first_reaper.reach = Reach::kStopped;
+  // This is what a resume writes, and the client may then hold a fresh lease from its last agent.
+  plant({.kind = Kind::kSession, .key = session.key(), .detail = session.detail(), .owner = session.owner()},
+        Action::kUpdate);
+
+  const Node& second_reaper = start();
+  pass(29s);
+  EXPECT_TRUE(has(second_reaper, "/k"));
+  pass(6s);
+  EXPECT_FALSE(has(second_reaper, "/k"));
+}
+
 TEST_F(CoreFleet, AnAgentThatIsStillLoadingDoesNotLeadAndSoHoldsUpNoReaping) {
   Node& slow = start({}, Reach::kSlow);
   Node& doomed = start();
