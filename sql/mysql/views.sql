@@ -20,9 +20,8 @@ FROM (
   SELECT versions.*, CONVERT(author USING utf8mb4) AS writer,
          ROW_NUMBER() OVER (PARTITION BY registry, kind, SHA2(record_key, 256) ORDER BY revision DESC) AS age
   FROM (
-    SELECT registry, kind, record_key, value, detail, author, owner, revision, time_ms,
-           @add@ AS action FROM muster_record
-    UNION ALL
+    SELECT registry, kind, record_key, value, detail, author, owner, revision, time_ms, @add@ AS action
+    FROM muster_record UNION ALL
     SELECT e.registry, kind, record_key, value, detail, author, owner, e.revision, time_ms, action
     FROM muster_checkpoint c STRAIGHT_JOIN muster_event e
       ON e.registry BETWEEN c.registry AND c.registry + 0 AND e.chunk > c.revision
@@ -55,8 +54,8 @@ SELECT namespace, session_id, client_name, s.host, uid, s.pid,
        CAST(JSON_VALUE(detail, '$.timeout_ms') AS SIGNED) AS timeout_ms,
        JSON_CONTAINS(detail, '{"evicted": true}') AS evicted, CAST(JSON_VALUE(detail, '$.agent') AS SIGNED) AS agent,
        FROM_UNIXTIME(a.heartbeat_ms * 0.001) AS last_heartbeat_at
-FROM muster_present s
-LEFT JOIN muster_agent a ON a.registry = s.registry AND a.agent = CAST(JSON_VALUE(detail, '$.agent') AS SIGNED)
+FROM muster_present s LEFT JOIN muster_agent a
+ON a.registry = s.registry AND a.agent = CAST(JSON_VALUE(detail, '$.agent') AS SIGNED)
 WHERE kind = @session@;
 
 CREATE OR REPLACE VIEW muster_data_change_event AS

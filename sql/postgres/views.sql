@@ -11,12 +11,12 @@ SELECT registry, last_revision AS chunk, revision, time_ms, get_byte(header, @he
        muster_number(header, @header.owner@)::bigint << 32
          | (muster_number(header, @header.owner@ + 4) & x'ffffffff'::bigint) AS owner,
        get_byte(header, @header.kind@)::smallint AS kind, substr(header, 1 + @header.key@) AS key,
-       substr(fetched, 1 + muster_number(header, @header.value_at@), muster_number(header,
-              @header.value_size@)) AS value,
+       substr(fetched, 1 + muster_number(header, @header.value_at@),
+              muster_number(header, @header.value_size@)) AS value,
        substr(fetched, 1 + muster_number(header, @header.value_at@) + muster_number(header, @header.value_size@),
               muster_number(header, @header.detail_size@)) AS detail,
-       substr(fetched, 1 + muster_number(header, @header.author_at@), muster_number(header,
-              @header.author_size@)) AS author
+       substr(fetched, 1 + muster_number(header, @header.author_at@),
+              muster_number(header, @header.author_size@)) AS author
 FROM muster_log, LATERAL (
   SELECT generate_series(first_revision, last_revision) AS revision, unnest(headers) AS header, fetched
   FROM (SELECT bodies || ''::bytea AS fetched OFFSET 0) whole) events;
@@ -66,15 +66,15 @@ FROM muster_present WHERE kind = @data@;
 CREATE OR REPLACE VIEW muster_lock AS
 SELECT namespace, muster_text(lock_key) AS lock_key, row_number() OVER queue AS place,
        row_number() OVER queue <= lock_limit AND lock_limit = first_value(lock_limit) OVER queue AS held,
-       revision AS token, lock_limit, muster_text(value) AS lock_text, session_id, written_at, client_name, host, uid,
-       pid
+       revision AS token, lock_limit, muster_text(value) AS lock_text, session_id, written_at,
+       client_name, host, uid, pid
 FROM (SELECT *, substr(key, 1, length(key) - @lock_suffix_bytes@) AS lock_key, (detail->>'limit')::bigint AS lock_limit
       FROM muster_present WHERE kind = @lock@) contenders
 WINDOW queue AS (PARTITION BY registry, lock_key ORDER BY revision);
 
 CREATE OR REPLACE VIEW muster_client_heartbeat AS
-SELECT namespace, session_id, client_name, s.host, uid, s.pid,
-       (detail->>'timeout_ms')::bigint AS timeout_ms, coalesce((detail->>'evicted')::boolean, false) AS evicted,
+SELECT namespace, session_id, client_name, s.host, uid, s.pid, (detail->>'timeout_ms')::bigint AS timeout_ms,
+       coalesce((detail->>'evicted')::boolean, false) AS evicted,
        (detail->>'agent')::bigint AS agent, to_timestamp(a.heartbeat_ms / 1000.0) AS last_heartbeat_at
 FROM muster_present s LEFT JOIN muster_agent a ON a.registry = s.registry AND a.agent = (detail->>'agent')::bigint
 WHERE kind = @session@;

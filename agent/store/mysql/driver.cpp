@@ -140,7 +140,7 @@ class MysqlDriver final : public Driver {
     arguments_.start().add("cutoff_ms", compact.cutoff_ms).add("max_events", compaction_size_.events());
     MysqlReply reply = co_await db_->call("compact", arguments_);
     for (const auto& [agent, count] : compact.forget) {
-      co_await db_->call("forget", arguments_.start().add("silent_agent", agent).add("heartbeat_count", count));
+      co_await db_->call("forget", arguments_.start().add("silent_agent", agent).add("count", count));
     }
     compaction_size_.adjust(reply[0].integer(1), reply[0].integer(2));
     co_return core::Compacted{reply[0].integer(0) != 0};

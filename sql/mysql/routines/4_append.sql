@@ -1,7 +1,7 @@
 -- Appending. agent/core/model/append_rule.h has the same rule in C++.
 
--- Whether the log lacks the base, or has an event after it for which the condition p_breaks holds. Only a chunk whose mask
--- shares a bit with p_event_mask can have such an event.
+-- Whether the log lacks the base, or has an event after it for which the condition p_breaks holds. Only a chunk whose
+-- mask shares a bit with p_event_mask can have such an event.
 CREATE PROCEDURE muster_conflicts(p_registry BIGINT, p_base BIGINT, p_base_batch BIGINT, p_event_mask BIGINT,
                                   p_breaks LONGBLOB, OUT p_conflict BOOL) SQL SECURITY INVOKER
 BEGIN

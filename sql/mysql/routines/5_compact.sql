@@ -71,13 +71,12 @@ BEGIN
   SELECT v_more, LEAST(v_goal - v_checkpoint, p_max_events), v_records;
 END//
 
-CREATE PROCEDURE muster_forget(p_registry BIGINT, p_silent_agent BIGINT, p_heartbeat_count BIGINT)
-SQL SECURITY INVOKER
+CREATE PROCEDURE muster_forget(p_registry BIGINT, p_silent_agent BIGINT, p_count BIGINT) SQL SECURITY INVOKER
 BEGIN
   DECLARE EXIT HANDLER FOR @lock_errors@ ROLLBACK;
   DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK; RESIGNAL; END;
   START TRANSACTION;
-  DELETE FROM muster_agent WHERE registry = p_registry AND agent = p_silent_agent AND heartbeat_count = p_heartbeat_count;
+  DELETE FROM muster_agent WHERE registry = p_registry AND agent = p_silent_agent AND heartbeat_count = p_count;
   IF ROW_COUNT() > 0 THEN
     DELETE FROM muster_spool WHERE registry = p_registry AND agent = p_silent_agent;
   END IF;

@@ -56,8 +56,8 @@ BEGIN
   RETURN cardinality(revisions);
 END $$;
 
--- Replies with whether there is more to do, and how many events were applied to how many records. Its commit is durable,
--- so that the checkpoint never shows a commit that is still on its way to the disk.
+-- Replies with whether there is more to do, and how many events were applied to how many records. Its commit is
+-- durable, so that the checkpoint never shows a commit that is still on its way to the disk.
 CREATE OR REPLACE PROCEDURE muster_compact(
   p_registry bigint, p_agent bigint, p_epoch bigint, p_cutoff_ms bigint, p_max_events bigint,
   p_expected_agents bigint[], p_expected_counts bigint[], INOUT reply bytea DEFAULT NULL) LANGUAGE plpgsql AS $$
