@@ -1,9 +1,12 @@
 #include "agent/app/commands.h"
 
+#include <absl/strings/ascii.h>
 #include <fmt/format.h>
 #include <spdlog/spdlog.h>
 #include <sysexits.h>
 
+#include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "agent/app/engine.h"
@@ -80,6 +83,26 @@ int check_config(const Options& options) {
                         rule.right == core::Right::kAdmin ? "administer" : base::name_of(rule.right), rule.path);
   }
   return print(text);
+}
+
+int check_database(const Options& options) {
+  using Verdict = store::Finding::Verdict;
+  constexpr auto kVerdicts = std::to_array<std::string_view>({"ok", "accepted", "NOT NOW", "REFUSED"});
+  const base::Result<store::Report> checked = store::check(options.store);
+  if (!checked) return report(checked.error());
+  std::string text = checked->database + "\n\n";
+  Verdict worst = Verdict::kFine;
+  for (const store::Finding& finding : checked->findings) {
+    worst = std::max(worst, finding.verdict);
+    // The text has names from the database, which must not drive the terminal.
+    std::string shown = finding.text;
+    std::ranges::replace_if(shown, absl::ascii_iscntrl, '?');
+    text += fmt::format("{:9}{:14}{}\n", kVerdicts.at(static_cast<std::size_t>(finding.verdict)), finding.topic, shown);
+  }
+  if (worst <= Verdict::kAccepted) return print(text + "\nThis database is fit for Muster.\n");
+  print(text + (worst == Verdict::kWait ? "\nAn agent would wait for this database.\n"
+                                        : "\nAn agent would refuse this database.\n"));
+  return EX_UNAVAILABLE;
 }
 
 int print_schema(const std::string& dialect, bool only_fence) {

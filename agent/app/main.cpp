@@ -32,6 +32,11 @@ void add_options(CLI::App& app, OptionTexts& flags) {
     if (spec.argument.empty()) {
       // A switch is kept as text, so that `--dev=yes` is parsed in the same way as MUSTER_DEV=yes.
       app.add_flag("--" + name, help)->each([&flags, name](const std::string& text) { flags[name] = text; });
+    } else if (spec.repeats) {
+      const auto add = [&flags, name](const std::string& text) { flags[name] += text + ","; };
+      app.add_option_function<std::string>("--" + name, add, help)
+          ->trigger_on_parse()
+          ->type_name(std::string(spec.argument));
     } else {
       app.add_option_function<std::string>(
              "--" + name, [&flags, name](const std::string& text) { flags[name] = text; }, help)
@@ -90,7 +95,8 @@ int run(int argc, char** argv) {
   OptionTexts flags;
   add_options(app, flags);
   std::string dialect;
-  const CLI::App* migrating = app.add_subcommand("migrate", "Create or upgrade the tables, and exit");
+  const CLI::App* migrating =
+      app.add_subcommand("migrate", "Create or upgrade the tables, put back views and routines, and exit");
   CLI::App* printing =
       app.add_subcommand("print-schema", "Print the SQL for the tables, and the grants that an agent needs");
   printing->add_option("dialect", dialect, "postgres, mysql or sqlite")->required();
@@ -98,6 +104,8 @@ int run(int argc, char** argv) {
   printing->add_flag("--fence", only_fence, "Print only the fence, for an application's own database");
   const CLI::App* checking =
       app.add_subcommand("check-config", "Check the options and rules without connecting, and show them");
+  const CLI::App* inspecting =
+      app.add_subcommand("check-database", "Say whether the database is fit for an agent, and change nothing");
   const CLI::App* restoring =
       app.add_subcommand("restored", "After restoring a backup, void all sessions and watches from before it");
   // Only the build uses this command. An empty group hides it from the help.
@@ -121,6 +129,7 @@ int run(int argc, char** argv) {
   const base::Result<Options> options = resolve_options(flags);
   if (!options) return report(options.error());
   if (*checking) return check_config(*options);
+  if (*inspecting) return check_database(*options);
   if (options->dev) make_dev_directory(options->dev_directory);
   if (*migrating) return migrate(*options);
   if (*restoring) return declare_restored(*options);

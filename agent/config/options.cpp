@@ -2,6 +2,8 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
+#include <absl/strings/str_replace.h>
+#include <absl/strings/str_split.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -106,6 +108,18 @@ Problem set_choice(std::string& into, const std::string& text, std::initializer_
   return expected(text, fmt::format("one of: {}", fmt::join(choices.begin(), choices.end(), " ")));
 }
 
+Problem set_risks(Options& options, const std::string& text) {
+  options.store.accepted_risks.clear();
+  const std::vector<std::string> names = absl::StrSplit(text, absl::ByAnyChar(", "), absl::SkipEmpty());
+  for (const std::string& name : names) {
+    const std::string risk = absl::StrReplaceAll(absl::AsciiStrToLower(name), {{"-", "_"}});
+    if (std::ranges::count(store::kRisks, risk) == 0)
+      return expected(name, fmt::format("one of: {}", fmt::join(store::kRisks, " ")));
+    options.store.accepted_risks.insert(risk);
+  }
+  return std::nullopt;
+}
+
 using Text = const std::string&;
 
 constexpr auto kSpecs = std::to_array<OptionSpec>({
@@ -130,6 +144,8 @@ constexpr auto kSpecs = std::to_array<OptionSpec>({
        to.store.migrate = forbidden ? store::Migrate::kNever : store::Migrate::kIfOld;
        return problem;
      }},
+    {"accept-risk", "NAME",
+     "Use a database in spite of this risk, which check-database names; repeat it, or use commas", set_risks, true},
     {"namespace", "NAME", "The namespace to serve (default: default)", set_namespace},
     {"socket", "PATH", "Where to listen (default: /run/muster/agent.sock)", set_socket},
     {"socket-mode", "MODE", "The socket's permissions, in octal (default: 0660)", set_mode},

@@ -36,6 +36,7 @@ struct OptionSpec {
   std::string_view help;
   /// Stores the value in `options`, or returns why the text is refused.
   std::optional<std::string> (*set)(Options& options, const std::string& text);
+  bool repeats = false;  ///< Whether its flag may come several times. The texts are then joined with commas.
 };
 
 std::span<const OptionSpec> option_specs();

@@ -69,6 +69,10 @@ std::string Metrics::text(const core::Stats& stats) const {
   gauge("muster_info", "The agent's version and namespace.", 1,
         {{"version", MUSTER_VERSION_TEXT}, {"muster_namespace", settings_.namespace_name}});
   gauge("muster_ready", "1 if the agent can serve writes.", status.ready());
+  for (const std::string& risk : status.accepted_risks) {
+    gauge("muster_accepted_risk", "1 for each risk that the database has and --accept-risk accepts.", 1,
+          {{"risk", risk}});
+  }
   gauge("muster_heartbeat_age_seconds", "Since the last heartbeat that committed was sent; 0 before the first.",
         static_cast<double>(status.heartbeat_age_ms) / 1000);
   gauge("muster_revision", "The revision that this agent has reached.", status.revision);

@@ -1,27 +1,50 @@
 #include "agent/store/store.h"
 
 #include <fmt/format.h>
+#include <spdlog/spdlog.h>
 
 #include <optional>
 
 #include "agent/store/common/address.h"
 #include "agent/store/common/driver.h"
-#include "agent/store/common/schema.h"
+#include "agent/store/common/inspection.h"
 
 namespace muster::store {
 namespace {
 
+/// Throws StoreError if the options can never work.
+std::unique_ptr<Driver> make_driver(Reactor& reactor, const Options& options) {
+  constexpr std::size_t kMaxNamespaceBytes = 255;
+  if (const auto advice = advice_for_foreign_url(options.url))
+    throw StoreError(fmt::format("bad database URL: {}", *advice));
+  const std::size_t colon = options.url.find(':');
+  const std::optional<Dialect> dialect = dialect_named(std::string_view(options.url).substr(0, colon));
+  if (!dialect || (dialect != Dialect::kSqlite && options.url.find("://") != colon) || colon == std::string::npos) {
+    throw StoreError("the database URL must start with postgres://, postgresql://, mysql://, mariadb:// or sqlite:");
+  }
+  if (options.namespace_name.empty() || options.namespace_name.size() > kMaxNamespaceBytes) {
+    throw StoreError(fmt::format("a namespace's name must have 1 to {} bytes", kMaxNamespaceBytes));
+  }
+  if (!options.password_file.empty() && !options.password_command.empty()) {
+    throw StoreError("give --db-password-file or --db-password-command, not both");
+  }
+  try {
+    if (dialect == Dialect::kPostgres) return make_postgres_driver(reactor, options);
+    return dialect == Dialect::kMysql ? make_mysql_driver(reactor, options) : make_sqlite_driver(reactor, options);
+  } catch (const StoreError& error) {
+    throw StoreError(fmt::format("bad database URL: {}", error.what()));
+  }
+}
+
 /// What all stores share: deadlines, turning StoreError into a Failure, and calling the listener only from the loop.
 class DrivenStore final : public Store {
  public:
-  DrivenStore(uv_loop_t& loop, Dialect dialect, const Options& options, Listener listener)
+  DrivenStore(uv_loop_t& loop, const Options& options, Listener listener)
       : call_time_(options.call_time),
         listener_(std::move(listener)),
-        reactor_(loop, [this] { deliver(); }, [this] { read_idle_input(); }) {
-    if (dialect == Dialect::kPostgres) driver_ = make_postgres_driver(reactor_, options);
-    if (dialect == Dialect::kMysql) driver_ = make_mysql_driver(reactor_, options);
-    if (dialect == Dialect::kSqlite) driver_ = make_sqlite_driver(reactor_, options);
-  }
+        reactor_(
+            loop, [this] { deliver(); }, [this] { read_idle_input(); }),
+        driver_(make_driver(reactor_, options)) {}
 
   ~DrivenStore() override {
     task_.reset();
@@ -62,6 +85,7 @@ class DrivenStore final : public Store {
         throw StoreError(*broken_);
       }
       core::Answer answer = co_await driver_->perform(call);
+      if (const auto* joined = std::get_if<core::Joined>(&answer)) log_new_risks(joined->accepted_risks);
       broken_.reset();
       has_worked_ = true;
       co_return answer;
@@ -71,6 +95,13 @@ class DrivenStore final : public Store {
       co_return core::Failure{.message = error.what(),
                               .fatal = error.cause() == kFatal || (error.cause() == kSettings && !has_worked_),
                               .lasting = error.cause() != kTransient};
+    }
+  }
+
+  void log_new_risks(const std::vector<std::string>& risks) {
+    for (const std::string& risk : risks) {
+      if (logged_risks_.insert(risk).second)
+        spdlog::warn("the database has the risk {}, which --accept-risk accepts", risk);
     }
   }
 
@@ -84,7 +115,7 @@ class DrivenStore final : public Store {
     core::Answer answer = task_->await_resume();
     task_.reset();
     listener_.answered(std::move(answer));
-    // After the answer, since it may be of a commit that the answer is too old to show.
+    // This comes after the answer, because it may be about a commit that the answer is too old to show.
     pass_on_notification();
   }
 
@@ -108,6 +139,7 @@ class DrivenStore final : public Store {
   std::unique_ptr<Driver> driver_;
   std::optional<Task<core::Answer>> task_;
   std::optional<std::string> broken_ = "not connected";
+  std::set<std::string> logged_risks_;
   std::size_t spooled_bytes_ = 0;
   bool has_worked_ = false;
   bool listen_ = false;
@@ -117,26 +149,31 @@ base::Error invalid(std::string message) { return {base::Code::kInvalid, std::mo
 
 }  // namespace
 
-base::Result<std::unique_ptr<Store>> open(uv_loop_t& loop, const Options& options, Store::Listener listener) {
-  constexpr std::size_t kMaxNamespaceBytes = 255;
-  if (const auto advice = advice_for_foreign_url(options.url))
-    return invalid(fmt::format("bad database URL: {}", *advice));
-  const std::size_t colon = options.url.find(':');
-  const std::optional<Dialect> dialect = dialect_named(std::string_view(options.url).substr(0, colon));
-  if (!dialect || (dialect != Dialect::kSqlite && options.url.find("://") != colon) || colon == std::string::npos) {
-    return invalid("the database URL must start with postgres://, postgresql://, mysql://, mariadb:// or sqlite:");
-  }
-  if (options.namespace_name.empty() || options.namespace_name.size() > kMaxNamespaceBytes) {
-    return invalid(fmt::format("a namespace's name must have 1 to {} bytes", kMaxNamespaceBytes));
-  }
-  if (!options.password_file.empty() && !options.password_command.empty()) {
-    return invalid("give --db-password-file or --db-password-command, not both");
-  }
+base::Result<std::unique_ptr<Store>> open(uv_loop_t& loop, const Options& options, Store::Listener listener) try {
+  return std::unique_ptr<Store>(std::make_unique<DrivenStore>(loop, options, std::move(listener)));
+} catch (const StoreError& error) {
+  return invalid(error.what());
+}
+
+base::Result<Report> check(const Options& options) try {
+  Loop loop;
+  // Any input that comes while nothing waits for it is read by the next statement.
+  Reactor reactor(loop.get(), [] {}, [] {});
+  const std::unique_ptr<Driver> driver = make_driver(reactor, options);
+  Report report{driver->describe()};
+  Task<> task = driver->check(report.findings);
+  for (task.begin(); !task.done();) uv_run(&loop.get(), UV_RUN_ONCE);
   try {
-    return std::unique_ptr<Store>(std::make_unique<DrivenStore>(loop, *dialect, options, std::move(listener)));
+    task.await_resume();
   } catch (const StoreError& error) {
-    return invalid(fmt::format("bad database URL: {}", error.what()));
+    const bool passing = error.cause() == StoreError::Cause::kTransient;
+    report.findings.push_back({report.findings.empty() ? "connection" : "schema", error.what(),
+                               passing ? Finding::Verdict::kWait : Finding::Verdict::kRefused});
   }
+  apply_accepted_risks(report.findings, options);
+  return report;
+} catch (const StoreError& error) {
+  return invalid(error.what());
 }
 
 base::Result<std::string> schema_text(std::string_view dialect, bool only_fence) {

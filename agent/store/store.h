@@ -6,10 +6,12 @@
 #include <chrono>
 #include <functional>
 #include <memory>
+#include <set>
 #include <string>
 #include <string_view>
 
 #include "agent/core/model/store_calls.h"
+#include "agent/store/finding.h"
 #include "libclient/base/result.h"
 
 namespace muster::store {
@@ -25,6 +27,7 @@ struct Options {
   std::chrono::seconds connect_time{3};  ///< How long it may take to connect to one address.
   std::chrono::seconds call_time{3};     ///< How long a call may go with no byte arriving or leaving.
   Migrate migrate = Migrate::kIfOld;
+  std::set<std::string, std::less<>> accepted_risks;
 };
 
 /// One connection, driven by a libuv loop that it never blocks. Every call has a deadline. After its destructor the
@@ -48,6 +51,15 @@ class Store {
 
 /// Checks the options, and connects to nothing yet.
 base::Result<std::unique_ptr<Store>> open(uv_loop_t& loop, const Options& options, Store::Listener listener);
+
+struct Report {
+  std::string database;  ///< As `Store::describe` gives it.
+  Findings findings;
+};
+
+/// Connects, and finds out whether an agent with these options could use the database. It changes nothing, and blocks
+/// until it is done. A failure to connect is one of the findings.
+base::Result<Report> check(const Options& options);
 
 /// The SQL that creates the schema, and the grants that an agent needs.
 base::Result<std::string> schema_text(std::string_view dialect, bool only_fence);

@@ -1,5 +1,5 @@
 -- name: configure
--- Overrides each default that could change a result.
+-- This overrides each default that could change a result.
 SET SESSION sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION';
 SET NAMES utf8mb4;
 SET SESSION autocommit = 1, completion_type = 0, time_zone = '+00:00', sql_safe_updates = 0, sql_big_selects = 1,
@@ -8,10 +8,34 @@ SET SESSION autocommit = 1, completion_type = 0, time_zone = '+00:00', sql_safe_
   wait_timeout = 28800 /*M! , max_statement_time = 0 */ /*!80000 , max_execution_time = 0 */;
 SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED, READ WRITE
 
--- name: inspect
--- The settings that a session cannot override.
-SELECT CONCAT(@@global.read_only) NOT IN ('0', 'OFF') OR @@global.innodb_read_only, @@session.max_allowed_packet,
-       @@global.innodb_flush_log_at_trx_commit IN (1, 3), NOT @@global.log_bin OR @@global.sync_binlog = 1
+-- name: variables
+-- A proxy that splits reads from writes sends all of a transaction to the primary.
+START TRANSACTION;
+SHOW GLOBAL VARIABLES WHERE variable_name IN (
+  'version', 'server_id', 'read_only', 'innodb_read_only', 'max_allowed_packet', 'log_bin', 'binlog_format',
+  'sync_binlog', 'innodb_flush_log_at_trx_commit', 'innodb_flush_method', 'innodb_doublewrite', 'wsrep_on',
+  'group_replication_group_name', 'rpl_semi_sync_master_enabled', 'rpl_semi_sync_source_enabled')
+
+-- name: status
+SHOW GLOBAL STATUS
+WHERE variable_name IN ('slave_running', 'rpl_semi_sync_master_status', 'rpl_semi_sync_source_status')
+
+-- name: replica_status
+-- MySQL has no slave_running, and shows this only to some users.
+SELECT 'slave_running', 'ON' FROM performance_schema.replication_connection_status
+WHERE service_state = 'ON' AND channel_name NOT LIKE 'group\_replication%'
+
+-- name: other_engines
+SELECT table_name FROM information_schema.tables
+WHERE table_schema = DATABASE() AND table_name IN (@table_names@) AND engine <> 'InnoDB'
+
+-- name: prepare_semi_sync_test
+-- muster_require_replicated runs this test. MySQL does not list com_kill here, and a KILL does not end its wait.
+PREPARE muster_test_semi_sync FROM '
+  SELECT MAX(variable_name = "{status}" AND variable_value = "{value}"),
+         CAST(MAX(IF(variable_name = "com_kill", variable_value, "0")) AS SIGNED) INTO @muster_passed, @muster_kills
+  FROM {schema}.global_status WHERE variable_name IN ("{status}", "com_kill")';
+EXECUTE muster_test_semi_sync;
 
 -- name: allow_concurrent_updates
 -- Only recent versions of MariaDB have this variable.
@@ -34,3 +58,35 @@ WHERE table_schema = DATABASE() AND table_name = 'muster_log' AND privilege_type
 -- name: end_migration
 DO RELEASE_ALL_LOCKS();
 SET SESSION wait_timeout = 28800, lock_wait_timeout = 2
+
+-- The rest are for `muster-agent check-database`. Each "may" gives a row if the user has the right. Preparing a
+-- statement checks the right to run it.
+
+-- name: may_migrate
+PREPARE muster_query FROM 'CREATE TABLE muster_schema (version INT)';
+PREPARE muster_query FROM 'DROP TABLE muster_schema'; SELECT 1
+
+-- name: may_select
+PREPARE muster_query FROM 'SELECT * FROM @object@'; SELECT 1
+
+-- name: may_insert
+PREPARE muster_query FROM 'INSERT INTO @object@ () VALUES ()'; SELECT 1
+
+-- name: may_update
+PREPARE muster_query FROM 'UPDATE @object@ SET registry = 0'; SELECT 1
+
+-- name: may_delete
+PREPARE muster_query FROM 'DELETE FROM @object@'; SELECT 1
+
+-- name: may_execute
+SELECT 1 FROM information_schema.routines WHERE routine_schema = DATABASE() AND routine_name = '@object@'
+
+-- name: other_readers
+-- A grant on the database or on the server covers Muster's tables too.
+SELECT DISTINCT grantee FROM (
+  SELECT grantee, privilege_type FROM information_schema.user_privileges
+  UNION SELECT grantee, privilege_type FROM information_schema.schema_privileges WHERE DATABASE() LIKE table_schema
+  UNION SELECT grantee, privilege_type FROM information_schema.table_privileges
+  WHERE table_schema = DATABASE() AND table_name IN (@table_names@, @view_names@)) grants
+WHERE privilege_type = 'SELECT' AND REPLACE(grantee, '''', '') <> CURRENT_USER() AND grantee NOT LIKE '''mysql.%'
+ORDER BY 1

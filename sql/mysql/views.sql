@@ -36,16 +36,20 @@ SELECT namespace, CONVERT(record_key USING utf8mb4) COLLATE utf8mb4_bin AS data_
        CONVERT(value USING utf8mb4) AS data_text, revision, session_id, written_at, client_name, host, uid, pid
 FROM muster_present WHERE kind = @data@;
 
+-- A contender holds the lock if fewer than its limit are ahead of it, and all of those have the same limit. A limit
+-- that cannot be read counts as 0. is_granted in agent/core/model/lock_table.h has the same rule.
 CREATE OR REPLACE VIEW muster_lock AS
 SELECT namespace, CONVERT(lock_key USING utf8mb4) COLLATE utf8mb4_bin AS lock_key, place,
-       place <= lock_limit AND lock_limit = first_limit AS held, revision AS token, lock_limit,
+       place <= lock_limit AND lowest_limit = highest_limit AS held, revision AS token, lock_limit,
        CONVERT(value USING utf8mb4) AS lock_text, session_id, written_at, client_name, host, uid, pid
 FROM (
   SELECT contenders.*,
          ROW_NUMBER() OVER (PARTITION BY registry, SHA2(lock_key, 256) ORDER BY revision) AS place,
-         FIRST_VALUE(lock_limit) OVER (PARTITION BY registry, SHA2(lock_key, 256) ORDER BY revision) AS first_limit
+         MIN(lock_limit) OVER (PARTITION BY registry, SHA2(lock_key, 256) ORDER BY revision) AS lowest_limit,
+         MAX(lock_limit) OVER (PARTITION BY registry, SHA2(lock_key, 256) ORDER BY revision) AS highest_limit
   FROM (SELECT p.*, LEFT(record_key, LENGTH(record_key) - @lock_suffix_bytes@) AS lock_key,
-               CAST(JSON_VALUE(detail, '$.limit') AS SIGNED) AS lock_limit
+               IF(JSON_TYPE(JSON_EXTRACT(detail, '$.limit')) = 'INTEGER',
+                  GREATEST(CAST(JSON_VALUE(detail, '$.limit') AS SIGNED), 0), 0) AS lock_limit
         FROM muster_present p WHERE kind = @lock@) contenders
 ) queues;
 

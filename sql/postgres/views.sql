@@ -63,12 +63,15 @@ SELECT namespace, muster_text(key) AS data_key, value AS data_value, muster_text
        session_id, written_at, client_name, host, uid, pid
 FROM muster_present WHERE kind = @data@;
 
+-- A contender holds the lock if fewer than its limit are ahead of it, and all of those have the same limit. A limit
+-- that cannot be read counts as 0. is_granted in agent/core/model/lock_table.h has the same rule.
 CREATE OR REPLACE VIEW muster_lock AS
 SELECT namespace, muster_text(lock_key) AS lock_key, row_number() OVER queue AS place,
-       row_number() OVER queue <= lock_limit AND lock_limit = first_value(lock_limit) OVER queue AS held,
+       row_number() OVER queue <= lock_limit AND min(lock_limit) OVER queue = max(lock_limit) OVER queue AS held,
        revision AS token, lock_limit, muster_text(value) AS lock_text, session_id, written_at,
        client_name, host, uid, pid
-FROM (SELECT *, substr(key, 1, length(key) - @lock_suffix_bytes@) AS lock_key, (detail->>'limit')::bigint AS lock_limit
+FROM (SELECT *, substr(key, 1, length(key) - @lock_suffix_bytes@) AS lock_key,
+             coalesce(substring((detail->'limit')::text FROM '^[0-9]{1,18}$')::bigint, 0) AS lock_limit
       FROM muster_present WHERE kind = @lock@) contenders
 WINDOW queue AS (PARTITION BY registry, lock_key ORDER BY revision);
 

@@ -18,7 +18,8 @@ FROM muster_counter WHERE registry = ?1
 
 -- name: set_head
 UPDATE muster_counter SET head = ?2, reserved_until_ms = 0,
-  log_bytes = log_bytes + (SELECT sum(length(key) + length(author) + length(detail) + length(value)) FROM muster_log WHERE registry = ?1 AND revision > ?3)
+  log_bytes = log_bytes + (SELECT sum(length(key) + length(author) + length(detail) + length(value))
+                           FROM muster_log WHERE registry = ?1 AND revision > ?3)
 WHERE registry = ?1
 
 -- name: reserve
@@ -33,7 +34,7 @@ WHERE registry = ?1 AND (checkpoint, oldest) <> (?2, ?3)
 INSERT INTO muster_agent (registry, agent, epoch, heartbeat_count, host, pid, version, started_ms, heartbeat_ms,
   capacity_bytes)
 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?8, ?9)
-ON CONFLICT DO UPDATE SET epoch = max(epoch, ?3), heartbeat_count = max(heartbeat_count, ?4),
+ON CONFLICT (registry, agent) DO UPDATE SET epoch = max(epoch, ?3), heartbeat_count = max(heartbeat_count, ?4),
   host = ?5, pid = ?6, version = ?7, heartbeat_ms = ?8, capacity_bytes = ?9, silent_ms = 0, silent_as_of = 0
 
 -- name: heartbeat
@@ -106,7 +107,8 @@ FROM (SELECT min(revision) AS first, max(revision) AS latest, count(*) AS versio
             FROM muster_log WHERE registry = ?1 AND revision > ?2 AND revision <= ?3)
       WHERE revision > deleted GROUP BY kind, key)
 CROSS JOIN muster_log l WHERE l.registry = ?1 AND l.revision = latest
-ON CONFLICT DO UPDATE SET revision = excluded.revision, time_ms = excluded.time_ms, owner = excluded.owner,
+ON CONFLICT (registry, kind, key) DO UPDATE
+SET revision = excluded.revision, time_ms = excluded.time_ms, owner = excluded.owner,
   author = excluded.author, detail = excluded.detail, value = excluded.value, version = version + excluded.version
 
 -- name: prune

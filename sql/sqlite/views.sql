@@ -30,17 +30,20 @@ SELECT namespace, CAST(key AS TEXT) AS data_key, value AS data_value, CAST(value
        session_id, written_at, client_name, host, uid, pid, created_revision, version
 FROM muster_present WHERE kind = @data@;
 
+-- A contender holds the lock if fewer than its limit are ahead of it, and all of those have the same limit. A limit
+-- that cannot be read counts as 0. is_granted in agent/core/model/lock_table.h has the same rule.
 DROP VIEW IF EXISTS muster_lock;
 CREATE VIEW muster_lock AS
 SELECT namespace, lock_key, row_number() OVER queue AS place,
-       row_number() OVER queue <= lock_limit AND lock_limit = first_value(lock_limit) OVER queue
+       row_number() OVER queue <= lock_limit AND min(lock_limit) OVER queue = max(lock_limit) OVER queue
          AND NOT EXISTS (SELECT 1 FROM muster_present hold
                          WHERE hold.registry = contender.registry AND hold.kind = @marker@
                            AND hold.key = CAST('@hold_key@' AS BLOB) AND hold.revision < contender.revision) AS held,
-       revision AS token, lock_limit, CAST(value AS TEXT) AS lock_text, session_id, written_at, client_name, host, uid,
-       pid
+       revision AS token, lock_limit, CAST(value AS TEXT) AS lock_text, session_id, written_at,
+       client_name, host, uid, pid
 FROM (SELECT *, CAST(substr(key, 1, length(key) - @lock_suffix_bytes@) AS TEXT) AS lock_key,
-             json_extract(detail, '$.limit') AS lock_limit
+             CASE json_type(detail, '$.limit') WHEN 'integer' THEN max(json_extract(detail, '$.limit'), 0) ELSE 0 END
+               AS lock_limit
       FROM muster_present WHERE kind = @lock@) contender
 WINDOW queue AS (PARTITION BY registry, lock_key ORDER BY revision);
 

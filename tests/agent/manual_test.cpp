@@ -61,7 +61,7 @@ TEST_F(AgentManual, TheManPageAndCompletionsHaveEveryOption) {
     EXPECT_THAT(offered, HasSubstr(flag + " "));
     EXPECT_THAT(zsh, HasSubstr(std::string(flag).append(":").append(help)));
   }
-  EXPECT_EQ(complete("ch", "muster-agent"), "check-config \n");
+  EXPECT_EQ(complete("ch", "muster-agent"), "check-config check-database \n");
   EXPECT_EQ(complete("ch", "--config"), " \n");
   EXPECT_EQ(complete("p", "print-schema"), "postgres \n");
 }

@@ -4,13 +4,13 @@ target_compile_options(hold_log_writes PRIVATE -fno-sanitize=all)
 target_link_options(hold_log_writes PRIVATE -fno-sanitize=all)
 
 add_executable(database_tests
-  credentials_test.cpp failover_test.cpp load_test.cpp pooler_test.cpp settings_test.cpp tls_test.cpp
-  upgrade_test.cpp url_test.cpp)
+  cluster_test.cpp credentials_test.cpp failover_test.cpp fitness_test.cpp load_test.cpp pgpool_test.cpp pooler_test.cpp
+  semi_sync_test.cpp settings_test.cpp tls_test.cpp upgrade_test.cpp url_test.cpp)
 target_compile_definitions(database_tests PRIVATE
   MUSTER_SCHEMA1_DUMPS="${CMAKE_CURRENT_SOURCE_DIR}/schema1" MUSTER_HOLD_LOG_WRITES="$<TARGET_FILE:hold_log_writes>")
 target_link_libraries(database_tests PRIVATE muster_store_driver GTest::gmock GTest::gtest_main)
 add_dependencies(database_tests muster-agent hold_log_writes)
 
-add_test(NAME databases_postgres COMMAND database_tests --gtest_filter=-*Mysql*)
+add_test(NAME databases_postgres COMMAND database_tests --gtest_filter=-*Mysql*:TooOldServer.*)
 add_test(NAME databases_mariadb COMMAND database_tests --gtest_filter=*Mysql*)
 set_tests_properties(databases_postgres databases_mariadb PROPERTIES TIMEOUT 600)

@@ -8,31 +8,6 @@
 namespace muster::test {
 namespace {
 
-std::string url_of_both(const Database& first, int second_port) {
-  std::string url = first.url();
-  return url.insert(url.rfind('/'), fmt::format(",127.0.0.1:{}", second_port));
-}
-
-void set_postgres(const Database& database, const std::string& name, const std::string& value) {
-  database.sql(fmt::format("ALTER SYSTEM SET {} = '{}'", name, value));
-  database.sql("SELECT pg_reload_conf()");
-  ASSERT_TRUE(eventually([&] { return database.value("SHOW " + name) == value; }));
-}
-
-/// A primary with a synchronous standby.
-class PostgresPromotion : public testing::Test {
- protected:
-  PostgresPromotion() {
-    set_postgres(primary, "synchronous_standby_names", "standby");
-    EXPECT_TRUE(
-        eventually([&] { return primary.sql("SELECT sync_state FROM pg_stat_replication") == Rows{{"sync"}}; }));
-  }
-
-  // The agent must not be content with the server's default.
-  Database primary{{.engine = Engine::kPostgres, .settings = {"synchronous_commit=off"}}};
-  Database standby{{.engine = Engine::kPostgres, .standby_of = &primary}};
-};
-
 TEST_F(PostgresPromotion, UnderLoadNoAcknowledgedWriteOrSessionIsLost) {
   const AgentProcess agent(url_of_both(standby, primary.port()));
   PlainClient owner(agent);
@@ -83,18 +58,35 @@ TEST_F(PostgresPromotion, TheAgentFindsTheWriterWhileTheOldPrimaryStaysReachable
   EXPECT_TRUE(client.put("/b", "written"));
 }
 
-TEST_F(PostgresPromotion, ACommitThatStopsWaitingForTheStandbyIsNotAcknowledged) {
-  BlockingStore store({.url = primary.url()});
-  store.join();
-  const core::Append append = store.batch({add("/a")});
+class PostgresEndedWait : public PostgresPromotion, public testing::WithParamInterface<std::string> {};
+
+TEST_P(PostgresEndedWait, NobodyServesTheCommitUntilTheStandbyHasIt) {
+  const store::Options options{.url = primary.url()};
+  BlockingStore writer(options, 1);
+  BlockingStore reader(options, 2);
+  BlockingStore loader(options, 3);
+  BlockingStore compactor(options, 4);
+  for (BlockingStore* store : {&writer, &reader, &loader, &compactor}) store->join();
+  const core::Append append = writer.batch({add("/a")});
   standby.freeze();
-  auto cancelled = std::async(std::launch::async, [&] {
-    const std::string cancel = "SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE wait_event = 'SyncRep'";
-    return eventually([&] { return !primary.sql(cancel).empty(); });
-  });
-  EXPECT_TRUE(std::holds_alternative<core::Failure>(store.ask(append)));
-  EXPECT_TRUE(cancelled.get());
+  const auto with_its_wait_ended = [&](BlockingStore& store, const What& what) {
+    auto answer = std::async(std::launch::async, [&] { return store.ask(what); });
+    const std::string end = "SELECT " + GetParam() + "(pid) FROM pg_stat_activity WHERE wait_event = 'SyncRep'";
+    EXPECT_TRUE(eventually([&] { return !primary.sql(end).empty(); }));
+    EXPECT_TRUE(std::holds_alternative<core::Failure>(answer.get()));
+  };
+  with_its_wait_ended(writer, append);
+  with_its_wait_ended(compactor, core::Compact{});
+  ASSERT_TRUE(eventually([&] { return primary.value("SELECT count(*) FROM muster_record") == "1"; }));
+
+  auto scanned = std::async(std::launch::async, [&] { return loader.ask(core::Scan{}); });
+  EXPECT_TRUE(std::holds_alternative<core::Failure>(reader.ask(core::Read{})));
+  EXPECT_TRUE(std::holds_alternative<core::Failure>(scanned.get()));
+  standby.thaw();
+  EXPECT_EQ(reader.join().head, 1);
 }
+
+INSTANTIATE_TEST_SUITE_P(By, PostgresEndedWait, testing::Values("pg_cancel_backend", "pg_terminate_backend"));
 
 TEST_F(PostgresPromotion, ContendersShareTheWaitForTheStandbyAndNobodyLearnsOfThemBeforeIt) {
   const store::Options options{.url = primary.url()};

@@ -5,6 +5,8 @@
 #include <gmock/gmock.h>
 
 #include <fstream>
+#include <future>
+#include <list>
 #include <optional>
 #include <string>
 #include <vector>
@@ -36,10 +38,19 @@ class PlainClient : public RawClient {
   }
 
   /// The value, or else in brackets why there is none.
-  std::string get(std::string key) {
-    const auto reply = call(wire::Get{.key = std::move(key), .timeout_ms = kWaitMs});
+  std::string get(std::string key, std::int64_t wait_ms = kWaitMs) {
+    const auto reply = call(wire::Get{.key = std::move(key), .timeout_ms = wait_ms});
     if (!reply) return "(" + reply.error().message + ")";
     return std::string(reply->entry ? reply->entry->value : "(absent)");
+  }
+
+  /// Why the agent is not ready, or nothing.
+  std::string problem() { return std::string(call(wire::Status{})->problem); }
+
+  /// Whether the agent comes to give this reason for not being ready.
+  testing::AssertionResult comes_to_say(const std::string& reason) {
+    if (eventually([&] { return problem().find(reason) != std::string::npos; })) return testing::AssertionSuccess();
+    return testing::AssertionFailure() << "the agent says '" << problem() << "'";
   }
 
  private:
@@ -54,6 +65,11 @@ inline testing::AssertionResult serves(const std::string& url, AgentOptions opti
   return testing::AssertionFailure() << agent.log();
 }
 
+inline Finished check_database(const std::string& url, std::vector<std::string> flags = {}) {
+  flags.insert(flags.begin(), {built("muster-agent"), "check-database", "--db", url});
+  return run({flags});
+}
+
 /// What an agent says as it exits over its settings.
 inline std::string refusal(const std::string& url, AgentOptions options = {}) {
   options.wait = false;
@@ -61,6 +77,61 @@ inline std::string refusal(const std::string& url, AgentOptions options = {}) {
   EXPECT_NE(agent.process().wait().value_or(0), 0) << agent.log();
   return agent.log();
 }
+
+/// Agents add one to the same key at once, each retrying when its condition fails. Gives any other errors.
+inline std::vector<std::string> contend(const std::vector<std::string>& urls) {
+  constexpr int kEach = 40;
+  std::list<AgentProcess> agents;
+  for (std::size_t count = 0; count < 3; ++count) agents.emplace_back(urls.at(count % urls.size()));
+  EXPECT_TRUE(PlainClient(agents.front()).put("/n", "0"));
+  const auto count_up = [](const AgentProcess& agent) -> std::string {
+    PlainClient client(agent);
+    for (int done = 0; done < kEach;) {
+      std::string seen = client.get("/n");
+      if (seen.starts_with('(')) return seen;
+      const auto reply = client.call(wire::Put{.key = "/n",
+                                               .value = std::to_string(std::stoi(seen) + 1),
+                                               .conditions = {{base::Test::kValue, "/n", seen}},
+                                               .timeout_ms = 25'000});
+      if (!reply && reply.error().code != base::Code::kCondition) return reply.error().message;
+      done += reply ? 1 : 0;
+    }
+    return "";
+  };
+  std::list<std::future<std::string>> results;
+  for (const AgentProcess& agent : agents)
+    results.push_back(std::async(std::launch::async, count_up, std::cref(agent)));
+  std::vector<std::string> errors;
+  for (auto& result : results) errors.push_back(result.get());
+  std::erase(errors, "");
+  EXPECT_EQ(PlainClient(agents.back()).get("/n"), std::to_string(3 * kEach));
+  return errors;
+}
+
+inline std::string url_of_both(const Database& first, int second_port) {
+  std::string url = first.url();
+  return url.insert(url.rfind('/'), fmt::format(",127.0.0.1:{}", second_port));
+}
+
+inline void set_postgres(const Database& database, const std::string& name, const std::string& value) {
+  database.sql(fmt::format("ALTER SYSTEM SET {} = '{}'", name, value));
+  database.sql("SELECT pg_reload_conf()");
+  ASSERT_TRUE(eventually([&] { return database.value("SHOW " + name) == value; }));
+}
+
+/// A primary with a synchronous standby.
+class PostgresPromotion : public testing::Test {
+ protected:
+  PostgresPromotion() {
+    set_postgres(primary, "synchronous_standby_names", "standby");
+    EXPECT_TRUE(
+        eventually([&] { return primary.sql("SELECT sync_state FROM pg_stat_replication") == Rows{{"sync"}}; }));
+  }
+
+  // The agent must not be content with the server's default.
+  Database primary{{.engine = Engine::kPostgres, .settings = {"synchronous_commit=off"}}};
+  Database standby{{.engine = Engine::kPostgres, .standby_of = &primary}};
+};
 
 /// A test that runs once on each kind of server.
 class OnServer : public testing::TestWithParam<Engine> {

@@ -6,36 +6,6 @@
 namespace muster::test {
 namespace {
 
-/// Agents add one to the same key at once, each retrying when its condition fails. Gives any other errors.
-std::vector<std::string> contend(const std::string& url) {
-  constexpr int kEach = 40;
-  std::list<AgentProcess> agents;
-  for (int count = 0; count < 3; ++count) agents.emplace_back(url);
-  EXPECT_TRUE(PlainClient(agents.front()).put("/n", "0"));
-  const auto count_up = [](const AgentProcess& agent) -> std::string {
-    PlainClient client(agent);
-    for (int done = 0; done < kEach;) {
-      std::string seen = client.get("/n");
-      if (seen.starts_with('(')) return seen;
-      const auto reply = client.call(wire::Put{.key = "/n",
-                                               .value = std::to_string(std::stoi(seen) + 1),
-                                               .conditions = {{base::Test::kValue, "/n", seen}},
-                                               .timeout_ms = 25'000});
-      if (!reply && reply.error().code != base::Code::kCondition) return reply.error().message;
-      done += reply ? 1 : 0;
-    }
-    return "";
-  };
-  std::list<std::future<std::string>> results;
-  for (const AgentProcess& agent : agents)
-    results.push_back(std::async(std::launch::async, count_up, std::cref(agent)));
-  std::vector<std::string> errors;
-  for (auto& result : results) errors.push_back(result.get());
-  std::erase(errors, "");
-  EXPECT_EQ(PlainClient(agents.back()).get("/n"), std::to_string(3 * kEach));
-  return errors;
-}
-
 using Settings = OnServer;
 
 TEST_P(Settings, TheServersDefaultsChangeNoResult) {
@@ -76,12 +46,7 @@ TEST_P(Settings, TheServersDefaultsChangeNoResult) {
       EXPECT_TRUE(record.value() == changes[index].record.value()) << record.key();
     }
   }
-  EXPECT_THAT(contend(hostile), testing::IsEmpty());
-}
-
-TEST_P(Settings, OneThatBreaksDurabilityIsNamed) {
-  start();
-  EXPECT_THAT(AgentProcess(database->url()).log(), HasSubstr(either("fsync=off", "innodb_flush_log_at_trx_commit")));
+  EXPECT_THAT(contend({hostile}), testing::IsEmpty());
 }
 
 TEST_P(Settings, TenAgentsStartAtOnceOnAnEmptyDatabase) {
@@ -110,7 +75,7 @@ TEST(PostgresSearchPath, AgentsFindTheSameTablesUnlessTheUrlSaysOtherwise) {
 
 TEST(MysqlSettings, ContendingWithSnapshotIsolationOnShowsNoError) {
   const Database database({.engine = Engine::kMariadb, .settings = {"loose-innodb-snapshot-isolation=ON"}});
-  EXPECT_THAT(contend(database.url()), testing::IsEmpty());
+  EXPECT_THAT(contend({database.url()}), testing::IsEmpty());
   // An agent hides an error from its clients by joining again, which would show here.
   EXPECT_EQ(database.value("SELECT max(epoch) FROM muster_agent"), "1");
 }

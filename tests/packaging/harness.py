@@ -124,7 +124,7 @@ class Postgres:
         (self.home / "password").write_text(self.PASSWORD)
         run(self.programs / "initdb", "-D", "data", "-U", "muster", "--pwfile=password", "--no-sync", "--no-locale",
             "-E", "UTF8", "-A", "trust", **self.owner)
-        self.settings = ["-c", "fsync=off", "-k", "", "-h", "127.0.0.1", "-p", self.port]
+        self.settings = ["-k", "", "-h", "127.0.0.1", "-p", self.port]
         if secure:
             make_certificate("data/server.key", self.certificate, **self.owner)
             (self.home / "data/pg_hba.conf").write_text("hostssl all all 127.0.0.1/32 scram-sha-256\n")

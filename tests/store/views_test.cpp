@@ -1,4 +1,13 @@
+#include <random>
+#include <set>
+
+#include "libclient/wire/admin_messages.h"
+#include "libclient/wire/key_messages.h"
+#include "libclient/wire/lock_messages.h"
+#include "libclient/wire/session_messages.h"
 #include "tests/store/fixture.h"
+#include "tests/support/agent_process.h"
+#include "tests/support/raw_client.h"
 
 namespace muster::test {
 namespace {
@@ -49,6 +58,69 @@ TEST_F(Views, ShowWhoHoldsALockAndWhoWaits) {
                   {"/z", "1", "holds", "6", "5", "here"},
                   {"/z", "2", "waits", "7", "4", "here"}}));
   EXPECT_THAT(select("*", "muster_data", "revision"), IsEmpty());
+}
+
+TEST_F(Views, AgreeWithAnAgentAfterRandomChanges) {
+  const AgentProcess agent(options.url, {.flags = {"--namespace", options.namespace_name}});
+  RawClient client(agent.socket());
+  client.send(wire::Hello{.name = "test", .session_timeout_ms = base::kMaxSessionTimeout.count()});
+  std::mt19937 random(1);
+  const auto pick = [&](std::initializer_list<const char*> choices) {
+    return choices.begin()[random() % choices.size()];
+  };
+  std::set<std::pair<core::Kind, std::string>> present;
+  const auto toggle = [&](core::RecordFields fields) {
+    using enum core::Action;
+    if (present.emplace(fields.kind, fields.key).second) return one.commit({change(kAdd, fields)});
+    if (fields.kind != core::Kind::kLock && random() % 2 == 0) return one.commit({change(kUpdate, fields)});
+    present.erase({fields.kind, std::string(fields.key)});
+    return one.commit({change(kDelete, fields)});
+  };
+
+  for (int round = 0; round < 120; ++round) {
+    SCOPED_TRACE(round);
+    const std::int64_t id = 1 + random() % 5;
+    const core::SessionId session{id};
+    const std::string limit =
+        fmt::format(R"({{"limit":{}}})", pick({"1", "2", "3", "3", "3", "3", "3", "4", R"("3")"}));
+    toggle(
+        {core::Kind::kLock, fmt::format("{} {:016x}{:016x}", pick({"/l", "/l b", "/L"}), id, 1), "", limit, session});
+    toggle(
+        {core::Kind::kData, pick({"/a", "/A", "/a ", "/é"}), std::to_string(round), "", core::SessionId{id / 4 * id}});
+    const std::string detail = fmt::format(R"({{"agent":1,"timeout_ms":{},"secret":"s","evicted":{},"attempt":0}})",
+                                           3'000'000 + round, pick({"false", "true"}));
+    toggle({core::Kind::kSession, fmt::format("{:016x}", id), "", detail, session});
+    if (random() % 10 == 0) one.compact();
+
+    Rows locks;
+    const auto queues = client.call(wire::Locks{});
+    for (const wire::Contender& contender : queues->locks) {
+      locks.push_back({std::string(contender.entry.key), std::to_string(contender.entry.revision),
+                       std::to_string(contender.limit), contender.held ? "holds" : "waits"});
+    }
+    ASSERT_THAT(
+        select("lock_key, token, lock_limit, CASE WHEN held THEN 'holds' ELSE 'waits' END", "muster_lock", "token"),
+        testing::UnorderedElementsAreArray(locks));
+
+    Rows keys;
+    const auto listing = client.call(wire::List{});
+    for (const wire::Entry& entry : listing->entries) {
+      keys.push_back({std::string(entry.key), std::string(entry.value), std::to_string(entry.revision),
+                      std::to_string(fmt::underlying(entry.session))});
+    }
+    ASSERT_THAT(select("data_key, data_text, revision, coalesce(session_id, 0)", "muster_data", "revision"),
+                testing::UnorderedElementsAreArray(keys));
+
+    Rows sessions;
+    const auto known = client.call(wire::Sessions{});
+    for (const wire::SessionInfo& info : known->sessions) {
+      sessions.push_back({std::to_string(fmt::underlying(info.session)), std::to_string(info.session_timeout_ms),
+                          info.evicted ? "yes" : "no"});
+    }
+    ASSERT_THAT(
+        select("session_id, timeout_ms, CASE WHEN evicted THEN 'yes' ELSE 'no' END", "muster_client_heartbeat", "1"),
+        testing::UnorderedElementsAreArray(sessions));
+  }
 }
 
 TEST_F(Views, ShowSessionsWithoutTheirSecrets) {

@@ -36,9 +36,9 @@ std::optional<std::string> find_program(Engine engine, const std::string& name) 
   return std::nullopt;
 }
 
-bool has_mariadb() { return find_program(Engine::kMariadb, "mariadbd").has_value(); }
-
 }  // namespace
+
+bool has_mariadb() { return find_program(Engine::kMariadb, "mariadbd").has_value(); }
 
 Engine engine_from_environment() {
   const std::string name = variable("MUSTER_TEST_DB");
@@ -63,9 +63,13 @@ Database::Database(DatabaseOptions options) : options_(std::move(options)) {
     start();
   }
   if (engine() == Engine::kMariadb) {
-    sql("CREATE USER muster@'127.0.0.1'; GRANT ALL ON *.* TO muster@'127.0.0.1' WITH GRANT OPTION");
-  }
-  if (options_.standby_of != nullptr) {
+    // None of this is replicated, so any two servers start out alike, and can be joined with no copy.
+    name_ = "muster_" + std::to_string(++databases_);
+    sql_in("",
+           "SET sql_log_bin = 0 /*M! , wsrep_on = 0 */; CREATE USER IF NOT EXISTS muster@'127.0.0.1';"
+           "GRANT ALL ON *.* TO muster@'127.0.0.1' WITH GRANT OPTION; CREATE DATABASE IF NOT EXISTS " +
+               name_);
+  } else if (options_.standby_of != nullptr) {
     name_ = options_.standby_of->name();
   } else {
     fresh();
@@ -138,7 +142,6 @@ Command Database::server_command() const {
   std::vector<std::string> args;
   if (engine() == Engine::kPostgres) {
     args = {"postgres", "-D", data_directory(), "-k", directory_.path(), "-h", "127.0.0.1", "--max_connections=200"};
-    if (!options_.durable) args.emplace_back("--fsync=off");
     // In the data directory, so that a server that is killed leaves nothing in /dev/shm.
     args.emplace_back("--dynamic_shared_memory_type=mmap");
   } else {
@@ -149,13 +152,15 @@ Command Database::server_command() const {
             "--tmpdir=" + directory_.path(),
             "--bind-address=127.0.0.1",
             "--skip-name-resolve"};
-    if (!has_mariadb()) args.emplace_back("--mysqlx=OFF");
-    if (!options_.durable) args.insert(args.end(), {"--innodb-flush-log-at-trx-commit=2", "--sync-binlog=0"});
+    if (!has_mariadb()) args.emplace_back("--loose-mysqlx=OFF");
+    args.emplace_back("--sync-binlog=1");
   }
   args.push_back("--port=" + std::to_string(port_));
   for (const std::string& setting : options_.settings) args.push_back("--" + setting);
   Command command = as_owner(args);
   command.env = options_.env;
+  // The server keeps the durable settings that an agent insists on, but its flushes do nothing.
+  if (!options_.durable) command.env["LD_PRELOAD"] += " libeatmydata.so";
   return command;
 }
 

@@ -21,6 +21,9 @@ Engine engine_from_environment();
 /// Where a server's program is: in $MUSTER_TEST_POSTGRES_BIN or $MUSTER_TEST_MYSQL_BIN if set, or else installed.
 std::string server_program(Engine engine, const std::string& name);
 
+/// Whether Engine::kMariadb stands for MariaDB here, and not for MySQL.
+bool has_mariadb();
+
 class Database;
 
 struct DatabaseOptions {

@@ -39,6 +39,8 @@ struct Arguments {
     add("heartbeat_count", join.heartbeat_count);
     return add("host", join.host).add("pid", join.pid).add("version", join.version);
   }
+  /// Two reads are otherwise alike, so a cache in a proxy could answer the second with the reply to the first.
+  Arguments& add(const core::Read& read) { return add("after", read.after).add("nonce", ++reads); }
   Arguments& add(const core::Heartbeat& heartbeat) {
     add("heartbeat_count", heartbeat.heartbeat_count).add("applied", heartbeat.applied);
     return add("after", heartbeat.after).add("only", heartbeat.only);
@@ -50,6 +52,7 @@ struct Arguments {
 
   core::RegistryId registry{};
   core::Caller caller;
+  std::int64_t reads = 0;
   std::vector<std::pair<std::string_view, Value>> values;
   std::deque<std::string> kept;
 };

@@ -15,6 +15,7 @@
 namespace muster::store {
 
 inline constexpr std::chrono::seconds kMigrationTime{60};
+inline constexpr std::chrono::seconds kCheckTime{30};
 /// An Append that cannot lock the counter row in this time is busy. MySQL can only wait whole seconds, and waits one.
 inline constexpr std::chrono::milliseconds kBusyAfter{500};
 
@@ -25,6 +26,8 @@ class Driver {
   virtual ~Driver() = default;
 
   virtual Task<core::Answer> perform(const core::Call& call) = 0;
+  /// Connects, and adds all that it can find out without changing anything. What it has added stays if it throws.
+  virtual Task<> check(Findings& findings) = 0;
   virtual void disconnect() = 0;
   virtual std::string describe() const = 0;
 

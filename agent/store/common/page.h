@@ -59,8 +59,8 @@ core::AgentRow agent_row_with_silence(const auto& row) {
 }
 
 /// From the columns registry, head, oldest and now_ms.
-core::Joined joined_row(const auto& row) {
-  return {core::RegistryId{row.integer(0)}, row.integer(1), row.integer(2), row.integer(3)};
+core::Joined joined_row(const auto& row, std::vector<std::string> accepted_risks) {
+  return {core::RegistryId{row.integer(0)}, row.integer(1), row.integer(2), row.integer(3), std::move(accepted_risks)};
 }
 
 /// From the columns revision and batch.

@@ -7,8 +7,10 @@
 #include <fmt/format.h>
 #include <mysqld_error.h>
 
+#include <algorithm>
 #include <array>
 #include <map>
+#include <span>
 
 #include "agent/core/model/lock_record.h"
 #include "agent/core/model/markers.h"
@@ -21,6 +23,9 @@ namespace {
 constexpr std::int64_t kSchemaVersion = 2;
 /// Agents that were written for this version or a later one can use the schema.
 constexpr std::int64_t kCompatibleFrom = 2;
+
+/// MySQL's error for a commit that Group Replication rolled back. MariaDB's headers do not have it.
+constexpr int kLostToAnotherMember = 3101;
 
 struct SqlFile {
   std::string_view name;
@@ -91,7 +96,8 @@ std::map<std::string, std::string> constants_of(Dialect dialect) {
       {"@compaction_bytes@", text(CompactionSize::kMaxBytes)},
       {"@busy_after_ms@", text(kBusyAfter.count())},
       {"@delete_mask@", text(MysqlChunk::kDeleteMask)},
-      {"@lock_errors@", fmt::format("{}, {}", ER_LOCK_WAIT_TIMEOUT, ER_LOCK_DEADLOCK)},
+      {"@lock_errors@", fmt::format("{}, {}, {}", ER_LOCK_WAIT_TIMEOUT, ER_LOCK_DEADLOCK, kLostToAnotherMember)},
+      {"@no_such_statement@", text(ER_UNKNOWN_STMT_HANDLER)},
   };
   // On PostgreSQL a field's name stands for its offset, and on MySQL for the expression that reads it.
   for (std::size_t offset = 0; const auto& [name, width] : kPostgresHeader) {
@@ -165,6 +171,20 @@ std::string grants_for(Dialect dialect, std::string_view user) {
                           routine);
   }
   return absl::StrReplaceAll(script, {{"@agent@", std::string(user)}});
+}
+
+std::vector<std::pair<std::string, std::string>> needed_grants(Dialect dialect) {
+  std::vector<std::pair<std::string, std::string>> grants;
+  const std::vector<std::string> statements = absl::StrSplit(grants_for(dialect, "someone"), ';');
+  for (const std::string& grant : statements) {
+    const std::vector<std::string> words = absl::StrSplit(grant, absl::ByAnyChar(", \n"), absl::SkipEmpty());
+    const auto on = std::ranges::find(words, "ON");
+    for (const std::string& object : std::span(on, words.end())) {
+      if (!object.starts_with("muster_")) continue;
+      for (const std::string& privilege : std::span(words.begin() + 1, on)) grants.emplace_back(privilege, object);
+    }
+  }
+  return grants;
 }
 
 std::string statement(Dialect dialect, std::string_view name) {

@@ -10,6 +10,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "agent/store/common/driver.h"
@@ -40,6 +41,9 @@ std::string migration_after(Dialect dialect, std::int64_t version);
 
 /// The script that gives a user all the rights that an agent needs. The user's name is already quoted.
 std::string grants_for(Dialect dialect, std::string_view user);
+
+/// The same rights one by one, each as a privilege and the name of an object.
+std::vector<std::pair<std::string, std::string>> needed_grants(Dialect dialect);
 
 /// The statement that follows `-- name: NAME` in sql/DIALECT/statements.sql.
 std::string statement(Dialect dialect, std::string_view name);

@@ -4,13 +4,12 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <mysqld_error.h>
-#include <spdlog/spdlog.h>
 #include <sys/socket.h>
 
 #include <algorithm>
 #include <span>
 
-#include "agent/store/common/driver.h"
+#include "agent/store/mysql/fitness.h"
 
 namespace muster::store {
 namespace {
@@ -116,20 +115,37 @@ Task<Result> MysqlConnection::drive(int (*start)(Result*, Handle*, Arguments...)
   co_return result;
 }
 
-Task<> MysqlConnection::configure() {
+Task<> MysqlConnection::inspect(Findings& findings) {
   co_await script(mysql_statement("configure"));
-  const TextRows rows = co_await script(mysql_statement("inspect"));
-  const std::vector<std::string>& server = rows.at(0);
-  if (server[0] != "0") throw StoreError("the server is read-only");
-  if (std::stoull(server[1]) < kMysqlPacketBytes) {
-    throw StoreError(fmt::format("the server's max_allowed_packet is {} bytes; Muster needs 4M or more", server[1]),
-                     StoreError::Cause::kSettings);
+  facts_.add(co_await script(mysql_statement("variables")));
+  facts_.add(co_await script(mysql_statement("status")));
+  if (!is_mariadb(facts_)) facts_.add(co_await script(mysql_statement("replica_status"), ER_TABLEACCESS_DENIED_ERROR));
+  const TextRows tables = co_await script(mysql_statement("other_engines"));
+  co_await script("COMMIT");
+  findings = assess_mysql(facts_);
+  if (!tables.empty()) {
+    findings.push_back(
+        refusal("durability",
+                fmt::format("Muster needs InnoDB's transactions, which {} lacks; use ALTER TABLE ... ENGINE = InnoDB",
+                            listed(tables))));
   }
-  if (server[2] == "0" || server[3] == "0") {
-    spdlog::warn("the database does not have {}=1: a crash can lose acknowledged writes and break locks",
-                 server[2] == "0" ? "innodb_flush_log_at_trx_commit" : "sync_binlog");
-  }
-  co_await script(mysql_statement("allow_concurrent_updates"), ER_UNKNOWN_SYSTEM_VARIABLE);
+}
+
+Task<> MysqlConnection::check(Migrate when, Findings& findings) {
+  const TextRows id = co_await script("SELECT CONNECTION_ID()");
+  const bool direct = id.at(0).at(0) == std::to_string(mysql_thread_id(handle_.get()));
+  findings.push_back(
+      {"pooler", direct ? "none that shares the session" : "there is a proxy, which must keep each agent's session"});
+  const char* cipher = mysql_get_ssl_cipher(handle_.get());
+  findings.push_back({"TLS", cipher != nullptr ? cipher : "none"});
+  const SchemaVersion found = co_await schema_version();
+  const RunStatement run = std::bind_front(&MysqlConnection::run_statement, this);
+  co_await check_schema_and_rights(Dialect::kMysql, found, when, run, findings);
+}
+
+Task<TextRows> MysqlConnection::run_statement(std::string_view name, std::string object) {
+  const std::string text = absl::StrReplaceAll(mysql_statement(name), {{"@object@", object}});
+  co_return co_await script(text, ER_TABLEACCESS_DENIED_ERROR);
 }
 
 Task<SchemaVersion> MysqlConnection::schema_version() {
@@ -137,7 +153,9 @@ Task<SchemaVersion> MysqlConnection::schema_version() {
   co_return version_from(rows);
 }
 
-Task<> MysqlConnection::prepare_schema(Migrate when) {
+Task<> MysqlConnection::set_up(Migrate when) {
+  co_await script(mysql_statement("allow_concurrent_updates"), ER_UNKNOWN_SYSTEM_VARIABLE);
+  co_await script(mysql_session_script(facts_));
   SchemaVersion found = co_await schema_version();
   if (!needs_migration(found, when)) co_return;
   reactor_.allow(kMigrationTime);

@@ -12,8 +12,8 @@
 #include <vector>
 
 #include "agent/store/common/arguments.h"
+#include "agent/store/common/inspection.h"
 #include "agent/store/common/reactor.h"
-#include "agent/store/common/schema.h"
 #include "agent/store/mysql/url.h"
 
 namespace muster::store {
@@ -52,9 +52,6 @@ struct MysqlReply {
   std::vector<MysqlRows> sets;
 };
 
-/// The server must accept messages of this size.
-inline constexpr std::size_t kMysqlPacketBytes = std::size_t{4} << 20U;
-
 /// Its functions throw StoreError, after which the connection cannot be used.
 class MysqlConnection {
  public:
@@ -62,10 +59,12 @@ class MysqlConnection {
   MysqlConnection(const MysqlConnection&) = delete;
   ~MysqlConnection();
 
-  /// Sets up the session, and refuses a server that is read-only.
-  Task<> configure();
-  /// Finds or makes the schema.
-  Task<> prepare_schema(Migrate when);
+  /// Judges the server, which the other functions need. It changes only the session.
+  Task<> inspect(Findings& findings);
+  /// Adds the findings that only `check-database` wants.
+  Task<> check(Migrate when, Findings& findings);
+  /// Fits the session to the server, and creates or upgrades the schema if need be.
+  Task<> set_up(Migrate when);
 
   /// Calls the procedure muster_NAME, which is prepared at its first use. `name` is a literal. An argument for which
   /// the procedure has no parameter is left out.
@@ -86,12 +85,14 @@ class MysqlConnection {
   Task<TextRows> script(const std::string& sql, unsigned ignored = 0);
   Task<const Procedure*> prepared(std::string_view name);
   static void bind(const Procedure& procedure, Arguments& arguments);
+  Task<TextRows> run_statement(std::string_view name, std::string object);
   Task<SchemaVersion> schema_version();
 
   Reactor& reactor_;
   /// These are declared before the handle so that they are closed after it, when they have nothing to send.
   std::map<std::string_view, Procedure> procedures_;
   MysqlHandle handle_;
+  ServerFacts facts_;
   bool busy_ = false;
 };
 

@@ -9,6 +9,7 @@
 #include "agent/store/common/password.h"
 #include "agent/store/mysql/chunk.h"
 #include "agent/store/mysql/connection.h"
+#include "agent/store/mysql/fitness.h"
 
 namespace muster::store {
 namespace {
@@ -27,12 +28,26 @@ class MysqlDriver final : public Driver {
     return std::visit([this](const auto& what) { return run(what); }, call.what);
   }
 
+  Task<> check(Findings& findings) override {
+    try {
+      co_await connect(findings);
+    } catch (const StoreError&) {
+      // A host that was inspected and found unfit has more to tell, unless other hosts' problems would go unsaid.
+      if (findings.empty() || url_.hosts() > 1) {
+        findings.clear();
+        throw;
+      }
+    }
+    reactor_.allow(kCheckTime);
+    co_await db_->check(options_.migrate, findings);
+  }
+
   void disconnect() override { db_.reset(); }
   std::string describe() const override { return url_.describe(); }
 
  private:
-  /// Takes the first host that is writable.
-  Task<> connect() {
+  /// Takes the first host that is fit, and gives what was found on it.
+  Task<> connect(Findings& findings) {
     reactor_.allow(kPasswordCommandTime + options_.call_time);
     std::function<std::optional<std::string>()> fetch = [options = options_] { return fetch_password(options); };
     const std::optional<std::string> password = co_await reactor_.offload(std::move(fetch));
@@ -41,10 +56,10 @@ class MysqlDriver final : public Driver {
     StoreError::Cause cause = StoreError::Cause::kTransient;
     for (std::size_t host = 0; host < url_.hosts(); ++host) {
       try {
-        co_await connect_to(host, password);
+        co_await connect_to(host, password, findings);
+        require_fit(findings, options_);
         co_return;
       } catch (const StoreError& error) {
-        db_.reset();
         problems += fmt::format("{}{}: {}", host == 0 ? "" : "; ", url_.describe_host(host), error.what());
         cause = std::max(cause, error.cause());
       }
@@ -52,29 +67,31 @@ class MysqlDriver final : public Driver {
     throw StoreError(problems, cause);
   }
 
-  Task<> connect_to(std::size_t host, const std::optional<std::string>& password) {
+  Task<> connect_to(std::size_t host, const std::optional<std::string>& password, Findings& findings) {
+    db_.reset();
     // The library's own timeout is for each address and each step of logging in.
     reactor_.allow(4 * options_.connect_time);
     std::function<MysqlHandle()> dial = [url = url_, host, password] { return url.connect(host, password); };
     MysqlHandle handle = co_await reactor_.offload(std::move(dial));
     db_.emplace(reactor_, std::move(handle));
     reactor_.allow(options_.call_time);
-    co_await db_->configure();
+    co_await db_->inspect(findings);
   }
 
   Task<core::Answer> run(const core::Join& join) {
-    co_await connect();
-    co_await db_->prepare_schema(options_.migrate);
+    Findings findings;
+    co_await connect(findings);
+    co_await db_->set_up(options_.migrate);
     reactor_.allow(options_.call_time);
     arguments_.registry = join.registry;
     arguments_.start().add("namespace", options_.namespace_name).add(join);
     MysqlReply reply = co_await db_->call("join", arguments_);
-    arguments_.registry = joined_row(reply[0]).registry;
-    co_return joined_row(reply[0]);
+    arguments_.registry = core::RegistryId{reply[0].integer(0)};
+    co_return joined_row(reply[0], require_fit(findings, options_));
   }
 
   Task<core::Answer> run(const core::Read& read) {
-    MysqlReply reply = co_await db_->call("read", arguments_.start().add("after", read.after));
+    MysqlReply reply = co_await db_->call("read", arguments_.start().add(read));
     co_return page_from(reply, 0, read.after);
   }
 

@@ -1,9 +1,10 @@
 #include "agent/store/postgres/connection.h"
 
+#include <absl/strings/str_replace.h>
 #include <fmt/format.h>
 #include <spdlog/spdlog.h>
 
-#include "agent/store/common/driver.h"
+#include "agent/store/postgres/fitness.h"
 
 namespace muster::store {
 namespace {
@@ -45,49 +46,77 @@ std::string PostgresConnection::sql(std::string_view name) const {
   return in_schema(statement(Dialect::kPostgres, name), schema_);
 }
 
+Task<> PostgresConnection::inspect(Findings& findings) {
+  ServerFacts facts;
+  facts.add(co_await script(sql("inspect")));
+  findings = assess_postgres(facts);
+  direct_ = facts["pid"] == std::to_string(PQbackendPID(handle_.get()));
+  durability_ = facts["fsync"] + " " + facts["full_page_writes"];
+  co_await find_schema();
+  const TextRows unlogged = co_await script(sql("unlogged_tables"));
+  if (!unlogged.empty()) {
+    findings.push_back(refusal(
+        "durability",
+        fmt::format("a crash would empty the unlogged table {}; use ALTER TABLE ... SET LOGGED", listed(unlogged))));
+  }
+}
+
+Task<> PostgresConnection::check(Migrate when, Findings& findings) {
+  findings.push_back({"pooler", direct_ ? "none that shares the session" : "there is one, so agents poll for changes"});
+  const char* protocol = PQsslAttribute(handle_.get(), "protocol");
+  findings.push_back({"TLS", protocol != nullptr ? protocol : "none"});
+  const TextRows publications = co_await script(sql("publications"));
+  findings.push_back(
+      {"publications",
+       publications.empty()
+           ? "none covers Muster's tables"
+           : fmt::format(
+                 "{} covers Muster's tables, and a subscriber that lacks them stops; publish a list of tables instead",
+                 listed(publications))});
+  const RunStatement run = std::bind_front(&PostgresConnection::run_statement, this);
+  co_await check_schema_and_rights(Dialect::kPostgres, version_, when, run, findings);
+}
+
+Task<TextRows> PostgresConnection::run_statement(std::string_view name, std::string object) {
+  const std::string text = absl::StrReplaceAll(sql(name), {{"@object@", object}});
+  co_return co_await script(text);
+}
+
+void PostgresConnection::require_durability(std::string_view reported) const {
+  if (reported != durability_) throw StoreError("the server's fsync or full_page_writes has changed");
+}
+
 Task<> PostgresConnection::set_up(Migrate when) {
-  if (PQserverVersion(handle_.get()) < 120'000) {
-    throw StoreError("Muster needs PostgreSQL 12 or later", StoreError::Cause::kSettings);
-  }
-  const TextRows server = co_await script(sql("inspect"));
-  direct_ = server.at(0).at(0) == std::to_string(PQbackendPID(handle_.get()));
-  if (server.at(0).at(1) != "on") {
-    spdlog::warn("the database has fsync=off: a crash of its host can lose acknowledged writes and break locks");
-  }
   if (direct_) {
     co_await script(sql("configure"));
   } else {
     spdlog::info("the database is behind a pooler, so this agent polls for other agents' changes");
   }
-  const SchemaVersion found = co_await find_schema();
-  if (needs_migration(found, when)) co_await migrate(when);
+  if (needs_migration(version_, when)) co_await migrate(when);
 }
 
-Task<SchemaVersion> PostgresConnection::find_schema() {
-  const TextRows schemas = co_await script(sql("find_schema"));
-  if (schemas.empty()) co_return SchemaVersion();
+/// Finds the schema that holds the tables, or else the one in which they are to be created.
+Task<> PostgresConnection::find_schema() {
+  TextRows schemas = co_await script(sql("find_schema"));
   if (schemas.size() > 1 && schemas[0].at(1).empty()) {
-    throw StoreError("several schemas hold Muster's tables; choose one with options=-csearch_path%3DNAME in the URL",
-                     StoreError::Cause::kSettings);
+    throw settings_error(
+        "several schemas hold Muster's tables; choose one with options=-csearch_path%3DNAME in the URL");
   }
-  schema_ = schemas[0].at(0);
-  const TextRows version = co_await script(sql("version"));
-  co_return version_from(version);
+  const bool has_tables = !schemas.empty();
+  if (!has_tables) schemas = co_await script(sql("default_schema"));
+  schema_ = schemas.at(0).at(0);
+  if (schema_.empty()) throw settings_error("no schema in the URL's search_path exists");
+  if (has_tables) version_ = version_from(co_await script(sql("version")));
 }
 
 Task<> PostgresConnection::migrate(Migrate when) {
   reactor_.allow(kMigrationTime);
   co_await script(sql("begin_migration"));
   // Another agent may have done it meanwhile.
-  const SchemaVersion found = co_await find_schema();
-  if (needs_migration(found, when)) {
-    if (schema_.empty()) {
-      const TextRows chosen = co_await script(sql("default_schema"));
-      schema_ = chosen.at(0).at(0);
-    }
-    if (schema_.empty()) throw StoreError("no schema in the URL's search_path exists", StoreError::Cause::kSettings);
-    const TextRows users =
-        co_await script(in_schema(migration_after(Dialect::kPostgres, found.version), schema_) + sql("agent_users"));
+  co_await find_schema();
+  if (needs_migration(version_, when)) {
+    const std::string steps = in_schema(migration_after(Dialect::kPostgres, version_.version), schema_);
+    const TextRows users = co_await script(steps + sql("agent_users"));
     for (const auto& user : users) co_await script(in_schema(grants_for(Dialect::kPostgres, user.at(0)), schema_));
   }
   co_await script("COMMIT");

@@ -9,8 +9,7 @@
 #include <string_view>
 
 #include "agent/store/common/arguments.h"
-#include "agent/store/common/driver.h"
-#include "agent/store/common/schema.h"
+#include "agent/store/common/inspection.h"
 #include "agent/store/postgres/binary.h"
 #include "agent/store/postgres/url.h"
 
@@ -25,8 +24,14 @@ class PostgresConnection {
   PostgresConnection(const PostgresConnection&) = delete;
   ~PostgresConnection() { reactor_.unwatch(); }
 
-  /// Finds out whether there is a pooler, sets up the session, and finds or makes the schema.
+  /// Judges the server and finds the schema, which the other functions need. It changes nothing.
+  Task<> inspect(Findings& findings);
+  /// Adds the findings that only `check-database` wants.
+  Task<> check(Migrate when, Findings& findings);
+  /// Sets up the session, and creates or upgrades the schema if need be.
   Task<> set_up(Migrate when);
+  /// Throws unless this text, from muster_durability(), is as it was at the inspection.
+  void require_durability(std::string_view reported) const;
 
   /// Whether the session is this connection's alone.
   bool direct() const { return direct_; }
@@ -44,7 +49,8 @@ class PostgresConnection {
 
  private:
   std::string sql(std::string_view name) const;
-  Task<SchemaVersion> find_schema();
+  Task<> find_schema();
+  Task<TextRows> run_statement(std::string_view name, std::string object);
   Task<> migrate(Migrate when);
   Task<> collect(int sent);
   void take_notifications();
@@ -53,6 +59,8 @@ class PostgresConnection {
   Reactor& reactor_;
   PostgresHandle handle_;
   std::string schema_;
+  SchemaVersion version_;
+  std::string durability_;
   bool direct_ = false;
   std::map<std::string_view, std::string> call_texts_;
   PostgresResult result_{nullptr, PQclear};

@@ -42,6 +42,13 @@ class PostgresDriver final : public Driver {
     co_return answer;
   }
 
+  Task<> check(Findings& findings) override {
+    co_await connect();
+    co_await db_->inspect(findings);
+    reactor_.allow(kCheckTime);
+    co_await db_->check(options_.migrate, findings);
+  }
+
   void disconnect() override {
     db_.reset();
     listening_ = false;
@@ -54,7 +61,7 @@ class PostgresDriver final : public Driver {
 
  private:
   Task<> set_listening(bool wanted) {
-    // Hearing its own notification proves that they arrive.
+    // If this connection hears its own notification, it will hear the others too.
     const std::string start = fmt::format("LISTEN muster_{0}; NOTIFY muster_{0}", number(arguments_.registry));
     const std::string command = wanted ? start : "UNLISTEN *";
     db_->take_echo();
@@ -64,26 +71,33 @@ class PostgresDriver final : public Driver {
     notifications_arrive_ = wanted && db_->take_echo();
   }
 
-  Task<core::Answer> run(const core::Join& join) {
+  Task<> connect() {
     reactor_.allow(kPasswordCommandTime + url_.connect_time());
-    std::function<PostgresHandle()> connect = [url = url_, options = options_] {
+    std::function<PostgresHandle()> dial = [url = url_, options = options_] {
       return url.connect(fetch_password(options));
     };
-    PostgresHandle handle = co_await reactor_.offload(std::move(connect));
+    PostgresHandle handle = co_await reactor_.offload(std::move(dial));
     db_.emplace(reactor_, std::move(handle));
     reactor_.allow(options_.call_time);
+  }
+
+  Task<core::Answer> run(const core::Join& join) {
+    co_await connect();
+    Findings findings;
+    co_await db_->inspect(findings);
+    std::vector<std::string> accepted_risks = require_fit(std::move(findings), options_);
     co_await db_->set_up(options_.migrate);
 
     reactor_.allow(options_.call_time);
     arguments_.registry = join.registry;
     arguments_.start().add("namespace", options_.namespace_name).add(join);
     const PostgresFields reply = co_await db_->call("join", arguments_);
-    arguments_.registry = joined_row(reply).registry;
-    co_return joined_row(reply);
+    arguments_.registry = core::RegistryId{reply.integer(0)};
+    co_return joined_row(reply, std::move(accepted_risks));
   }
 
   Task<core::Answer> run(const core::Read& read) {
-    const PostgresFields reply = co_await db_->call("read", arguments_.start().add("after", read.after));
+    const PostgresFields reply = co_await db_->call("read", arguments_.start().add(read));
     co_return page_from(reply, read.after);
   }
 
@@ -127,6 +141,7 @@ class PostgresDriver final : public Driver {
 
   /// Takes apart what muster_page gives.
   core::LogPage page_from(const PostgresFields& reply, core::Revision after) {
+    db_->require_durability(reply.bytes(6));
     core::LogPage page = empty_page(reply);
     page.notifications = notifications_arrive_;
     const core::Revision goal = reply.integer(4);

@@ -1,6 +1,7 @@
 #include "agent/store/common/driver.h"
 
 #include "agent/store/sqlite/file.h"
+#include "agent/store/sqlite/fitness.h"
 #include "agent/store/sqlite/url.h"
 
 namespace muster::store {
@@ -22,11 +23,16 @@ core::Call detached(core::Call call) {
 class SqliteDriver final : public Driver {
  public:
   SqliteDriver(Reactor& reactor, const std::string& path, const Options& options)
-      : reactor_(reactor), path_(path), file_(std::make_shared<SqliteFile>(path, options)) {}
+      : reactor_(reactor), path_(path), migrate_(options.migrate), file_(std::make_shared<SqliteFile>(path, options)) {}
 
   Task<core::Answer> perform(const core::Call& call) override {
     if (std::holds_alternative<core::Join>(call.what)) reactor_.allow(kMigrationTime);
     return reactor_.offload<core::Answer>([file = file_, copy = detached(call)] { return file->perform(copy); });
+  }
+
+  Task<> check(Findings& findings) override {
+    check_sqlite_file(path_, migrate_, findings);
+    co_return;
   }
 
   void disconnect() override {}  // The next Join opens the file anew.
@@ -35,6 +41,7 @@ class SqliteDriver final : public Driver {
  private:
   Reactor& reactor_;
   std::string path_;
+  Migrate migrate_;
   std::shared_ptr<SqliteFile> file_;
 };
 

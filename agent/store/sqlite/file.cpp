@@ -3,7 +3,7 @@
 #include <limits>
 
 #include "agent/store/common/driver.h"
-#include "agent/store/common/schema.h"
+#include "agent/store/sqlite/fitness.h"
 
 namespace muster::store {
 namespace {
@@ -79,6 +79,7 @@ core::LogPage SqliteFile::page_after(core::Revision after, std::optional<core::R
 }
 
 core::Joined SqliteFile::run(const core::Join& join) {
+  require_fit({assess_sqlite_library()}, options_);
   db_.emplace(path_);
   Transaction transaction(*db_, Transaction::Mode::kWrite);
   migrate();

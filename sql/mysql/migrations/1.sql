@@ -36,7 +36,7 @@ CREATE TABLE IF NOT EXISTS muster_agent (
   version VARBINARY(255) NOT NULL,
   started_ms BIGINT NOT NULL,
   beat_ms BIGINT NOT NULL,
-  flushes BIGINT NOT NULL DEFAULT 0,  -- see muster_page
+  flushes BIGINT NOT NULL DEFAULT 0,  -- see muster_flush
   PRIMARY KEY (registry, agent)
 ) ENGINE = InnoDB;
 

@@ -12,13 +12,16 @@ DELIMITER ;
 
 CALL muster_alter_if_column('muster_counter', 'turn_agent', 'RENAME COLUMN turn_agent TO reserved_for,
   RENAME COLUMN turn_from_ms TO reserved_from_ms,
-  RENAME COLUMN turn_until_ms TO reserved_until_ms');
+  RENAME COLUMN turn_until_ms TO reserved_until_ms,
+  ADD COLUMN writes BIGINT NOT NULL DEFAULT 0');
 CALL muster_alter_if_column('muster_agent', 'beat', 'RENAME COLUMN beat TO heartbeat_count,
-  RENAME COLUMN beat_ms TO heartbeat_ms');
+  RENAME COLUMN beat_ms TO heartbeat_ms,
+  RENAME COLUMN flushes TO writes');
 CALL muster_alter_if_column('muster_log', 'marks', 'RENAME COLUMN marks TO event_mask');
 CALL muster_alter_if_column('muster_spool', 'marks', 'RENAME COLUMN marks TO event_mask');
 DROP PROCEDURE muster_alter_if_column;
 DROP PROCEDURE IF EXISTS muster_fold;
+DROP PROCEDURE IF EXISTS muster_require_writable;
 DROP PROCEDURE IF EXISTS muster_tidy;
 
 -- Agents of schema 1 are fenced, so that they connect again, find this schema too new, and stop.

@@ -4,13 +4,62 @@
 -- opens a transaction rolls it back on any error, so that no lock ever waits on an agent. Tables are read with
 -- SELECT ... INTO, because a subquery in SET or IF would lock the rows.
 --
+-- In a Galera or Group Replication cluster, a row lock holds on one node only, and two transactions exclude each other
+-- only if both write the row. So where a lock alone would do on one server, a procedure also raises the row's `writes`.
+--
 -- MySQL cannot replace a procedure, so the migration drops each one first. It also sets the delimiter to two slashes.
 
--- A privileged account can write to a read-only server, and any can read from it, so each call checks this.
-CREATE PROCEDURE muster_require_writable() SQL SECURITY INVOKER
+-- Every call starts with this. When the agent inspected the server, it prepared muster_test_settings in its session.
+-- So the call fails if a setting has changed since, or if a proxy has sent it to another server or session. Nothing
+-- else would stop it on a read-only server, which any account can read and a privileged one can write.
+CREATE PROCEDURE muster_require_inspected() SQL SECURITY INVOKER
 BEGIN
-  IF CONCAT(@@global.read_only) NOT IN ('0', 'OFF') THEN
-    SIGNAL SQLSTATE '25006' SET MESSAGE_TEXT = 'the server has turned read-only';
+  DECLARE EXIT HANDLER FOR @no_such_statement@ SIGNAL SQLSTATE '45000'
+    SET MESSAGE_TEXT = 'a proxy did not keep the agent''s session; turn off its multiplexing, or connect directly';
+  EXECUTE muster_test_settings;
+  IF @muster_passed IS NOT TRUE THEN
+    SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = 'the server has turned read-only, or a setting of it has changed';
+  END IF;
+END//
+
+-- Commits a write that changes nothing of importance. Once that is durable, so is every commit before it.
+CREATE PROCEDURE muster_write_again(p_registry BIGINT, p_agent BIGINT) SQL SECURITY INVOKER
+BEGIN
+  UPDATE muster_agent SET writes = writes + 1 WHERE registry = p_registry AND agent = p_agent;
+  IF ROW_COUNT() = 0 THEN
+    SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = 'this agent was silent for so long that it was forgotten';
+  END IF;
+END//
+
+-- This follows each commit that must last, because a semi-synchronous commit can stop waiting and still succeed.
+--
+-- It does so at the timeout. Waiting starts again only when a replica has caught up, so if the status is ON now, the
+-- commit has been sent. On MariaDB a KILL ends the wait too, and leaves no trace but the server's count of kills. So if
+-- that count has moved since this session last looked, another commit takes over the wait.
+CREATE PROCEDURE muster_require_replicated(p_registry BIGINT, p_agent BIGINT) SQL SECURITY INVOKER
+BEGIN
+  DECLARE v_kills BIGINT;
+  WHILE @muster_semi_sync AND NOT (v_kills <=> @muster_kills) DO
+    IF v_kills IS NOT NULL THEN
+      CALL muster_write_again(p_registry, p_agent);
+    END IF;
+    SET v_kills = @muster_kills;
+    EXECUTE muster_test_semi_sync;
+    IF @muster_passed IS NOT TRUE THEN
+      SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = 'semi-synchronous replication has stopped waiting for its replica';
+    END IF;
+  END WHILE;
+END//
+
+-- Returns once every commit that is visible now is durable.
+--
+-- With no binary log, InnoDB shows a commit just before it is on disk. Under semi-synchronous replication a commit
+-- shows without its replica if the wait point is AFTER_COMMIT, its wait is killed, or the server restarts.
+CREATE PROCEDURE muster_flush(p_registry BIGINT, p_agent BIGINT) SQL SECURITY INVOKER
+BEGIN
+  IF @muster_semi_sync OR NOT @@global.log_bin THEN
+    CALL muster_write_again(p_registry, p_agent);
+    CALL muster_require_replicated(p_registry, p_agent);
   END IF;
 END//
 

@@ -22,38 +22,35 @@ BEGIN
   SELECT last_revision - events + 1, last_revision, batch, time_ms, entries, vals FROM muster_log FORCE INDEX (PRIMARY)
   WHERE registry = p_registry AND last_revision > p_after AND last_revision <= p_goal ORDER BY last_revision;
   COMMIT;
-  -- With no binary log, InnoDB shows a commit just before it is on disk, and a crash could take back what was read.
-  -- Any later commit flushes it.
-  IF p_goal > p_flushed AND NOT @@global.log_bin THEN
-    UPDATE muster_agent SET flushes = flushes + 1 WHERE registry = p_registry AND agent = p_agent;
-    IF ROW_COUNT() = 0 THEN
-      SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = 'this agent was silent for so long that it was forgotten';
-    END IF;
+  IF p_goal > p_flushed THEN
+    CALL muster_flush(p_registry, p_agent);
   END IF;
 END//
 
 -- Gives what muster_page gives, but only its first result set if nothing is new.
-CREATE PROCEDURE muster_read(p_registry BIGINT, p_agent BIGINT, p_after BIGINT) SQL SECURITY INVOKER
+CREATE PROCEDURE muster_read(p_registry BIGINT, p_agent BIGINT, p_after BIGINT, p_nonce BIGINT) SQL SECURITY INVOKER
 BEGIN
   DECLARE v_head, v_oldest, v_start_batch BIGINT;
+  CALL muster_require_inspected();
   SELECT head, oldest, head_batch INTO v_head, v_oldest, v_start_batch
-  FROM muster_counter JOIN muster_checkpoint USING (registry)
-  WHERE registry = p_registry AND CONCAT(@@global.read_only) IN ('0', 'OFF');
+  FROM muster_counter JOIN muster_checkpoint USING (registry) WHERE registry = p_registry;
   IF v_head = p_after THEN
     SELECT v_head, v_oldest, v_start_batch, FLOOR(UNIX_TIMESTAMP(NOW(3)) * 1000), v_head;
   ELSEIF v_head IS NULL THEN
-    SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = 'the server has turned read-only, or has lost the namespace';
+    SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = 'the server has lost the namespace';
   ELSE
     CALL muster_page(p_registry, p_agent, p_after, NULL, p_after);
   END IF;
 END//
 
 -- Gives the checkpoint's position and whether more follows, and then a page of its records.
-CREATE PROCEDURE muster_scan(p_registry BIGINT, p_kind INT, p_key VARBINARY(@max_key_bytes@)) SQL SECURITY INVOKER
+CREATE PROCEDURE muster_scan(p_registry BIGINT, p_agent BIGINT, p_kind INT, p_key VARBINARY(@max_key_bytes@))
+SQL SECURITY INVOKER
 BEGIN
   DECLARE v_rows BIGINT DEFAULT @page_rows@ + 1;
   DECLARE v_found, v_bytes BIGINT;
   DECLARE v_fits BOOL;
+  CALL muster_require_inspected();
   SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
   START TRANSACTION READ ONLY;
   REPEAT
@@ -71,4 +68,5 @@ BEGIN
   WHERE registry = p_registry AND (kind > p_kind OR (kind = p_kind AND record_key > p_key))
   ORDER BY kind, record_key LIMIT v_rows;
   COMMIT;
+  CALL muster_flush(p_registry, p_agent);
 END//

@@ -36,6 +36,7 @@ BEGIN
   DECLARE v_outcome, v_index INT DEFAULT 0;
   DECLARE v_current, v_conflict BOOL DEFAULT FALSE;
   DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK; RESIGNAL; END;
+  CALL muster_require_inspected();
   START TRANSACTION;
   attempt: BEGIN
     DECLARE EXIT HANDLER FOR @lock_errors@ BEGIN ROLLBACK; SET v_outcome = @busy@; END;
@@ -43,10 +44,9 @@ BEGIN
            IF(reserved_for = p_agent, 0, reserved_until_ms)
     INTO v_head, v_head_batch, v_first, v_reserved_from_ms, v_reserved_until_ms
     FROM muster_counter WHERE registry = p_registry FOR UPDATE;
-    -- On a server that has turned read-only this finds nothing, and muster_read then says why.
     SELECT epoch = p_epoch, oldest, FLOOR(UNIX_TIMESTAMP(NOW(3)) * 1000) INTO v_current, v_oldest, v_now
     FROM muster_checkpoint c LEFT JOIN muster_agent a ON a.registry = p_registry AND agent = p_agent
-    WHERE c.registry = p_registry AND CONCAT(@@global.read_only) IN ('0', 'OFF');
+    WHERE c.registry = p_registry;
     IF v_current AND p_spooled > 0 THEN
       SELECT SUM(events) = p_spooled AND MAX(place + events) = p_spooled INTO v_current FROM muster_spool
       WHERE registry = p_registry AND agent = p_agent AND batch = p_batch AND place < p_spooled FOR UPDATE;
@@ -54,6 +54,7 @@ BEGIN
     SET v_outcome = IF(v_now >= v_reserved_from_ms AND v_now < v_reserved_until_ms, @busy@,
                        IF(v_current, @committed@, @fenced@));
     IF v_outcome <> @committed@ THEN
+      ROLLBACK;
       LEAVE attempt;
     END IF;
 
@@ -65,6 +66,7 @@ BEGIN
       SELECT COALESCE(MAX(heartbeat_count), 0)
              <> CAST(JSON_EXTRACT(p_expected_heartbeats, CONCAT('$[', v_index, '][1]')) AS SIGNED)
       INTO v_conflict FROM muster_agent WHERE registry = p_registry AND agent = v_other FOR UPDATE;
+      UPDATE muster_agent SET writes = writes + 1 WHERE registry = p_registry AND agent = v_other AND NOT v_conflict;
       SET v_index = v_index + 1;
     END WHILE;
     IF v_conflict IS NOT FALSE THEN
@@ -72,6 +74,7 @@ BEGIN
       SET reserved_for = p_agent, reserved_from_ms = v_now, reserved_until_ms = v_now + p_reservation_ms
       WHERE registry = p_registry;
       SET v_outcome = @conflict@;
+      COMMIT;
       LEAVE attempt;
     END IF;
 
@@ -86,12 +89,13 @@ BEGIN
     END IF;
     UPDATE muster_counter SET head = v_first + p_spooled + p_events - 1, head_batch = p_batch, reserved_until_ms = 0
     WHERE registry = p_registry;
+    COMMIT;
   END;
-  COMMIT;
+  CALL muster_require_replicated(p_registry, p_agent);
 
   SELECT v_outcome, IF(v_outcome = @committed@, v_first, 0), IF(v_outcome = @committed@, v_now, 0);
   IF v_outcome IN (@busy@, @fenced@) THEN
-    CALL muster_read(p_registry, p_agent, p_base);
+    CALL muster_read(p_registry, p_agent, p_base, 0);
   ELSEIF v_outcome = @conflict@ OR v_head <> p_base THEN
     CALL muster_page(p_registry, p_agent, p_base, IF(v_outcome = @committed@, v_head, NULL), v_head);
   ELSE

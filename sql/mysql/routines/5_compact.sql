@@ -37,7 +37,7 @@ BEGIN
   DECLARE v_more BOOL DEFAULT FALSE;
   DECLARE EXIT HANDLER FOR @lock_errors@ BEGIN ROLLBACK; SELECT FALSE, 0, 0; END;
   DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK; RESIGNAL; END;
-  CALL muster_require_writable();
+  CALL muster_require_inspected();
   START TRANSACTION;
   SELECT revision, oldest INTO v_checkpoint, v_oldest FROM muster_checkpoint WHERE registry = p_registry
   FOR UPDATE SKIP LOCKED;
@@ -75,6 +75,7 @@ CREATE PROCEDURE muster_forget(p_registry BIGINT, p_silent_agent BIGINT, p_count
 BEGIN
   DECLARE EXIT HANDLER FOR @lock_errors@ ROLLBACK;
   DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK; RESIGNAL; END;
+  CALL muster_require_inspected();
   START TRANSACTION;
   DELETE FROM muster_agent WHERE registry = p_registry AND agent = p_silent_agent AND heartbeat_count = p_count;
   IF ROW_COUNT() > 0 THEN

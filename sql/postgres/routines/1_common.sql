@@ -10,6 +10,10 @@
 CREATE OR REPLACE FUNCTION muster_now_ms() RETURNS bigint LANGUAGE sql
 AS $$ SELECT (date_part('epoch', clock_timestamp()) * 1000)::bigint $$;
 
+-- Each page of the log says this, so that an agent notices at once if the server has stopped being durable.
+CREATE OR REPLACE FUNCTION muster_durability() RETURNS text LANGUAGE sql STABLE
+AS $$ SELECT current_setting('fsync') || ' ' || current_setting('full_page_writes') $$;
+
 -- Starts a transaction that does not depend on the server's defaults. A procedure that commits cannot have a SET
 -- clause, so the settings are made here. Outside such a transaction, a procedure must qualify the names that it uses.
 CREATE OR REPLACE PROCEDURE muster_begin(p_durable boolean) LANGUAGE plpgsql AS $$
@@ -34,8 +38,10 @@ END $$;
 
 -- Returns once every commit that is visible now is durable.
 --
--- Agents that contend for the counter row release it before they wait for the disk, so that one flush serves them all.
--- Whoever reads such a commit calls this before replying, so no agent learns of something that a crash could take back.
+-- A commit can be visible before that. Agents that contend for the counter row release it before they wait for the
+-- disk, so that one flush serves them all. And a commit shows without its synchronous standby if its wait is cancelled,
+-- its backend is terminated or the server restarts, none of which leaves a trace. Whoever may have read such a commit
+-- calls this before replying, so no agent learns of something that a crash or a failover could take back.
 CREATE OR REPLACE PROCEDURE muster_flush(p_registry bigint, p_agent bigint) LANGUAGE plpgsql AS $$
 BEGIN
   CALL @schema@.muster_begin(true);

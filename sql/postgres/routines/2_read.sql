@@ -4,7 +4,7 @@
 -- head. The function is STABLE, so that all of it comes from one snapshot.
 CREATE OR REPLACE FUNCTION muster_page(
   p_registry bigint, p_after bigint, p_goal bigint, OUT head bigint, OUT oldest bigint, OUT start_batch bigint,
-  OUT now_ms bigint, OUT goal bigint, OUT chunks bytea[], OUT needs_flush boolean)
+  OUT now_ms bigint, OUT goal bigint, OUT chunks bytea[], OUT durability text, OUT needs_flush boolean)
 LANGUAGE plpgsql STABLE SET search_path FROM CURRENT SET plan_cache_mode = force_generic_plan
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_indexscan = on SET jit = off AS $$
 DECLARE
@@ -12,8 +12,9 @@ DECLARE
   events bigint := 0;
   bytes bigint := 0;
 BEGIN
-  SELECT n.head, c.oldest, n.head_batch, muster_now_ms(), least(n.head, p_goal), n.needs_flush AND n.head <> p_after
-  INTO head, oldest, start_batch, now_ms, goal, needs_flush
+  SELECT n.head, c.oldest, n.head_batch, muster_now_ms(), least(n.head, p_goal), muster_durability(),
+         n.head <> p_after AND (n.needs_flush OR current_setting('synchronous_standby_names') <> '')
+  INTO head, oldest, start_batch, now_ms, goal, durability, needs_flush
   FROM muster_counter n, muster_checkpoint c
   WHERE n.registry = p_registry AND c.registry = p_registry AND current_setting('transaction_read_only') = 'off';
   IF head = p_after THEN
@@ -38,7 +39,7 @@ BEGIN
 END $$;
 
 CREATE OR REPLACE PROCEDURE muster_read(p_registry bigint, p_agent bigint, p_epoch bigint, p_after bigint,
-                                        INOUT reply bytea DEFAULT NULL) LANGUAGE plpgsql AS $$
+                                        p_nonce bigint, INOUT reply bytea DEFAULT NULL) LANGUAGE plpgsql AS $$
 DECLARE
   page record := @schema@.muster_page(p_registry, p_after, NULL);
 BEGIN
@@ -63,4 +64,6 @@ BEGIN
             ORDER BY kind, key LIMIT @page_rows@ + 1) page
       WHERE coalesce(bytes, 0) < @page_bytes@)))
   INTO STRICT reply FROM muster_checkpoint c WHERE registry = p_registry;
+  COMMIT;
+  CALL @schema@.muster_flush(p_registry, p_agent);
 END $$;

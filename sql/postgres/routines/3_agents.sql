@@ -59,11 +59,15 @@ DECLARE
   fenced boolean;
 BEGIN
   CALL @schema@.muster_begin(true);
+  IF EXISTS (SELECT FROM pg_class WHERE relpersistence = 'u' AND oid = ANY (ARRAY[@table_names@]::regclass[])
+             AND relname <> 'muster_spool') THEN
+    RAISE 'one of the tables has been made unlogged';
+  END IF;
   UPDATE muster_agent SET heartbeat_count = p_heartbeat_count, applied = p_applied, heartbeat_ms = muster_now_ms()
   WHERE registry = p_registry AND agent = p_agent AND epoch = p_epoch;
   fenced := NOT FOUND;
   COMMIT;
-  CALL @schema@.muster_read(p_registry, p_agent, p_epoch, p_after, reply);
+  CALL @schema@.muster_read(p_registry, p_agent, p_epoch, p_after, 0, reply);
   SELECT record_send(ROW(fenced, reply, ARRAY(
     SELECT record_send(ROW(agent, heartbeat_count, applied, host, pid, version, started_ms, heartbeat_ms))
     FROM @schema@.muster_agent WHERE registry = p_registry AND p_only IN (0, agent) ORDER BY agent))) INTO reply;

@@ -92,12 +92,12 @@ BEGIN
   IF outcome <> @committed@ THEN
     ignored := set_config('synchronous_commit', 'off', true);
     COMMIT;
-    CALL @schema@.muster_read(p_registry, p_agent, p_epoch, p_base, reply);
+    CALL @schema@.muster_read(p_registry, p_agent, p_epoch, p_base, 0, reply);
     reply := record_send(ROW(outcome, 0, 0, reply));
     RETURN;
   ELSIF counter.head = p_base THEN
     COMMIT;
-    reply := record_send(ROW(last, oldest, p_base_batch, now_ms, p_base, NULL::bytea[]));
+    reply := record_send(ROW(last, oldest, p_base_batch, now_ms, p_base, NULL::bytea[], @schema@.muster_durability()));
   ELSE
     -- Other agents are writing too, so release the counter row before waiting for the disk.
     ignored := set_config('synchronous_commit', 'off', true);
