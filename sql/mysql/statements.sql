@@ -5,7 +5,8 @@ SET NAMES utf8mb4;
 SET SESSION autocommit = 1, completion_type = 0, time_zone = '+00:00', sql_safe_updates = 0, sql_big_selects = 1,
   sql_select_limit = 18446744073709551615, sql_auto_is_null = 0, max_sort_length = 2048, tmp_table_size = 33554432,
   max_heap_table_size = 33554432, innodb_lock_wait_timeout = 1, lock_wait_timeout = 2, net_write_timeout = 30,
-  wait_timeout = 28800 /*M! , max_statement_time = 0 */ /*!80000 , max_execution_time = 0 */;
+  wait_timeout = 28800 /*!80000 , max_execution_time = 0 */
+  /*M! , max_statement_time = 0, optimizer_switch = 'derived_with_keys=on' */;
 SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED, READ WRITE
 
 -- name: variables
@@ -14,7 +15,9 @@ START TRANSACTION;
 SHOW GLOBAL VARIABLES WHERE variable_name IN (
   'version', 'server_id', 'read_only', 'innodb_read_only', 'max_allowed_packet', 'log_bin', 'binlog_format',
   'sync_binlog', 'innodb_flush_log_at_trx_commit', 'innodb_flush_method', 'innodb_doublewrite', 'wsrep_on',
-  'group_replication_group_name', 'rpl_semi_sync_master_enabled', 'rpl_semi_sync_source_enabled')
+  'group_replication_group_name', 'rpl_semi_sync_master_enabled', 'rpl_semi_sync_source_enabled', 'server_uuid',
+  'rpl_semi_sync_master_timeout', 'rpl_semi_sync_source_timeout', 'rpl_semi_sync_master_wait_no_slave',
+  'rpl_semi_sync_source_wait_no_replica')
 
 -- name: status
 SHOW GLOBAL STATUS
@@ -41,8 +44,37 @@ EXECUTE muster_test_semi_sync;
 -- Only recent versions of MariaDB have this variable.
 SET SESSION innodb_snapshot_isolation = OFF
 
+-- name: claim_connection
+-- Each connection of an agent holds a named lock, so that the next one can find it.
+SELECT GET_LOCK('muster connection @object@', 0)
+
+-- name: await_connection
+SELECT GET_LOCK('muster connection @object@', 1)
+
+-- name: last_connection
+-- Gives its id, whether it is only waiting for the agent, and what it is doing.
+SELECT id, command = 'Sleep' OR state IN ('Reading from net', 'Writing to net', 'Receiving from client',
+                                          'Sending to client'), state
+FROM information_schema.processlist WHERE id = IS_USED_LOCK('muster connection @object@')
+
+-- name: head
+SELECT MAX(last_revision) FROM muster_log WHERE registry = ?
+
+-- name: poll
+SELECT last_revision, event_mask, key_range FROM muster_log FORCE INDEX (PRIMARY)
+WHERE registry = ? AND last_revision > ? ORDER BY last_revision LIMIT @page_rows@
+
+-- name: unpurged
+-- InnoDB's estimate of a range counts the deleted rows that it has not yet purged, and reading it takes no privilege.
+-- The estimate is exact only for a short range, and is never under 1.
+EXPLAIN /*!80000 FORMAT = TRADITIONAL */ SELECT bytes FROM muster_log FORCE INDEX (PRIMARY) WHERE @object@
+
 -- name: version
 SELECT version, compatible_from FROM muster_schema ORDER BY version DESC LIMIT 1
+
+-- name: old_agents
+SELECT host, pid, version FROM muster_agent
+WHERE ABS(UNIX_TIMESTAMP(NOW(3)) * 1000 - beat_ms) < @live_ms@ AND applied <> @retired@
 
 -- name: begin_migration
 -- The timeout frees the others if this agent freezes.
@@ -50,13 +82,13 @@ SET SESSION wait_timeout = 3, lock_wait_timeout = 30;
 SELECT GET_LOCK(CONCAT('muster ', LEFT(SHA2(DATABASE(), 256), 40)), 30)
 
 -- name: agent_users
--- The users and roles that have been granted the right to append. The server does not escape their names.
+-- The users and roles that have been granted an agent's rights, or some of them. The server does not escape their names.
 SELECT DISTINCT REPLACE(grantee, '@''''', '') FROM information_schema.table_privileges
-WHERE table_schema = DATABASE() AND table_name = 'muster_log' AND privilege_type = 'INSERT'
+WHERE table_schema = DATABASE() AND table_name IN (@table_names@) AND privilege_type = 'INSERT'
   AND grantee REGEXP '^''[^''\\\\]*''@''[^''\\\\]*''$'
 
 -- name: end_migration
-DO RELEASE_ALL_LOCKS();
+DO RELEASE_LOCK(CONCAT('muster ', LEFT(SHA2(DATABASE(), 256), 40)));
 SET SESSION wait_timeout = 28800, lock_wait_timeout = 2
 
 -- The rest are for `muster-agent check-database`. Each "may" gives a row if the user has the right. Preparing a

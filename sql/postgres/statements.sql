@@ -38,6 +38,10 @@ SELECT (SELECT quote_ident(coalesce(current_schema(), CASE WHEN source <> 'clien
 -- name: version
 WITH versions AS (TABLE @schema@.muster_schema) SELECT * FROM versions ORDER BY version DESC LIMIT 1 FOR UPDATE
 
+-- name: old_agents
+SELECT encode(host, 'escape'), pid, encode(version, 'escape') FROM @schema@.muster_agent
+WHERE abs(extract(epoch FROM clock_timestamp()) * 1000 - beat_ms) < @live_ms@ AND applied <> @retired@
+
 -- name: begin_migration
 -- The timeout frees the others if this agent freezes. The lock's number spells "muster".
 BEGIN ISOLATION LEVEL READ COMMITTED;

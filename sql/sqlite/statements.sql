@@ -3,6 +3,9 @@
 -- name: has_schema
 SELECT 1 FROM sqlite_master WHERE name = 'muster_schema'
 
+-- name: old_agents
+SELECT host, pid, version FROM muster_agent WHERE abs(?1 - beat_ms) < @live_ms@ AND applied <> @retired@
+
 -- name: version
 SELECT version, compatible_from FROM muster_schema ORDER BY version DESC LIMIT 1
 

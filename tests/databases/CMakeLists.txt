@@ -4,8 +4,8 @@ target_compile_options(hold_log_writes PRIVATE -fno-sanitize=all)
 target_link_options(hold_log_writes PRIVATE -fno-sanitize=all)
 
 add_executable(database_tests
-  cluster_test.cpp credentials_test.cpp failover_test.cpp fitness_test.cpp load_test.cpp pgpool_test.cpp pooler_test.cpp
-  semi_sync_test.cpp settings_test.cpp tls_test.cpp upgrade_test.cpp url_test.cpp)
+  cluster_test.cpp credentials_test.cpp failover_test.cpp fitness_test.cpp load_test.cpp mysql_test.cpp pgpool_test.cpp
+  pooler_test.cpp semi_sync_test.cpp settings_test.cpp tls_test.cpp upgrade_test.cpp url_test.cpp)
 target_compile_definitions(database_tests PRIVATE
   MUSTER_SCHEMA1_DUMPS="${CMAKE_CURRENT_SOURCE_DIR}/schema1" MUSTER_HOLD_LOG_WRITES="$<TARGET_FILE:hold_log_writes>")
 target_link_libraries(database_tests PRIVATE muster_store_driver GTest::gmock GTest::gtest_main)

@@ -97,7 +97,7 @@ TEST_P(Credentials, ARoleWithOnlyThePrintedGrantsCanDoEverything) {
   one.join();
   two.join();
   two.listen = true;
-  core::Append append = one.batch({add("/large", std::string(base::kMaxValueBytes, 'v')), erase("/b")});
+  core::Append append = one.batch({add("/large", std::string(base::kMaxValueBytes / 2, 'v')), erase("/b")});
   append.spooled = 9;
   append.dependencies = {{.key = "/large"}};
   append.expected_heartbeats = {{two.caller.agent, 0}};

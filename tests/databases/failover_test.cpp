@@ -224,7 +224,7 @@ TEST_P(Crash, TakesBackNothingThatAnotherAgentHasRead) {
   files.write("hold", "");
   auto written = std::async(std::launch::async, [&] { return writer.ask(contended); });
   // The commit can be seen, and is not in the server's files.
-  ASSERT_TRUE(eventually([&] { return database->value("SELECT head FROM muster_counter") == "2"; }));
+  ASSERT_TRUE(eventually([&] { return database->value("SELECT max(last_revision) FROM muster_log") == "2"; }));
   const core::Answer read = reader.ask(core::Read{1});
   database->kill();
   EXPECT_TRUE(std::holds_alternative<core::Failure>(written.get()));

@@ -147,7 +147,7 @@ TEST(MysqlFitness, ACallThatAProxySendsToAnotherSessionOrServerFails) {
   const Database database({.engine = Engine::kMariadb});
   BlockingStore store({.url = database.url()});
   const auto registry = fmt::underlying(store.join().registry);
-  EXPECT_THAT([&] { database.sql(fmt::format("CALL muster_read({}, 1, 0, 0)", registry)); },
+  EXPECT_THAT([&] { database.sql(fmt::format("CALL muster_read({}, 1, 0, 1, 1, 0)", registry)); },
               testing::ThrowsMessage<std::runtime_error>(HasSubstr("multiplexing")));
   database.sql("SET GLOBAL server_id = 77");
   EXPECT_TRUE(std::holds_alternative<core::Failure>(store.ask(core::Read{})));

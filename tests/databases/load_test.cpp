@@ -81,7 +81,7 @@ TEST_P(Load, AHundredThousandChangesCommitAtOnceAndAreLoaded) {
     page = store.scan(core::Kind::kData, std::string(page.records.empty() ? "" : page.records.back().key()));
   }
   EXPECT_EQ(loaded, 100'000);
-  EXPECT_EQ(count("muster_log"), 1);
+  EXPECT_EQ(count("muster_log WHERE last_revision > 0"), 1);
 }
 
 TEST_P(Load, EachCallIsOneRoundTrip) {
@@ -105,11 +105,10 @@ TEST_P(Load, WhileTheCounterRowIsHeldAppendsAreBusyAndAllElseGoesOn) {
   store.join();
   store.commit({add("/a")});
   auto holder = std::async(std::launch::async, [&] {
-    EXPECT_ANY_THROW(database->sql("BEGIN; SELECT head FROM muster_counter FOR UPDATE; SELECT " +
+    EXPECT_ANY_THROW(database->sql("BEGIN; SELECT 1 FROM muster_counter FOR UPDATE; SELECT " +
                                    either("pg_sleep(60)", "sleep(60); SELECT 1")));
   });
-  EXPECT_TRUE(
-      eventually([&] { return database->sql("SELECT head FROM muster_counter FOR UPDATE SKIP LOCKED").empty(); }));
+  EXPECT_TRUE(eventually([&] { return database->sql("SELECT 1 FROM muster_counter FOR UPDATE SKIP LOCKED").empty(); }));
   EXPECT_EQ(store.call(store.batch({add("/b")})).outcome, Outcome::kBusy);
   EXPECT_FALSE(store.call(core::Heartbeat{.heartbeat_count = 1}).fenced);
   store.compact();
@@ -136,7 +135,7 @@ TEST_P(Load, PruningResumesAfterItFailsAndTheLogLevelsOff) {
   EXPECT_GE(count("muster_log"), 100);
 
   database->sql("DROP TRIGGER fail" + either(" ON muster_log", ""));
-  EXPECT_TRUE(eventually([&] { return count("muster_log") == 1; })) << agent.log();
+  EXPECT_TRUE(eventually([&] { return count("muster_log WHERE last_revision > 0") == 1; })) << agent.log();
   EXPECT_EQ(database->value("SELECT data_text FROM muster_data"), "still served");
 }
 

@@ -4,6 +4,8 @@
 namespace muster::test {
 namespace {
 
+constexpr std::int64_t kNeverMs = 4'294'967'295;
+
 /// The parameter is the wait point.
 class MysqlSemiSync : public testing::TestWithParam<std::string> {
  protected:
@@ -28,7 +30,9 @@ class MysqlSemiSync : public testing::TestWithParam<std::string> {
     return primary.sql(fmt::format("SHOW GLOBAL STATUS LIKE '{}_{}'", source, name)).at(0).at(1);
   }
 
-  void set_timeout_ms(int timeout) const { primary.sql(fmt::format("SET GLOBAL {}_timeout = {}", source, timeout)); }
+  void set_timeout_ms(std::int64_t timeout) const {
+    primary.sql(fmt::format("SET GLOBAL {}_timeout = {}", source, timeout));
+  }
 
   std::string source = has_mariadb() ? "rpl_semi_sync_master" : "rpl_semi_sync_source";
   Database primary{options(1)};
@@ -116,6 +120,73 @@ using MysqlReplica = MysqlSemiSync;
 TEST_P(MysqlReplica, OneThatCanBeWrittenIsRefused) {
   replica.sql("SET GLOBAL read_only = OFF");
   EXPECT_THAT(refusal(replica.url()), HasSubstr("read_only=ON"));
+}
+
+TEST_P(MysqlReplica, AFailoverCountsUnlessCommitsWouldHaveWaitedForEver) {
+  BlockingStore store({.url = primary.url()});
+  // To the namespace this is as if another server had written it.
+  const auto failovers_after_a_move = [&] {
+    primary.sql("UPDATE muster_counter SET server = 'old'");
+    return store.join().failovers;
+  };
+  const auto expect_change_to_be_noticed = [&] {
+    EXPECT_TRUE(std::holds_alternative<core::Failure>(store.ask(core::Read{})));
+    store.join();
+  };
+  set_timeout_ms(kNeverMs);
+  EXPECT_EQ(store.join().failovers, 0);
+  EXPECT_EQ(failovers_after_a_move(), 0);
+
+  set_timeout_ms(60'000);
+  expect_change_to_be_noticed();
+  EXPECT_EQ(failovers_after_a_move(), 1);
+  set_timeout_ms(kNeverMs);
+  expect_change_to_be_noticed();
+  EXPECT_EQ(failovers_after_a_move(), 1);
+
+  primary.sql(fmt::format("SET GLOBAL {}_enabled = OFF", source));
+  expect_change_to_be_noticed();
+  EXPECT_EQ(failovers_after_a_move(), 2);
+  primary.kill();
+  primary.start();
+  EXPECT_EQ(store.join().failovers, 2);
+
+  replica.sql("STOP REPLICA; START REPLICA");
+  ASSERT_TRUE(eventually([&] { return replica.value("SELECT failovers FROM muster_counter") == "2"; }));
+  replica.sql("STOP REPLICA; SET GLOBAL read_only = OFF");
+  EXPECT_EQ(BlockingStore({.url = replica.url()}).join().failovers, 3);
+}
+
+TEST_P(MysqlReplica, AReaderWritesNothingForACommitThatHasReachedIt) {
+  set_timeout_ms(kNeverMs);
+  BlockingStore writer({.url = primary.url()}, 1);
+  BlockingStore reader({.url = primary.url()}, 2);
+  writer.join();
+  reader.join();
+  for (core::Revision after = 0; after < 5; ++after) {
+    writer.commit({update("/a")});
+    EXPECT_EQ(reader.call(core::Read{after}).events.size(), 1);
+  }
+  EXPECT_EQ(primary.value("SELECT writes FROM muster_agent WHERE agent = 2"), "0");
+}
+
+TEST_P(MysqlReplica, WhileCommitsWaitForItAnAgentKeepsToTwoConnections) {
+  set_timeout_ms(kNeverMs);
+  primary.sql("CREATE USER muster_agent; GRANT ALL ON *.* TO muster_agent");
+  std::string url = primary.url();
+  BlockingStore store({.url = url.insert(url.find('@'), "_agent")});
+  store.join();
+  const core::Append append = store.batch({add("/a")});
+  replica.sql("STOP REPLICA IO_THREAD");
+  ASSERT_TRUE(std::holds_alternative<core::Failure>(store.ask(append)));
+  for (int retry = 0; retry < 3; ++retry) {
+    EXPECT_THAT(std::get<core::Failure>(store.try_join()).message, HasSubstr("semi-sync"));
+  }
+  EXPECT_TRUE(eventually([&] {
+    return primary.value("SELECT count(*) FROM information_schema.processlist WHERE user = 'muster_agent'") == "1";
+  }));
+  replica.sql("START REPLICA");
+  EXPECT_TRUE(eventually([&] { return std::holds_alternative<core::Joined>(store.try_join()); }));
 }
 
 INSTANTIATE_TEST_SUITE_P(At, MysqlReplica, testing::Values("AFTER_SYNC"));

@@ -9,12 +9,14 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 #include <map>
 #include <span>
 
 #include "agent/core/model/lock_record.h"
 #include "agent/core/model/markers.h"
 #include "agent/store/mysql/chunk.h"
+#include "agent/store/mysql/url.h"
 #include "agent/store/postgres/chunk.h"
 
 namespace muster::store {
@@ -23,6 +25,8 @@ namespace {
 constexpr std::int64_t kSchemaVersion = 2;
 /// Agents that were written for this version or a later one can use the schema.
 constexpr std::int64_t kCompatibleFrom = 2;
+/// An older agent sends a heartbeat every second, and counts as running for this long after one, unless it has retired.
+constexpr std::int64_t kOldAgentLiveMs = 5000;
 
 /// MySQL's error for a commit that Group Replication rolled back. MariaDB's headers do not have it.
 constexpr int kLostToAnotherMember = 3101;
@@ -65,6 +69,7 @@ std::vector<std::string> created_by(const std::string& script, std::string_view 
 
 /// Maps each @name@ in the SQL to the text that replaces it.
 std::map<std::string, std::string> constants_of(Dialect dialect) {
+  constexpr const char* kEntries = "COALESCE(b.entries, l.entries)";
   const auto text = [](auto value) { return std::to_string(number(value)); };
   const auto list = [&](std::string_view files, std::string_view keyword) {
     return "'" + absl::StrJoin(created_by(files_under(dialect, files), keyword), "', '") + "'";
@@ -86,6 +91,12 @@ std::map<std::string, std::string> constants_of(Dialect dialect) {
       {"@conflict@", text(core::Outcome::kConflict)},
       {"@busy@", text(core::Outcome::kBusy)},
       {"@fenced@", text(core::Outcome::kFenced)},
+      {"@no_space@", text(core::Outcome::kNoSpace)},
+      {"@live_ms@", text(kOldAgentLiveMs)},
+      {"@retired@", text(std::numeric_limits<core::Revision>::max())},
+      {"@chunk_events@", text(MysqlChunk::kMaxEvents)},
+      {"@entries@", kEntries},
+      {"@space_errors@", absl::StrJoin(kMysqlSpaceErrors, ", ")},
       {"@page_rows@", text(core::kPageRows)},
       {"@page_bytes@", text(core::kPageBytes)},
       {"@max_key_bytes@", text(core::kMaxRecordKeyBytes)},
@@ -106,9 +117,11 @@ std::map<std::string, std::string> constants_of(Dialect dialect) {
   }
   for (std::size_t offset = 0; const auto& [name, width] : kMysqlEntry) {
     constants[fmt::format("@entry.{}@", name)] =
-        fmt::format("CAST(SUBSTRING(entries, entry + {}, {}) AS SIGNED)", offset + 1, width);
+        fmt::format("CAST(SUBSTRING({}, entry + {}, {}) AS SIGNED)", kEntries, offset + 1, width);
     offset += width;
   }
+  constants["@entry.key@"] =
+      fmt::format("SUBSTRING({}, {}, {})", kEntries, constants["@entry.key_at@"], constants["@entry.key_size@"]);
   return constants;
 }
 
@@ -151,7 +164,18 @@ bool needs_migration(SchemaVersion found, Migrate migrate) {
                    StoreError::Cause::kSettings);
 }
 
-std::string migration_after(Dialect dialect, std::int64_t version) {
+bool excludes_agents_of(std::int64_t version) { return version > 0 && version < kCompatibleFrom; }
+
+void require_no_old_agents(const TextRows& live) {
+  if (live.empty()) return;
+  const std::vector<std::string>& first = live.front();
+  throw StoreError(fmt::format(
+      "the schema needs an upgrade that older agents cannot use, and {} still running, such as "
+      "version {:?} on {:?} with pid {}; stop them all, and then upgrade",
+      live.size() == 1 ? "1 is" : fmt::format("{} are", live.size()), first.at(2), first.at(0), first.at(1)));
+}
+
+std::string migration_after(Dialect dialect, std::int64_t version, std::string_view grants) {
   std::string script = files_under(dialect, "start.sql");
   while (++version <= kSchemaVersion) script += files_under(dialect, fmt::format("migrations/{}.sql", version));
   std::string routines = files_under(dialect, "routines/");
@@ -159,9 +183,10 @@ std::string migration_after(Dialect dialect, std::int64_t version) {
     const std::string drops = absl::StrJoin(created_by(routines), ";\nDROP PROCEDURE IF EXISTS ");
     routines = fmt::format("\nDROP PROCEDURE IF EXISTS {};\nDELIMITER //\n{}DELIMITER ;\n", drops, routines);
   }
-  script += files_under(dialect, "views.sql") + routines;
-  for (const char* file : {"fence.sql", "revoke.sql", "finish.sql"}) script += files_under(dialect, file);
-  return filled_in(dialect, script);
+  script += files_under(dialect, "helper_rows.sql") + files_under(dialect, "views.sql") + routines;
+  script += files_under(dialect, "fence.sql") + files_under(dialect, "revoke.sql");
+  // The version is recorded last, so that a migration that stops short is run again.
+  return filled_in(dialect, script).append(grants) + filled_in(dialect, files_under(dialect, "finish.sql"));
 }
 
 std::string grants_for(Dialect dialect, std::string_view user) {

@@ -1,7 +1,7 @@
 // The SQL under sql/, and which versions of the schema this agent can use.
 //
-// Tables are versioned: sql/DIALECT/migrations/N.sql takes them from version N - 1 to N. Views and routines exist only
-// in their current form. Every migration puts them back, between start.sql and finish.sql.
+// Tables are versioned: sql/DIALECT/migrations/N.sql takes them from version N - 1 to N. Helper rows, views and
+// routines exist only in their current form. Every migration puts them back, between start.sql and finish.sql.
 //
 // The SQL names what it shares with the C++ as @name@, and this module fills those in.
 #pragma once
@@ -36,8 +36,15 @@ inline SchemaVersion version_from(const TextRows& rows) {
 /// Whether a migration is to run. Throws StoreError if the schema is too new, or is too old and may not be changed.
 bool needs_migration(SchemaVersion found, Migrate migrate);
 
-/// The script that brings a schema at this version up to date.
-std::string migration_after(Dialect dialect, std::int64_t version);
+/// Whether agents that were written for this version cannot use the current one.
+bool excludes_agents_of(std::int64_t version);
+
+/// Throws StoreError, saying what to do, if the statement "old_agents" gave any rows. A new agent keeps trying, so it
+/// migrates as soon as they have stopped.
+void require_no_old_agents(const TextRows& live);
+
+/// The script that brings a schema at this version up to date, and runs `grants` just before it finishes.
+std::string migration_after(Dialect dialect, std::int64_t version, std::string_view grants = "");
 
 /// The script that gives a user all the rights that an agent needs. The user's name is already quoted.
 std::string grants_for(Dialect dialect, std::string_view user);

@@ -10,6 +10,7 @@
 #include <numeric>
 
 #include "agent/store/common/driver.h"
+#include "agent/store/mysql/key_range.h"
 
 namespace muster::store {
 namespace {
@@ -58,6 +59,7 @@ void MysqlChunk::pack(std::span<const core::Event> changes) {
   }
 
   event_mask = 0;
+  key_range = key_range_of(changes.first(events));
   entries.assign(events * kEntryBytes, '0');
   values.clear();
   const auto add = [](std::string& to, std::string_view part) { return to.append(part).size() - part.size() + 1; };
@@ -79,6 +81,16 @@ void MysqlChunk::pack(std::span<const core::Event> changes) {
   }
 }
 
+std::size_t MysqlChunk::stored_bytes() const {
+  constexpr std::size_t kRowBytes = 96;
+  constexpr std::size_t kInnodbPageBytes = 16'384;
+  // A string of over half a page gets whole pages of its own.
+  const auto space_of = [](const std::string& text) {
+    return text.size() < kInnodbPageBytes / 2 ? text.size() : (text.size() / kInnodbPageBytes + 1) * kInnodbPageBytes;
+  };
+  return kRowBytes + key_range.size() + space_of(entries) + space_of(values);
+}
+
 StoredRow unpack_event(std::string_view entries, std::string_view values, std::size_t place) {
   const auto [action, last, kind, key_at, key_size, detail_size, author_at, author_size, value_at, value_size, owner] =
       read_entry(part_of_chunk(entries, place * kEntryBytes + 1, kEntryBytes));
@@ -90,6 +102,12 @@ StoredRow unpack_event(std::string_view entries, std::string_view values, std::s
           .author = part_of_chunk(entries, author_at, author_size),
           .action = number(action),
           .last = last != 0};
+}
+
+std::int64_t breaking_mask(core::Dependency::On on, core::Kind kind) {
+  if (on == core::Dependency::On::kOwner) return ~std::int64_t{0};
+  const std::int64_t existence = event_bit(kind, core::Action::kAdd) | event_bit(kind, core::Action::kDelete);
+  return on == core::Dependency::On::kExistence ? existence : existence | event_bit(kind, core::Action::kUpdate);
 }
 
 MysqlBreaks::MysqlBreaks(const std::vector<core::Dependency>& dependencies) : condition("FALSE") {
@@ -107,12 +125,10 @@ MysqlBreaks::MysqlBreaks(const std::vector<core::Dependency>& dependencies) : co
   }
   for (const auto& [group, list] : lists) {
     const auto [on, kind, size] = group;
+    event_mask |= breaking_mask(on, kind);
     if (on == On::kOwner) {
-      event_mask = ~std::int64_t{0};
       condition += fmt::format(" OR owner IN ({})", list);
     } else {
-      event_mask |= event_bit(kind, core::Action::kAdd) | event_bit(kind, core::Action::kDelete);
-      if (on != On::kExistence) event_mask |= event_bit(kind, core::Action::kUpdate);
       const std::string key = on == On::kPrefix ? fmt::format("LEFT(record_key, {})", size) : "record_key";
       condition += fmt::format(
           " OR (kind = {}{} AND {} IN ({}))", number(kind),

@@ -40,14 +40,21 @@ struct MysqlChunk {
   /// Takes as many of the first changes as fit, but at least one if there is any.
   void pack(std::span<const core::Event> changes);
 
+  /// About how much space InnoDB takes for it.
+  std::size_t stored_bytes() const;
+
   std::size_t events = 0;
   std::int64_t event_mask = 0;  ///< It has a bit set for each pair of kind and action in the chunk.
   std::string entries;          ///< An entry for each event, and then the keys, details and authors.
   std::string values;
+  std::string key_range;
 };
 
 /// The event at a place in a chunk, without its revision, batch and time. Throws StoreError if the chunk is damaged.
 StoredRow unpack_event(std::string_view entries, std::string_view values, std::size_t place);
+
+/// The bits of an event mask for the events that can break such a dependency.
+std::int64_t breaking_mask(core::Dependency::On on, core::Kind kind);
 
 /// The events that break some dependencies, as muster_conflicts looks for them.
 struct MysqlBreaks {

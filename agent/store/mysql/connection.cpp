@@ -163,13 +163,41 @@ Task<> MysqlConnection::set_up(Migrate when) {
   if (locked.at(0).at(0) != "1") throw StoreError("another agent is still creating the tables");
   // Another agent may have done it meanwhile.
   found = co_await schema_version();
-  if (needs_migration(found, when)) {
-    co_await script(without_delimiters(migration_after(Dialect::kMysql, found.version)));
-    // Dropping a procedure has dropped its grants too.
-    const TextRows users = co_await script(mysql_statement("agent_users"));
-    for (const auto& user : users) co_await script(grants_for(Dialect::kMysql, user.at(0)));
-  }
+  if (needs_migration(found, when)) co_await migrate(found.version);
   co_await script(mysql_statement("end_migration"));
+}
+
+Task<> MysqlConnection::migrate(std::int64_t from_version) {
+  // The column is missing only if a migration has passed this point before, and no old agent has worked since.
+  if (excludes_agents_of(from_version)) {
+    const TextRows live = co_await script(mysql_statement("old_agents"), ER_BAD_FIELD_ERROR);
+    require_no_old_agents(live);
+  }
+  // Dropping a procedure drops its grants too.
+  std::string grants;
+  const TextRows users = co_await script(mysql_statement("agent_users"));
+  for (const auto& user : users) grants += grants_for(Dialect::kMysql, user.at(0));
+  co_await script(without_delimiters(migration_after(Dialect::kMysql, from_version, grants)));
+}
+
+Task<> MysqlConnection::replace_last_connection(std::string name) {
+  const TextRows claimed = co_await run_statement("claim_connection", name);
+  if (claimed.at(0).at(0) == "1") co_return;
+  // Only an idle connection is ended. Ending one that waits for a replica would show its commit to everybody.
+  const TextRows last = co_await run_statement("last_connection", name);
+  if (!last.empty() && last[0].at(1) == "1") co_await script("KILL " + last[0][0], ER_NO_SUCH_THREAD);
+  const TextRows awaited = co_await run_statement("await_connection", name);
+  if (awaited.at(0).at(0) == "1") co_return;
+  throw StoreError(fmt::format("this agent's last call is still running on the server, in the state {:?}",
+                               last.empty() ? "unknown" : last[0].at(2)));
+}
+
+Task<bool> MysqlConnection::is_purged(core::RegistryId registry, core::Revision first, core::Revision last) {
+  const std::string range =
+      fmt::format("registry = {} AND last_revision BETWEEN {} AND {}", number(registry), first, last);
+  const TextRows plan = co_await run_statement("unpurged", range);
+  const std::string& rows = plan.at(0).at(is_mariadb(facts_) ? 8 : 9);
+  co_return rows.empty() || std::stoll(rows) <= 1;
 }
 
 Task<TextRows> MysqlConnection::script(const std::string& sql, unsigned ignored) {
@@ -191,11 +219,16 @@ Task<const MysqlConnection::Procedure*> MysqlConnection::prepared(std::string_vi
   if (const auto known = procedures_.find(name); known != procedures_.end()) co_return &known->second;
   MYSQL_STMT* statement = mysql_stmt_init(handle_.get());
   if (statement == nullptr) throw std::bad_alloc();
-  const Procedure& procedure =
-      procedures_.emplace(name, Procedure{{statement, mysql_stmt_close}, parameters_of(Dialect::kMysql, name)})
-          .first->second;
-  const std::string sql =
-      fmt::format("CALL muster_{}({})", name, fmt::join(std::string(procedure.parameters.size(), '?'), ", "));
+  Procedure& procedure = procedures_.emplace(name, Procedure{{statement, mysql_stmt_close}, {}}).first->second;
+  std::string sql;
+  if (name == "head" || name == "poll") {
+    sql = mysql_statement(name);
+    procedure.parameters = {"registry", "after"};
+    procedure.parameters.resize(std::ranges::count(sql, '?'));
+  } else {
+    procedure.parameters = parameters_of(Dialect::kMysql, name);
+    sql = fmt::format("CALL muster_{}({})", name, fmt::join(std::string(procedure.parameters.size(), '?'), ", "));
+  }
   const int failed =
       co_await drive(mysql_stmt_prepare_start, mysql_stmt_prepare_cont, statement, sql.data(), sql.size());
   check_statement(statement, failed);

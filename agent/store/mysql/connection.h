@@ -29,6 +29,7 @@ class MysqlRows {
   // NULL is empty, or 0.
   std::string_view bytes(unsigned column) const;
   std::int64_t integer(unsigned column) const { return cell(column).integer; }
+  std::size_t size_in_bytes() const { return bytes_.size() + cells_.size() * sizeof(std::int64_t); }
 
  private:
   struct Cell {
@@ -65,9 +66,16 @@ class MysqlConnection {
   Task<> check(Migrate when, Findings& findings);
   /// Fits the session to the server, and creates or upgrades the schema if need be.
   Task<> set_up(Migrate when);
+  /// Makes this the only connection under this name. Throws while an earlier one is stuck in a call, so that retries
+  /// cannot pile up on the server.
+  Task<> replace_last_connection(std::string name);
+  const ServerFacts& facts() const { return facts_; }
+
+  /// Whether InnoDB has freed the space of the namespace's pruned chunks in this range of revisions.
+  Task<bool> is_purged(core::RegistryId registry, core::Revision first, core::Revision last);
 
   /// Calls the procedure muster_NAME, which is prepared at its first use. `name` is a literal. An argument for which
-  /// the procedure has no parameter is left out.
+  /// the procedure has no parameter is left out. "head" and "poll" are plain statements, which cost far less.
   Task<MysqlReply> call(std::string_view name, Arguments& arguments);
 
  private:
@@ -87,6 +95,7 @@ class MysqlConnection {
   static void bind(const Procedure& procedure, Arguments& arguments);
   Task<TextRows> run_statement(std::string_view name, std::string object);
   Task<SchemaVersion> schema_version();
+  Task<> migrate(std::int64_t from_version);
 
   Reactor& reactor_;
   /// These are declared before the handle so that they are closed after it, when they have nothing to send.

@@ -1,21 +1,31 @@
 #include "agent/store/common/driver.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <spdlog/spdlog.h>
 
 #include <optional>
+#include <random>
 #include <span>
 
 #include "agent/store/common/page.h"
+#include "agent/store/common/page_size.h"
 #include "agent/store/common/password.h"
 #include "agent/store/mysql/chunk.h"
 #include "agent/store/mysql/connection.h"
 #include "agent/store/mysql/fitness.h"
+#include "agent/store/mysql/poll.h"
 
 namespace muster::store {
 namespace {
 
 /// A condition may use what a chunk leaves of a packet, less some room for the other parameters.
 constexpr std::size_t kMaxConditionBytes = (kMysqlPacketBytes - MysqlChunk::kMaxBytes) * 3 / 4;
+
+std::string random_connection_name() {
+  std::random_device source;
+  return fmt::format("{:08x}{:08x}{:08x}", source(), source(), source());
+}
 
 /// Each call is one procedure of sql/mysql, in one round trip, unless its changes are too many for one chunk.
 class MysqlDriver final : public Driver {
@@ -25,6 +35,7 @@ class MysqlDriver final : public Driver {
 
   Task<core::Answer> perform(const core::Call& call) override {
     arguments_.caller = call.caller;
+    poll_.set_interests(call.interests);
     return std::visit([this](const auto& what) { return run(what); }, call.what);
   }
 
@@ -46,6 +57,13 @@ class MysqlDriver final : public Driver {
   std::string describe() const override { return url_.describe(); }
 
  private:
+  /// How much of the log had been pruned at some time, and where the last of those chunks lay.
+  struct Pruning {
+    std::int64_t total_bytes = 0;
+    core::Revision first = 0;
+    core::Revision last = 0;
+  };
+
   /// Takes the first host that is fit, and gives what was found on it.
   Task<> connect(Findings& findings) {
     reactor_.allow(kPasswordCommandTime + options_.call_time);
@@ -81,35 +99,69 @@ class MysqlDriver final : public Driver {
   Task<core::Answer> run(const core::Join& join) {
     Findings findings;
     co_await connect(findings);
+    co_await db_->replace_last_connection(connection_name_);
     co_await db_->set_up(options_.migrate);
     reactor_.allow(options_.call_time);
     arguments_.registry = join.registry;
     arguments_.start().add("namespace", options_.namespace_name).add(join);
+    arguments_.add("capacity_bytes", join.capacity_bytes).keep("server", mysql_server_id(db_->facts()));
+    arguments_.add("synchronous", commits_wait_for_replica(db_->facts()));
     MysqlReply reply = co_await db_->call("join", arguments_);
     arguments_.registry = core::RegistryId{reply[0].integer(0)};
-    co_return joined_row(reply[0], require_fit(findings, options_));
+    // The log may not be the one that these knew.
+    poll_ = {};
+    unpurged_.reset();
+    core::Joined joined = joined_row(reply[0], require_fit(findings, options_));
+    joined.failovers = reply[0].integer(4);
+    co_return joined;
+  }
+
+  /// Calls a procedure that gives a page, with the arguments so far.
+  Task<MysqlReply> call_for_page(std::string_view name) {
+    const auto started_at = std::chrono::steady_clock::now();
+    MysqlReply reply = co_await db_->call(name, arguments_.add("max_bytes", page_size_.bytes()));
+    if (!reply.sets.empty())
+      page_size_.adjust(reply.sets.back().size_in_bytes(), std::chrono::steady_clock::now() - started_at);
+    co_return reply;
   }
 
   Task<core::Answer> run(const core::Read& read) {
-    MysqlReply reply = co_await db_->call("read", arguments_.start().add(read));
+    if (read.only_if_woken) {
+      const bool woken = co_await poll_.is_woken(*db_, arguments_, read.after);
+      if (!woken) co_return core::LogPage{.skipped = true};
+    }
+    arguments_.start().add(read).add("max_events", std::min(read.max_events, core::kPageRows));
+    MysqlReply reply = co_await call_for_page("read");
     co_return page_from(reply, 0, read.after);
   }
 
   Task<core::Answer> run(const core::Heartbeat& heartbeat) {
-    MysqlReply reply = co_await db_->call("heartbeat", arguments_.start().add(heartbeat));
-    core::HeartbeatResult result{.fenced = reply[0].integer(0) != 0, .log = page_from(reply, 2, heartbeat.after)};
-    for (MysqlRows& row = reply[1]; row; row.next()) result.agents.push_back(agent_row(row));
+    std::vector<std::int64_t> silences;
+    for (const auto& [agent, count, silence] : heartbeat.silent) {
+      silences.insert(silences.end(), {number(agent), count, silence.duration_ms, silence.as_of});
+    }
+    arguments_.start().add(heartbeat).keep("silences", fmt::format("[{}]", fmt::join(silences, ",")));
+    MysqlReply reply = co_await call_for_page("heartbeat");
+    core::HeartbeatResult result{.fenced = reply[0].integer(0) != 0,
+                                 .log = page_from(reply, 2, heartbeat.after),
+                                 .log_bytes = reply[0].integer(1),
+                                 .least_capacity_bytes = reply[0].integer(2)};
+    for (MysqlRows& row = reply[1]; row; row.next()) result.agents.push_back(agent_row_with_silence(row));
     co_return result;
   }
 
   Arguments& arguments_with_chunk() {
     arguments_.start().add("events", chunk_.events).add("event_mask", chunk_.event_mask);
+    arguments_.add("bytes", chunk_.stored_bytes()).add("key_range", chunk_.key_range);
     return arguments_.add("entries", chunk_.entries).add("vals", chunk_.values);
   }
 
-  /// Replaces the spool from `offset` on with the chunk.
-  Task<MysqlReply> spool_chunk(core::BatchId batch, std::size_t offset) {
-    return db_->call("spool", arguments_with_chunk().add("batch", batch).add("offset", offset));
+  /// Replaces the spool from `offset` on with the chunk. Once a batch has found no space, the rest of it is not sent.
+  Task<> spool_chunk(core::BatchId batch, std::size_t offset) {
+    if (offset == 0) spool_is_full_ = false;
+    if (spool_is_full_) co_return;
+    MysqlReply reply = co_await db_->call("spool", arguments_with_chunk().add("batch", batch).add("offset", offset));
+    spool_is_full_ = reply[0].integer(0) == 0;
   }
 
   /// Spools all but the last chunk of the changes, which it leaves in `chunk_`, and gives that one's offset.
@@ -141,46 +193,68 @@ class MysqlDriver final : public Driver {
     const std::size_t spooled = co_await spool_all_but_last(append.batch, append.spooled, append.changes);
     arguments_with_chunk().add(append).add("spooled", spooled).add("expected_heartbeats", expected);
     arguments_.add("breaking_mask", breaks.event_mask).add("breaks", breaks.condition);
-    MysqlReply reply = co_await db_->call("append", arguments_);
-    co_return append_result(reply[0], page_from(reply, 1, append.base.revision));
+    MysqlReply reply = co_await call_for_page("append");
+    core::AppendResult result = append_result(reply[0], page_from(reply, 1, append.base.revision));
+    if (result.outcome == core::Outcome::kFenced && spooled > 0 && spool_is_full_)
+      result.outcome = core::Outcome::kNoSpace;
+    co_return result;
   }
 
   Task<core::Answer> run(const core::Scan& scan) {
-    MysqlReply reply = co_await db_->call("scan", arguments_.start().add("kind", scan.kind).add("key", scan.key));
+    arguments_.start().add("kind", scan.kind).add("key", scan.key);
+    MysqlReply reply = co_await call_for_page("scan");
     core::RecordPage page{.checkpoint = position_row(reply[0]), .more = reply[0].integer(2) != 0};
     PageBuilder builder(authors_);
-    for (MysqlRows& row = reply[1]; row && builder.add(page, record_row(row));) row.next();
+    for (MysqlRows& row = reply[1]; row && builder.add(page, checkpoint_row(row));) row.next();
     co_return page;
   }
 
   Task<core::Answer> run(const core::Compact& compact) {
+    const std::int64_t purged_bytes = co_await newly_purged_bytes();
     arguments_.start().add("cutoff_ms", compact.cutoff_ms).add("max_events", compaction_size_.events());
+    arguments_.add("keep_bytes", compact.keep_bytes).add("purged_bytes", purged_bytes);
     MysqlReply reply = co_await db_->call("compact", arguments_);
     for (const auto& [agent, count] : compact.forget) {
       co_await db_->call("forget", arguments_.start().add("silent_agent", agent).add("count", count));
     }
-    compaction_size_.adjust(reply[0].integer(1), reply[0].integer(2));
-    co_return core::Compacted{reply[0].integer(0) != 0};
+    const MysqlRows& folded = reply[0];
+    const MysqlRows& pruned = reply[1];
+    compaction_size_.adjust(folded.integer(1), folded.integer(2));
+    if (folded.integer(3) != 0) spdlog::warn("the database's disk is too full to bring the checkpoint up to date");
+    if (!unpurged_ && pruned.integer(1) > pruned.integer(2)) {
+      unpurged_ = {pruned.integer(1), pruned.integer(3), pruned.integer(4)};
+    }
+    co_return core::Compacted{folded.integer(0) != 0 || pruned.integer(0) != 0};
+  }
+
+  /// Gives the total of an earlier pruning if InnoDB has now purged it, and otherwise 0.
+  Task<std::int64_t> newly_purged_bytes() {
+    if (!unpurged_) co_return 0;
+    const Pruning pruning = *unpurged_;
+    const bool purged = co_await db_->is_purged(arguments_.registry, pruning.first, pruning.last);
+    if (!purged) co_return 0;
+    unpurged_.reset();
+    co_return pruning.total_bytes;
   }
 
   /// Takes apart what muster_read gives, which starts at this result set.
   core::LogPage page_from(MysqlReply& reply, std::size_t set, core::Revision after) {
-    enum Column : std::uint8_t { kFirstRevision, kLastRevision, kBatch, kTime, kEntries, kValues };
+    enum Column : std::uint8_t { kLastRevision, kEvents, kBatch, kTime, kEntries, kValues };
     core::LogPage page = empty_page(reply[set]);
     if (set + 1 == reply.sets.size()) return page;
     const core::Revision goal = reply[set].integer(4);
     PageBuilder builder(authors_);
     for (MysqlRows& chunk = reply[set + 1]; chunk; chunk.next()) {
+      const core::Revision last = chunk.integer(kLastRevision);
+      const core::Revision first = last - chunk.integer(kEvents) + 1;
       const auto event = [&](core::Revision revision) {
-        StoredRow row =
-            unpack_event(chunk.bytes(kEntries), chunk.bytes(kValues), revision - chunk.integer(kFirstRevision));
+        StoredRow row = unpack_event(chunk.bytes(kEntries), chunk.bytes(kValues), revision - first);
         row.revision = revision;
         row.batch = chunk.integer(kBatch);
         row.time_ms = chunk.integer(kTime);
         return row;
       };
-      if (!builder.add_chunk(page, after, chunk.integer(kFirstRevision), chunk.integer(kLastRevision), event, goal))
-        break;
+      if (!builder.add_chunk(page, after, first, last, event, goal)) break;
     }
     return page;
   }
@@ -190,7 +264,12 @@ class MysqlDriver final : public Driver {
   MysqlUrl url_;
   std::optional<MysqlConnection> db_;
   Arguments arguments_;
+  std::string connection_name_ = random_connection_name();
   MysqlChunk chunk_;
+  bool spool_is_full_ = false;
+  MysqlPoll poll_;
+  PageSize page_size_;
+  std::optional<Pruning> unpurged_;
   core::AuthorTable authors_;
   CompactionSize compaction_size_;
 };

@@ -75,7 +75,8 @@ std::string settings_unchanged(const ServerFacts& facts) {
   std::string condition = "TRUE";
   for (const char* name :
        {"server_id", "read_only", "sync_binlog", "innodb_flush_log_at_trx_commit", "innodb_doublewrite", "wsrep_on",
-        "rpl_semi_sync_master_enabled", "rpl_semi_sync_source_enabled"}) {
+        "rpl_semi_sync_master_enabled", "rpl_semi_sync_source_enabled", "server_uuid", "rpl_semi_sync_master_timeout",
+        "rpl_semi_sync_source_timeout", "rpl_semi_sync_master_wait_no_slave", "rpl_semi_sync_source_wait_no_replica"}) {
     const std::string value = facts[name];
     if (value.empty()) continue;
     // SHOW spells out a switch that an expression gives as a number.
@@ -118,6 +119,21 @@ Findings assess_mysql(const ServerFacts& facts) {
   return findings;
 }
 
+std::string mysql_server_id(const ServerFacts& facts) {
+  return is_mariadb(facts) ? facts["server_id"] : facts["server_uuid"];
+}
+
+bool commits_wait_for_replica(const ServerFacts& facts) {
+  // The timeout cannot be turned off. MySQL's longest is 49 days, and stands for never.
+  constexpr std::uint64_t kNeverMs = 4'294'967'295;
+  const std::string semi_sync = semi_sync_prefix(facts);
+  if (semi_sync.empty()) return is_galera(facts);
+  const bool waits_if_alone =
+      facts[semi_sync + "_wait_no_slave"] == "ON" || facts[semi_sync + "_wait_no_replica"] == "ON";
+  return waits_if_alone && facts[semi_sync + "_status"] == "ON" &&
+         std::stoull(facts[semi_sync + "_timeout"]) >= kNeverMs;
+}
+
 std::string mysql_session_script(const ServerFacts& facts) {
   std::string script =
       fmt::format("PREPARE muster_test_settings FROM 'SET @muster_passed = ({})';", settings_unchanged(facts));
@@ -133,7 +149,10 @@ std::string mysql_session_script(const ServerFacts& facts) {
                           fmt::arg("value", facts[semi_sync + "_status"] == "ON" ? "ON" : "OFF"),
                           fmt::arg("schema", is_mariadb(facts) ? "information_schema" : "performance_schema"));
   }
-  return script + fmt::format("SET @muster_semi_sync = {}", !semi_sync.empty());
+  const bool cluster = is_galera(facts) || is_group_member(facts);
+  const bool shows_early = !semi_sync.empty() || (facts["log_bin"] != "ON" && !cluster);
+  return script + fmt::format("SET @muster_semi_sync = {}, @muster_cluster = {}, @muster_shows_early = {}",
+                              !semi_sync.empty(), cluster, shows_early);
 }
 
 }  // namespace muster::store

@@ -14,6 +14,12 @@ inline constexpr std::size_t kMysqlPacketBytes = std::size_t{4} << 20U;
 /// The facts are what the statements "variables" and "status" give.
 Findings assess_mysql(const ServerFacts& facts);
 
+/// What tells this server from its replicas, and stays the same when it restarts.
+std::string mysql_server_id(const ServerFacts& facts);
+
+/// Whether every commit waits until another server has it, however long that takes.
+bool commits_wait_for_replica(const ServerFacts& facts);
+
 /// The statements that fit a session to this server, and prepare the tests that sql/mysql/routines/1_common.sql runs.
 std::string mysql_session_script(const ServerFacts& facts);
 

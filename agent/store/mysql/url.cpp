@@ -154,6 +154,9 @@ MysqlHandle MysqlUrl::connect(std::size_t index, const std::optional<std::string
 
 StoreError mysql_store_error(unsigned error, const std::string& message) {
   constexpr unsigned kSecureTransportRequired = 3159;
+  if (std::ranges::count(kMysqlSpaceErrors, error) > 0) {
+    return StoreError("the database's disk or tablespace is full: " + message, StoreError::Cause::kLasting);
+  }
   switch (error) {
     case CR_SSL_CONNECTION_ERROR:
       if (mentions(message, {"does not support"})) return settings_error(message, kNoTlsAdvice);
@@ -166,6 +169,16 @@ StoreError mysql_store_error(unsigned error, const std::string& message) {
     case ER_PROCACCESS_DENIED_ERROR:
       return settings_error(message,
                             "; `muster-agent print-schema mysql` lists the tables and grants that an agent needs");
+    case ER_SP_DOES_NOT_EXIST:
+    case ER_NO_SUCH_TABLE:
+    case ER_VIEW_INVALID:
+      return settings_error(message, "; run `muster-agent migrate`, which puts back views and routines");
+    case ER_CON_COUNT_ERROR:
+    case ER_TOO_MANY_USER_CONNECTIONS:
+    case ER_USER_LIMIT_REACHED:
+    case ER_HOST_IS_BLOCKED:
+    case ER_MAX_PREPARED_STMT_COUNT_REACHED:
+      return StoreError(message, StoreError::Cause::kLasting);
     case ER_BINLOG_STMT_MODE_AND_ROW_ENGINE:
       return settings_error("the server has binlog_format=STATEMENT; Muster needs ROW or MIXED");
     case kSecureTransportRequired:

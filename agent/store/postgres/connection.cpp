@@ -115,6 +115,10 @@ Task<> PostgresConnection::migrate(Migrate when) {
   // Another agent may have done it meanwhile.
   co_await find_schema();
   if (needs_migration(version_, when)) {
+    if (excludes_agents_of(version_.version)) {
+      const TextRows live = co_await script(sql("old_agents"));
+      require_no_old_agents(live);
+    }
     const std::string steps = in_schema(migration_after(Dialect::kPostgres, version_.version), schema_);
     const TextRows users = co_await script(steps + sql("agent_users"));
     for (const auto& user : users) co_await script(in_schema(grants_for(Dialect::kPostgres, user.at(0)), schema_));

@@ -48,7 +48,15 @@ void SqliteFile::migrate() {
     const auto row = db_->query("version");
     found = {row.integer(0), row.integer(1)};
   }
-  if (needs_migration(found, options_.migrate)) db_->execute(migration_after(Dialect::kSqlite, found.version).c_str());
+  if (!needs_migration(found, options_.migrate)) return;
+  if (excludes_agents_of(found.version)) {
+    TextRows live;
+    for (auto row = db_->query("old_agents", wall_clock_ms()); row; row.next()) {
+      live.push_back({std::string(row.bytes(0)), std::to_string(row.integer(1)), std::string(row.bytes(2))});
+    }
+    require_no_old_agents(live);
+  }
+  db_->execute(migration_after(Dialect::kSqlite, found.version).c_str());
 }
 
 SqliteFile::Counter SqliteFile::counter() {

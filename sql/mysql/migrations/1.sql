@@ -61,10 +61,6 @@ CREATE TABLE IF NOT EXISTS muster_place (
   entry INT NOT NULL
 ) ENGINE = InnoDB;
 
-INSERT IGNORE INTO muster_place
-WITH RECURSIVE counted (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM counted WHERE n < 127)
-SELECT 128 * high.n + low.n, 68 * (128 * high.n + low.n) FROM counted high, counted low WHERE high.n < 64 ORDER BY 1;
-
 -- Chunks of a batch that is still being uploaded. `place` is how many of its changes come before the chunk.
 CREATE TABLE IF NOT EXISTS muster_spool (
   registry BIGINT NOT NULL,

@@ -7,6 +7,8 @@
 -- In a Galera or Group Replication cluster, a row lock holds on one node only, and two transactions exclude each other
 -- only if both write the row. So where a lock alone would do on one server, a procedure also raises the row's `writes`.
 --
+-- The agent describes the server in @muster_semi_sync, @muster_cluster and @muster_shows_early: see fitness.cpp.
+--
 -- MySQL cannot replace a procedure, so the migration drops each one first. It also sets the delimiter to two slashes.
 
 -- Every call starts with this. When the agent inspected the server, it prepared muster_test_settings in its session.
@@ -51,15 +53,39 @@ BEGIN
   END WHILE;
 END//
 
--- Returns once every commit that is visible now is durable.
---
--- With no binary log, InnoDB shows a commit just before it is on disk. Under semi-synchronous replication a commit
--- shows without its replica if the wait point is AFTER_COMMIT, its wait is killed, or the server restarts.
-CREATE PROCEDURE muster_flush(p_registry BIGINT, p_agent BIGINT) SQL SECURITY INVOKER
+-- Without these rows muster_event would leave out events, and the checkpoint would lose them.
+CREATE PROCEDURE muster_require_places() SQL SECURITY INVOKER
 BEGIN
-  IF @muster_semi_sync OR NOT @@global.log_bin THEN
-    CALL muster_write_again(p_registry, p_agent);
-    CALL muster_require_replicated(p_registry, p_agent);
+  SELECT COUNT(*) = @chunk_events@ INTO @muster_passed FROM muster_place;
+  IF NOT @muster_passed THEN
+    SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = 'muster_place has lost rows; `muster-agent migrate` puts them back';
+  END IF;
+END//
+
+-- Returns once the visible commit at this revision is durable.
+--
+-- With no binary log, InnoDB shows a commit just before it is on disk. So its writer holds the named lock "muster
+-- commit BATCH" until then, and a reader waits for that.
+--
+-- Under semi-synchronous replication a commit also shows without its replica if the wait point is AFTER_COMMIT, its
+-- wait is killed, or the server restarts. So a writer holds "muster replicated BATCH" for its last commit that did get
+-- there. If nobody vouches for this commit or a later one, the reader makes one more and waits for that.
+CREATE PROCEDURE muster_await_durable(p_registry BIGINT, p_agent BIGINT, p_revision BIGINT, p_batch BIGINT)
+SQL SECURITY INVOKER
+BEGIN
+  DECLARE v_name VARCHAR(64) CHARACTER SET ascii DEFAULT CONCAT('muster commit ', p_batch);
+  IF @muster_shows_early AND NOT IS_FREE_LOCK(v_name) THEN
+    IF IF(GET_LOCK(v_name, 2), RELEASE_LOCK(v_name), FALSE) IS NOT TRUE THEN
+      SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = 'the latest commit is still waiting for the disk or for a replica';
+    END IF;
+  END IF;
+  IF @muster_semi_sync THEN
+    SELECT COUNT(IS_USED_LOCK(CONCAT('muster replicated ', batch))) > 0 INTO @muster_passed
+    FROM muster_log FORCE INDEX (PRIMARY) WHERE registry = p_registry AND last_revision >= p_revision;
+    IF NOT @muster_passed THEN
+      CALL muster_write_again(p_registry, p_agent);
+      CALL muster_require_replicated(p_registry, p_agent);
+    END IF;
   END IF;
 END//
 
