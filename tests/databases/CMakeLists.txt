@@ -14,3 +14,8 @@ add_dependencies(database_tests muster-agent hold_log_writes)
 add_test(NAME databases_postgres COMMAND database_tests --gtest_filter=-*Mysql*:TooOldServer.*)
 add_test(NAME databases_mariadb COMMAND database_tests --gtest_filter=*Mysql*)
 set_tests_properties(databases_postgres databases_mariadb PROPERTIES TIMEOUT 600)
+
+# `./dev check-upgrade` runs this one, since it needs the previous release.
+add_executable(previous_release_tests previous_release_test.cpp)
+target_link_libraries(previous_release_tests PRIVATE muster_store_driver GTest::gmock GTest::gtest_main)
+add_dependencies(previous_release_tests muster-agent)

@@ -2,13 +2,18 @@
 //
 // The dumps in schema1/ were taken after the client "setup", on the host web-1, put /config/mode twice, put and deleted
 // /gone, and put /é/☃. Then "holder" took /locks/a, "web" registered /services/web, and "setup" put /late.
+// previous_release_test.cpp has jobs and running clients too.
+#include "agent/store/common/schema.h"
 #include "tests/databases/fixture.h"
 
 namespace muster::test {
 namespace {
 
+/// The log's times are moved up to the present, or else the agent would prune its history.
 std::string dump_of(std::string_view dialect) {
-  return read_file(fmt::format("{}/{}.sql", MUSTER_SCHEMA1_DUMPS, dialect));
+  const auto now_ms = std::chrono::system_clock::now().time_since_epoch() / std::chrono::milliseconds(1);
+  return read_file(fmt::format("{}/{}.sql", MUSTER_SCHEMA1_DUMPS, dialect)) +
+         fmt::format("UPDATE {}muster_log SET time_ms = {};", dialect == "postgres" ? "public." : "", now_ms);
 }
 
 void expect_all_that_was_stored(const Database& database, const std::string& url, AgentOptions options = {}) {
@@ -30,6 +35,15 @@ void expect_all_that_was_stored(const Database& database, const std::string& url
 TEST(SqliteUpgrade, KeepsAllThatSchema1Stored) {
   const Database database({.engine = Engine::kSqlite});
   database.sql(dump_of("sqlite"));
+  expect_all_that_was_stored(database, database.url());
+}
+
+TEST(SqliteUpgrade, OneThatStopsAtItsLastStepCanBeRunAgain) {
+  const Database database({.engine = Engine::kSqlite});
+  database.sql(dump_of("sqlite"));
+  database.sql("CREATE TRIGGER stop BEFORE INSERT ON muster_schema BEGIN SELECT raise(FAIL, 'planted'); END");
+  EXPECT_THAT(run({{built("muster-agent"), "migrate", "--db", database.url()}}).err, HasSubstr("planted"));
+  database.sql("DROP TRIGGER stop");
   expect_all_that_was_stored(database, database.url());
 }
 
@@ -68,16 +82,41 @@ TEST_P(Upgrade, MigratePutsBackViewsAndRoutines) {
   expect_all_that_was_stored(*database, database->url());
 }
 
+TEST_P(Upgrade, OneThatStopsAtItsLastStepCanBeRunAgain) {
+  restore_schema_1();
+  database->sql(
+      "GRANT INSERT ON muster_log TO muster_agent; ALTER TABLE muster_schema ADD CONSTRAINT planted CHECK (version = "
+      "1)");
+  EXPECT_THAT(run({{built("muster-agent"), "migrate", "--db", database->url()}}).err, HasSubstr("planted"));
+  database->sql("ALTER TABLE muster_schema DROP CONSTRAINT planted");
+  EXPECT_TRUE(serves(database->url(), {.flags = {"--namespace", "other"}}));
+  expect_all_that_was_stored(*database, url("muster_agent"), {.flags = {"--no-migrate"}});
+}
+
+TEST_P(Upgrade, WaitsForAnOldAgentAndNamesIt) {
+  restore_schema_1();
+  const auto now_ms = std::chrono::system_clock::now().time_since_epoch() / std::chrono::milliseconds(1);
+  database->sql(fmt::format("UPDATE muster_agent SET beat_ms = {}", now_ms + 4000));
+  const AgentProcess agent(database->url(), {.wait = false});
+  EXPECT_TRUE(eventually([&] { return testing::Value(agent.log(), HasSubstr("\"0.1.0\" on \"web-1\"")); }))
+      << agent.log();
+  database->sql(fmt::format("UPDATE muster_agent SET applied = {}", INT64_MAX));
+  EXPECT_EQ(PlainClient(agent).get("/config/mode"), "live");
+}
+
 MUSTER_ON_BOTH_SERVERS(Upgrade);
 
 using InterruptedUpgrade = Upgrade;
 
-TEST_P(InterruptedUpgrade, CanBeRunAgain) {
+// MySQL commits each statement of a migration by itself. Each run here gets one statement further than the last.
+TEST_P(InterruptedUpgrade, CanBeRunAgainAfterAnyStatement) {
   restore_schema_1();
-  // A table that is missing stops the migration halfway.
-  database->sql("RENAME TABLE muster_agent TO away");
-  EXPECT_NE(run({{built("muster-agent"), "migrate", "--db", database->url()}}).status, 0);
-  database->sql("RENAME TABLE away TO muster_agent");
+  const std::string script = store::migration_after(store::Dialect::kMysql, 1);
+  const std::size_t routines = script.find("DELIMITER //", script.find("CREATE OR REPLACE"));
+  for (std::size_t end = script.find("DELIMITER ;\n"); end < routines; end = script.find(";\n", end + 1)) {
+    run_script(script.substr(0, script.find('\n', end)));
+  }
+  run_script(script.substr(0, script.find("END//", routines) + 5));
   expect_all_that_was_stored(*database, database->url());
 }
 
