@@ -12,7 +12,8 @@ class Credentials : public OnServer {
   }
 
   void set_password(const std::string& password) {
-    database->sql("ALTER USER muster_agent " + either("PASSWORD '", "IDENTIFIED BY '") + password + "'");
+    database->sql(either("SET password_encryption = 'scram-sha-256';", "") + "ALTER USER muster_agent " +
+                  either("PASSWORD '", "IDENTIFIED BY '") + password + "'");
   }
 
   TempDir files;

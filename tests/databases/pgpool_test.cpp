@@ -33,16 +33,18 @@ class PostgresPgpool : public testing::TestWithParam<std::string> {
     pgpool->wait();
   }
 
-  /// Only the weights and the test's parameter differ from the defaults in what they do.
+  /// The weights send every read to the standby, and the test's parameter turns the query cache on or off.
   std::string configuration() const {
+    // Before PostgreSQL 14, libpq asks with a query whether the server is writable, and that must sometimes reach it.
+    const int primary_weight = std::stoi(primary.value("SHOW server_version_num")) < 140'000 ? 1 : 0;
     return fmt::format(
         "backend_clustering_mode = 'streaming_replication'\n"
         "listen_addresses = '127.0.0.1'\nport = {0}\npcp_listen_addresses = ''\nnum_init_children = 8\n"
         "socket_dir = '{1}'\npcp_socket_dir = '{1}'\nlogdir = '{1}'\npid_file_name = '{1}/pid'\n"
         "memqcache_oiddir = '{1}/oids'\npool_passwd = ''\nsr_check_user = 'muster'\n"
-        "backend_hostname0 = '127.0.0.1'\nbackend_port0 = {2}\nbackend_weight0 = 0\n"
+        "backend_hostname0 = '127.0.0.1'\nbackend_port0 = {2}\nbackend_weight0 = {5}\n"
         "backend_hostname1 = '127.0.0.1'\nbackend_port1 = {3}\nbackend_weight1 = 1\nmemory_cache_enabled = {4}\n",
-        port, files.path(), primary.port(), standby.port(), GetParam());
+        port, files.path(), primary.port(), standby.port(), GetParam(), primary_weight);
   }
 
   void pause_the_standby() const {
