@@ -66,8 +66,8 @@ WHERE registry = ? AND last_revision > ? ORDER BY last_revision LIMIT @page_rows
 
 -- name: unpurged
 -- InnoDB's estimate of a range counts the deleted rows that it has not yet purged, and reading it takes no privilege.
--- The estimate is exact only for a short range, and is never under 1.
-EXPLAIN /*!80000 FORMAT = TRADITIONAL */ SELECT bytes FROM muster_log FORCE INDEX (PRIMARY) WHERE @object@
+-- The estimate is exact only for a short range, and is never under 1. Without DISTINCT, MySQL would not make one.
+EXPLAIN /*!80000 FORMAT = TRADITIONAL */ SELECT DISTINCT bytes FROM muster_log FORCE INDEX (PRIMARY) WHERE @object@
 
 -- name: version
 SELECT version, compatible_from FROM muster_schema ORDER BY version DESC LIMIT 1

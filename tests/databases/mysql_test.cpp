@@ -35,7 +35,7 @@ TEST_P(MysqlCosts, NeitherACommitNorItsReaderUpdatesARow) {
   PlainClient writing(writer);
   PlainClient reading(reader);
   constexpr int kCommits = 500;
-  const std::int64_t updates = rise_of("Handler_update", [&] {
+  const std::int64_t updates = rise_of(has_mariadb() ? "Handler_update" : "Innodb_rows_updated", [&] {
     for (int index = 0; index < kCommits; ++index) {
       ASSERT_TRUE(writing.put("/a", std::to_string(index)));
       ASSERT_EQ(reading.get("/a"), std::to_string(index));
@@ -177,7 +177,7 @@ TEST(MysqlFullDisk, RefusesABatchAndTakesItOncePruningHasMadeRoom) {
   // A limit on the size of the server's files stands in for the end of the disk. The server inherits this, so
   // that a write past the limit fails and does not kill it.
   std::signal(SIGXFSZ, SIG_IGN);
-  Database database({.engine = Engine::kMariadb, .settings = {"innodb-log-file-size=8M"}});
+  Database database({.engine = Engine::kMariadb, .settings = {"innodb-log-file-size=8M", "skip-log-bin"}});
   run_checked({.args = {"prlimit", fmt::format("--pid={}", database.process().pid()), "--fsize=20000000"},
                .user = unprivileged_user()});
   BlockingStore store({.url = database.url()});
@@ -191,6 +191,11 @@ TEST(MysqlFullDisk, RefusesABatchAndTakesItOncePruningHasMadeRoom) {
     append.base = {result.first, append.batch};
   }
   EXPECT_FALSE(store.call(core::Heartbeat{.after = append.base.revision, .heartbeat_count = 1}).fenced);
+
+  core::Append spooled{.base = append.base, .batch = core::BatchId{1}};
+  for (; spooled.spooled < 3500; ++spooled.spooled) store.call(core::Spool{spooled.batch, spooled.spooled, {change}});
+  EXPECT_EQ(store.call(spooled).outcome, Outcome::kNoSpace);
+  EXPECT_EQ(database.value("SELECT count(*) FROM muster_body"), "0");
 
   EXPECT_TRUE(eventually([&] {
     store.compact(INT64_MAX);

@@ -16,7 +16,6 @@
 #include "agent/core/model/lock_record.h"
 #include "agent/core/model/markers.h"
 #include "agent/store/mysql/chunk.h"
-#include "agent/store/mysql/url.h"
 #include "agent/store/postgres/chunk.h"
 
 namespace muster::store {
@@ -96,7 +95,6 @@ std::map<std::string, std::string> constants_of(Dialect dialect) {
       {"@retired@", text(std::numeric_limits<core::Revision>::max())},
       {"@chunk_events@", text(MysqlChunk::kMaxEvents)},
       {"@entries@", kEntries},
-      {"@space_errors@", absl::StrJoin(kMysqlSpaceErrors, ", ")},
       {"@page_rows@", text(core::kPageRows)},
       {"@page_bytes@", text(core::kPageBytes)},
       {"@max_key_bytes@", text(core::kMaxRecordKeyBytes)},

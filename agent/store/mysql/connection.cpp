@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <span>
 
+#include "agent/store/common/address.h"
 #include "agent/store/mysql/fitness.h"
 
 namespace muster::store {
@@ -251,7 +252,7 @@ void MysqlConnection::bind(const Procedure& procedure, Arguments& arguments) {
   check_statement(procedure.statement.get(), mysql_stmt_bind_param(procedure.statement.get(), binds.data()));
 }
 
-Task<MysqlReply> MysqlConnection::call(std::string_view name, Arguments& arguments) {
+Task<MysqlReply> MysqlConnection::call(std::string_view name, Arguments& arguments, IfFull if_full) {
   const Procedure* procedure = co_await prepared(name);
   bind(*procedure, arguments);
   MYSQL_STMT* statement = procedure->statement.get();
@@ -267,7 +268,14 @@ Task<MysqlReply> MysqlConnection::call(std::string_view name, Arguments& argumen
     if (mysql_stmt_more_results(statement) == 0) break;
     failed = co_await drive(mysql_stmt_next_result_start, mysql_stmt_next_result_cont, statement);
   }
-  check_statement(statement, failed);
+  // On MySQL this error passes by a procedure's handlers. Only muster_agent is written after an append has committed.
+  reply.full = if_full == IfFull::kRollBack && mysql_stmt_errno(statement) == ER_RECORD_FILE_FULL &&
+               reply.sets.empty() && !mentions(mysql_stmt_error(statement), {"muster_agent"});
+  if (reply.full) {
+    co_await script("ROLLBACK");
+  } else {
+    check_statement(statement, failed);
+  }
   co_return reply;
 }
 

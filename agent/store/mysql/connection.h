@@ -51,7 +51,11 @@ struct MysqlReply {
   MysqlRows& operator[](std::size_t index);
 
   std::vector<MysqlRows> sets;
+  bool full = false;  ///< A table was full, and the call has been rolled back.
 };
+
+/// What a call does if a table is full before the procedure has given any result.
+enum class IfFull { kThrow, kRollBack };
 
 /// Its functions throw StoreError, after which the connection cannot be used.
 class MysqlConnection {
@@ -76,7 +80,7 @@ class MysqlConnection {
 
   /// Calls the procedure muster_NAME, which is prepared at its first use. `name` is a literal. An argument for which
   /// the procedure has no parameter is left out. "head" and "poll" are plain statements, which cost far less.
-  Task<MysqlReply> call(std::string_view name, Arguments& arguments);
+  Task<MysqlReply> call(std::string_view name, Arguments& arguments, IfFull if_full = IfFull::kThrow);
 
  private:
   struct Procedure {

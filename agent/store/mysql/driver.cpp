@@ -117,9 +117,9 @@ class MysqlDriver final : public Driver {
   }
 
   /// Calls a procedure that gives a page, with the arguments so far.
-  Task<MysqlReply> call_for_page(std::string_view name) {
+  Task<MysqlReply> call_for_page(std::string_view name, IfFull if_full = IfFull::kThrow) {
     const auto started_at = std::chrono::steady_clock::now();
-    MysqlReply reply = co_await db_->call(name, arguments_.add("max_bytes", page_size_.bytes()));
+    MysqlReply reply = co_await db_->call(name, arguments_.add("max_bytes", page_size_.bytes()), if_full);
     if (!reply.sets.empty())
       page_size_.adjust(reply.sets.back().size_in_bytes(), std::chrono::steady_clock::now() - started_at);
     co_return reply;
@@ -160,8 +160,9 @@ class MysqlDriver final : public Driver {
   Task<> spool_chunk(core::BatchId batch, std::size_t offset) {
     if (offset == 0) spool_is_full_ = false;
     if (spool_is_full_) co_return;
-    MysqlReply reply = co_await db_->call("spool", arguments_with_chunk().add("batch", batch).add("offset", offset));
-    spool_is_full_ = reply[0].integer(0) == 0;
+    MysqlReply reply = co_await db_->call("spool", arguments_with_chunk().add("batch", batch).add("offset", offset),
+                                          IfFull::kRollBack);
+    spool_is_full_ = reply.full;
   }
 
   /// Spools all but the last chunk of the changes, which it leaves in `chunk_`, and gives that one's offset.
@@ -191,13 +192,16 @@ class MysqlDriver final : public Driver {
     if (breaks.condition.size() > kMaxConditionBytes) breaks.condition = "TRUE";
 
     const std::size_t spooled = co_await spool_all_but_last(append.batch, append.spooled, append.changes);
-    arguments_with_chunk().add(append).add("spooled", spooled).add("expected_heartbeats", expected);
-    arguments_.add("breaking_mask", breaks.event_mask).add("breaks", breaks.condition);
-    MysqlReply reply = co_await call_for_page("append");
-    core::AppendResult result = append_result(reply[0], page_from(reply, 1, append.base.revision));
-    if (result.outcome == core::Outcome::kFenced && spooled > 0 && spool_is_full_)
-      result.outcome = core::Outcome::kNoSpace;
-    co_return result;
+    if (spooled == 0 || !spool_is_full_) {
+      arguments_with_chunk().add(append).add("spooled", spooled).add("expected_heartbeats", expected);
+      arguments_.add("breaking_mask", breaks.event_mask).add("breaks", breaks.condition);
+      MysqlReply reply = co_await call_for_page("append", IfFull::kRollBack);
+      if (!reply.full) co_return append_result(reply[0], page_from(reply, 1, append.base.revision));
+    }
+    co_await db_->call("drop_spool", arguments_.start().add("from", 0));
+    const core::Read read{append.base.revision};
+    core::Answer log = co_await run(read);
+    co_return core::AppendResult{.outcome = core::Outcome::kNoSpace, .log = std::get<core::LogPage>(std::move(log))};
   }
 
   Task<core::Answer> run(const core::Scan& scan) {
@@ -213,18 +217,23 @@ class MysqlDriver final : public Driver {
     const std::int64_t purged_bytes = co_await newly_purged_bytes();
     arguments_.start().add("cutoff_ms", compact.cutoff_ms).add("max_events", compaction_size_.events());
     arguments_.add("keep_bytes", compact.keep_bytes).add("purged_bytes", purged_bytes);
-    MysqlReply reply = co_await db_->call("compact", arguments_);
+    MysqlReply reply = co_await db_->call("compact", arguments_, IfFull::kRollBack);
+    bool more = false;
+    if (reply.full) {
+      spdlog::warn("the database's disk is too full to bring the checkpoint up to date");
+      reply = co_await db_->call("prune", arguments_);
+    } else {
+      more = reply[0].integer(0) != 0;
+      compaction_size_.adjust(reply[0].integer(1), reply[0].integer(2));
+    }
     for (const auto& [agent, count] : compact.forget) {
       co_await db_->call("forget", arguments_.start().add("silent_agent", agent).add("count", count));
     }
-    const MysqlRows& folded = reply[0];
-    const MysqlRows& pruned = reply[1];
-    compaction_size_.adjust(folded.integer(1), folded.integer(2));
-    if (folded.integer(3) != 0) spdlog::warn("the database's disk is too full to bring the checkpoint up to date");
+    const MysqlRows& pruned = reply[reply.sets.size() - 1];
     if (!unpurged_ && pruned.integer(1) > pruned.integer(2)) {
       unpurged_ = {pruned.integer(1), pruned.integer(3), pruned.integer(4)};
     }
-    co_return core::Compacted{folded.integer(0) != 0 || pruned.integer(0) != 0};
+    co_return core::Compacted{more || pruned.integer(0) != 0};
   }
 
   /// Gives the total of an earlier pruning if InnoDB has now purged it, and otherwise 0.

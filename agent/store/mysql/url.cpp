@@ -154,9 +154,6 @@ MysqlHandle MysqlUrl::connect(std::size_t index, const std::optional<std::string
 
 StoreError mysql_store_error(unsigned error, const std::string& message) {
   constexpr unsigned kSecureTransportRequired = 3159;
-  if (std::ranges::count(kMysqlSpaceErrors, error) > 0) {
-    return StoreError("the database's disk or tablespace is full: " + message, StoreError::Cause::kLasting);
-  }
   switch (error) {
     case CR_SSL_CONNECTION_ERROR:
       if (mentions(message, {"does not support"})) return settings_error(message, kNoTlsAdvice);
@@ -173,6 +170,9 @@ StoreError mysql_store_error(unsigned error, const std::string& message) {
     case ER_NO_SUCH_TABLE:
     case ER_VIEW_INVALID:
       return settings_error(message, "; run `muster-agent migrate`, which puts back views and routines");
+    case ER_DISK_FULL:
+    case ER_RECORD_FILE_FULL:
+      return StoreError("the database's disk or tablespace is full: " + message, StoreError::Cause::kLasting);
     case ER_CON_COUNT_ERROR:
     case ER_TOO_MANY_USER_CONNECTIONS:
     case ER_USER_LIMIT_REACHED:

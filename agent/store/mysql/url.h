@@ -2,9 +2,7 @@
 #pragma once
 
 #include <mysql.h>
-#include <mysqld_error.h>
 
-#include <array>
 #include <chrono>
 #include <map>
 #include <memory>
@@ -55,10 +53,6 @@ class MysqlUrl {
   std::string database_;
   std::map<std::string, std::string> parameters_;
 };
-
-/// The errors with which a server says that it has no space.
-inline constexpr auto kMysqlSpaceErrors =
-    std::to_array<unsigned>({ER_DISK_FULL, ER_RECORD_FILE_FULL, ER_ERROR_ON_WRITE});
 
 /// Turns one of the library's errors into a StoreError, whose cause says whether the settings are to blame.
 StoreError mysql_store_error(unsigned error, const std::string& message);

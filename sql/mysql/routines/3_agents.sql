@@ -111,8 +111,7 @@ BEGIN
   CALL muster_read(p_registry, p_agent, p_after, @page_rows@, p_max_bytes, 0);
 END//
 
--- Puts a chunk in the agent's spool, in place of all from there on, and gives whether there was space for it. If there
--- was not, it drops the whole spool.
+-- Puts a chunk in the agent's spool, in place of all from there on.
 --
 -- MariaDB spells out each local variable in the text of a statement that uses it, which is slow for a large one. So
 -- the chunk goes into user variables, by way of a declaration, which has no such text.
@@ -121,11 +120,6 @@ CREATE PROCEDURE muster_spool(p_registry BIGINT, p_agent BIGINT, p_batch BIGINT,
                               p_vals MEDIUMBLOB) SQL SECURITY INVOKER
 BEGIN
   DECLARE v_unused INT DEFAULT LENGTH(@muster_entries := p_entries) + LENGTH(@muster_vals := p_vals);
-  DECLARE EXIT HANDLER FOR @space_errors@ BEGIN
-    ROLLBACK;
-    CALL muster_drop_spool(p_registry, p_agent, 0);
-    SELECT FALSE;
-  END;
   DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK; RESIGNAL; END;
   CALL muster_require_inspected();
   CALL muster_drop_spool(p_registry, p_agent, p_offset);
@@ -134,5 +128,4 @@ BEGIN
   INSERT INTO muster_spool
   VALUES (p_registry, p_agent, p_batch, p_offset, p_events, p_event_mask, p_bytes, p_key_range, LAST_INSERT_ID());
   COMMIT;
-  SELECT TRUE;
 END//

@@ -48,7 +48,6 @@ BEGIN
   START TRANSACTION;
   attempt: BEGIN
     DECLARE EXIT HANDLER FOR @lock_errors@ BEGIN ROLLBACK; SET v_outcome = @busy@; END;
-    DECLARE EXIT HANDLER FOR @space_errors@ BEGIN ROLLBACK; SET v_outcome = @no_space@; END;
     SELECT reserved_for, reserved_from_ms, reserved_until_ms
     INTO v_reserved_for, v_reserved_from_ms, v_reserved_until_ms
     FROM muster_counter WHERE registry = p_registry FOR UPDATE;
@@ -130,7 +129,7 @@ BEGIN
   ELSE
     SELECT v_first + p_spooled + p_events - 1, v_oldest, p_base_batch, v_now, p_base;
   END IF;
-  IF v_outcome IN (@committed@, @no_space@) AND p_spooled > 0 THEN
+  IF v_outcome = @committed@ AND p_spooled > 0 THEN
     CALL muster_drop_spool(p_registry, p_agent, 0);
   END IF;
 END//

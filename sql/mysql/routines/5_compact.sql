@@ -37,14 +37,12 @@ BEGIN
   SET p_records = p_records + ROW_COUNT() DIV 2;
 END//
 
--- Moves the checkpoint, and gives whether there is more to do, how many events it applied to how many records, and
--- whether it lacked the space to.
+-- Moves the checkpoint, and gives whether there is more to do, and how many events it applied to how many records.
 CREATE PROCEDURE muster_fold(p_registry BIGINT, p_max_events BIGINT) SQL SECURITY INVOKER
 BEGIN
   DECLARE v_head, v_checkpoint, v_goal BIGINT;
   DECLARE v_records BIGINT DEFAULT 0;
-  DECLARE EXIT HANDLER FOR @lock_errors@ BEGIN ROLLBACK; SELECT FALSE, 0, 0, FALSE; END;
-  DECLARE EXIT HANDLER FOR @space_errors@ BEGIN ROLLBACK; SELECT FALSE, 0, 0, TRUE; END;
+  DECLARE EXIT HANDLER FOR @lock_errors@ BEGIN ROLLBACK; SELECT FALSE, 0, 0; END;
   DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK; RESIGNAL; END;
   START TRANSACTION;
   SELECT revision INTO v_checkpoint FROM muster_checkpoint WHERE registry = p_registry FOR UPDATE SKIP LOCKED;
@@ -56,7 +54,7 @@ BEGIN
     UPDATE muster_checkpoint SET revision = v_goal WHERE registry = p_registry;
   END IF;
   COMMIT;
-  SELECT v_goal < v_head, LEAST(v_goal - v_checkpoint, p_max_events), v_records, FALSE;
+  SELECT v_goal < v_head, LEAST(v_goal - v_checkpoint, p_max_events), v_records;
 END//
 
 -- Lowers p_reach to the end of the last chunk that may be pruned: the last before p_cutoff_ms, or else the one that
@@ -88,7 +86,7 @@ BEGIN
   DECLARE v_checkpoint, v_oldest, v_counted, v_counted_bytes, v_pruned_bytes, v_purged_bytes BIGINT;
   DECLARE v_first_ms, v_step, v_reach, v_last_two BIGINT;
   DECLARE v_more BOOL DEFAULT FALSE;
-  DECLARE EXIT HANDLER FOR @lock_errors@, @space_errors@ BEGIN ROLLBACK; SELECT FALSE, 0, 0, 0, 0; END;
+  DECLARE EXIT HANDLER FOR @lock_errors@ BEGIN ROLLBACK; SELECT FALSE, 0, 0, 0, 0; END;
   DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK; RESIGNAL; END;
   START TRANSACTION;
   SELECT revision, oldest, counted, counted_bytes, pruned_bytes,
@@ -130,8 +128,8 @@ BEGIN
   SELECT v_more, v_pruned_bytes, v_purged_bytes, COALESCE(v_last_two, 1), v_oldest - 1;
 END//
 
--- Each half gives way to anything that holds a row that it needs. They commit apart, so that pruning can free a disk
--- that is too full for folding.
+-- Each half gives way to anything that holds a row that it needs. They are apart so that the agent can still prune
+-- when the disk is too full for folding.
 CREATE PROCEDURE muster_compact(p_registry BIGINT, p_cutoff_ms BIGINT, p_keep_bytes BIGINT, p_max_events BIGINT,
                                 p_purged_bytes BIGINT) SQL SECURITY INVOKER
 BEGIN
