@@ -16,9 +16,15 @@ WITH unlogged AS (
 ) SELECT * FROM unlogged FOR UPDATE
 
 -- name: configure
--- This runs only when there is no pooler, which would pass the settings on to other clients.
+-- This runs only when there is no pooler, which would pass the settings on to other clients. It names the backend.
 SET statement_timeout = 0; SET client_min_messages = warning; SET tcp_user_timeout = '30s';
-SET default_transaction_isolation = 'read committed'; SET plan_cache_mode = force_generic_plan
+SET default_transaction_isolation = 'read committed'; SET plan_cache_mode = force_generic_plan;
+SELECT pid || ' ' || extract(epoch FROM backend_start) FROM pg_stat_get_activity(pg_backend_pid())
+
+-- name: end_backend
+-- A backend waits for hours for a client whose close was lost. One that is doing anything else is left to finish.
+SELECT pg_terminate_backend(pid) FROM pg_stat_get_activity(split_part('@object@', ' ', 1)::integer)
+WHERE pid || ' ' || extract(epoch FROM backend_start) = '@object@' AND wait_event_type = 'Client'
 
 -- name: find_schema
 -- The schemas that hold Muster's tables, those on the search path first. A path that the URL sets limits the search.
@@ -36,6 +42,7 @@ SELECT (SELECT quote_ident(coalesce(current_schema(), CASE WHEN source <> 'clien
         FROM pg_catalog.pg_settings WHERE name = 'search_path') FOR UPDATE
 
 -- name: version
+SET LOCAL lock_timeout = '2s';
 WITH versions AS (TABLE @schema@.muster_schema) SELECT * FROM versions ORDER BY version DESC LIMIT 1 FOR UPDATE
 
 -- name: old_agents
@@ -43,15 +50,31 @@ SELECT encode(host, 'escape'), pid, encode(version, 'escape') FROM @schema@.must
 WHERE abs(extract(epoch FROM clock_timestamp()) * 1000 - beat_ms) < @live_ms@ AND applied <> @retired@
 
 -- name: begin_migration
--- The timeout frees the others if this agent freezes. The lock's number spells "muster".
+-- The first timeout frees the others if this agent freezes. The lock's number spells "muster". Whatever queues for a
+-- table's lock holds up all that come after it, so the migration soon gives up on one.
 BEGIN ISOLATION LEVEL READ COMMITTED;
-SET LOCAL idle_in_transaction_session_timeout = '3s'; SET LOCAL lock_timeout = 0; SET LOCAL statement_timeout = 0;
-SELECT pg_advisory_xact_lock(120351215805810)
+SET LOCAL idle_in_transaction_session_timeout = '3s'; SET LOCAL lock_timeout = '30s'; SET LOCAL statement_timeout = 0;
+SELECT pg_advisory_xact_lock(120351215805810);
+SET LOCAL lock_timeout = '2s'
+
+-- name: old_agents
+SELECT encode(host, 'escape'), pid, encode(version, 'escape') FROM @schema@.muster_agent
+WHERE abs(extract(epoch FROM clock_timestamp()) * 1000 - beat_ms) < @live_ms@ AND applied <> @retired@
+
+-- name: publications_of_all_tables
+SELECT pubname FROM pg_publication WHERE puballtables
+
+-- name: publications_of_schema
+-- PostgreSQL 15 was the first to have these.
+SELECT pubname FROM pg_publication p JOIN pg_publication_namespace ON pnpubid = p.oid
+WHERE pnnspid = $name$@schema@$name$::regnamespace
 
 -- name: agent_users
--- The roles that have been granted the right to append.
-SELECT DISTINCT grantee::regrole::text FROM pg_class, aclexplode(relacl)
+-- The roles that still have any part of the right to append.
+SELECT grantee::regrole::text FROM pg_class, aclexplode(relacl)
 WHERE oid = 'muster_log'::regclass AND privilege_type = 'INSERT' AND grantee NOT IN (0, relowner)
+UNION SELECT grantee::regrole::text FROM pg_proc, aclexplode(proacl)
+WHERE oid = 'muster_append'::regproc AND grantee NOT IN (0, proowner)
 
 -- The rest are for `muster-agent check-database`. Each "may" gives a row if the user has the right.
 

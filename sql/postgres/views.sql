@@ -4,6 +4,13 @@ CREATE OR REPLACE FUNCTION muster_number(bytes bytea, at integer) RETURNS intege
          | get_byte(bytes, at + 3)
 $$;
 
+-- The log's chunks, each with its contents wherever they are kept.
+CREATE OR REPLACE VIEW muster_chunk AS
+SELECT registry, first_revision, last_revision, batch, time_ms,
+       coalesce(headers, (SELECT headers FROM muster_piece WHERE piece = l.piece)) AS headers,
+       coalesce(bodies, (SELECT bodies FROM muster_piece WHERE piece = l.piece)) AS bodies
+FROM muster_log l;
+
 -- The log, with a row for each event. The first chunk may begin before the checkpoint's `oldest`. Appending nothing to
 -- `bodies` makes the server fetch it once for the chunk, and not once for each event.
 CREATE OR REPLACE VIEW muster_event AS
@@ -17,7 +24,7 @@ SELECT registry, last_revision AS chunk, revision, time_ms, get_byte(header, @he
               muster_number(header, @header.detail_size@)) AS detail,
        substr(fetched, 1 + muster_number(header, @header.author_at@),
               muster_number(header, @header.author_size@)) AS author
-FROM muster_log, LATERAL (
+FROM muster_chunk, LATERAL (
   SELECT generate_series(first_revision, last_revision) AS revision, unnest(headers) AS header, fetched
   FROM (SELECT bodies || ''::bytea AS fetched OFFSET 0) whole) events;
 
@@ -42,52 +49,64 @@ CREATE OR REPLACE VIEW muster_present AS
 SELECT muster_text(namespace) AS namespace, registry, kind, key, value, revision, nullif(owner, 0) AS session_id,
        to_timestamp(time_ms / 1000.0) AS written_at, muster_json(detail) AS detail, muster_json(author) AS author,
        muster_json(author)->>'name' AS client_name, muster_json(author)->>'host' AS host,
-       (muster_json(author)->>'uid')::bigint AS uid, (muster_json(author)->>'pid')::bigint AS pid
+       (muster_json(author)->>'uid')::bigint AS uid, (muster_json(author)->>'pid')::bigint AS pid,
+       created_revision, version
 FROM (
-  SELECT DISTINCT ON (registry, kind, key) *
+  SELECT *, max(revision) OVER versions AS latest, min(created) OVER versions AS created_revision,
+         (sum(writes) OVER versions)::bigint AS version
   FROM (
-    SELECT registry, kind, key, value, detail, author, owner, revision, time_ms, @add@ AS action FROM muster_record
-    UNION ALL
-    SELECT e.* FROM muster_checkpoint c, LATERAL (
-      SELECT registry, kind, key, value, detail, author, owner, revision, time_ms, action
-      FROM muster_event WHERE registry = c.registry AND chunk > c.revision OFFSET 0) e
-  ) versions
-  ORDER BY registry, kind, key, revision DESC
-) latest JOIN muster_counter USING (registry)
-WHERE action <> @delete@;
+    SELECT *, max(CASE action WHEN @delete@ THEN revision ELSE 0 END) OVER (PARTITION BY registry, kind, key) AS deleted
+    FROM (
+      SELECT registry, kind, key, value, detail, author, owner, revision, time_ms, @add@ AS action,
+             coalesce(created, revision) AS created, version AS writes FROM muster_record
+      UNION ALL
+      SELECT e.* FROM muster_checkpoint c, LATERAL (
+        SELECT registry, kind, key, value, detail, author, owner, revision, time_ms, action, revision, 1::bigint
+        FROM muster_event WHERE registry = c.registry AND chunk > c.revision OFFSET 0) e
+    ) events
+  ) marked
+  WHERE revision > deleted
+  WINDOW versions AS (PARTITION BY registry, kind, key)
+) since_delete JOIN muster_counter USING (registry)
+WHERE revision = latest;
 
 -- The four views below are for people. They show no session's secret.
 
 CREATE OR REPLACE VIEW muster_data AS
 SELECT namespace, muster_text(key) AS data_key, value AS data_value, muster_text(value) AS data_text, revision,
-       session_id, written_at, client_name, host, uid, pid
+       session_id, written_at, client_name, host, uid, pid, created_revision, version
 FROM muster_present WHERE kind = @data@;
 
 -- A contender holds the lock if fewer than its limit are ahead of it, and all of those have the same limit. A limit
 -- that cannot be read counts as 0. is_granted in agent/core/model/lock_table.h has the same rule.
 CREATE OR REPLACE VIEW muster_lock AS
 SELECT namespace, muster_text(lock_key) AS lock_key, row_number() OVER queue AS place,
-       row_number() OVER queue <= lock_limit AND min(lock_limit) OVER queue = max(lock_limit) OVER queue AS held,
+       row_number() OVER queue <= lock_limit AND min(lock_limit) OVER queue = max(lock_limit) OVER queue
+         AND (revision > hold) IS NOT TRUE AS held,
        revision AS token, lock_limit, muster_text(value) AS lock_text, session_id, written_at,
        client_name, host, uid, pid
-FROM (SELECT *, substr(key, 1, length(key) - @lock_suffix_bytes@) AS lock_key,
+FROM (SELECT *, substr(key, 1, greatest(length(key) - @lock_suffix_bytes@, 0)) AS lock_key,
              coalesce(substring((detail->'limit')::text FROM '^[0-9]{1,18}$')::bigint, 0) AS lock_limit
       FROM muster_present WHERE kind = @lock@) contenders
+LEFT JOIN (SELECT registry, revision AS hold FROM muster_present WHERE kind = @marker@ AND key = '@hold_key@') holds
+USING (registry)
 WINDOW queue AS (PARTITION BY registry, lock_key ORDER BY revision);
 
 CREATE OR REPLACE VIEW muster_client_heartbeat AS
 SELECT namespace, session_id, client_name, s.host, uid, s.pid, (detail->>'timeout_ms')::bigint AS timeout_ms,
        coalesce((detail->>'evicted')::boolean, false) AS evicted,
        (detail->>'agent')::bigint AS agent, to_timestamp(a.heartbeat_ms / 1000.0) AS last_heartbeat_at
-FROM muster_present s LEFT JOIN muster_agent a ON a.registry = s.registry AND a.agent = (detail->>'agent')::bigint
+FROM muster_present s
+LEFT JOIN muster_last_heartbeat a ON a.registry = s.registry AND a.agent = (detail->>'agent')::bigint
 WHERE kind = @session@;
 
 CREATE OR REPLACE VIEW muster_data_change_event AS
 SELECT muster_text(namespace) AS namespace, e.revision,
        CASE action WHEN @add@ THEN 'add' WHEN @update@ THEN 'update' WHEN @delete@ THEN 'delete' END AS event_type,
-       muster_text(key) AS data_key, value AS data_value, muster_text(value) AS data_text,
+       muster_text(key) AS data_key, known AS data_value, muster_text(known) AS data_text,
        nullif(owner, 0) AS session_id, to_timestamp(time_ms / 1000.0) AS written_at,
        muster_json(author)->>'name' AS client_name, muster_json(author)->>'host' AS host,
        (muster_json(author)->>'uid')::bigint AS uid, (muster_json(author)->>'pid')::bigint AS pid
-FROM muster_event e JOIN muster_counter USING (registry) JOIN muster_checkpoint c USING (registry)
+FROM (SELECT *, CASE WHEN detail <> '@value_omitted@' THEN value END AS known FROM muster_event) e
+JOIN muster_counter USING (registry) JOIN muster_checkpoint c USING (registry)
 WHERE kind = @data@ AND e.revision >= c.oldest;

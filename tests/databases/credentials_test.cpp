@@ -97,7 +97,7 @@ TEST_P(Credentials, ARoleWithOnlyThePrintedGrantsCanDoEverything) {
   BlockingStore two(options, 2);
   one.join();
   two.join();
-  two.listen = true;
+  two.watch();
   core::Append append = one.batch({add("/large", std::string(base::kMaxValueBytes / 2, 'v')), erase("/b")});
   append.spooled = 9;
   append.dependencies = {{.key = "/large"}};

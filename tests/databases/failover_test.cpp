@@ -108,7 +108,7 @@ TEST_F(PostgresPromotion, ContendersShareTheWaitForTheStandbyAndNobodyLearnsOfTh
   std::vector<std::future<core::Answer>> answers;
   answers.push_back(ask(first, one));
   answers.push_back(ask(second, two));
-  EXPECT_TRUE(eventually([&] { return primary.value("SELECT head FROM muster_counter") == "3"; }));
+  EXPECT_TRUE(eventually([&] { return primary.value("SELECT max(last_revision) FROM muster_log") == "3"; }));
   answers.push_back(ask(reader, core::Read{1}));
   answers.push_back(ask(loser, beaten));
   for (auto& answer : answers) EXPECT_TRUE(std::holds_alternative<core::Failure>(answer.get()));
@@ -185,7 +185,7 @@ TEST_P(Hosts, ALostReplyOrARestartIsAFailureThatAJoinMends) {
   const core::Revision head = store.join().head;
   EXPECT_EQ(store.call(core::Read{2}).start_batch, head == 2 ? append.batch : core::BatchId{});
 
-  store.listen = true;
+  store.watch();
   store.call(core::Read{});
   database->kill();
   EXPECT_TRUE(eventually([&] { return store.notifications() > 0; }));

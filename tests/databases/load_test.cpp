@@ -1,6 +1,4 @@
-#include <future>
-
-#include "tests/databases/fixture.h"
+#include "tests/databases/tenant.h"
 #include "tests/support/tcp_proxy.h"
 
 namespace muster::test {
@@ -9,7 +7,7 @@ namespace {
 class Load : public OnServer {
  protected:
   Load() {
-    start(either<std::vector<std::string>>({"shared_preload_libraries=pg_stat_statements", "autovacuum=off"}, {}));
+    start(either<std::vector<std::string>>({"shared_preload_libraries=pg_stat_statements", "pg_stat_statements.track=all", "autovacuum=off"}, {}));
     if (postgres()) database->sql("CREATE EXTENSION pg_stat_statements");
   }
 
@@ -104,19 +102,14 @@ TEST_P(Load, WhileTheCounterRowIsHeldAppendsAreBusyAndAllElseGoesOn) {
   BlockingStore store({.url = database->url()});
   store.join();
   store.commit({add("/a")});
-  auto holder = std::async(std::launch::async, [&] {
-    EXPECT_ANY_THROW(database->sql("BEGIN; SELECT 1 FROM muster_counter FOR UPDATE; SELECT " +
-                                   either("pg_sleep(60)", "sleep(60); SELECT 1")));
-  });
-  EXPECT_TRUE(eventually([&] { return database->sql("SELECT 1 FROM muster_counter FOR UPDATE SKIP LOCKED").empty(); }));
-  EXPECT_EQ(store.call(store.batch({add("/b")})).outcome, Outcome::kBusy);
-  EXPECT_FALSE(store.call(core::Heartbeat{.heartbeat_count = 1}).fenced);
-  store.compact();
-  EXPECT_EQ(store.scan().records.size(), 1);
-  EXPECT_TRUE(eventually([&] {
-    end_connections(either("query", "info") + " LIKE '%sleep(60)%'");
-    return holder.wait_for(std::chrono::milliseconds(100)) == std::future_status::ready;
-  }));
+  {
+    const OpenSession holder(*database, either("SELECT pg_advisory_xact_lock(registry) FROM muster_counter",
+                                               "BEGIN; SELECT registry FROM muster_counter FOR UPDATE"));
+    EXPECT_EQ(store.call(store.batch({add("/b")})).outcome, Outcome::kBusy);
+    EXPECT_FALSE(store.call(core::Heartbeat{.heartbeat_count = 1}).fenced);
+    store.compact();
+    EXPECT_EQ(store.scan().records.size(), 1);
+  }
   EXPECT_TRUE(eventually([&] { return store.call(store.batch({add("/b")})).outcome == Outcome::kCommitted; }));
 }
 

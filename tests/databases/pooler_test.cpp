@@ -1,7 +1,8 @@
+#include <csignal>
 #include <future>
 #include <list>
 
-#include "tests/databases/fixture.h"
+#include "tests/databases/tenant.h"
 
 namespace muster::test {
 namespace {
@@ -13,12 +14,12 @@ class PostgresPooler : public testing::Test {
     EXPECT_TRUE(eventually([&] { return static_cast<bool>(connect_loopback(port)); })) << pooler.err();
   }
 
-  std::string configuration() const {
+  std::string configuration(const Database& server) const {
     return fmt::format(
         "[databases]\n* = host=127.0.0.1 port={}\n"
         "[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {}\nunix_socket_dir =\nauth_type = trust\n"
         "auth_file = {}\npool_mode = transaction\ndefault_pool_size = 3\nserver_round_robin = 1\n",
-        database.port(), port, files.write("users", "\"muster\" \"\"\n"));
+        server.port(), port, files.write("users", "\"muster\" \"\"\n"));
   }
 
   // Behind a pooler the agent cannot override these for its session.
@@ -27,7 +28,7 @@ class PostgresPooler : public testing::Test {
   TempDir files;
   int port = free_port();
   std::string url = database.url_through(port);
-  Process pooler{{.args = {"/usr/sbin/pgbouncer", files.write("pgbouncer.ini", configuration())},
+  Process pooler{{.args = {"/usr/sbin/pgbouncer", files.write("pgbouncer.ini", configuration(database))},
                   .user = unprivileged_user(),
                   .directory = files.path()}};
 };
@@ -48,7 +49,8 @@ TEST_F(PostgresPooler, TenAgentsStartAtOnceOnAnEmptyDatabaseAndOneIsKilled) {
 TEST_F(PostgresPooler, TheAgentNoticesThatItMustPollAndStillNotifiesOthers) {
   BlockingStore pooled({.url = url}, 1);
   BlockingStore direct({.url = database.url()}, 2);
-  pooled.listen = direct.listen = true;
+  pooled.watch();
+  direct.watch();
   pooled.join();
   direct.join();
   EXPECT_FALSE(pooled.call(core::Read{}).notifications);
@@ -90,9 +92,52 @@ TEST_F(PostgresPooler, ACommitThatStopsWaitingForItsStandbyIsNotAcknowledgedThou
   EXPECT_TRUE(cancelled.get());
 }
 
+TEST_F(PostgresPooler, AMissingStandbyCostsAnAgentTwoConnectionsAtMost) {
+  const AgentProcess agent(url);
+  PlainClient client(agent);
+  ASSERT_TRUE(client.put("/a", "1"));
+  set_postgres(database, "synchronous_standby_names", "absent");
+  EXPECT_LE(most_connections(database, client), 2);
+  set_postgres(database, "synchronous_standby_names", "");
+  EXPECT_TRUE(client.put("/a", "2")) << agent.log();
+}
+
+TEST_F(PostgresPooler, OneThatIsRepointedUnderALiveConnectionIsNoticed) {
+  BlockingStore store({.url = url});
+  store.join();
+  Database standby({.engine = Engine::kPostgres, .standby_of = &database});
+  ASSERT_EQ(standby.value("SELECT pg_promote()"), "t");
+  const core::Append append = store.batch({add("/a")});
+  files.write("pgbouncer.ini", configuration(standby));
+  pooler.signal(SIGHUP);
+  ASSERT_TRUE(eventually([&] { return agent_connections(database).empty(); }));
+  EXPECT_THAT(std::get<core::Failure>(store.ask(append)).message, HasSubstr("not the one that this agent joined"));
+  const core::Joined joined = store.join();
+  EXPECT_EQ(std::tuple(joined.head, joined.failovers), std::tuple(0, 1));
+}
+
+TEST_F(PostgresPooler, APollIsSkippedUntilACommitBreaksAnInterest) {
+  BlockingStore writer({.url = url}, 1);
+  BlockingStore poller({.url = url}, 2);
+  writer.join();
+  poller.join();
+  poller.watch({{.key = "/watched"}});
+  const auto poll = [&](core::Revision after) {
+    return poller.call(core::Read{.after = after, .only_if_woken = true});
+  };
+  writer.commit({add("/other")});
+  EXPECT_TRUE(poll(0).skipped);
+  writer.commit({add("/watched")});
+  EXPECT_EQ(poll(0).events.size(), 2);
+  EXPECT_TRUE(poll(2).skipped);
+  EXPECT_FALSE(poll(1).skipped);
+  poller.watch({{.key = "/other"}});
+  EXPECT_FALSE(poll(0).skipped);
+}
+
 TEST_F(PostgresPooler, NothingLeaksToItsOtherClients) {
   BlockingStore store({.url = url});
-  store.listen = true;
+  store.watch();
   store.join();
   store.commit({add("/a")});
   store.call(core::Heartbeat{});

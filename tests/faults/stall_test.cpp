@@ -90,7 +90,9 @@ TEST_F(StuckAgent, HoldingTheTurnAfterAConflict) {
   stall(kAll, {}, {{base::Test::kValue, "/read", "same"}});
   other_.put("/read", "same").or_throw();
   link_.pass_requests();
-  ASSERT_TRUE(eventually([&] { return database_.value("SELECT reserved_until_ms FROM muster_counter") != "0"; }));
+  ASSERT_TRUE(eventually([&] {
+    return !database_.sql("SELECT 1 FROM " + database_.reservations() + " WHERE reserved_until_ms > 0").empty();
+  }));
   EXPECT_FALSE(committed());
   expect_no_stall_and_one_write();
 }

@@ -134,7 +134,9 @@ TEST_F(Keys, LosingARaceDoesNotMakeOtherAgentsWait) {
   const Options absent{.conditions = {{.test = MUSTER_IF_ABSENT, .key = "/a"}}};
   ASSERT_OK(client_.put("/a", "", absent));
   EXPECT_THAT(far.put("/a", "", absent), Is(MUSTER_CONDITION));
-  EXPECT_EQ(database_.value("SELECT count(*) FROM muster_counter WHERE reserved_until_ms > reserved_from_ms"), "0");
+  EXPECT_EQ(database_.value("SELECT count(*) FROM " + database_.reservations() +
+                            " WHERE reserved_until_ms > reserved_from_ms"),
+            "0");
 }
 
 TEST_F(Keys, AReadOnAnotherAgentSeesEveryAcknowledgedWrite) {

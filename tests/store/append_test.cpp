@@ -157,7 +157,8 @@ TEST_F(Appending, TheReservationLapsesWithTimeOrAJumpOfTheClock) {
 
   beaten.reservation = 1h;
   ASSERT_EQ(one.call(beaten).outcome, Outcome::kConflict);
-  database.sql("UPDATE muster_counter SET reserved_from_ms = reserved_from_ms + 600000");  // The clock went back.
+  // The clock goes back.
+  database.sql("UPDATE " + database.reservations() + " SET reserved_from_ms = reserved_from_ms + 600000");
   EXPECT_EQ(two.commit({add("/c")}).revision, 2);
 }
 

@@ -42,6 +42,11 @@ class BlockingStore {
   /// Until there is no more to do.
   void compact(std::int64_t cutoff_ms = 0);
 
+  /// Sets the interests of the calls that follow. By default they take in every key.
+  void watch(std::vector<core::Dependency> wanted = {{core::Dependency::On::kPrefix}}) {
+    interests = std::make_shared<const std::vector<core::Dependency>>(std::move(wanted));
+  }
+
   /// Runs the loop without waiting, and gives how many notifications have come.
   int notifications();
   std::string describe() const { return store_->describe(); }

@@ -62,7 +62,7 @@ TEST_F(Joining, AHeartbeatGivesTheAgentsAndTheLog) {
 }
 
 TEST_F(Joining, NotificationsComeWheneverTheStoreSaysThatTheyDo) {
-  two.listen = true;
+  two.watch();
   const bool promised = two.call(core::Read{}).notifications;
   EXPECT_EQ(promised, database.engine() == Engine::kPostgres);
   two.commit({add("/own")});

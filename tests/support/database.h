@@ -57,6 +57,8 @@ class Database {
 
   /// Runs statements as the administrator.
   Rows sql(const std::string& statements) const { return sql_in(name_, statements); }
+  /// The table that has the columns reserved_from_ms and reserved_until_ms.
+  std::string reservations() const { return engine() == Engine::kPostgres ? "muster_reservation" : "muster_counter"; }
   /// The first column of the first row.
   std::string value(const std::string& query) const { return sql(query).at(0).at(0); }
 

@@ -47,6 +47,7 @@ struct TcpProxy::State {
     bool drop_replies = false;
     std::string drop_reply_to;
     std::chrono::microseconds delay{0};
+    std::size_t bytes_per_second = SIZE_MAX;
   };
 
   void serve() {
@@ -134,7 +135,10 @@ struct TcpProxy::State {
       return false;
     }
     connection.asking = index == kClient;
-    if (from.ended || !bytes.empty()) to.unsent.push_back({Clock::now() + faults.delay, std::move(bytes)});
+    const Clock::time_point start =
+        std::max(Clock::now() + faults.delay, to.unsent.empty() ? Clock::time_point() : to.unsent.back().due);
+    const Clock::time_point due = start + std::chrono::microseconds(bytes.size() * 1'000'000 / faults.bytes_per_second);
+    if (from.ended || !bytes.empty()) to.unsent.push_back({due, std::move(bytes)});
     return true;
   }
 
@@ -210,6 +214,10 @@ bool TcpProxy::blackholed() const {
 
 void TcpProxy::delay(std::chrono::microseconds one_way) {
   state_->with([&](State& state) { state.faults.delay = one_way; });
+}
+
+void TcpProxy::throttle(std::size_t bytes_per_second) {
+  state_->with([&](State& state) { state.faults.bytes_per_second = bytes_per_second; });
 }
 
 void TcpProxy::drop_replies() {

@@ -27,6 +27,8 @@ class TcpProxy {
   void pass_requests();
   /// Holds bytes back for this long, in each direction.
   void delay(std::chrono::microseconds one_way);
+  /// Passes on only this many bytes a second, in each direction.
+  void throttle(std::size_t bytes_per_second);
   /// Lets requests through, but closes a connection in place of passing on a reply, until `restore`.
   void drop_replies();
   /// Does that once, to the reply to the next request that has these bytes in it.

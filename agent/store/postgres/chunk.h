@@ -28,7 +28,7 @@ inline constexpr auto kPostgresHeader = std::to_array<HeaderField>({{"action", 1
 /// Adds the arguments `headers` and `bodies`.
 void add_chunk(Arguments& arguments, const std::vector<core::Event>& changes);
 
-/// A row of muster_log. It views the reply that it came in.
+/// A row of the view muster_chunk, less its registry. It views the reply that it came in.
 class PostgresChunk {
  public:
   explicit PostgresChunk(PostgresFields row)
@@ -39,7 +39,7 @@ class PostgresChunk {
   StoredRow event(core::Revision revision) const;
 
  private:
-  enum Column : std::uint8_t { kRegistry, kFirstRevision, kLastRevision, kBatch, kTime, kHeaders, kBodies };
+  enum Column : std::uint8_t { kFirstRevision, kLastRevision, kBatch, kTime, kHeaders, kBodies };
 
   PostgresFields row_;
   PostgresFields headers_;

@@ -4,10 +4,15 @@
 #include <fmt/format.h>
 #include <spdlog/spdlog.h>
 
+#include "agent/store/common/address.h"
 #include "agent/store/postgres/fitness.h"
 
 namespace muster::store {
 namespace {
+
+constexpr std::string_view kDiskFull = "53100";
+/// An upgrade rewrites the log's rows, which may be many millions, and says nothing until it is done.
+constexpr std::chrono::hours kLongestMigration{1};
 
 std::string_view error_field(const PGresult* result, int field) {
   const char* text = PQresultErrorField(result, field);
@@ -23,8 +28,23 @@ StoreError statement_error(const PGresult* result) {
         message + "; `muster-agent print-schema postgres` lists the tables and grants that an agent needs",
         StoreError::Cause::kSettings);
   }
+  if (state == kDiskFull) return StoreError("the database's disk is full: " + message, StoreError::Cause::kLasting);
+  if (state == "55P03") {
+    return StoreError(message +
+                      "; one of Muster's tables is locked, or a commit is waiting for its synchronous standby");
+  }
+  if (state == "42883" || state == "42P01") {
+    return settings_error(message, "; `muster-agent migrate` puts back a view or routine that is gone");
+  }
   // Class 42 is for objects that are missing or in the way.
   return StoreError(message, state.starts_with("42") ? StoreError::Cause::kSettings : StoreError::Cause::kTransient);
+}
+
+/// The routine in which an error arose tells whether it came before the commit.
+bool is_refusal_of_batch(const PGresult* result) {
+  return error_field(result, PG_DIAG_SQLSTATE) == kDiskFull &&
+         error_field(result, PG_DIAG_SEVERITY_NONLOCALIZED) == "ERROR" &&
+         mentions(std::string(error_field(result, PG_DIAG_CONTEXT)), {"muster_write_batch(", "muster_spool("});
 }
 
 }  // namespace
@@ -51,7 +71,8 @@ Task<> PostgresConnection::inspect(Findings& findings) {
   facts.add(co_await script(sql("inspect")));
   findings = assess_postgres(facts);
   direct_ = facts["pid"] == std::to_string(PQbackendPID(handle_.get()));
-  durability_ = facts["fsync"] + " " + facts["full_page_writes"];
+  durability_ =
+      fmt::format("{} {} {}", facts["fsync"], facts["full_page_writes"], !facts["synchronous_standby_names"].empty());
   co_await find_schema();
   const TextRows unlogged = co_await script(sql("unlogged_tables"));
   if (!unlogged.empty()) {
@@ -83,16 +104,19 @@ Task<TextRows> PostgresConnection::run_statement(std::string_view name, std::str
 }
 
 void PostgresConnection::require_durability(std::string_view reported) const {
-  if (reported != durability_) throw StoreError("the server's fsync or full_page_writes has changed");
+  if (reported != durability_)
+    throw StoreError("the server's fsync, full_page_writes or synchronous_standby_names has changed");
 }
 
-Task<> PostgresConnection::set_up(Migrate when) {
-  if (direct_) {
-    co_await script(sql("configure"));
-  } else {
+Task<> PostgresConnection::configure(std::string& backend) {
+  const std::string previous = std::exchange(backend, {});
+  if (!direct_) {
     spdlog::info("the database is behind a pooler, so this agent polls for other agents' changes");
+    co_return;
   }
-  if (needs_migration(version_, when)) co_await migrate(when);
+  if (!previous.empty()) co_await run_statement("end_backend", previous);
+  const TextRows own = co_await script(sql("configure"));
+  backend = own.at(0).at(0);
 }
 
 /// Finds the schema that holds the tables, or else the one in which they are to be created.
@@ -109,18 +133,35 @@ Task<> PostgresConnection::find_schema() {
   if (has_tables) version_ = version_from(co_await script(sql("version")));
 }
 
-Task<> PostgresConnection::migrate(Migrate when) {
+/// A subscriber stops at the first row of a table that it lacks, and with it the application's own replication.
+Task<> PostgresConnection::require_no_publication() {
+  TextRows names = co_await script(sql("publications_of_all_tables"));
+  if (names.empty() && PQserverVersion(handle_.get()) >= 150'000)
+    names = co_await script(sql("publications_of_schema"));
+  if (names.empty()) co_return;
+  throw settings_error(fmt::format(
+      "the publication {} would take in Muster's new tables, and a subscriber that lacks them would stop; give Muster "
+      "another database, or publish a list of tables, or else run `muster-agent migrate` on each subscriber and then "
+      "here",
+      listed(names)));
+}
+
+Task<> PostgresConnection::prepare_schema(Migrate when) {
+  if (!needs_migration(version_, when)) co_return;
   reactor_.allow(kMigrationTime);
   co_await script(sql("begin_migration"));
   // Another agent may have done it meanwhile.
   co_await find_schema();
   if (needs_migration(version_, when)) {
+    if (when != Migrate::kAlways) co_await require_no_publication();
     if (excludes_agents_of(version_.version)) {
       const TextRows live = co_await script(sql("old_agents"));
       require_no_old_agents(live);
+      reactor_.allow(kLongestMigration);
     }
     const std::string steps = in_schema(migration_after(Dialect::kPostgres, version_.version), schema_);
     const TextRows users = co_await script(steps + sql("agent_users"));
+    reactor_.allow(kMigrationTime);
     for (const auto& user : users) co_await script(in_schema(grants_for(Dialect::kPostgres, user.at(0)), schema_));
   }
   co_await script("COMMIT");
@@ -183,13 +224,14 @@ Task<> PostgresConnection::collect(int sent) {
     }
     PostgresResult next(PQgetResult(connection), PQclear);
     if (!next) break;
-    if (PQresultStatus(next.get()) == PGRES_FATAL_ERROR) {
+    if (PQresultStatus(next.get()) == PGRES_FATAL_ERROR && !is_refusal_of_batch(next.get())) {
       throw error_field(next.get(), PG_DIAG_SQLSTATE).empty() ? broken() : statement_error(next.get());
     }
     result_ = std::move(next);
   }
   take_notifications();
   if (unreplicated_) throw StoreError("a commit stopped waiting for the synchronous standby");
+  if (PQresultStatus(result_.get()) == PGRES_FATAL_ERROR) throw NoSpaceError(statement_error(result_.get()));
 }
 
 void PostgresConnection::read_input() {

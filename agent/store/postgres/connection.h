@@ -17,7 +17,13 @@ namespace muster::store {
 
 using PostgresResult = std::unique_ptr<PGresult, void (*)(PGresult*)>;
 
-/// Its functions throw StoreError, after which the connection cannot be used.
+/// The disk had no room for a batch or a part of its spool. Nothing was committed, and the connection can still be
+/// used.
+struct NoSpaceError : StoreError {
+  explicit NoSpaceError(const StoreError& error) : StoreError(error) {}
+};
+
+/// Its functions throw StoreError. After any other than NoSpaceError, the connection cannot be used.
 class PostgresConnection {
  public:
   PostgresConnection(Reactor& reactor, PostgresHandle handle);
@@ -28,8 +34,11 @@ class PostgresConnection {
   Task<> inspect(Findings& findings);
   /// Adds the findings that only `check-database` wants.
   Task<> check(Migrate when, Findings& findings);
-  /// Sets up the session, and creates or upgrades the schema if need be.
-  Task<> set_up(Migrate when);
+  /// Sets up the session, unless it is a pooler's. `backend` names that of the agent's last connection, which is ended
+  /// if it still waits for the agent. Afterwards it names this one's.
+  Task<> configure(std::string& backend);
+  /// Creates or upgrades the schema if need be.
+  Task<> prepare_schema(Migrate when);
   /// Throws unless this text, from muster_durability(), is as it was at the inspection.
   void require_durability(std::string_view reported) const;
 
@@ -51,7 +60,7 @@ class PostgresConnection {
   std::string sql(std::string_view name) const;
   Task<> find_schema();
   Task<TextRows> run_statement(std::string_view name, std::string object);
-  Task<> migrate(Migrate when);
+  Task<> require_no_publication();
   Task<> collect(int sent);
   void take_notifications();
   StoreError broken() const;

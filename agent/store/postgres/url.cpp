@@ -65,6 +65,8 @@ PostgresUrl::PostgresUrl(const std::string& url, std::chrono::seconds connect_ti
   settings_["target_session_attrs"] = "read-write";
   settings_["client_encoding"] = "UTF8";
   settings_.try_emplace("connect_timeout", std::to_string(connect_time.count()));
+  // A migration can be silent for long, so these are what end its wait for a host that has gone.
+  settings_.insert({{"keepalives_idle", "30"}, {"keepalives_interval", "10"}, {"keepalives_count", "3"}});
   settings_.try_emplace("fallback_application_name", "muster-agent");
 }
 

@@ -1,69 +1,89 @@
 -- Reading the log and the checkpoint.
 
 -- A page of the log: the first chunks that have events after p_after and up to `goal`, which is p_goal or else the
--- head. The function is STABLE, so that all of it comes from one snapshot.
+-- head. It ends with the chunk that reaches either limit. The function is STABLE, so that all of it comes from one
+-- snapshot.
 CREATE OR REPLACE FUNCTION muster_page(
-  p_registry bigint, p_after bigint, p_goal bigint, OUT head bigint, OUT oldest bigint, OUT start_batch bigint,
-  OUT now_ms bigint, OUT goal bigint, OUT chunks bytea[], OUT durability text, OUT needs_flush boolean)
-LANGUAGE plpgsql STABLE SET search_path FROM CURRENT SET plan_cache_mode = force_generic_plan
-SET enable_seqscan = off SET enable_bitmapscan = off SET enable_indexscan = on SET jit = off AS $$
+  p_registry bigint, p_server timestamptz, p_after bigint, p_goal bigint, p_page_events bigint, p_page_bytes bigint,
+  OUT head bigint, OUT oldest bigint, OUT start_batch bigint, OUT now_ms bigint, OUT goal bigint, OUT chunks bytea[],
+  OUT durability text, OUT needs_flush boolean)
+LANGUAGE plpgsql STABLE @own_settings@ AS $$
 DECLARE
-  chunk record;
-  events bigint := 0;
-  bytes bigint := 0;
+  ignored boolean := muster_require_server(p_server);
+  latest record;
+  start record;
+  stop bigint;
 BEGIN
-  SELECT n.head, c.oldest, n.head_batch, muster_now_ms(), least(n.head, p_goal), muster_durability(),
-         n.head <> p_after AND (n.needs_flush OR current_setting('synchronous_standby_names') <> '')
-  INTO head, oldest, start_batch, now_ms, goal, durability, needs_flush
-  FROM muster_counter n, muster_checkpoint c
-  WHERE n.registry = p_registry AND c.registry = p_registry AND current_setting('transaction_read_only') = 'off';
-  IF head = p_after THEN
+  SELECT c.oldest, h.last_revision, h.batch, h.total_events, h.total_bytes, h.contended INTO latest
+  FROM muster_checkpoint_of(p_registry) c LEFT JOIN muster_head_of(p_registry) h ON true;
+  IF NOT FOUND THEN
+    RAISE 'the server has lost the namespace';
+  END IF;
+  head := coalesce(latest.last_revision, 0);
+  oldest := latest.oldest;
+  start_batch := CASE WHEN head = p_after THEN latest.batch END;
+  now_ms := muster_now_ms();
+  goal := least(head, p_goal);
+  durability := muster_durability();
+  needs_flush := head <> p_after AND muster_waits_for_standby();
+  IF head <> p_after AND latest.contended AND NOT needs_flush THEN
+    needs_flush := NOT EXISTS (SELECT FROM muster_flushed WHERE registry = p_registry AND revision = head);
+  END IF;
+  IF head <= p_after THEN
     RETURN;
-  ELSIF NOT FOUND THEN
-    RAISE 'the server has turned read-only, or has lost the namespace';
   END IF;
 
-  start_batch := 0;
-  FOR chunk IN SELECT * FROM muster_log WHERE registry = p_registry AND last_revision >= greatest(p_after, oldest)
-               ORDER BY last_revision LOOP
-    IF p_after >= greatest(chunk.first_revision, oldest) THEN
-      start_batch := chunk.batch;
-      CONTINUE WHEN chunk.last_revision = p_after;
-    END IF;
-    EXIT WHEN chunk.last_revision > goal;
-    chunks := chunks || record_send(chunk);
-    events := events + chunk.last_revision - greatest(chunk.first_revision - 1, p_after);
-    bytes := bytes + length(chunks[cardinality(chunks)]);
-    EXIT WHEN events >= @page_rows@ OR bytes >= @page_bytes@;
-  END LOOP;
+  -- The running totals say where the page ends, so that its chunks can be read in one scan.
+  SELECT CASE WHEN p_after >= greatest(first_revision, oldest) THEN batch END AS batch,
+         total_events - (last_revision - greatest(first_revision - 1, p_after)) + p_page_events AS full_at_events,
+         total_bytes - CASE WHEN last_revision > p_after THEN bytes ELSE 0 END + p_page_bytes AS full_at_bytes
+  INTO start FROM muster_chunk_at(p_registry, greatest(p_after, oldest));
+  start_batch := start.batch;
+  IF latest.total_events > start.full_at_events OR latest.total_bytes > start.full_at_bytes THEN
+    SELECT last_revision INTO stop FROM muster_log
+    WHERE registry = p_registry AND last_revision >= greatest(p_after + 1, oldest)
+      AND (total_events >= start.full_at_events OR total_bytes >= start.full_at_bytes)
+    ORDER BY last_revision LIMIT 1;
+  END IF;
+  chunks := ARRAY(
+    SELECT record_send(ROW(first_revision, last_revision, batch, time_ms, headers, bodies)) FROM muster_chunk
+    WHERE registry = p_registry AND last_revision BETWEEN greatest(p_after + 1, oldest) AND least(stop, goal)
+    ORDER BY last_revision);
 END $$;
 
-CREATE OR REPLACE PROCEDURE muster_read(p_registry bigint, p_agent bigint, p_epoch bigint, p_after bigint,
-                                        p_nonce bigint, INOUT reply bytea DEFAULT NULL) LANGUAGE plpgsql AS $$
+CREATE OR REPLACE PROCEDURE muster_read(
+  p_registry bigint, p_agent bigint, p_epoch bigint, p_server timestamptz, p_after bigint, p_nonce bigint,
+  p_page_events bigint, p_page_bytes bigint, INOUT reply bytea DEFAULT NULL) LANGUAGE plpgsql AS $$
 DECLARE
-  page record := @schema@.muster_page(p_registry, p_after, NULL);
+  page record := @schema@.muster_page(p_registry, p_server, p_after, NULL, p_page_events, p_page_bytes);
 BEGIN
   reply := record_send(page);
   IF page.needs_flush THEN
-    CALL @schema@.muster_flush(p_registry, p_agent);
+    CALL @schema@.muster_flush(p_registry, p_agent, p_server);
   END IF;
 END $$;
 
--- Replies with the checkpoint's position and a page of its records, with one record more if there is one.
-CREATE OR REPLACE PROCEDURE muster_scan(p_registry bigint, p_agent bigint, p_epoch bigint, p_kind bigint, p_key bytea,
-                                        INOUT reply bytea DEFAULT NULL) LANGUAGE plpgsql AS $$
+-- Replies with the checkpoint's position, whether more records follow, and a page of them.
+CREATE OR REPLACE PROCEDURE muster_scan(
+  p_registry bigint, p_agent bigint, p_epoch bigint, p_server timestamptz, p_kind bigint, p_key bytea,
+  p_page_bytes bigint, INOUT reply bytea DEFAULT NULL) LANGUAGE plpgsql AS $$
 BEGIN
-  CALL @schema@.muster_begin(false);
+  CALL @schema@.muster_begin(p_registry, p_agent, p_server, false);
   PERFORM set_config('enable_sort', 'off', true), set_config('work_mem', '32MB', true);
   SELECT record_send(ROW(
-    c.revision, (SELECT batch FROM muster_log WHERE registry = p_registry AND last_revision = c.revision), ARRAY(
-      SELECT record_send(ROW(kind, key, value, detail, owner, author, revision, time_ms))
-      FROM (SELECT *, sum(length(key) + length(value) + length(detail))
-                      OVER (ORDER BY kind, key ROWS BETWEEN UNBOUNDED PRECEDING AND 2 PRECEDING) AS bytes
-            FROM muster_record WHERE registry = p_registry AND (kind, key) > (p_kind::smallint, p_key)
-            ORDER BY kind, key LIMIT @page_rows@ + 1) page
-      WHERE coalesce(bytes, 0) < @page_bytes@)))
-  INTO STRICT reply FROM muster_checkpoint c WHERE registry = p_registry;
+    c.revision, (SELECT batch FROM muster_log WHERE registry = p_registry AND last_revision = c.revision), more, records))
+  INTO STRICT reply FROM muster_checkpoint_of(p_registry) c, (
+    SELECT bool_or(NOT fits) AS more,
+           array_agg(record_send(ROW(kind, key, value, detail, owner, author, revision, time_ms,
+                                     coalesce(created, revision), coalesce(created_ms, time_ms), version)))
+             FILTER (WHERE fits) AS records
+    FROM (SELECT *, count(*) OVER earlier < @page_rows@
+                    AND coalesce(sum(length(key) + length(value) + length(detail)) OVER earlier, 0) < p_page_bytes AS fits
+          FROM muster_record WHERE registry = p_registry AND (kind, key) > (p_kind::smallint, p_key)
+          WINDOW earlier AS (ORDER BY kind, key ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+          ORDER BY kind, key LIMIT @page_rows@ + 1) candidates) page;
   COMMIT;
-  CALL @schema@.muster_flush(p_registry, p_agent);
+  IF @schema@.muster_waits_for_standby() THEN
+    CALL @schema@.muster_flush(p_registry, p_agent, p_server);
+  END IF;
 END $$;

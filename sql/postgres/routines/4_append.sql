@@ -1,17 +1,17 @@
 -- Appending. agent/core/model/append_rule.h has the same rule in C++.
 
--- Whether the log lacks the base, or has an event after it that breaks a dependency. A dependency on a key is written
--- as the end of a header is: the kind, and then the key.
-CREATE OR REPLACE FUNCTION muster_conflicts(p_registry bigint, p_base bigint, p_base_batch bigint, p_existences bytea[],
-                                            p_records bytea[], p_prefixes bytea[], p_owners bigint[])
+-- Whether an event after p_after breaks a dependency. A dependency on a key is written as the end of a header is: the
+-- kind, and then the key.
+CREATE OR REPLACE FUNCTION muster_breaks(p_registry bigint, p_after bigint, p_existences bytea[], p_records bytea[],
+                                         p_prefixes bytea[], p_owners bigint[])
 RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN
-  RETURN p_base < (SELECT oldest FROM muster_checkpoint WHERE registry = p_registry) OR p_base > 0 AND (
-    SELECT first_revision <= p_base AND batch = p_base_batch FROM muster_log
-    WHERE registry = p_registry AND last_revision >= p_base ORDER BY last_revision LIMIT 1) IS NOT TRUE
-  OR EXISTS (
-    SELECT FROM (SELECT unnest(headers[greatest(p_base - first_revision + 2, 1):]) AS header FROM muster_log
-                 WHERE registry = p_registry AND last_revision > p_base) events
+  IF cardinality(p_existences) + cardinality(p_records) + cardinality(p_prefixes) + cardinality(p_owners) = 0 THEN
+    RETURN false;
+  END IF;
+  RETURN EXISTS (
+    SELECT FROM (SELECT unnest(headers[greatest(p_after - first_revision + 2, 1):]) AS header FROM muster_chunk
+                 WHERE registry = p_registry AND last_revision > p_after) events
     LEFT JOIN (SELECT DISTINCT length(prefix) AS size FROM unnest(p_prefixes) prefix) prefix_sizes ON true
     WHERE get_byte(header, @header.action@) <> @update@
           AND substr(header, 1 + @header.kind@) IN (SELECT unnest(p_existences))
@@ -20,102 +20,155 @@ BEGIN
        OR substr(header, 1 + @header.owner@, 8) IN (SELECT int8send(unnest(p_owners))));
 END $$;
 
+CREATE OR REPLACE FUNCTION muster_has_base(p_registry bigint, p_base bigint, p_base_batch bigint) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN p_base >= (SELECT oldest FROM muster_checkpoint_of(p_registry)) AND (p_base = 0 OR (
+    SELECT first_revision <= p_base AND batch = p_base_batch FROM muster_chunk_at(p_registry, p_base)) IS TRUE);
+END $$;
+
+-- Takes the lock that lets a transaction append, and locks these agents' heartbeats. It gives false if that takes long.
+-- The lock is advisory, because PostgreSQL wakes all of a row's waiters at each commit.
+CREATE OR REPLACE FUNCTION muster_lock_log(p_registry bigint, p_agents bigint[]) RETURNS boolean
+LANGUAGE plpgsql SET lock_timeout = '@busy_after_ms@ms' AS $$
+DECLARE
+  ignored text;
+BEGIN
+  ignored := pg_advisory_xact_lock(p_registry);
+  FOR i IN 1 .. cardinality(p_agents) LOOP
+    PERFORM FROM muster_last_heartbeat WHERE registry = p_registry AND agent = p_agents[i]
+    ORDER BY generation DESC LIMIT 1 FOR UPDATE;
+  END LOOP;
+  RETURN true;
+EXCEPTION WHEN lock_not_available THEN
+  RETURN false;
+END $$;
+
+-- Writes a batch's chunks after the given totals. The spooled ones stay where they are, and the log points to them.
+-- An agent knows by this function's name in an error that nothing was committed.
+CREATE OR REPLACE FUNCTION muster_write_batch(
+  p_registry bigint, p_agent bigint, p_batch bigint, p_first bigint, p_now_ms bigint, p_total_events bigint,
+  p_total_bytes bigint, p_contended boolean, p_spooled bigint, p_headers bytea[], p_bodies bytea)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+  size integer := muster_space(pg_column_size(p_headers) + length(p_bodies));
+BEGIN
+  IF p_spooled > 0 THEN
+    WITH spooled AS (
+      DELETE FROM muster_spool WHERE registry = p_registry AND agent = p_agent AND place < p_spooled RETURNING *
+    ), written AS (
+      INSERT INTO muster_log (registry, first_revision, last_revision, batch, time_ms, piece, bytes, total_events,
+                              total_bytes, contended)
+      SELECT registry, p_first + place, p_first + place + changes - 1, batch, p_now_ms, piece, bytes,
+             p_total_events + place + changes, p_total_bytes + sum(bytes) OVER (ORDER BY place), p_contended
+      FROM spooled RETURNING total_bytes
+    ) SELECT max(total_bytes) INTO p_total_bytes FROM written;
+  END IF;
+  IF cardinality(p_headers) > 0 THEN
+    INSERT INTO muster_log (registry, first_revision, last_revision, batch, time_ms, headers, bodies, bytes,
+                            total_events, total_bytes, contended)
+    VALUES (p_registry, p_first + p_spooled, p_first + p_spooled + cardinality(p_headers) - 1, p_batch, p_now_ms,
+            p_headers, p_bodies, size, p_total_events + p_spooled + cardinality(p_headers), p_total_bytes + size,
+            p_contended);
+  END IF;
+END $$;
+
 -- Replies with the outcome, the first revision, the time of the commit, and a page of the log.
 CREATE OR REPLACE PROCEDURE muster_append(
-  p_registry bigint, p_agent bigint, p_epoch bigint, p_base bigint, p_base_batch bigint, p_batch bigint,
-  p_spooled bigint, p_floor bigint, p_reservation_ms bigint, p_expected_agents bigint[], p_expected_counts bigint[],
-  p_existences bytea[], p_records bytea[], p_prefixes bytea[], p_owners bigint[], p_headers bytea[], p_bodies bytea,
-  INOUT reply bytea DEFAULT NULL) LANGUAGE plpgsql AS $$
+  p_registry bigint, p_agent bigint, p_epoch bigint, p_server timestamptz, p_base bigint, p_base_batch bigint,
+  p_batch bigint, p_spooled bigint, p_floor bigint, p_reservation_ms bigint, p_page_bytes bigint,
+  p_expected_agents bigint[], p_expected_counts bigint[], p_existences bytea[], p_records bytea[], p_prefixes bytea[],
+  p_owners bigint[], p_headers bytea[], p_bodies bytea, p_stems bytea[], INOUT reply bytea DEFAULT NULL)
+LANGUAGE plpgsql AS $$
 DECLARE
-  counter record;
+  state record;
   outcome integer := @busy@;
-  conflict boolean;
+  checked bigint := p_base;
+  conflict boolean := false;
   now_ms bigint;
-  oldest bigint;
   first bigint;
   last bigint;
   ignored text;
 BEGIN
-  CALL @schema@.muster_begin(true);
-  ignored := set_config('lock_timeout', '@busy_after_ms@ms', true);
+  CALL @schema@.muster_begin(p_registry, p_agent, p_server, true);
   <<attempt>>
   BEGIN
-    -- Queue on an advisory lock first, because PostgreSQL wakes all of a row's waiters at each commit.
-    ignored := pg_advisory_xact_lock(p_registry);
-    SELECT * INTO STRICT counter FROM muster_counter WHERE registry = p_registry FOR NO KEY UPDATE;
+    LOOP
+      EXIT attempt WHEN NOT muster_lock_log(p_registry, p_expected_agents);
+      SELECT coalesce(h.last_revision, 0) AS head, coalesce(h.batch, 0) AS batch, coalesce(h.total_events, 0) AS events,
+             coalesce(h.total_bytes, 0) AS bytes, c.oldest,
+             (SELECT epoch FROM muster_agent WHERE registry = p_registry AND agent = p_agent),
+             (SELECT int8range(reserved_from_ms, reserved_until_ms) FROM muster_reservation
+              WHERE registry = p_registry AND head = coalesce(h.last_revision, 0) AND agent <> p_agent) AS reserved
+      INTO STRICT state FROM muster_checkpoint_of(p_registry) c LEFT JOIN muster_head_of(p_registry) h ON true;
+      EXIT WHEN conflict OR state.head - checked <= @page_rows@;
+      -- So much has happened since the base that the others must not wait while it is checked.
+      ignored := set_config('synchronous_commit', 'off', true);
+      COMMIT;
+      CALL @schema@.muster_begin(p_registry, p_agent, p_server, true);
+      conflict := muster_breaks(p_registry, checked, p_existences, p_records, p_prefixes, p_owners);
+      checked := state.head;
+    END LOOP;
     now_ms := muster_now_ms();
-    EXIT attempt WHEN counter.reserved_for <> p_agent AND now_ms >= counter.reserved_from_ms
-                      AND now_ms < counter.reserved_until_ms;
+    EXIT attempt WHEN state.reserved @> now_ms;
 
     outcome := @fenced@;
-    SELECT c.oldest INTO oldest FROM muster_agent a, muster_checkpoint c
-    WHERE a.registry = p_registry AND a.agent = p_agent AND a.epoch = p_epoch AND c.registry = p_registry;
-    IF FOUND AND p_spooled > 0 THEN
-      -- While the agent's row is locked, nobody can drop its spool between the count and the copy.
+    EXIT attempt WHEN state.epoch IS DISTINCT FROM p_epoch;
+    IF p_spooled > 0 THEN
+      -- While the agent's row is locked, nobody can drop its spool.
       PERFORM FROM muster_agent WHERE registry = p_registry AND agent = p_agent FOR UPDATE;
       PERFORM FROM muster_spool
       WHERE registry = p_registry AND agent = p_agent AND batch = p_batch AND place < p_spooled
       HAVING sum(changes) = p_spooled AND max(place + changes) = p_spooled;
+      EXIT attempt WHEN NOT FOUND;
     END IF;
-    EXIT attempt WHEN NOT FOUND;
 
     outcome := @conflict@;
-    conflict := (counter.head <> p_base OR counter.head_batch <> p_base_batch)
-      AND muster_conflicts(p_registry, p_base, p_base_batch, p_existences, p_records, p_prefixes, p_owners);
+    IF state.head <> p_base OR state.batch <> p_base_batch THEN
+      -- The base is looked for last, which shows that no event had been pruned before it could be checked.
+      conflict := conflict OR muster_breaks(p_registry, checked, p_existences, p_records, p_prefixes, p_owners);
+      conflict := conflict OR NOT muster_has_base(p_registry, p_base, p_base_batch);
+    END IF;
     FOR i IN 1 .. cardinality(p_expected_agents) LOOP
       conflict := conflict OR p_expected_counts[i] <> coalesce((
-        SELECT heartbeat_count FROM muster_agent WHERE registry = p_registry AND agent = p_expected_agents[i]
-        FOR UPDATE), 0);
+        SELECT heartbeat_count FROM muster_heartbeat_of(p_registry, p_expected_agents[i])), 0);
     END LOOP;
     IF conflict THEN
-      UPDATE muster_counter
-      SET reserved_for = p_agent, reserved_from_ms = now_ms, reserved_until_ms = now_ms + p_reservation_ms
-      WHERE registry = p_registry;
+      INSERT INTO muster_reservation VALUES (p_registry, state.head, p_agent, now_ms, now_ms + p_reservation_ms)
+      ON CONFLICT (registry, head) DO UPDATE
+      SET agent = p_agent, reserved_from_ms = now_ms, reserved_until_ms = excluded.reserved_until_ms;
       EXIT attempt;
     END IF;
 
     outcome := @committed@;
-    first := greatest(counter.head, p_floor) + 1;
+    first := greatest(state.head, p_floor) + 1;
     last := first + p_spooled + cardinality(p_headers) - 1;
-    IF p_spooled > 0 THEN
-      INSERT INTO muster_log SELECT registry, first + place, first + place + changes - 1, batch, now_ms, headers, bodies
-      FROM muster_spool WHERE registry = p_registry AND agent = p_agent AND batch = p_batch AND place < p_spooled;
-    END IF;
-    INSERT INTO muster_log
-    SELECT p_registry, first + p_spooled, last, p_batch, now_ms, p_headers, p_bodies WHERE cardinality(p_headers) > 0;
-    UPDATE muster_counter SET head = last, head_batch = p_batch, needs_flush = head <> p_base, reserved_until_ms = 0
-    WHERE registry = p_registry;
-  EXCEPTION WHEN lock_not_available THEN
-    outcome := @busy@;
+    ignored := muster_write_batch(p_registry, p_agent, p_batch, first, now_ms, state.events, state.bytes,
+                                  state.head <> p_base, p_spooled, p_headers, p_bodies);
   END;
 
   IF outcome <> @committed@ THEN
     ignored := set_config('synchronous_commit', 'off', true);
     COMMIT;
-    CALL @schema@.muster_read(p_registry, p_agent, p_epoch, p_base, 0, reply);
+    CALL @schema@.muster_read(p_registry, p_agent, p_epoch, p_server, p_base, 0, @page_rows@, p_page_bytes, reply);
     reply := record_send(ROW(outcome, 0, 0, reply));
     RETURN;
-  ELSIF counter.head = p_base THEN
+  ELSIF state.head = p_base THEN
+    reply := record_send(ROW(last, state.oldest, p_base_batch, now_ms, p_base, NULL::bytea[], muster_durability()));
     COMMIT;
-    reply := record_send(ROW(last, oldest, p_base_batch, now_ms, p_base, NULL::bytea[], @schema@.muster_durability()));
   ELSE
-    -- Other agents are writing too, so release the counter row before waiting for the disk.
+    -- Other agents are writing too, so release the log before waiting for the disk.
     ignored := set_config('synchronous_commit', 'off', true);
     COMMIT;
-    reply := record_send(@schema@.muster_page(p_registry, p_base, counter.head));
-    CALL @schema@.muster_flush(p_registry, p_agent);
+    reply := record_send(@schema@.muster_page(p_registry, p_server, p_base, state.head, @page_rows@, p_page_bytes));
+    CALL @schema@.muster_flush(p_registry, p_agent, p_server, last);
   END IF;
   reply := record_send(ROW(outcome, first, now_ms, reply));
 
-  -- Looking for listeners only after the commit finds every agent that began to listen too early to see it.
-  PERFORM FROM @schema@.muster_agent WHERE registry = p_registry AND listens AND agent <> p_agent LIMIT 1;
-  IF FOUND THEN
+  -- Looking for interests only after the commit finds every one that was declared too early for its agent to see it.
+  IF @schema@.muster_wake(p_registry, p_agent, p_stems, p_spooled, p_headers) THEN
     -- A NOTIFY holds a lock on the whole server through its commit, so that commit must not wait for the disk.
-    PERFORM set_config('synchronous_commit', 'off', true), pg_notify('muster_' || p_registry, '');
-    COMMIT;
+    ignored := set_config('synchronous_commit', 'off', true);
   END IF;
-  IF p_spooled > 0 THEN
-    DELETE FROM @schema@.muster_spool WHERE registry = p_registry AND agent = p_agent AND batch = p_batch;
-    COMMIT;
-  END IF;
+  COMMIT;
 END $$;

@@ -1,94 +1,145 @@
 -- Moving the checkpoint and pruning the log. One step takes on about p_max_events events, and a bounded size.
 
--- Finds the end of a step that starts after p_after. It stops before any chunk that is past p_limit, or is from
--- p_cutoff_ms or later.
-CREATE OR REPLACE FUNCTION muster_step(p_registry bigint, p_after bigint, p_limit bigint, p_cutoff_ms bigint,
-                                       p_max_events bigint, OUT goal bigint, OUT events bigint, OUT more boolean)
-LANGUAGE plpgsql STABLE AS $$
+-- Finds the end of a step that starts after p_after. It stops before any chunk that is past p_limit. It also stops
+-- before one that is from p_cutoff_ms or later, unless that starts within the log's first p_excess_bytes ever.
+CREATE OR REPLACE FUNCTION muster_step(
+  p_registry bigint, p_after bigint, p_limit bigint, p_cutoff_ms bigint, p_excess_bytes bigint, p_max_events bigint,
+  OUT goal bigint, OUT events bigint, OUT more boolean) LANGUAGE plpgsql STABLE AS $$
 DECLARE
   chunk record;
-  bytes bigint := 0;
+  size bigint := 0;
 BEGIN
   goal := p_after;
   events := 0;
   more := false;
-  FOR chunk IN SELECT first_revision, last_revision, time_ms, pg_column_size(headers) + length(bodies) AS size
-               FROM muster_log WHERE registry = p_registry AND last_revision > p_after ORDER BY last_revision LOOP
-    EXIT WHEN chunk.last_revision > p_limit OR chunk.time_ms >= p_cutoff_ms;
-    more := events >= p_max_events OR bytes >= @compaction_bytes@;
+  FOR chunk IN SELECT first_revision, last_revision, time_ms, bytes, total_bytes FROM muster_log
+               WHERE registry = p_registry AND last_revision > p_after ORDER BY last_revision LOOP
+    EXIT WHEN chunk.last_revision > p_limit
+              OR chunk.time_ms >= p_cutoff_ms AND chunk.total_bytes - chunk.bytes >= p_excess_bytes;
+    more := events >= p_max_events OR size >= @compaction_bytes@;
     EXIT WHEN more;
     goal := chunk.last_revision;
     events := events + chunk.last_revision - chunk.first_revision + 1;
-    bytes := bytes + chunk.size;
+    size := size + chunk.bytes;
   END LOOP;
 END $$;
 
--- Applies to muster_record the last event of each key in a range of the log, and counts those keys.
+-- Applies a range of the log to muster_record, and counts the keys in it.
 CREATE OR REPLACE FUNCTION muster_apply(p_registry bigint, p_after bigint, p_goal bigint) RETURNS bigint
 LANGUAGE plpgsql AS $$
 DECLARE
-  revisions bigint[];
-  chunks bigint[];
+  keys record;
 BEGIN
-  -- This reads only the keys, so that most values which were overwritten are never read.
-  SELECT array_agg(revision), array_agg(DISTINCT chunk) INTO revisions, chunks
-  FROM (SELECT max(revision) AS revision, max(chunk) AS chunk
-        FROM (SELECT last_revision AS chunk, generate_series(first_revision, last_revision) AS revision,
-                     unnest(headers) AS header
-              FROM muster_log WHERE registry = p_registry AND last_revision > p_after AND last_revision <= p_goal) e
-        GROUP BY substr(header, 1 + @header.kind@)) latest;
+  -- This reads only the headers, so that most values which were overwritten or deleted are never read. Of each key it
+  -- takes the writes since the last delete. The arrays for the keys that have any are in the order of `revisions`.
+  SELECT count(*), array_agg(name) FILTER (WHERE deleted > 0) AS deleted,
+         array_agg(DISTINCT chunk) FILTER (WHERE writes > 0) AS chunks,
+         array_agg(revision) FILTER (WHERE writes > 0) AS revisions, array_agg(writes) FILTER (WHERE writes > 0) AS writes,
+         array_agg(first[1]) FILTER (WHERE writes > 0) AS created,
+         array_agg(first[2]) FILTER (WHERE writes > 0) AS created_ms
+  INTO keys FROM (
+    SELECT name, deleted, max(revision) AS revision, max(chunk) AS chunk,
+           count(*) FILTER (WHERE revision > deleted) AS writes,
+           min(ARRAY[revision, time_ms]) FILTER (WHERE revision > deleted) AS first
+    FROM (SELECT chunk, revision, time_ms, substr(header, 1 + @header.kind@) AS name,
+                 max(CASE get_byte(header, @header.action@) WHEN @delete@ THEN revision ELSE 0 END)
+                   OVER (PARTITION BY substr(header, 1 + @header.kind@)) AS deleted
+          FROM (SELECT last_revision AS chunk, time_ms, generate_series(first_revision, last_revision) AS revision,
+                       unnest(headers) AS header
+                FROM muster_chunk
+                WHERE registry = p_registry AND last_revision > p_after AND last_revision <= p_goal) events) named
+    GROUP BY name, deleted ORDER BY revision) latest;
 
   -- Subqueries in place of joins leave the planner no quadratic choice.
-  WITH latest AS MATERIALIZED (
-    SELECT e.* FROM unnest(chunks) c, LATERAL (
-      SELECT * FROM muster_event WHERE registry = p_registry AND chunk = c OFFSET 0) e
-    WHERE (revision IN (SELECT unnest(revisions))) IS TRUE
-  ), deleted AS (
-    DELETE FROM muster_record WHERE ctid = ANY (ARRAY(
-      SELECT (SELECT ctid FROM muster_record r WHERE (r.registry, r.kind, r.key) = (p_registry, l.kind, l.key))
-      FROM latest l WHERE action = @delete@))
-  )
-  INSERT INTO muster_record
-  SELECT p_registry, revision, time_ms, owner, kind, key, value, detail, author FROM latest WHERE action <> @delete@
+  DELETE FROM muster_record WHERE ctid = ANY (ARRAY(
+    SELECT (SELECT ctid FROM muster_record
+            WHERE (registry, kind, key) = (p_registry, get_byte(name, 0)::smallint, substr(name, 2)))
+    FROM unnest(keys.deleted) name));
+  INSERT INTO muster_record AS r
+  SELECT p_registry, revision, time_ms, owner, kind, key, value, detail, author, keys.created[place],
+         keys.created_ms[place], keys.writes[place]
+  FROM unnest(keys.chunks) c, LATERAL (
+    SELECT *, width_bucket(revision, keys.revisions) AS place FROM muster_event
+    WHERE registry = p_registry AND chunk = c AND keys.revisions[width_bucket(revision, keys.revisions)] = revision
+    OFFSET 0) e
   ON CONFLICT (registry, kind, key) DO UPDATE
   SET revision = excluded.revision, time_ms = excluded.time_ms, owner = excluded.owner, value = excluded.value,
-      detail = excluded.detail, author = excluded.author;
-  RETURN cardinality(revisions);
+      detail = excluded.detail, author = excluded.author, created = coalesce(r.created, r.revision),
+      created_ms = coalesce(r.created_ms, r.time_ms), version = r.version + excluded.version;
+  RETURN keys.count;
 END $$;
+
+-- Deletes the chunks from p_from to before p_to, and gives their space and about how many rows held them.
+CREATE OR REPLACE FUNCTION muster_prune(p_registry bigint, p_from bigint, p_to bigint, OUT size bigint, OUT rows bigint)
+LANGUAGE sql AS $$
+  DELETE FROM muster_flushed WHERE registry = p_registry AND revision >= p_from AND revision < p_to;
+  DELETE FROM muster_reservation WHERE registry = p_registry AND head >= p_from AND head < p_to;
+  WITH chunks AS (DELETE FROM muster_log WHERE registry = p_registry AND last_revision >= p_from AND last_revision < p_to
+                  RETURNING piece, bytes),
+       pieces AS (DELETE FROM muster_piece WHERE piece = ANY (ARRAY(SELECT piece FROM chunks WHERE piece IS NOT NULL)))
+  SELECT coalesce(sum(bytes), 0), coalesce(sum(CASE WHEN bytes > 8300 THEN bytes / 2048 ELSE 1 END), 0) FROM chunks
+$$;
+
+-- How many rows of all namespaces' logs are deleted and not yet vacuumed. The second term has this backend's latest
+-- deletes, which it has yet to report.
+CREATE OR REPLACE FUNCTION muster_dead_rows() RETURNS numeric LANGUAGE sql AS $$
+  SELECT sum(pg_stat_get_dead_tuples(heap) + pg_stat_get_xact_tuples_deleted(heap))
+  FROM pg_class, unnest(ARRAY[oid, reltoastrelid]) heap WHERE oid IN ('muster_log'::regclass, 'muster_piece'::regclass)
+$$;
 
 -- Replies with whether there is more to do, and how many events were applied to how many records. Its commit is
 -- durable, so that the checkpoint never shows a commit that is still on its way to the disk.
 CREATE OR REPLACE PROCEDURE muster_compact(
-  p_registry bigint, p_agent bigint, p_epoch bigint, p_cutoff_ms bigint, p_max_events bigint,
-  p_expected_agents bigint[], p_expected_counts bigint[], INOUT reply bytea DEFAULT NULL) LANGUAGE plpgsql AS $$
+  p_registry bigint, p_agent bigint, p_epoch bigint, p_server timestamptz, p_cutoff_ms bigint, p_keep_bytes bigint,
+  p_max_events bigint, p_expected_agents bigint[], p_expected_counts bigint[], INOUT reply bytea DEFAULT NULL)
+LANGUAGE plpgsql AS $$
 DECLARE
   was record;
   advanced record;
   pruned record;
+  deleted record;
+  still_dead numeric := 1;
   records bigint := 0;
 BEGIN
-  CALL @schema@.muster_begin(true);
+  CALL @schema@.muster_begin(p_registry, p_agent, p_server, true);
   PERFORM set_config('enable_sort', 'off', true), set_config('work_mem', '32MB', true);
   reply := record_send(ROW(false, 0, 0));
-  SELECT revision, oldest INTO was FROM muster_checkpoint WHERE registry = p_registry FOR NO KEY UPDATE SKIP LOCKED;
+  SELECT * INTO was FROM muster_checkpoint
+  WHERE registry = p_registry AND generation = (SELECT generation FROM muster_checkpoint_of(p_registry))
+  FOR UPDATE SKIP LOCKED;
   IF FOUND THEN
-    advanced := muster_step(p_registry, was.revision, NULL, NULL, p_max_events);
-    IF advanced.events > 0 THEN
-      records := muster_apply(p_registry, was.revision, advanced.goal);
+    BEGIN
+      advanced := muster_step(p_registry, was.revision, NULL, NULL, NULL, p_max_events);
+      IF advanced.events > 0 THEN
+        records := muster_apply(p_registry, was.revision, advanced.goal);
+      END IF;
+    EXCEPTION WHEN disk_full THEN
+      -- Pruning must go on, since it is what makes room.
+      SELECT was.revision AS goal, 0::bigint AS events, false AS more INTO advanced;
+    END;
+
+    -- The server counts dead rows for all namespaces together, and only roughly. So this namespace's are taken to be
+    -- all that it has pruned, but never more than twice that count.
+    IF was.dead_rows > 0 THEN
+      still_dead := least(1, 2 * muster_dead_rows() / was.dead_rows);
     END IF;
-    pruned := muster_step(p_registry, was.oldest, advanced.goal, p_cutoff_ms, p_max_events);
-    DELETE FROM muster_log WHERE registry = p_registry AND last_revision >= was.oldest AND last_revision < pruned.goal;
-    UPDATE muster_checkpoint SET revision = advanced.goal, oldest = pruned.goal
-    WHERE registry = p_registry AND advanced.events + pruned.events > 0;
+    pruned := muster_step(p_registry, was.oldest, advanced.goal, p_cutoff_ms,
+                          (SELECT total_bytes FROM muster_head_of(p_registry)) - p_keep_bytes, p_max_events);
+    deleted := muster_prune(p_registry, was.oldest, pruned.goal);
+    UPDATE muster_checkpoint
+    SET revision = advanced.goal, oldest = pruned.goal, steps = steps + 1, generation = (steps + 1) / @generation@,
+        dead_rows = dead_rows * still_dead + deleted.rows, dead_bytes = dead_bytes * still_dead + deleted.size
+    WHERE registry = p_registry AND generation = was.generation
+      AND (advanced.events + pruned.events > 0 OR still_dead < 1);
     reply := record_send(ROW(advanced.more OR pruned.more, advanced.events, records));
   END IF;
 
   FOR i IN 1 .. cardinality(p_expected_agents) LOOP
-    PERFORM FROM muster_agent WHERE registry = p_registry AND agent = p_expected_agents[i]
-    AND heartbeat_count = p_expected_counts[i] FOR UPDATE SKIP LOCKED;
-    CONTINUE WHEN NOT FOUND;
+    CONTINUE WHEN NOT muster_lock_if_silent(p_registry, p_expected_agents[i], p_expected_counts[i]);
     DELETE FROM muster_agent WHERE registry = p_registry AND agent = p_expected_agents[i];
-    DELETE FROM muster_spool WHERE registry = p_registry AND agent = p_expected_agents[i];
+    DELETE FROM muster_last_heartbeat WHERE registry = p_registry AND agent = p_expected_agents[i];
+    DELETE FROM muster_interest WHERE registry = p_registry AND agent = p_expected_agents[i];
+    CALL muster_drop_spool(p_registry, p_expected_agents[i], 0);
   END LOOP;
   COMMIT;
 END $$;
