@@ -52,7 +52,7 @@ class DrivenStore final : public Store {
   }
 
   void start(const core::Call& call) override {
-    listen_ = call.listen;
+    has_interests_ = call.interests != nullptr;
     reactor_.allow(time_for(call));
     task_.emplace(answer(call)).begin();
     if (task_->done()) reactor_.step_soon();
@@ -125,12 +125,12 @@ class DrivenStore final : public Store {
       pass_on_notification();
     } catch (const StoreError& error) {
       drop(error);
-      if (listen_) listener_.notified();  // The call that this prompts reports the failure.
+      if (has_interests_) listener_.notified();  // The call that this prompts reports the failure.
     }
   }
 
   void pass_on_notification() {
-    if (driver_->take_notification() && listen_) listener_.notified();
+    if (driver_->take_notification() && has_interests_) listener_.notified();
   }
 
   std::chrono::seconds call_time_;
@@ -142,7 +142,7 @@ class DrivenStore final : public Store {
   std::set<std::string> logged_risks_;
   std::size_t spooled_bytes_ = 0;
   bool has_worked_ = false;
-  bool listen_ = false;
+  bool has_interests_ = false;
 };
 
 base::Error invalid(std::string message) { return {base::Code::kInvalid, std::move(message)}; }

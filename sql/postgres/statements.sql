@@ -57,10 +57,6 @@ SET LOCAL idle_in_transaction_session_timeout = '3s'; SET LOCAL lock_timeout = '
 SELECT pg_advisory_xact_lock(120351215805810);
 SET LOCAL lock_timeout = '2s'
 
--- name: old_agents
-SELECT encode(host, 'escape'), pid, encode(version, 'escape') FROM @schema@.muster_agent
-WHERE abs(extract(epoch FROM clock_timestamp()) * 1000 - beat_ms) < @live_ms@ AND applied <> @retired@
-
 -- name: publications_of_all_tables
 SELECT pubname FROM pg_publication WHERE puballtables
 

@@ -7,7 +7,8 @@ namespace {
 class Load : public OnServer {
  protected:
   Load() {
-    start(either<std::vector<std::string>>({"shared_preload_libraries=pg_stat_statements", "pg_stat_statements.track=all", "autovacuum=off"}, {}));
+    start(either<std::vector<std::string>>(
+        {"shared_preload_libraries=pg_stat_statements", "pg_stat_statements.track=all", "autovacuum=off"}, {}));
     if (postgres()) database->sql("CREATE EXTENSION pg_stat_statements");
   }
 

@@ -72,8 +72,9 @@ TEST_P(PostgresPgpool, AnAgentSeesThePrimaryWhileTheStandbyIsBehind) {
   pause_the_standby();
   ASSERT_TRUE(holder.put("/a", "fresh"));
   ASSERT_TRUE(holder.call(wire::Lock{.handle = base::LockHandle{1}, .key = "/lock"}));
-  ASSERT_TRUE(eventually(
-      [&] { return primary.value("SELECT revision = head FROM muster_checkpoint, muster_counter") == "t"; }));
+  ASSERT_TRUE(eventually([&] {
+    return primary.value("SELECT revision = (SELECT max(last_revision) FROM muster_log) FROM muster_checkpoint") == "t";
+  }));
 
   const AgentProcess pooled(url);
   PlainClient client(pooled);

@@ -11,8 +11,9 @@ using namespace std::chrono_literals;
 class Tenant : public OnServer {
  protected:
   Tenant() {
-    start(either<std::vector<std::string>>({"shared_preload_libraries=pg_stat_statements", "pg_stat_statements.track=all", "autovacuum_naptime=1"},
-                                           {"skip-log-bin"}));
+    start(either<std::vector<std::string>>(
+        {"shared_preload_libraries=pg_stat_statements", "pg_stat_statements.track=all", "autovacuum_naptime=1"},
+        {"skip-log-bin"}));
     if (postgres()) database->sql("CREATE EXTENSION pg_stat_statements");
   }
 
@@ -141,7 +142,8 @@ TEST_P(Tenant, TheLimitsOnConnectingAndOnACallCanBeRaised) {
   TcpProxy link(database->port());
   const auto migrate_through_a_stall = [&](const std::string& flag) {
     auto finished = std::async(std::launch::async, [&] {
-      return run({{built("muster-agent"), "migrate", "--db", database->url_through(link.port()), "--namespace", "stall-here", flag, "20s"}});
+      return run({{built("muster-agent"), "migrate", "--db", database->url_through(link.port()), "--namespace",
+                   "stall-here", flag, "20s"}});
     });
     EXPECT_TRUE(eventually([&] { return link.blackholed() && link.connections() > 0; }));
     EXPECT_EQ(finished.wait_for(4s), std::future_status::timeout);

@@ -86,7 +86,8 @@ TEST(Fleet, AThousandClientsShareOneConnectionAndHeartbeatAndSurviveARestart) {
     ASSERT_OK(clients.emplace_back(connect(agent)).register_key(key, ""));
   }
 
-  const auto beats = [&] { return std::stol(database.value("SELECT sum(heartbeat_count) FROM muster_agent")); };
+  const std::string table = database.engine() == Engine::kPostgres ? "muster_last_heartbeat" : "muster_agent";
+  const auto beats = [&] { return std::stol(database.value("SELECT sum(heartbeat_count) FROM " + table)); };
   const std::int64_t revision = clients[0].get("/fleet/0")->revision;
   const std::int64_t start_ms = muster_now_ms();
   const long beats_before = beats();

@@ -37,7 +37,7 @@ Duration Database::delay() { return scheduler_.random.up_to(mishap() ? kCallTime
 
 void Database::call(Line& line, const core::Call& call) {
   if (std::holds_alternative<core::Join>(call.what)) line.restarts = restarts_;
-  if (call.listen && scenario_.notifications) {
+  if (call.interests && scenario_.notifications) {
     listeners_[call.caller.agent] = &line;
   } else {
     listeners_.erase(call.caller.agent);

@@ -16,17 +16,17 @@ core::Answer MemoryStore::report(const core::Call& call, core::Answer effect) {
   if (const auto* what = std::get_if<core::Scan>(&call.what)) return scan(*what);
   if (const auto* what = std::get_if<core::Read>(&call.what)) {
     if (what->only_if_woken && !wakes(call.caller.agent, what->after)) return core::LogPage{.skipped = true};
-    return page_after(what->after, head(), call.listen, what->max_events);
+    return page_after(what->after, head(), call.interests != nullptr, what->max_events);
   }
   if (auto* result = std::get_if<core::AppendResult>(&effect)) {
     const bool committed = result->outcome == Outcome::kCommitted;
     if (committed) flush();
     const core::Revision base = std::get<core::Append>(call.what).base.revision;
-    result->log = page_after(base, committed ? result->first - 1 : head(), call.listen);
+    result->log = page_after(base, committed ? result->first - 1 : head(), call.interests != nullptr);
   }
   if (auto* result = std::get_if<core::HeartbeatResult>(&effect)) {
     const auto& what = std::get<core::Heartbeat>(call.what);
-    result->log = page_after(what.after, head(), call.listen);
+    result->log = page_after(what.after, head(), call.interests != nullptr);
     for (const auto& [agent, row] : agents_) {
       const bool silent = row.shown.silence.duration_ms > 0;
       if (what.only == core::AgentId{} || what.only == agent || silent) result->agents.push_back(row.shown);

@@ -28,7 +28,7 @@ BlockingStore::BlockingStore(const store::Options& options, std::int64_t agent) 
 }
 
 core::Answer BlockingStore::ask(What what) {
-  const core::Call call{caller, listen || interests, std::move(what), interests};
+  const core::Call call{caller, std::move(what), interests};
   store_->start(call);
   if (answer_) throw std::logic_error("the store answered from inside start");
   while (!answer_) uv_run(&loop_.get(), UV_RUN_ONCE);

@@ -52,7 +52,6 @@ class BlockingStore {
   std::string describe() const { return store_->describe(); }
 
   core::Caller caller;
-  bool listen = false;
   std::shared_ptr<const std::vector<core::Dependency>> interests;
   std::int64_t capacity_bytes = 0;
 

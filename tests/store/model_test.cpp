@@ -60,7 +60,7 @@ class AgainstTheModel : public StoreTest, public testing::WithParamInterface<int
 
   template <class Request>
   Request::Answer both(BlockingStore& store, const Request& request) {
-    const auto expected = std::get<typename Request::Answer>(model_.execute({store.caller, false, request}));
+    const auto expected = std::get<typename Request::Answer>(model_.execute({store.caller, request}));
     EXPECT_EQ(text_of(store.call(request)), text_of(expected)) << "call " << What(request).index();
     return expected;
   }

@@ -242,8 +242,6 @@ using CallBody = std::variant<Join, Read, Heartbeat, Spool, Append, Scan, Compac
 
 struct Call {
   Caller caller;
-  /// Whether the core wants notifications of other agents' commits. A store starts listening before it does the call.
-  bool listen = false;
   CallBody what;
   /// The agent is to be woken by other agents' commits that break any of these, and should not be by others. There are
   /// at most 64, all on records or prefixes. A new pointer means a new set, which the store declares before it does the

@@ -18,7 +18,7 @@ const Call* CallScheduler::next_call() {
   if (source == nullptr) return nullptr;
   last_source_ = source;
   CallBody body = source->start();
-  call_ = Call{connector_.caller(), poller_.interests() != nullptr, std::move(body), poller_.interests()};
+  call_ = Call{connector_.caller(), std::move(body), poller_.interests()};
   return &*call_;
 }
 
