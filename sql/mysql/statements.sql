@@ -82,7 +82,7 @@ SET SESSION wait_timeout = 3, lock_wait_timeout = 30;
 SELECT GET_LOCK(CONCAT('muster ', LEFT(SHA2(DATABASE(), 256), 40)), 30)
 
 -- name: agent_users
--- The users and roles that have been granted an agent's rights, or some of them. The server does not escape their names.
+-- The users and roles that have been granted some of an agent's rights. The server does not escape their names.
 SELECT DISTINCT REPLACE(grantee, '@''''', '') FROM information_schema.table_privileges
 WHERE table_schema = DATABASE() AND table_name IN (@table_names@) AND privilege_type = 'INSERT'
   AND grantee REGEXP '^''[^''\\\\]*''@''[^''\\\\]*''$'

@@ -10,12 +10,12 @@ namespace muster::store {
 void MysqlPoll::set_interests(std::shared_ptr<const std::vector<core::Dependency>> interests) {
   if (interests == interests_) return;
   interests_ = std::move(interests);
-  clear_until_ = 0;
+  clear_until_ = clear_after_;
 }
 
 Task<bool> MysqlPoll::is_woken(MysqlConnection& db, Arguments& arguments, core::Revision after) {
   if (!interests_) co_return false;
-  if (after < clear_after_ || after > clear_until_) clear_after_ = clear_until_ = after;
+  if (after != clear_after_) clear_after_ = clear_until_ = after;
   if (quiet_) {
     MysqlReply head = co_await db.call("head", arguments.start());
     if (head[0].integer(0) == clear_until_) co_return false;

@@ -169,7 +169,9 @@ StoreError mysql_store_error(unsigned error, const std::string& message) {
     case ER_SP_DOES_NOT_EXIST:
     case ER_NO_SUCH_TABLE:
     case ER_VIEW_INVALID:
-      return settings_error(message, "; run `muster-agent migrate`, which puts back views and routines");
+      // It is not fatal, since a migration that is running now drops each procedure for a moment.
+      return StoreError(message + "; run `muster-agent migrate`, which puts back views and routines",
+                        StoreError::Cause::kLasting);
     case ER_DISK_FULL:
     case ER_RECORD_FILE_FULL:
       return StoreError("the database's disk or tablespace is full: " + message, StoreError::Cause::kLasting);

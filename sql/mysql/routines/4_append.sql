@@ -1,8 +1,8 @@
 -- Appending. agent/core/model/append_rule.h has the same rule in C++.
 
 -- Whether the log lacks the base, or has an event after it for which the condition p_breaks holds. Only a chunk whose
--- mask shares a bit with p_event_mask can have such an event. If those chunks have too many events to search while others
--- wait for the counter row, that is a conflict too. The caller has to read them in any case.
+-- mask shares a bit with p_event_mask can have such an event. If those chunks have too many events to search while
+-- others wait for the counter row, that is a conflict too. The caller has to read them in any case.
 CREATE PROCEDURE muster_conflicts(p_registry BIGINT, p_base BIGINT, p_base_batch BIGINT, p_event_mask BIGINT,
                                   p_breaks LONGBLOB, OUT p_conflict BOOL) SQL SECURITY INVOKER
 BEGIN
@@ -61,8 +61,8 @@ BEGIN
       SELECT SUM(events) = p_spooled AND MAX(place + events) = p_spooled INTO v_current FROM muster_spool
       WHERE registry = p_registry AND agent = p_agent AND batch = p_batch AND place < p_spooled FOR UPDATE;
     END IF;
-    SET v_outcome = IF(v_reserved_for <> p_agent AND v_now >= v_reserved_from_ms AND v_now < v_reserved_until_ms, @busy@,
-                       IF(v_current, @committed@, @fenced@));
+    SET v_outcome = IF(v_reserved_for <> p_agent AND v_now >= v_reserved_from_ms AND v_now < v_reserved_until_ms,
+                       @busy@, IF(v_current, @committed@, @fenced@));
     IF v_outcome <> @committed@ THEN
       ROLLBACK;
       LEAVE attempt;
