@@ -32,7 +32,7 @@ FROM (
       FROM muster_record UNION ALL
       SELECT e.registry, kind, record_key, value, detail, author, owner, e.revision, time_ms, action, e.revision, 1
       FROM muster_checkpoint c STRAIGHT_JOIN muster_event e
-        ON e.registry BETWEEN c.registry AND c.registry + 0 AND e.chunk > c.revision
+        ON e.registry BETWEEN c.registry AND c.registry + 0 AND e.chunk > c.revision AND e.revision > c.revision
     ) known WINDOW newest_first AS (PARTITION BY registry, kind, SHA2(record_key, 256) ORDER BY revision DESC)
   ) ranked WHERE deletes_since = 0
   WINDOW oldest_first AS (PARTITION BY registry, kind, SHA2(record_key, 256) ORDER BY revision)

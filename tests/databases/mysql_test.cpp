@@ -1,8 +1,7 @@
 // What only MySQL and MariaDB need in order to be a good tenant. tenant_test.cpp has what every server needs.
 #include <csignal>
-#include <future>
 
-#include "tests/databases/fixture.h"
+#include "tests/databases/tenant.h"
 #include "tests/support/tcp_proxy.h"
 
 namespace muster::test {
@@ -80,6 +79,28 @@ TEST_P(MysqlCosts, ASpooledBatchCommitsWithoutACopyAndItsBodiesArePruned) {
   EXPECT_EQ(database->value("SELECT count(*) FROM muster_data WHERE length(data_value) = 1048576"), "20");
 }
 
+TEST_P(MysqlCosts, ALargeDeleteIsFoldedInSteps) {
+  BlockingStore store({.url = database->url()});
+  store.join();
+  std::vector<core::Event> changes{add("/first")};
+  for (std::size_t index = 0; index < 40; ++index) {
+    const std::vector<core::Event> large = many_adds(1, index, std::string(base::kMiB, 'v'));
+    store.commit(large);
+    changes.push_back(erase(large[0].record.key()));
+  }
+  store.compact();
+  changes.push_back(update("/first"));
+  const core::Position head = store.commit(changes);
+  const auto in_view = [&] { return database->sql("SELECT data_key, created_revision, version FROM muster_data"); };
+
+  EXPECT_TRUE(store.call(core::Compact{.cutoff_ms = INT64_MAX}).more);
+  EXPECT_EQ(store.scan().checkpoint, (core::Position{73, head.batch}));
+  EXPECT_EQ(in_view(), (Rows{{"/first", "41", "2"}}));
+  store.compact(INT64_MAX);
+  EXPECT_EQ(store.scan().checkpoint, head);
+  EXPECT_EQ(in_view(), (Rows{{"/first", "41", "2"}}));
+}
+
 TEST_P(MysqlCosts, PrunedRowsCountWhileASnapshotKeepsThemAndSlowNoOtherNamespace) {
   BlockingStore before({.url = database->url(), .namespace_name = "before"});
   BlockingStore store({.url = database->url()});
@@ -87,12 +108,7 @@ TEST_P(MysqlCosts, PrunedRowsCountWhileASnapshotKeepsThemAndSlowNoOtherNamespace
   ++store.caller.epoch;
   before.call(core::Join{.registry = core::RegistryId{1}});
   store.call(core::Join{.registry = core::RegistryId{2}});
-  auto snapshot = std::async(std::launch::async, [&] {
-    EXPECT_ANY_THROW(database->sql("START TRANSACTION WITH CONSISTENT SNAPSHOT; SELECT sleep(600); SELECT 1"));
-  });
-  const std::string sleeping = "info = 'SELECT sleep(600)' OR info LIKE 'SELECT sleep(600);%'";
-  ASSERT_TRUE(eventually(
-      [&] { return !database->sql("SELECT 1 FROM information_schema.processlist WHERE " + sleeping).empty(); }));
+  std::optional<OpenSession> snapshot(std::in_place, *database, "START TRANSACTION WITH CONSISTENT SNAPSHOT");
 
   constexpr std::int64_t kCommits = 400;
   constexpr std::int64_t kBytes = 7000;
@@ -104,7 +120,7 @@ TEST_P(MysqlCosts, PrunedRowsCountWhileASnapshotKeepsThemAndSlowNoOtherNamespace
   before.call(core::Read{});
   EXPECT_LT(rise_of("Innodb_buffer_pool_read_requests", [&] { before.call(core::Read{}); }), 100);
 
-  end_connections("(" + sleeping + ")");
+  snapshot.reset();
   EXPECT_TRUE(eventually([&] {
     store.compact();
     return log_bytes(store) < 2 * kBytes;

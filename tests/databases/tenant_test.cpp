@@ -156,7 +156,7 @@ TEST_P(Tenant, TheLimitsOnConnectingAndOnACallCanBeRaised) {
   EXPECT_EQ(migrate_through_a_stall("--db-timeout").status, 0);
 }
 
-INSTANTIATE_TEST_SUITE_P(Postgres, Tenant, testing::Values(Engine::kPostgres));
+MUSTER_ON_BOTH_SERVERS(Tenant);
 
 }  // namespace
 }  // namespace muster::test

@@ -30,6 +30,8 @@ void expect_all_that_was_stored(const Database& database, const std::string& url
             (Rows{{"test", "setup"}, {"live", "setup"}, {"upgraded", "test"}}));
   EXPECT_EQ(database.sql("SELECT lock_key, client_name, host FROM muster_lock WHERE held"),
             (Rows{{"/locks/a", "holder", "web-1"}}));
+  EXPECT_EQ(database.sql("SELECT created_revision, version FROM muster_data WHERE data_key = '/config/mode'"),
+            (Rows{{"2", "2"}}));
 }
 
 TEST(SqliteUpgrade, KeepsAllThatSchema1Stored) {

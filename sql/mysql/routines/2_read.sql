@@ -64,9 +64,9 @@ BEGIN
     SET v_found = COALESCE(v_found, v_rows);
     CALL muster_shrink(v_rows, v_bytes, p_max_bytes, v_fits);
   UNTIL v_fits END REPEAT;
-  SELECT revision, batch INTO v_revision, v_batch
-  FROM muster_checkpoint c LEFT JOIN muster_log l ON l.registry = p_registry AND last_revision = revision
-  WHERE c.registry = p_registry;
+  SELECT revision INTO v_revision FROM muster_checkpoint WHERE registry = p_registry;
+  SELECT batch INTO v_batch FROM muster_log FORCE INDEX (PRIMARY)
+  WHERE registry = p_registry AND last_revision >= v_revision ORDER BY last_revision LIMIT 1;
   SELECT v_revision, v_batch, v_found > v_rows;
   SELECT kind, record_key, value, detail, owner, author, revision, time_ms,
          COALESCE(created, revision), COALESCE(created_ms, time_ms), version

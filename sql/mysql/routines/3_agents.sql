@@ -82,6 +82,7 @@ CREATE PROCEDURE muster_heartbeat(p_registry BIGINT, p_agent BIGINT, p_epoch BIG
                                   p_silences MEDIUMTEXT CHARACTER SET utf8mb4) SQL SECURITY INVOKER
 BEGIN
   DECLARE v_fenced BOOL;
+  DECLARE v_counted, v_log_bytes BIGINT;
   DECLARE v_now BIGINT DEFAULT UNIX_TIMESTAMP(NOW(3)) * 1000;
   CALL muster_require_inspected();
   -- Looking up the tables' engines costs more than the rest, so only one heartbeat in eight does it.
@@ -100,11 +101,14 @@ BEGIN
   IF p_silences <> '[]' AND NOT v_fenced THEN
     CALL muster_record_silences(p_registry, p_silences);
   END IF;
-  SELECT v_fenced, counted_bytes - purged_bytes,
+  SELECT counted, counted_bytes - purged_bytes INTO v_counted, v_log_bytes FROM muster_checkpoint
+  WHERE registry = p_registry;
+  SELECT v_fenced, CAST(v_log_bytes + COALESCE(SUM(bytes), 0) AS SIGNED),
          (SELECT capacity_bytes FROM muster_agent FORCE INDEX (by_capacity)
           WHERE registry = p_registry AND capacity_bytes > 0 AND heartbeat_ms >= v_now - 60000
           ORDER BY capacity_bytes LIMIT 1)
-  FROM muster_checkpoint WHERE registry = p_registry;
+  FROM muster_log FORCE INDEX (PRIMARY)
+  WHERE registry = p_registry AND last_revision > v_counted AND last_revision <= v_counted + @page_rows@;
   SELECT agent, heartbeat_count, applied, host, pid, version, started_ms, heartbeat_ms, silent_ms, silent_as_of
   FROM muster_agent FORCE INDEX (PRIMARY, by_silence)
   WHERE registry = p_registry AND (p_only = 0 OR agent = p_only OR silent_ms > 0) ORDER BY agent;

@@ -1,13 +1,22 @@
 -- Moving the checkpoint and pruning the log. One step takes on about p_max_events events, and a bounded size.
 
--- Applies to muster_record the last event of each key in a range of the log, and counts the rows written.
-CREATE PROCEDURE muster_apply(p_registry BIGINT, p_after BIGINT, p_goal BIGINT, OUT p_records BIGINT)
+-- Applies to muster_record the last event of each key in a range of the log, and counts the rows written. p_goal is
+-- the end of a chunk. InnoDB reads the whole of a row that it deletes, so if the range deletes too many bytes, this
+-- lowers p_goal, perhaps to the middle of a chunk.
+CREATE PROCEDURE muster_apply(p_registry BIGINT, p_after BIGINT, INOUT p_goal BIGINT, OUT p_records BIGINT)
 SQL SECURITY INVOKER
 BEGIN
+  DECLARE v_last_chunk BIGINT DEFAULT p_goal;
+  SELECT COALESCE(MIN(revision), p_goal) INTO p_goal FROM (
+    SELECT e.revision, SUM(r.bytes) OVER (ORDER BY e.revision) AS total FROM muster_event e
+    STRAIGHT_JOIN muster_record r ON r.registry = p_registry AND r.kind = e.kind AND r.record_key = e.record_key
+    WHERE e.registry = p_registry AND chunk > p_after AND chunk <= v_last_chunk AND event_mask & @delete_mask@
+      AND action = @delete@ AND e.revision > p_after AND r.bytes > 4096) large_deletes
+  WHERE total > @compaction_bytes@;
   DELETE muster_record FROM muster_event e STRAIGHT_JOIN muster_record
     ON muster_record.registry = p_registry AND muster_record.kind = e.kind AND muster_record.record_key = e.record_key
-  WHERE e.registry = p_registry AND chunk > p_after AND chunk <= p_goal AND event_mask & @delete_mask@
-    AND action = @delete@;
+  WHERE e.registry = p_registry AND chunk > p_after AND chunk <= v_last_chunk AND event_mask & @delete_mask@
+    AND action = @delete@ AND e.revision BETWEEN p_after + 1 AND p_goal;
   SET p_records = ROW_COUNT();
   -- A key that was deleted in the range has just lost its row, so only its events after that count. Sorting makes the
   -- server read each chunk once, and without the LIMIT it would not sort.
@@ -18,11 +27,11 @@ BEGIN
                COUNT(*) AS versions
         FROM muster_event written LEFT JOIN (
           SELECT record_id, MAX(revision) AS deleted FROM muster_event
-          WHERE registry = p_registry AND chunk > p_after AND chunk <= p_goal AND event_mask & @delete_mask@
-            AND action = @delete@
+          WHERE registry = p_registry AND chunk > p_after AND chunk <= v_last_chunk AND event_mask & @delete_mask@
+            AND action = @delete@ AND revision BETWEEN p_after + 1 AND p_goal
           GROUP BY record_id) deletes ON deletes.record_id = written.record_id
-        WHERE registry = p_registry AND chunk > p_after AND chunk <= p_goal AND event_mask & ~@delete_mask@
-          AND revision > COALESCE(deleted, 0)
+        WHERE registry = p_registry AND chunk > p_after AND chunk <= v_last_chunk AND event_mask & ~@delete_mask@
+          AND revision > COALESCE(deleted, p_after) AND revision <= p_goal
         GROUP BY written.record_id ORDER BY latest LIMIT 1000000000) winners
   STRAIGHT_JOIN muster_log origin ON origin.registry = p_registry AND origin.last_revision = earliest_chunk
   STRAIGHT_JOIN muster_event e
@@ -101,7 +110,8 @@ BEGIN
 
     SELECT time_ms INTO v_first_ms FROM muster_log FORCE INDEX (PRIMARY)
     WHERE registry = p_registry AND last_revision > v_oldest ORDER BY last_revision LIMIT 1;
-    SET v_step = LEAST(v_checkpoint, v_counted);
+    SELECT MAX(last_revision) INTO v_step FROM muster_log
+    WHERE registry = p_registry AND last_revision <= LEAST(v_checkpoint, v_counted);
     IF v_step > v_oldest AND (v_first_ms < p_cutoff_ms OR v_counted_bytes - v_pruned_bytes > p_keep_bytes) THEN
       CALL muster_measure(p_registry, v_oldest, v_step, p_max_events, @compaction_bytes@);
       SET v_reach = v_step;
