@@ -16,8 +16,9 @@ target_link_libraries(database_tests PRIVATE muster_store_driver GTest::gmock GT
 add_dependencies(database_tests muster-agent full_disk hold_log_writes)
 
 add_test(NAME databases_postgres COMMAND database_tests --gtest_filter=-*Mysql*:TooOldServer.*)
-add_test(NAME databases_mariadb COMMAND database_tests --gtest_filter=*Mysql*)
-set_tests_properties(databases_postgres databases_mariadb PROPERTIES TIMEOUT 600)
+add_test(NAME databases_mariadb COMMAND database_tests --gtest_filter=*Mysql*-On/Tenant.*:On/MysqlCosts.*)
+add_test(NAME databases_mariadb_tenant COMMAND database_tests --gtest_filter=On/Tenant.*Mysql:On/MysqlCosts.*)
+set_tests_properties(databases_postgres databases_mariadb databases_mariadb_tenant PROPERTIES TIMEOUT 600)
 
 # `./dev check-upgrade` runs this one, since it needs the previous release.
 add_executable(previous_release_tests previous_release_test.cpp)
