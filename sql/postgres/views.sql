@@ -12,7 +12,8 @@ SELECT registry, first_revision, last_revision, batch, time_ms,
 FROM muster_log l;
 
 -- The log, with a row for each event. The first chunk may begin before the checkpoint's `oldest`. Appending nothing to
--- `bodies` makes the server fetch it once for the chunk, and not once for each event.
+-- `bodies` makes the server fetch it once for the chunk, and not once for each event. The LIMIT cuts nothing off. It
+-- lowers the planner's guess of a thousand events in each chunk, which would set off JIT.
 CREATE OR REPLACE VIEW muster_event AS
 SELECT registry, last_revision AS chunk, revision, time_ms, get_byte(header, @header.action@) AS action,
        muster_number(header, @header.owner@)::bigint << 32
@@ -26,7 +27,8 @@ SELECT registry, last_revision AS chunk, revision, time_ms, get_byte(header, @he
               muster_number(header, @header.author_size@)) AS author
 FROM muster_chunk, LATERAL (
   SELECT generate_series(first_revision, last_revision) AS revision, unnest(headers) AS header, fetched
-  FROM (SELECT bodies || ''::bytea AS fetched OFFSET 0) whole) events;
+  FROM (SELECT bodies || ''::bytea AS fetched OFFSET 0) whole
+  LIMIT last_revision - first_revision + 1) events;
 
 -- Bytes as text: with escapes if they are not UTF-8, or if the database's encoding cannot hold them.
 CREATE OR REPLACE FUNCTION muster_text(bytes bytea) RETURNS text LANGUAGE plpgsql STABLE STRICT AS $$

@@ -57,7 +57,7 @@ CREATE TABLE muster_flushed (
   PRIMARY KEY (registry, revision)
 );
 
--- The contents of a chunk that was spooled. A row of muster_spool points to it, and after the commit a row of muster_log.
+-- The contents of a chunk that was spooled. The spool points to it, and after the commit the log does.
 CREATE TABLE muster_piece (
   piece bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
   headers bytea[] NOT NULL,

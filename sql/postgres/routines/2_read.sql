@@ -71,14 +71,15 @@ BEGIN
   CALL @schema@.muster_begin(p_registry, p_agent, p_server, false);
   PERFORM set_config('enable_sort', 'off', true), set_config('work_mem', '32MB', true);
   SELECT record_send(ROW(
-    c.revision, (SELECT batch FROM muster_log WHERE registry = p_registry AND last_revision = c.revision), more, records))
+    c.revision, (SELECT batch FROM muster_log WHERE registry = p_registry AND last_revision = c.revision),
+    more, records))
   INTO STRICT reply FROM muster_checkpoint_of(p_registry) c, (
     SELECT bool_or(NOT fits) AS more,
            array_agg(record_send(ROW(kind, key, value, detail, owner, author, revision, time_ms,
                                      coalesce(created, revision), coalesce(created_ms, time_ms), version)))
              FILTER (WHERE fits) AS records
-    FROM (SELECT *, count(*) OVER earlier < @page_rows@
-                    AND coalesce(sum(length(key) + length(value) + length(detail)) OVER earlier, 0) < p_page_bytes AS fits
+    FROM (SELECT *, count(*) OVER earlier < @page_rows@ AND
+                 coalesce(sum(length(key) + length(value) + length(detail)) OVER earlier, 0) < p_page_bytes AS fits
           FROM muster_record WHERE registry = p_registry AND (kind, key) > (p_kind::smallint, p_key)
           WINDOW earlier AS (ORDER BY kind, key ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
           ORDER BY kind, key LIMIT @page_rows@ + 1) candidates) page;

@@ -54,7 +54,7 @@ BEGIN
   END IF;
 END $$;
 
--- Here p_registry is the id that the namespace gets if it is new, and p_server is not yet known.
+-- Here p_registry is the id that the namespace gets if it is new, and the reply gives p_server for later calls.
 CREATE OR REPLACE PROCEDURE muster_join(
   p_registry bigint, p_agent bigint, p_epoch bigint, p_namespace bytea, p_heartbeat_count bigint, p_host bytea,
   p_pid bigint, p_version bytea, p_capacity_bytes bigint, p_unsafe_server bytea, p_failovers bigint,
@@ -79,8 +79,9 @@ BEGIN
   ON CONFLICT (registry, agent) DO UPDATE
   SET epoch = greatest(a.epoch, p_epoch), host = p_host, pid = p_pid, version = p_version, joined_ms = now_ms,
       capacity_bytes = p_capacity_bytes, silent_ms = 0, silent_as_of = 0;
-  UPDATE muster_last_heartbeat SET heartbeat_count = greatest(heartbeat_count, p_heartbeat_count), heartbeat_ms = now_ms,
-                                   generation = greatest(heartbeat_count, p_heartbeat_count) / @generation@
+  UPDATE muster_last_heartbeat
+  SET heartbeat_count = greatest(heartbeat_count, p_heartbeat_count), heartbeat_ms = now_ms,
+      generation = greatest(heartbeat_count, p_heartbeat_count) / @generation@
   WHERE registry = p_registry AND agent = p_agent;
   IF NOT FOUND THEN
     INSERT INTO muster_last_heartbeat
@@ -117,8 +118,9 @@ BEGIN
                            silent_as_of))
     FROM (SELECT * FROM muster_agent WHERE registry = p_registry AND p_only = 0
           UNION ALL SELECT * FROM muster_agent WHERE registry = p_registry AND agent = p_only
-          UNION ALL SELECT * FROM muster_agent WHERE registry = p_registry AND silent_ms > 0 AND p_only NOT IN (0, agent)
-         ) a, muster_heartbeat_of(p_registry, a.agent)
+          UNION ALL SELECT * FROM muster_agent WHERE registry = p_registry AND silent_ms > 0
+                                                 AND p_only NOT IN (0, agent)) a,
+         muster_heartbeat_of(p_registry, a.agent)
     ORDER BY a.agent);
   SELECT h.total_bytes - o.total_bytes + o.bytes + c.dead_bytes INTO log_bytes
   FROM muster_checkpoint_of(p_registry) c, muster_chunk_at(p_registry, c.oldest) o, muster_head_of(p_registry) h;

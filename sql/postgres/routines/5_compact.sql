@@ -1,7 +1,7 @@
 -- Moving the checkpoint and pruning the log. One step takes on about p_max_events events, and a bounded size.
 
 -- Finds the end of a step that starts after p_after. It stops before any chunk that is past p_limit. It also stops
--- before one that is from p_cutoff_ms or later, unless that starts within the log's first p_excess_bytes ever.
+-- before one that is from p_cutoff_ms or later, unless the running total before it is under p_excess_bytes.
 CREATE OR REPLACE FUNCTION muster_step(
   p_registry bigint, p_after bigint, p_limit bigint, p_cutoff_ms bigint, p_excess_bytes bigint, p_max_events bigint,
   OUT goal bigint, OUT events bigint, OUT more boolean) LANGUAGE plpgsql STABLE AS $$
@@ -34,7 +34,8 @@ BEGIN
   -- takes the writes since the last delete. The arrays for the keys that have any are in the order of `revisions`.
   SELECT count(*), array_agg(name) FILTER (WHERE deleted > 0) AS deleted,
          array_agg(DISTINCT chunk) FILTER (WHERE writes > 0) AS chunks,
-         array_agg(revision) FILTER (WHERE writes > 0) AS revisions, array_agg(writes) FILTER (WHERE writes > 0) AS writes,
+         array_agg(revision) FILTER (WHERE writes > 0) AS revisions,
+         array_agg(writes) FILTER (WHERE writes > 0) AS writes,
          array_agg(first[1]) FILTER (WHERE writes > 0) AS created,
          array_agg(first[2]) FILTER (WHERE writes > 0) AS created_ms
   INTO keys FROM (
@@ -74,7 +75,8 @@ CREATE OR REPLACE FUNCTION muster_prune(p_registry bigint, p_from bigint, p_to b
 LANGUAGE sql AS $$
   DELETE FROM muster_flushed WHERE registry = p_registry AND revision >= p_from AND revision < p_to;
   DELETE FROM muster_reservation WHERE registry = p_registry AND head >= p_from AND head < p_to;
-  WITH chunks AS (DELETE FROM muster_log WHERE registry = p_registry AND last_revision >= p_from AND last_revision < p_to
+  WITH chunks AS (DELETE FROM muster_log
+                  WHERE registry = p_registry AND last_revision >= p_from AND last_revision < p_to
                   RETURNING piece, bytes),
        pieces AS (DELETE FROM muster_piece WHERE piece = ANY (ARRAY(SELECT piece FROM chunks WHERE piece IS NOT NULL)))
   SELECT coalesce(sum(bytes), 0), coalesce(sum(CASE WHEN bytes > 8300 THEN bytes / 2048 ELSE 1 END), 0) FROM chunks

@@ -21,11 +21,13 @@ DECLARE
   stem bytea;
   agents bigint[];
 BEGIN
+  -- Adding 0 to the registry makes the planner look interests up by name.
   FOREACH stem IN ARRAY p_stems LOOP
     -- Every event of the kind breaks an interest that the stem starts with.
     agents := agents || ARRAY(
       SELECT agent FROM muster_interest
       WHERE name = ANY (ARRAY(SELECT substr(stem, 1, generate_series(1, length(stem))))) AND registry + 0 = p_registry);
+    -- A stem that is a whole name is the start of no other.
     CONTINUE WHEN get_byte(stem, length(stem) - 1) = 255 AND length(stem) > 1;
     -- Some event may break an interest that starts with the stem. Of a spooled batch, that is taken for granted.
     agents := agents || ARRAY(
@@ -43,9 +45,9 @@ BEGIN
   RETURN cardinality(agents) > 0;
 END $$;
 
--- Gives the head if no event after p_after breaks an interest, and else -1. An agent that is far behind is woken anyway.
-CREATE OR REPLACE FUNCTION muster_quiet_until(p_registry bigint, p_server timestamptz, p_after bigint, p_records bytea[],
-                                              p_prefixes bytea[]) RETURNS bigint
+-- Gives the head if no event after p_after breaks an interest, and else -1. It also gives -1 if there are many.
+CREATE OR REPLACE FUNCTION muster_quiet_until(p_registry bigint, p_server timestamptz, p_after bigint,
+                                              p_records bytea[], p_prefixes bytea[]) RETURNS bigint
 LANGUAGE plpgsql STABLE @own_settings@ AS $$
 DECLARE
   ignored boolean := muster_require_server(p_server);
