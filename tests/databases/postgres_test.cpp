@@ -102,6 +102,25 @@ TEST_F(PostgresTenant, ASpooledBatchCommitsWithoutACopyAndItsPiecesArePruned) {
   }));
 }
 
+TEST_F(PostgresTenant, TheCheckpointTakesALargeDeleteInSteps) {
+  BlockingStore store({.url = database.url()});
+  store.join();
+  std::vector<core::Event> deletes;
+  while (deletes.size() < 40) {
+    const std::vector<core::Event> adds = many_adds(1, deletes.size(), std::string(base::kMiB, 'v'));
+    store.commit(adds);
+    deletes.push_back(erase(adds[0].record.key()));
+  }
+  store.compact();
+  const core::Position head = store.commit(deletes);
+  EXPECT_TRUE(store.call(core::Compact{}).more);
+  EXPECT_EQ(database.value("SELECT count(*) FROM muster_record"), "8");
+  EXPECT_EQ(database.value("SELECT count(*) FROM muster_data"), "0");
+  EXPECT_FALSE(store.call(core::Compact{}).more);
+  EXPECT_EQ(store.scan().checkpoint, head);
+  EXPECT_EQ(store.scan().records.size(), 0);
+}
+
 TEST_F(PostgresTenant, AConflictFarBehindTheHeadIsFound) {
   BlockingStore store({.url = database.url()});
   store.join();

@@ -24,7 +24,21 @@ BEGIN
   END LOOP;
 END $$;
 
--- Applies a range of the log to muster_record, and counts the keys in it.
+-- Deletes records up to a bounded size, since a few small events can delete a gigabyte. It says whether that was all.
+-- The checkpoint can lack a record before it has reached the delete, because whoever reads it replays the log.
+CREATE OR REPLACE FUNCTION muster_delete_records(p_registry bigint, p_names bytea[]) RETURNS boolean
+LANGUAGE sql AS $$
+  -- OFFSET 0 leaves the planner no quadratic choice.
+  WITH found AS (
+    SELECT place, sum(size) OVER (ROWS UNBOUNDED PRECEDING) <= @compaction_bytes@ AS fits
+    FROM unnest(p_names) name, LATERAL (
+      SELECT ctid AS place, length(value) AS size FROM muster_record
+      WHERE (registry, kind, key) = (p_registry, get_byte(name, 0)::smallint, substr(name, 2)) OFFSET 0) r
+  ), deleted AS (DELETE FROM muster_record WHERE ctid = ANY (ARRAY(SELECT place FROM found WHERE fits)))
+  SELECT NOT EXISTS (SELECT FROM found WHERE NOT fits)
+$$;
+
+-- Applies a range of the log to muster_record, and counts the keys in it. It gives NULL if it has to be called again.
 CREATE OR REPLACE FUNCTION muster_apply(p_registry bigint, p_after bigint, p_goal bigint) RETURNS bigint
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -51,11 +65,9 @@ BEGIN
                 WHERE registry = p_registry AND last_revision > p_after AND last_revision <= p_goal) events) named
     GROUP BY name, deleted ORDER BY revision) latest;
 
-  -- Subqueries in place of joins leave the planner no quadratic choice.
-  DELETE FROM muster_record WHERE ctid = ANY (ARRAY(
-    SELECT (SELECT ctid FROM muster_record
-            WHERE (registry, kind, key) = (p_registry, get_byte(name, 0)::smallint, substr(name, 2)))
-    FROM unnest(keys.deleted) name));
+  IF NOT muster_delete_records(p_registry, keys.deleted) THEN
+    RETURN NULL;
+  END IF;
   INSERT INTO muster_record AS r
   SELECT p_registry, revision, time_ms, owner, kind, key, value, detail, author, keys.created[place],
          keys.created_ms[place], keys.writes[place]
@@ -110,15 +122,21 @@ BEGIN
   WHERE registry = p_registry AND generation = (SELECT generation FROM muster_checkpoint_of(p_registry))
   FOR UPDATE SKIP LOCKED;
   IF FOUND THEN
+    advanced := muster_step(p_registry, was.revision, NULL, NULL, NULL, p_max_events);
     BEGIN
-      advanced := muster_step(p_registry, was.revision, NULL, NULL, NULL, p_max_events);
       IF advanced.events > 0 THEN
         records := muster_apply(p_registry, was.revision, advanced.goal);
       END IF;
+      advanced.more := advanced.more OR records IS NULL;
     EXCEPTION WHEN disk_full THEN
       -- Pruning must go on, since it is what makes room.
-      SELECT was.revision AS goal, 0::bigint AS events, false AS more INTO advanced;
+      records := NULL;
+      advanced.more := false;
     END;
+    IF records IS NULL THEN
+      advanced.goal := was.revision;
+      advanced.events := 0;
+    END IF;
 
     -- The server counts dead rows for all namespaces together, and only roughly. So this namespace's are taken to be
     -- all that it has pruned, but never more than twice that count.
