@@ -30,11 +30,15 @@ class Tenant : public OnServer {
 };
 
 TEST_P(Tenant, ALockedTableCostsAnAgentTwoConnectionsAtMost) {
-  const AgentProcess agent(database->url());
+  AgentProcess agent(database->url());
   PlainClient client(agent);
-  ASSERT_TRUE(PlainClient(agent).put("/a", "1"));
+  // The agent is left with a commit to read, so that its reads block as well as its writes.
+  agent.freeze();
+  ASSERT_TRUE(serves(database->url()));
+  ASSERT_TRUE(eventually([&] { return agent_connections(*database).size() == 1; }));
   {
     const OpenSession lock(*database, either("BEGIN; LOCK TABLE muster_log", "LOCK TABLES muster_log WRITE"));
+    agent.thaw();
     EXPECT_LE(most_connections(*database, client), 2);
   }
   EXPECT_TRUE(client.put("/a", "2")) << agent.log();
@@ -104,16 +108,16 @@ TEST_P(Tenant, TheLogStaysWithinItsLimitUnderAnOldSnapshotAndWritesGoOnAfterIt) 
 
 TEST_P(Tenant, AnAgentJoinsAndWritesOverASlowLink) {
   {
-    BlockingStore store({.url = database->url()});
-    store.join();
-    for (std::size_t first = 0; first < 60; first += 10) store.commit(many_adds(10, first, large.substr(0, 100'000)));
-    store.compact(INT64_MAX);
+    const AgentProcess near(database->url());
+    PlainClient writer(near);
+    for (int index = 0; index < 60; ++index)
+      ASSERT_TRUE(writer.put(fmt::format("/k/{}", index), large.substr(0, 100'000)));
   }
   TcpProxy link(database->port());
   link.throttle(1'000'000);
   const AgentProcess agent(database->url_through(link.port()));
   PlainClient client(agent);
-  EXPECT_EQ(client.get("/k/000059").size(), 100'000);
+  EXPECT_EQ(client.get("/k/59").size(), 100'000);
   EXPECT_TRUE(client.call(wire::Txn{.then_steps = {{base::Verb::kPut, "/1", large},
                                                    {base::Verb::kPut, "/2", large},
                                                    {base::Verb::kPut, "/3", large},
