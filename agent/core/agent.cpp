@@ -39,18 +39,19 @@ struct Agent::Parts {
   LockTable lock_table{replica};
   Pipeline pipeline{settings, environment, timers, database, replica};
   Quota quota{settings, database};
+  const Common common{settings,      environment, timers,   database, replica,
+                      session_table, lock_table,  pipeline, quota,    self};
 
-  // sync/
+  // sync/ and history/
   HeartbeatInterval interval;
   Connector connector{settings, environment, timers, database, interval};
   LogFollower follower{environment, database, replica, pipeline, connector, self};
-  AgentMonitor monitor{settings.agent, timers, replica, session_table, connector};
+  AgentMonitor monitor{common, connector};
   Heartbeats heartbeats{timers, database, replica, interval, connector, follower, monitor};
-  FailoverGuard guard{timers, database, replica, session_table, lock_table, pipeline, follower, self};
   Poller poller{timers, replica, follower};
-  History history{settings, timers, replica, follower};
-  Compactor compactor{settings, timers, database, replica, session_table, monitor};
-  Committer committer{timers, replica, pipeline, connector, follower, heartbeats, poller};
+  History history{common, follower};
+  Compactor compactor{common, monitor};
+  Committer committer{common, connector, follower, heartbeats, poller};
   // Leases come first. Nothing else may run on a replica that is behind. A commit reads the log too, so it spares a
   // poll.
   CallScheduler scheduler{
@@ -58,30 +59,29 @@ struct Agent::Parts {
 
   // sessions/
   Clients clients;
-  Sessions sessions{settings.agent, timers,   database, replica,    session_table, lock_table, pipeline,
-                    connector,      follower, guard,    heartbeats, interval,      clients};
-  SessionHandshake handshake{settings,      environment, timers,  database, replica,
-                             session_table, pipeline,    history, sessions};
-  SessionReaper reaper{session_table, pipeline, monitor, self};
+  FailoverGuard guard{common, follower};
+  Sessions sessions{common, connector, follower, guard, heartbeats, interval, clients};
+  SessionHandshake handshake{common, history, sessions};
+  SessionReaper reaper{common, monitor};
 
   // keys/, locks/ and watches/
-  Snapshots snapshots{settings, replica};
-  Keys keys{quota, replica, lock_table, pipeline, sessions};
-  Listings listings{timers, replica, pipeline, snapshots, clients};
-  Locks locks{quota, timers, replica, lock_table, pipeline, guard, poller, sessions};
-  Elections elections{settings, replica, lock_table, pipeline, poller, clients};
-  Watches watches{settings, quota, timers, replica, pipeline, poller, history, snapshots, clients};
+  Snapshots snapshots{common};
+  Keys keys{common, sessions};
+  Listings listings{common, snapshots, clients};
+  Locks locks{common, guard, poller, sessions};
+  Elections elections{common, poller, clients};
+  Watches watches{common, poller, history, snapshots, clients};
 
   // jobs/
   JobTable job_table{timers, database, replica};
-  JobCommitter job_committer{settings.agent, quota, timers, job_table, pipeline, heartbeats, self};
-  Jobs jobs{environment, quota, timers, replica, job_table, pipeline, poller, clients};
-  Claims claims{environment, timers, replica, job_table, pipeline, follower, poller, sessions};
-  TaskResults task_results{quota, replica, job_table, pipeline, sessions, job_committer};
+  JobCommitter job_committer{common, job_table, heartbeats};
+  Jobs jobs{common, job_table, poller, clients};
+  Claims claims{common, job_table, follower, poller, sessions};
+  TaskResults task_results{common, job_table, sessions, job_committer};
 
   // admin/
-  Admin admin{quota, timers, database, replica, session_table, pipeline, guard, heartbeats, clients};
-  Shutdown shutdown{timers, database, pipeline, heartbeats, sessions};
+  Admin admin{common, guard, heartbeats, clients};
+  Shutdown shutdown{common, heartbeats, sessions};
 
   const Services services{settings, timers,    database, clients, handshake, sessions,     keys,  listings,
                           locks,    elections, watches,  jobs,    claims,    task_results, admin, shutdown.dismissing};

@@ -48,7 +48,7 @@ void Admin::sessions(Request<std::vector<SessionSummary>> request) {
   request.count_scan(ScanCost::kRecords);
   read(pipeline_, std::move(request), [this](auto& asked) {
     std::vector<SessionSummary> summaries;
-    for (const auto& [id, detail] : table_.all()) {
+    for (const auto& [id, detail] : session_table_.all()) {
       const std::vector<Record> owned = replica_.records().owned_by(id);
       summaries.push_back({replica_.records().find(Kind::kSession, session_key(id)), detail,
                            std::ranges::count(owned, Kind::kData, &Record::kind),
@@ -66,11 +66,12 @@ void Admin::agents(Request<std::vector<AgentSummary>> request) {
   read(pipeline_, std::move(request), [this](auto& asked) {
     std::vector<AgentSummary> summaries;
     for (AgentRow row : heartbeats_.roster().agents) {
-      const auto served = table_.by_agent().find(row.agent);
+      const auto served = session_table_.by_agent().find(row.agent);
       const std::int64_t age_ms = std::max<std::int64_t>(database_.now_ms() - row.heartbeat_ms, 0);
       const bool idle = row.applied == kNotServing;
       if (idle) row.applied = 0;
-      summaries.push_back({std::move(row), age_ms, served == table_.by_agent().end() ? 0 : std::ssize(served->second),
+      summaries.push_back({std::move(row), age_ms,
+                           served == session_table_.by_agent().end() ? 0 : std::ssize(served->second),
                            !idle && age_ms <= kStaleHeartbeatMs});
     }
     asked.reply(std::move(summaries));
@@ -79,7 +80,7 @@ void Admin::agents(Request<std::vector<AgentSummary>> request) {
 
 void Admin::evict(Request<Position> request, SessionId session) {
   auto plan = [this, &principal = request.principal(), session](Draft& draft) -> Result<Done> {
-    std::optional<SessionDetail> detail = read_session(draft, table_, session);
+    std::optional<SessionDetail> detail = read_session(draft, session_table_, session);
     if (!may_evict(draft, principal, session)) {
       return Error{Code::kDenied, "evicting a session takes admin access to every key and lock that it has"};
     }

@@ -1,7 +1,6 @@
 // What operators ask for: status, sessions, agents, and eviction.
 #pragma once
 
-#include "agent/core/commit/quota.h"
 #include "agent/core/sessions/sessions.h"
 
 namespace muster::core {
@@ -39,20 +38,10 @@ struct AgentSummary {
   bool alive = false;
 };
 
-class Admin {
+class Admin : private Common {
  public:
-  Admin(const Quota& quota, const Timers& timers, const DatabaseStatus& database, const Replica& replica,
-        const SessionTable& table, Pipeline& pipeline, const FailoverGuard& guard, Heartbeats& heartbeats,
-        const Clients& clients)
-      : quota_(quota),
-        timers_(timers),
-        database_(database),
-        replica_(replica),
-        table_(table),
-        pipeline_(pipeline),
-        guard_(guard),
-        heartbeats_(heartbeats),
-        clients_(clients) {}
+  Admin(const Common& common, const FailoverGuard& guard, Heartbeats& heartbeats, const Clients& clients)
+      : Common(common), guard_(guard), heartbeats_(heartbeats), clients_(clients) {}
 
   Status status() const;
   void sessions(Request<std::vector<SessionSummary>> request);
@@ -61,12 +50,6 @@ class Admin {
   void evict(Request<Position> request, SessionId session);
 
  private:
-  const Quota& quota_;
-  const Timers& timers_;
-  const DatabaseStatus& database_;
-  const Replica& replica_;
-  const SessionTable& table_;
-  Pipeline& pipeline_;
   const FailoverGuard& guard_;
   Heartbeats& heartbeats_;
   const Clients& clients_;

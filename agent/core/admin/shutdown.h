@@ -5,7 +5,7 @@
 
 namespace muster::core {
 
-class Shutdown {
+class Shutdown : private Common {
  public:
   enum class Phase {
     kNotAsked,
@@ -14,9 +14,8 @@ class Shutdown {
     kGaveUp,      ///< The database took too long, and the pipeline was dropped.
   };
 
-  Shutdown(Timers& timers, const DatabaseStatus& database, Pipeline& pipeline, Heartbeats& heartbeats,
-           const Sessions& sessions)
-      : timers_(timers), database_(database), pipeline_(pipeline), heartbeats_(heartbeats), sessions_(sessions) {}
+  Shutdown(const Common& common, Heartbeats& heartbeats, const Sessions& sessions)
+      : Common(common), heartbeats_(heartbeats), sessions_(sessions) {}
 
   /// A second request cuts the wait for clients short.
   void request();
@@ -29,9 +28,6 @@ class Shutdown {
   void await_clients(Instant asked_at);
   void dismiss_clients();
 
-  Timers& timers_;
-  const DatabaseStatus& database_;
-  Pipeline& pipeline_;
   Heartbeats& heartbeats_;
   const Sessions& sessions_;
   Phase phase_ = Phase::kNotAsked;

@@ -13,13 +13,8 @@ constexpr Duration kRetryAfterFailure = 5s;
 
 }  // namespace
 
-Compactor::Compactor(const Settings& settings, const Timers& timers, const DatabaseStatus& database,
-                     const Replica& replica, const SessionTable& sessions, const AgentMonitor& monitor)
-    : settings_(settings),
-      timers_(timers),
-      database_(database),
-      replica_(replica),
-      sessions_(sessions),
+Compactor::Compactor(const Common& common, const AgentMonitor& monitor)
+    : Common(common),
       monitor_(monitor),
       subscription_(monitor.observed.subscribe([this] { advance_clock(database_.now_ms()); })) {}
 
@@ -46,7 +41,7 @@ CallBody Compactor::start() {
   Compact compact{.cutoff_ms = *steady_clock_ms_ - to_ms(settings_.event_retention),
                   .keep_bytes = static_cast<std::int64_t>(keep_bytes())};
   for (const auto& [agent, observation] : monitor_.observations()) {
-    if (monitor_.silence(observation) >= kForgetAfter && !sessions_.by_agent().contains(agent)) {
+    if (monitor_.silence(observation) >= kForgetAfter && !session_table_.by_agent().contains(agent)) {
       compact.forget.push_back({agent, observation.heartbeat_count});
     }
   }

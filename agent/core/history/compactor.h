@@ -7,10 +7,9 @@
 
 namespace muster::core {
 
-class Compactor final : public CallSource {
+class Compactor final : public CallSource, private Common {
  public:
-  Compactor(const Settings& settings, const Timers& timers, const DatabaseStatus& database, const Replica& replica,
-            const SessionTable& sessions, const AgentMonitor& monitor);
+  Compactor(const Common& common, const AgentMonitor& monitor);
 
   Instant due() const override;
   CallBody start() override;
@@ -21,11 +20,6 @@ class Compactor final : public CallSource {
   std::size_t keep_bytes() const { return settings_.max_log_bytes / 2; }
   void advance_clock(std::int64_t database_ms);
 
-  const Settings& settings_;
-  const Timers& timers_;
-  const DatabaseStatus& database_;
-  const Replica& replica_;
-  const SessionTable& sessions_;
   const AgentMonitor& monitor_;
 
   /// The database's clock, except that it does not jump forward, which would prune events early.

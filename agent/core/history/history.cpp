@@ -25,14 +25,12 @@ bool EventRange::has(Position position) const {
   return position == (next == events.begin() ? start : std::prev(next)->position());
 }
 
-History::History(const Settings& settings, Timers& timers, const Replica& replica, LogFollower& follower)
-    : settings_(settings),
-      timers_(timers),
-      replica_(replica),
+History::History(const Common& common, LogFollower& follower)
+    : Common(common),
       follower_(follower),
-      page_expiry_(timers),
-      subscriptions_{replica.updated.subscribe([this](const Event& event, const Record&) { remember(event); }),
-                     replica.replaced.subscribe([this] { forget_all(); })} {}
+      page_expiry_(timers_),
+      subscriptions_{replica_.updated.subscribe([this](const Event& event, const Record&) { remember(event); }),
+                     replica_.replaced.subscribe([this] { forget_all(); })} {}
 
 const EventRange* History::from(Revision revision) const {
   if (revision >= recent_.start.revision) return &recent_;

@@ -7,6 +7,7 @@
 #include <functional>
 #include <optional>
 
+#include "agent/core/commit/common.h"
 #include "agent/core/sync/log_follower.h"
 
 namespace muster::core {
@@ -22,9 +23,9 @@ struct EventRange {
   bool has(Position position) const;
 };
 
-class History final : public CallSource {
+class History final : public CallSource, private Common {
  public:
-  History(const Settings& settings, Timers& timers, const Replica& replica, LogFollower& follower);
+  History(const Common& common, LogFollower& follower);
 
   /// The range in memory that goes on from `revision`, if there is one. It may reach past the replica.
   const EventRange* from(Revision revision) const;
@@ -42,9 +43,6 @@ class History final : public CallSource {
   void remember(const Event& event);
   void forget_all();
 
-  const Settings& settings_;
-  const Timers& timers_;
-  const Replica& replica_;
   LogFollower& follower_;
   EventRange recent_;
   std::size_t recent_bytes_ = 0;

@@ -94,19 +94,16 @@ class Claims::ClaimOperation final : public Operation {
   std::optional<Error> refusal_;
 };
 
-Claims::Claims(const Environment& environment, Timers& timers, const Replica& replica, const JobTable& table,
-               Pipeline& pipeline, const LogFollower& follower, Poller& poller, const Sessions& sessions)
-    : environment_(environment),
-      timers_(timers),
-      replica_(replica),
+Claims::Claims(const Common& common, const JobTable& table, const LogFollower& follower, Poller& poller,
+               const Sessions& sessions)
+    : Common(common),
       table_(table),
-      pipeline_(pipeline),
       poller_(poller),
       sessions_(sessions),
       subscriptions_{table.changed.subscribe(std::bind_front(&Claims::job_changed, this)),
                      table.claim_ended.subscribe(std::bind_front(&Claims::claim_ended, this)),
                      follower.failed_over.subscribe([this] { revoke_running(); }),
-                     replica.reloaded.subscribe([this] { give_back_strays(); }),
+                     replica_.reloaded.subscribe([this] { give_back_strays(); }),
                      sessions.moving.subscribe(std::bind_front(&Claims::plan_move, this)),
                      sessions.resumed.subscribe(std::bind_front(&Claims::resumed, this)),
                      sessions.detached.subscribe([this](const Session& session) { drop_waiters(session, {}); }),

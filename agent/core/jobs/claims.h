@@ -28,10 +28,10 @@ struct ClaimedTask {
   Position at;
 };
 
-class Claims {
+class Claims : private Common {
  public:
-  Claims(const Environment& environment, Timers& timers, const Replica& replica, const JobTable& table,
-         Pipeline& pipeline, const LogFollower& follower, Poller& poller, const Sessions& sessions);
+  Claims(const Common& common, const JobTable& table, const LogFollower& follower, Poller& poller,
+         const Sessions& sessions);
 
   void claim(Request<ClaimedTask> request, ClaimRequest wanted);
   /// Ends the wait, or gives the task back without using up an attempt.
@@ -79,11 +79,7 @@ class Claims {
   void resumed(const SessionPtr& session, std::vector<LockHandle>& handles);
   void closed(const Session& session);
 
-  const Environment& environment_;
-  Timers& timers_;
-  const Replica& replica_;
   const JobTable& table_;
-  Pipeline& pipeline_;
   Poller& poller_;
   const Sessions& sessions_;
 

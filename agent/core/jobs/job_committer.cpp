@@ -27,15 +27,10 @@ std::string last_error(const Job& job, std::int64_t index) {
 
 }  // namespace
 
-JobCommitter::JobCommitter(AgentId agent, const Quota& quota, Timers& timers, const JobTable& table, Pipeline& pipeline,
-                           Heartbeats& heartbeats, AuthorPtr self)
-    : agent_(agent),
-      quota_(quota),
-      timers_(timers),
+JobCommitter::JobCommitter(const Common& common, const JobTable& table, Heartbeats& heartbeats)
+    : Common(common),
       table_(table),
-      pipeline_(pipeline),
       heartbeats_(heartbeats),
-      self_(std::move(self)),
       subscription_(table.changed.subscribe([this](JobId id) { schedule(id); })) {}
 
 void JobCommitter::take_charge(JobId id) {
@@ -66,7 +61,7 @@ void JobCommitter::schedule(JobId id) {
 
 Instant JobCommitter::step_due(const Job& job, const JobStep& step) const {
   const Instant now = timers_.now();
-  const Duration stagger(static_cast<std::int64_t>(agent_) % kStagger.count());
+  const Duration stagger(static_cast<std::int64_t>(settings_.agent) % kStagger.count());
   const Instant take_over = now + kTakeOver + stagger;
   if (job.state() == JobState::kCommitted) return step.in_charge ? now + step.poll_interval : take_over;
   if (job.loaded()) return step.in_charge ? now : take_over + job.staged.rows * kTakeOverForEachRow;
@@ -130,7 +125,7 @@ bool JobCommitter::is_visible(Revision revision) {
     const Duration watched = roster.asked_at - observations[row.agent].since;
     const bool silent = watched >= kSilentAgent ||
                         (watched >= kSurelyOutOfTouch && roster.now_ms - row.heartbeat_ms >= to_ms(kSilentAgent));
-    visible = visible && (row.agent == agent_ || row.applied >= revision || silent);
+    visible = visible && (row.agent == settings_.agent || row.applied >= revision || silent);
   }
   observations_ = std::move(observations);
   return visible;

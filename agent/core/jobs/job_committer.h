@@ -3,7 +3,6 @@
 
 #include <map>
 
-#include "agent/core/commit/quota.h"
 #include "agent/core/jobs/job_table.h"
 #include "agent/core/sync/heartbeats.h"
 
@@ -11,10 +10,9 @@ namespace muster::core {
 
 /// Jobs have no coordinator. Every agent would take each step, and the store lets one succeed. To spare the work, the
 /// agent that saw the last task finish is in charge and goes at once. The others go only if it has not done so in time.
-class JobCommitter {
+class JobCommitter : private Common {
  public:
-  JobCommitter(AgentId agent, const Quota& quota, Timers& timers, const JobTable& table, Pipeline& pipeline,
-               Heartbeats& heartbeats, AuthorPtr self);
+  JobCommitter(const Common& common, const JobTable& table, Heartbeats& heartbeats);
 
   /// This agent has just finished the job's last task.
   void take_charge(JobId id);
@@ -43,13 +41,8 @@ class JobCommitter {
   void plan(Draft& draft, JobId id, bool visible) const;
   bool is_visible(Revision revision);
 
-  AgentId agent_;
-  const Quota& quota_;
-  Timers& timers_;
   const JobTable& table_;
-  Pipeline& pipeline_;
   Heartbeats& heartbeats_;
-  AuthorPtr self_;
   std::map<JobId, JobStep> steps_;
   absl::btree_map<AgentId, HeartbeatObservation> observations_;
   Subscription subscription_;

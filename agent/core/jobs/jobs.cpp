@@ -51,14 +51,9 @@ bool is_past(const Job& job, JobState state) { return job.state() > state || job
 
 }  // namespace
 
-Jobs::Jobs(const Environment& environment, const Quota& quota, Timers& timers, const Replica& replica,
-           const JobTable& table, Pipeline& pipeline, Poller& poller, const Clients& clients)
-    : environment_(environment),
-      quota_(quota),
-      timers_(timers),
-      replica_(replica),
+Jobs::Jobs(const Common& common, const JobTable& table, Poller& poller, const Clients& clients)
+    : Common(common),
       table_(table),
-      pipeline_(pipeline),
       poller_(poller),
       subscriptions_{table.changed.subscribe(std::bind_front(&Jobs::job_changed, this)),
                      clients.departed.subscribe(std::bind_front(&Jobs::departed, this))} {}

@@ -4,7 +4,7 @@
 #include <list>
 #include <map>
 
-#include "agent/core/commit/quota.h"
+#include "agent/core/commit/common.h"
 #include "agent/core/jobs/job_table.h"
 #include "agent/core/sessions/request.h"
 #include "agent/core/sync/poller.h"
@@ -29,10 +29,9 @@ struct JobAnswer {
   Position at;
 };
 
-class Jobs {
+class Jobs : private Common {
  public:
-  Jobs(const Environment& environment, const Quota& quota, Timers& timers, const Replica& replica,
-       const JobTable& table, Pipeline& pipeline, Poller& poller, const Clients& clients);
+  Jobs(const Common& common, const JobTable& table, Poller& poller, const Clients& clients);
 
   /// A repeat of an earlier submission gives that job.
   void submit(Request<JobAnswer> request, JobSubmission submission);
@@ -56,12 +55,7 @@ class Jobs {
   void job_changed(JobId id);
   void departed(const Client& client);
 
-  const Environment& environment_;
-  const Quota& quota_;
-  Timers& timers_;
-  const Replica& replica_;
   const JobTable& table_;
-  Pipeline& pipeline_;
   Poller& poller_;
   std::map<JobId, std::list<Waiter>> waiters_;
   Subscriptions subscriptions_;

@@ -23,16 +23,10 @@ struct TaskSuccess {
 };
 
 /// A report counts only while its attempt's claim stands, so a late or repeated one changes nothing.
-class TaskResults {
+class TaskResults : private Common {
  public:
-  TaskResults(const Quota& quota, const Replica& replica, const JobTable& table, Pipeline& pipeline,
-              const Sessions& sessions, JobCommitter& committer)
-      : quota_(quota),
-        replica_(replica),
-        table_(table),
-        pipeline_(pipeline),
-        sessions_(sessions),
-        committer_(committer) {}
+  TaskResults(const Common& common, const JobTable& table, const Sessions& sessions, JobCommitter& committer)
+      : Common(common), table_(table), sessions_(sessions), committer_(committer) {}
 
   void stage(Request<Position> request, StagedPart part);
   void finish(Request<Position> request, TaskSuccess success);
@@ -46,10 +40,7 @@ class TaskResults {
   Result<Done> plan_fail(Draft& draft, const Session& session, const Attempt& of, const std::string& error,
                          bool fatal) const;
 
-  const Quota& quota_;
-  const Replica& replica_;
   const JobTable& table_;
-  Pipeline& pipeline_;
   const Sessions& sessions_;
   JobCommitter& committer_;
 };

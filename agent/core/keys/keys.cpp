@@ -140,7 +140,7 @@ class Keys::TransactionOperation final : public RequestOperation<TransactionResu
   }
 
   bool lock_is_held(Draft& draft, const Condition& condition) const {
-    const Contender* contender = keys_.locks_.find(condition.key, condition.token);
+    const Contender* contender = keys_.lock_table_.find(condition.key, condition.token);
     if (contender != nullptr && contender->held) {
       return draft.get(Kind::kLock, contender->record.key()) == contender->record;
     }

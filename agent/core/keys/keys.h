@@ -3,7 +3,6 @@
 
 #include <absl/container/inlined_vector.h>
 
-#include "agent/core/commit/quota.h"
 #include "agent/core/sessions/sessions.h"
 #include "libclient/base/keys.h"
 
@@ -32,10 +31,9 @@ struct TransactionResult {
   Position at;
 };
 
-class Keys {
+class Keys : private Common {
  public:
-  Keys(const Quota& quota, const Replica& replica, const LockTable& locks, Pipeline& pipeline, const Sessions& sessions)
-      : quota_(quota), replica_(replica), locks_(locks), pipeline_(pipeline), sessions_(sessions) {}
+  Keys(const Common& common, const Sessions& sessions) : Common(common), sessions_(sessions) {}
 
   void get(Request<Lookup> request, std::string key, Consistency consistency);
   /// A transaction that writes nothing still waits for a round trip, so that its answer is linearizable.
@@ -44,10 +42,6 @@ class Keys {
  private:
   class TransactionOperation;
 
-  const Quota& quota_;
-  const Replica& replica_;
-  const LockTable& locks_;
-  Pipeline& pipeline_;
   const Sessions& sessions_;
 };
 

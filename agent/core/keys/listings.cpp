@@ -10,11 +10,8 @@ constexpr std::size_t kMaxListingsPerClient = 256;
 
 }  // namespace
 
-Listings::Listings(Timers& timers, const Replica& replica, Pipeline& pipeline, Snapshots& snapshots,
-                   const Clients& clients)
-    : timers_(timers),
-      replica_(replica),
-      pipeline_(pipeline),
+Listings::Listings(const Common& common, Snapshots& snapshots, const Clients& clients)
+    : Common(common),
       snapshots_(snapshots),
       subscription_(clients.departed.subscribe([this](Client& client) { cursors_.erase(client.id); })) {}
 

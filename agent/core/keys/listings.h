@@ -24,9 +24,9 @@ struct ListingPage {
   base::CursorId cursor{};          ///< It is none on the last page.
 };
 
-class Listings {
+class Listings : private Common {
  public:
-  Listings(Timers& timers, const Replica& replica, Pipeline& pipeline, Snapshots& snapshots, const Clients& clients);
+  Listings(const Common& common, Snapshots& snapshots, const Clients& clients);
 
   void list(Request<ListingPage> request, ListQuery query, Consistency consistency);
   Result<ListingPage> next_page(const Client& client, base::CursorId cursor);
@@ -43,9 +43,6 @@ class Listings {
   Result<ListingPage> page_of(const Client& client, base::CursorId id, Cursor cursor);
   std::optional<Error> check_room(const Client& client) const;
 
-  Timers& timers_;
-  const Replica& replica_;
-  Pipeline& pipeline_;
   Snapshots& snapshots_;
   absl::btree_map<ClientId, absl::btree_map<base::CursorId, Cursor>> cursors_;
   std::int64_t last_cursor_ = 0;

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "agent/core/model/replica.h"
+#include "agent/core/commit/common.h"
 #include "agent/core/support/scoped_count.h"
 
 namespace muster::core {
@@ -23,10 +23,9 @@ struct Snapshot {
 
 using SnapshotPtr = std::shared_ptr<const Snapshot>;
 
-class Snapshots {
+class Snapshots : private Common {
  public:
-  Snapshots(const Settings& settings, const Replica& replica)
-      : max_records_(settings.buffer_bytes() / sizeof(Record)), replica_(replica) {}
+  explicit Snapshots(const Common& common) : Common(common), max_records_(settings_.buffer_bytes() / sizeof(Record)) {}
 
   /// How many records all the snapshots in use may hold together.
   std::size_t max_records() const { return max_records_; }
@@ -47,7 +46,6 @@ class Snapshots {
   std::vector<Record> collect(std::string_view path, Of of) const;
 
   std::size_t max_records_;
-  const Replica& replica_;
   std::size_t records_ = 0;
   /// Large snapshots of the latest position are shared, since many watchers are reset at once.
   Position shared_at_;

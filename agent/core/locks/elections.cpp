@@ -9,15 +9,11 @@ Revision token_of(const Leadership& leadership) { return leadership.leader ? lea
 
 }  // namespace
 
-Elections::Elections(const Settings& settings, const Replica& replica, const LockTable& table, Pipeline& pipeline,
-                     Poller& poller, const Clients& clients)
-    : settings_(settings),
-      replica_(replica),
-      table_(table),
-      pipeline_(pipeline),
+Elections::Elections(const Common& common, Poller& poller, const Clients& clients)
+    : Common(common),
       poller_(poller),
-      subscriptions_{replica.committed.subscribe(std::bind_front(&Elections::committed, this)),
-                     clients.access.changed.subscribe([this] { check_access(); }), replica.reloaded.subscribe([this] {
+      subscriptions_{replica_.committed.subscribe(std::bind_front(&Elections::committed, this)),
+                     clients.access.changed.subscribe([this] { check_access(); }), replica_.reloaded.subscribe([this] {
                        for (const auto& [name, follower] : followers_) tell(name);
                      }),
                      clients.drained.subscribe([this](Client& client) {
@@ -29,7 +25,7 @@ Elections::Elections(const Settings& settings, const Replica& replica, const Loc
                      })} {}
 
 Leadership Elections::leadership(std::string_view lock) const {
-  const Contender* first = table_.first(lock);
+  const Contender* first = lock_table_.first(lock);
   return {first != nullptr ? std::optional(*first) : std::nullopt, replica_.position()};
 }
 

@@ -6,16 +6,16 @@
 
 #include <string>
 
+#include "agent/core/commit/common.h"
 #include "agent/core/sessions/request.h"
 #include "agent/core/sync/poller.h"
 
 namespace muster::core {
 
 /// A follower that is not reading is told only of the latest leader, so it costs nothing meanwhile.
-class Elections {
+class Elections : private Common {
  public:
-  Elections(const Settings& settings, const Replica& replica, const LockTable& table, Pipeline& pipeline,
-            Poller& poller, const Clients& clients);
+  Elections(const Common& common, Poller& poller, const Clients& clients);
 
   /// With an id in `follow`, the client also hears of each later change of leader.
   void leader(Request<Leadership> request, std::string lock, WatchId follow);
@@ -36,10 +36,6 @@ class Elections {
   void committed(std::span<const Event> transaction);
   void check_access();
 
-  const Settings& settings_;
-  const Replica& replica_;
-  const LockTable& table_;
-  Pipeline& pipeline_;
   Poller& poller_;
   absl::btree_map<Name, Follower> followers_;
   absl::btree_map<std::string, absl::btree_set<Name>, std::less<>> by_lock_;

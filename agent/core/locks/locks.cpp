@@ -93,17 +93,12 @@ class Locks::JoinOperation final : public Operation {
   std::optional<Error> refusal_;
 };
 
-Locks::Locks(const Quota& quota, Timers& timers, const Replica& replica, const LockTable& table, Pipeline& pipeline,
-             const FailoverGuard& guard, Poller& poller, const Sessions& sessions)
-    : quota_(quota),
-      timers_(timers),
-      replica_(replica),
-      table_(table),
-      pipeline_(pipeline),
+Locks::Locks(const Common& common, const FailoverGuard& guard, Poller& poller, const Sessions& sessions)
+    : Common(common),
       guard_(guard),
       poller_(poller),
       sessions_(sessions),
-      subscriptions_{table.granted.subscribe(std::bind_front(&Locks::granted, this)),
+      subscriptions_{lock_table_.granted.subscribe(std::bind_front(&Locks::granted, this)),
                      sessions.moving.subscribe(plan_move),
                      sessions.resumed.subscribe(std::bind_front(&Locks::resumed, this)),
                      sessions.detached.subscribe(std::bind_front(&Locks::detached, this)),
@@ -137,9 +132,9 @@ void Locks::unlock(Request<Position> request, LockHandle handle) {
 
 void Locks::list(Request<std::vector<Contender>> request, std::string path) {
   if (auto error = request.principal().authorize(Right::kRead, path)) return request.reply(*error);
-  if (table_.contenders() > kFewRecords) request.count_scan(ScanCost::kRecords);
+  if (lock_table_.contenders() > kFewRecords) request.count_scan(ScanCost::kRecords);
   read(pipeline_, std::move(request), [this, path = std::move(path)](auto& asked) {
-    std::vector<Contender> contenders = table_.under(path);
+    std::vector<Contender> contenders = lock_table_.under(path);
     if (contenders.size() <= kMaxListedContenders) return asked.reply(std::move(contenders));
     asked.reply(Error{Code::kLimit, "more than 100,000 holders and waiters; ask for a narrower path"});
   });
@@ -171,9 +166,9 @@ bool Locks::is_current(const PlacePtr& place) const {
 void Locks::joined(const PlacePtr& place, std::int64_t limit, Instant give_up_at) {
   const Record record = replica_.records().find(Kind::kLock, place->record_key());
   place->queued = true;
-  if (table_.find(place->lock, record.revision())->held) granted(record);
+  if (lock_table_.find(place->lock, record.revision())->held) granted(record);
   if (!place->waiting) return;
-  if (auto error = check_limit(place->lock, table_.first(place->lock)->limit, limit)) return leave(place, *error);
+  if (auto error = check_limit(place->lock, lock_table_.first(place->lock)->limit, limit)) return leave(place, *error);
   place->interest = poller_.declare({{Dependency::On::kPrefix, Kind::kLock, lock_prefix(place->lock)}});
   if (give_up_at == kNever) return;
   place->wait_timer.set(give_up_at, [this, name = place->name()] {

@@ -6,7 +6,6 @@
 #include <memory>
 #include <optional>
 
-#include "agent/core/commit/quota.h"
 #include "agent/core/sessions/sessions.h"
 #include "agent/core/sync/poller.h"
 
@@ -25,10 +24,9 @@ struct Grant {
   Position at;
 };
 
-class Locks {
+class Locks : private Common {
  public:
-  Locks(const Quota& quota, Timers& timers, const Replica& replica, const LockTable& table, Pipeline& pipeline,
-        const FailoverGuard& guard, Poller& poller, const Sessions& sessions);
+  Locks(const Common& common, const FailoverGuard& guard, Poller& poller, const Sessions& sessions);
 
   /// Answers when the lock is granted. A handle that has a place in the queue keeps that place.
   void lock(Request<Grant> request, LockRequest wanted);
@@ -72,11 +70,6 @@ class Locks {
   void detached(const Session& session);
   void closed(const Session& session);
 
-  const Quota& quota_;
-  Timers& timers_;
-  const Replica& replica_;
-  const LockTable& table_;
-  Pipeline& pipeline_;
   const FailoverGuard& guard_;
   Poller& poller_;
   const Sessions& sessions_;

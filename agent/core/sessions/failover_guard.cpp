@@ -14,20 +14,12 @@ constexpr std::int64_t kForgetTimeoutMs = 9 * kRefreshTimeoutMs;
 
 }  // namespace
 
-FailoverGuard::FailoverGuard(Timers& timers, const DatabaseStatus& database, const Replica& replica,
-                             const SessionTable& sessions, const LockTable& locks, Pipeline& pipeline,
-                             const LogFollower& follower, AuthorPtr self)
-    : timers_(timers),
-      database_(database),
-      replica_(replica),
-      sessions_(sessions),
-      locks_(locks),
-      pipeline_(pipeline),
-      self_(std::move(self)),
-      hold_timer_(timers),
+FailoverGuard::FailoverGuard(const Common& common, const LogFollower& follower)
+    : Common(common),
+      hold_timer_(timers_),
       subscriptions_{follower.advanced.subscribe([this] { mark_if_needed(); }),
-                     replica.replaced.subscribe([this] { follow_hold(); }),
-                     replica.updated.subscribe([this](const Event& event, const Record&) {
+                     replica_.replaced.subscribe([this] { follow_hold(); }),
+                     replica_.updated.subscribe([this](const Event& event, const Record&) {
                        if (is_marker(event.record, kHoldKey)) follow_hold();
                      })} {}
 
@@ -46,7 +38,7 @@ void FailoverGuard::plan_marker(Draft& draft) const {
             draft.get(Kind::kMarker, kHoldKey));
 
   draft.depend(Dependency::On::kPrefix, Kind::kLock, {});
-  for (const Contender& contender : locks_.under("/")) {
+  for (const Contender& contender : lock_table_.under("/")) {
     if (!contender.held) draft.put(contender.record.uncommitted_copy(), contender.record);
   }
 }
@@ -59,7 +51,7 @@ std::int64_t FailoverGuard::longest_lease_ms(Draft& draft) const {
   if (remembered && database_.now_ms() - remembered.time_ms() < kForgetTimeoutMs) {
     longest = std::max(longest, marker_number(remembered, "timeout_ms"));
   }
-  for (const auto& [id, session] : sessions_.all()) longest = std::max(longest, session.timeout.count());
+  for (const auto& [id, session] : session_table_.all()) longest = std::max(longest, session.timeout.count());
   return longest;
 }
 

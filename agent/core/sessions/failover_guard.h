@@ -1,8 +1,7 @@
 // Keeps locks safe when the database fails over to a server that may lack the last commits.
 #pragma once
 
-#include "agent/core/model/lock_table.h"
-#include "agent/core/model/session_table.h"
+#include "agent/core/commit/common.h"
 #include "agent/core/sync/log_follower.h"
 
 namespace muster::core {
@@ -11,10 +10,9 @@ namespace muster::core {
 /// until its lease runs out. So the first commit on the new server does three things. It moves revisions far ahead, so
 /// that tokens go on rising. It gives every waiter a new token, in the same order. And it starts a hold, during which
 /// no lock is granted. Any agent ends the hold once it has seen it stand for as long as the longest lease.
-class FailoverGuard {
+class FailoverGuard : private Common {
  public:
-  FailoverGuard(Timers& timers, const DatabaseStatus& database, const Replica& replica, const SessionTable& sessions,
-                const LockTable& locks, Pipeline& pipeline, const LogFollower& follower, AuthorPtr self);
+  FailoverGuard(const Common& common, const LogFollower& follower);
 
   /// Whether the store has counted a failover whose marker is not yet in the replica.
   bool is_unmarked() const { return database_.failovers > replica_.latest_failover().number; }
@@ -31,14 +29,6 @@ class FailoverGuard {
   void plan_marker(Draft& draft) const;
   std::int64_t longest_lease_ms(Draft& draft) const;
   void follow_hold();
-
-  const Timers& timers_;
-  const DatabaseStatus& database_;
-  const Replica& replica_;
-  const SessionTable& sessions_;
-  const LockTable& locks_;
-  Pipeline& pipeline_;
-  AuthorPtr self_;
 
   Revision hold_ = 0;  ///< The revision of the hold's record, if there is one.
   Instant hold_until_;

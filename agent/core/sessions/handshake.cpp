@@ -38,18 +38,8 @@ bool knows_secret(const PreviousSession& previous, const SessionDetail& detail) 
 
 }  // namespace
 
-SessionHandshake::SessionHandshake(const Settings& settings, const Environment& environment, const Timers& timers,
-                                   const DatabaseStatus& database, const Replica& replica, const SessionTable& table,
-                                   Pipeline& pipeline, History& history, Sessions& sessions)
-    : settings_(settings),
-      environment_(environment),
-      timers_(timers),
-      database_(database),
-      replica_(replica),
-      table_(table),
-      pipeline_(pipeline),
-      history_(history),
-      sessions_(sessions) {}
+SessionHandshake::SessionHandshake(const Common& common, History& history, Sessions& sessions)
+    : Common(common), history_(history), sessions_(sessions) {}
 
 void SessionHandshake::greet(Request<Welcome> request, Greeting greeting) {
   if (auto error = check(greeting)) return request.reply(*error);
@@ -120,7 +110,7 @@ void SessionHandshake::move(const ResumptionPtr& resumption) {
 
 SessionHandshake::Resumption::Outcome SessionHandshake::plan_move(Draft& draft, const PreviousSession& previous) const {
   using enum Resumption::Outcome;
-  std::optional<SessionDetail> detail = read_session(draft, table_, previous.id);
+  std::optional<SessionDetail> detail = read_session(draft, session_table_, previous.id);
   // A session that never owned anything has no record, and can go on anywhere.
   if (!detail) return !previous.owns && previous.id != SessionId{} ? kMoved : kRefused;
   if (detail->attempt > previous.attempt) return kOvertaken;

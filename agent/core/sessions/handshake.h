@@ -38,11 +38,9 @@ struct Welcome {
 /// Resuming has three steps: catch up with the log, check that it still has what the client saw, and move the session
 /// to this agent. A session that this agent already serves skips to the last, since the agent notices rewinds by
 /// itself.
-class SessionHandshake {
+class SessionHandshake : private Common {
  public:
-  SessionHandshake(const Settings& settings, const Environment& environment, const Timers& timers,
-                   const DatabaseStatus& database, const Replica& replica, const SessionTable& table,
-                   Pipeline& pipeline, History& history, Sessions& sessions);
+  SessionHandshake(const Common& common, History& history, Sessions& sessions);
 
   void greet(Request<Welcome> request, Greeting greeting);
 
@@ -70,13 +68,6 @@ class SessionHandshake {
   SessionPtr resumed_session(const Resumption& resumption);
   Welcome open_session(Client& client, std::chrono::milliseconds timeout);
 
-  const Settings& settings_;
-  const Environment& environment_;
-  const Timers& timers_;
-  const DatabaseStatus& database_;
-  const Replica& replica_;
-  const SessionTable& table_;
-  Pipeline& pipeline_;
   History& history_;
   Sessions& sessions_;
   /// Until that time, no client's word moves revisions much past this.

@@ -6,13 +6,8 @@
 
 namespace muster::core {
 
-SessionReaper::SessionReaper(const SessionTable& sessions, Pipeline& pipeline, const AgentMonitor& monitor,
-                             AuthorPtr self)
-    : sessions_(sessions),
-      pipeline_(pipeline),
-      monitor_(monitor),
-      self_(std::move(self)),
-      subscription_(monitor.observed.subscribe([this] { look_for_expired(); })) {}
+SessionReaper::SessionReaper(const Common& common, const AgentMonitor& monitor)
+    : Common(common), monitor_(monitor), subscription_(monitor.observed.subscribe([this] { look_for_expired(); })) {}
 
 void SessionReaper::look_for_expired() {
   const auto has_expired = [&](const auto& entry) { return !expired_sessions(entry.first).empty(); };
@@ -24,10 +19,10 @@ void SessionReaper::look_for_expired() {
 std::vector<SessionId> SessionReaper::expired_sessions(AgentId agent) const {
   std::vector<SessionId> expired;
   const Duration silence = monitor_.silence(monitor_.observations().at(agent));
-  const auto sessions = sessions_.by_agent().find(agent);
-  if (silence < base::kMinSessionTimeout || sessions == sessions_.by_agent().end()) return expired;
+  const auto sessions = session_table_.by_agent().find(agent);
+  if (silence < base::kMinSessionTimeout || sessions == session_table_.by_agent().end()) return expired;
   for (const SessionId session : sessions->second) {
-    if (silence >= sessions_.find(session)->timeout) expired.push_back(session);
+    if (silence >= session_table_.find(session)->timeout) expired.push_back(session);
   }
   return expired;
 }
@@ -37,7 +32,7 @@ void SessionReaper::plan(Draft& draft) const {
     const std::vector<SessionId> expired = expired_sessions(agent);
     if (!expired.empty()) draft.expect_heartbeat({agent, observation.heartbeat_count});
     for (const SessionId session : expired) {
-      const std::optional<SessionDetail> detail = read_session(draft, sessions_, session);
+      const std::optional<SessionDetail> detail = read_session(draft, session_table_, session);
       if (detail && detail->agent == agent) end_session(draft, session, self_);
     }
   }

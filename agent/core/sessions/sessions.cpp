@@ -17,30 +17,23 @@ Error session_over(const Session& session) {
 
 }  // namespace
 
-Sessions::Sessions(AgentId self, Timers& timers, const DatabaseStatus& database, const Replica& replica,
-                   const SessionTable& table, const LockTable& locks, Pipeline& pipeline, const Connector& connector,
-                   const LogFollower& follower, const FailoverGuard& guard, const Heartbeats& heartbeats,
-                   HeartbeatInterval& interval, Clients& clients)
-    : self_(self),
-      timers_(timers),
-      database_(database),
-      replica_(replica),
-      table_(table),
-      locks_(locks),
-      pipeline_(pipeline),
+Sessions::Sessions(const Common& common, const Connector& connector, const LogFollower& follower,
+                   const FailoverGuard& guard, const Heartbeats& heartbeats, HeartbeatInterval& interval,
+                   Clients& clients)
+    : Common(common),
       guard_(guard),
       heartbeats_(heartbeats),
       interval_(interval),
       clients_(clients),
-      subscriptions_{replica.committed.subscribe(std::bind_front(&Sessions::committed, this)),
-                     replica.reloaded.subscribe([this] { reloaded(); }),
+      subscriptions_{replica_.committed.subscribe(std::bind_front(&Sessions::committed, this)),
+                     replica_.reloaded.subscribe([this] { reloaded(); }),
                      clients.departed.subscribe([this](Client& client) { client_departed(client); }),
                      connector.connected.subscribe([this] { close_lapsed_holders(); }),
                      follower.failed_over.subscribe([this] { remember_possessions(); }),
                      follower.rewound.subscribe([this] {
                        for (const auto& [id, session] : local_) close(*session, "the database lost writes", true);
                      }),
-                     database.touch_changed.subscribe([this] {
+                     database_.touch_changed.subscribe([this] {
                        for (const auto& [id, session] : local_) {
                          if (session->client != nullptr) session->client->notify(TouchChanged{database_.in_touch()});
                        }
@@ -79,8 +72,8 @@ Result<SessionPtr> Sessions::owner(const Client& client) {
 
 std::optional<Error> Sessions::fence(Draft& draft, const Session& session) const {
   if (session.stored != Session::Stored::kYes) return std::nullopt;
-  const std::optional<SessionDetail> detail = read_session(draft, table_, session.id);
-  if (detail && detail->agent == self_ && !detail->evicted) return std::nullopt;
+  const std::optional<SessionDetail> detail = read_session(draft, session_table_, session.id);
+  if (detail && detail->agent == settings_.agent && !detail->evicted) return std::nullopt;
   return session_over(session);
 }
 
@@ -97,8 +90,8 @@ std::optional<Error> Sessions::ensure_stored(Draft& draft, const Session& sessio
 }
 
 bool Sessions::serves(Draft& draft, SessionId session) const {
-  const std::optional<SessionDetail> detail = read_session(draft, table_, session);
-  return detail && detail->agent == self_;
+  const std::optional<SessionDetail> detail = read_session(draft, session_table_, session);
+  return detail && detail->agent == settings_.agent;
 }
 
 SessionPtr Sessions::find(SessionId session) const {
@@ -201,7 +194,8 @@ void Sessions::committed(std::span<const Event> transaction) {
 std::vector<Sessions::Possession> Sessions::possessions(SessionId session) const {
   std::vector<Possession> found;
   for (const Record& record : replica_.records().owned_by(session)) {
-    found.push_back({record, record.kind() == Kind::kLock && !locks_.find(lock_of(record), record.revision())->held});
+    found.push_back(
+        {record, record.kind() == Kind::kLock && !lock_table_.find(lock_of(record), record.revision())->held});
   }
   return found;
 }
@@ -255,7 +249,7 @@ void Sessions::reloaded() {
 
   std::vector<SessionId> ids;
   for (const auto& [id, session] : local_) ids.push_back(id);
-  if (const auto mine = table_.by_agent().find(self_); mine != table_.by_agent().end()) {
+  if (const auto mine = session_table_.by_agent().find(settings_.agent); mine != session_table_.by_agent().end()) {
     ids.insert(ids.end(), mine->second.begin(), mine->second.end());
   }
   for (const SessionId id : ids) reconcile(id);
@@ -264,8 +258,8 @@ void Sessions::reloaded() {
 /// Makes the local session agree with its record. A record that names this agent and has no local session, as after a
 /// resumption, gets one, so that it expires if no client takes it.
 void Sessions::reconcile(SessionId id) {
-  const SessionDetail* detail = table_.find(id);
-  const bool mine = detail != nullptr && detail->agent == self_;
+  const SessionDetail* detail = session_table_.find(id);
+  const bool mine = detail != nullptr && detail->agent == settings_.agent;
   SessionPtr session = find(id);
   if (!session) {
     if (!mine || ending_.contains(id)) return;

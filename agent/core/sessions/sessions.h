@@ -52,12 +52,10 @@ struct SessionMove {
   AuthorPtr author;
 };
 
-class Sessions {
+class Sessions : private Common {
  public:
-  Sessions(AgentId self, Timers& timers, const DatabaseStatus& database, const Replica& replica,
-           const SessionTable& table, const LockTable& locks, Pipeline& pipeline, const Connector& connector,
-           const LogFollower& follower, const FailoverGuard& guard, const Heartbeats& heartbeats,
-           HeartbeatInterval& interval, Clients& clients);
+  Sessions(const Common& common, const Connector& connector, const LogFollower& follower, const FailoverGuard& guard,
+           const Heartbeats& heartbeats, HeartbeatInterval& interval, Clients& clients);
 
   // Front ends use these.
 
@@ -117,13 +115,6 @@ class Sessions {
   void forget(Session& session);
   void await_expiry(Session& session, Instant due, bool overdue);
 
-  AgentId self_;
-  Timers& timers_;
-  const DatabaseStatus& database_;
-  const Replica& replica_;
-  const SessionTable& table_;
-  const LockTable& locks_;
-  Pipeline& pipeline_;
   const FailoverGuard& guard_;
   const Heartbeats& heartbeats_;
   HeartbeatInterval& interval_;

@@ -16,15 +16,11 @@ constexpr std::int64_t kUnseen = -1;
 
 }  // namespace
 
-AgentMonitor::AgentMonitor(AgentId self, const Timers& timers, const Replica& replica, const SessionTable& sessions,
-                           const Connector& connector)
-    : self_(self),
-      timers_(timers),
-      replica_(replica),
-      sessions_(sessions),
+AgentMonitor::AgentMonitor(const Common& common, const Connector& connector)
+    : Common(common),
       subscriptions_{connector.disconnected.subscribe([this] { forget_all(); }),
-                     replica.committed.subscribe(std::bind_front(&AgentMonitor::sessions_moved, this)),
-                     replica.reloaded.subscribe([this] { observations_.clear(); })} {}
+                     replica_.committed.subscribe(std::bind_front(&AgentMonitor::sessions_moved, this)),
+                     replica_.reloaded.subscribe([this] { observations_.clear(); })} {}
 
 void AgentMonitor::observe(const std::vector<AgentRow>& rows, AgentId only, Duration interval) {
   const Duration gap = timers_.now() - last_observed_.value_or(timers_.now());
@@ -48,10 +44,10 @@ void AgentMonitor::update_counts(const std::vector<AgentRow>& rows, AgentId only
   if (only != AgentId{}) {
     counts[only] = 0;
   } else {
-    for (const auto& [agent, sessions] : sessions_.by_agent()) counts[agent] = 0;
+    for (const auto& [agent, sessions] : session_table_.by_agent()) counts[agent] = 0;
   }
   for (const AgentRow& row : rows) counts[row.agent] = row.heartbeat_count;
-  counts.erase(self_);
+  counts.erase(settings_.agent);
 
   absl::erase_if(observations_, [&](const auto& entry) { return !counts.contains(entry.first); });
   for (const auto& [agent, count] : counts) {
@@ -59,7 +55,7 @@ void AgentMonitor::update_counts(const std::vector<AgentRow>& rows, AgentId only
     if (known.heartbeat_count != count) known = {count, service_time_, known.heartbeat_count != kUnseen && count != 0};
   }
   for (const AgentRow& row : rows) {
-    if (row.agent == self_) continue;
+    if (row.agent == settings_.agent) continue;
     observations_.at(row.agent).serving = row.applied != kNotServing;
     adopt_silence(row, observations_.at(row.agent));
   }
@@ -68,8 +64,8 @@ void AgentMonitor::update_counts(const std::vector<AgentRow>& rows, AgentId only
 /// A recorded silence counts unless it may have begun before one of the agent's sessions came to it.
 void AgentMonitor::adopt_silence(const AgentRow& row, Observation& observation) const {
   const Duration recorded = std::chrono::milliseconds(row.silence.duration_ms);
-  const auto sessions = sessions_.by_agent().find(row.agent);
-  if (recorded <= silence(observation) || sessions == sessions_.by_agent().end()) return;
+  const auto sessions = session_table_.by_agent().find(row.agent);
+  if (recorded <= silence(observation) || sessions == session_table_.by_agent().end()) return;
   const auto is_covered = [&](SessionId session) {
     return replica_.records().find(Kind::kSession, session_key(session)).revision() <= row.silence.as_of;
   };
@@ -79,7 +75,7 @@ void AgentMonitor::adopt_silence(const AgentRow& row, Observation& observation) 
 std::vector<Heartbeat::SilentAgent> AgentMonitor::silences_to_record() const {
   std::vector<Heartbeat::SilentAgent> silent;
   for (const auto& [agent, observation] : observations_) {
-    if (leader_ != AgentId{} || silence(observation) < kLeaderSilence || !sessions_.by_agent().contains(agent))
+    if (leader_ != AgentId{} || silence(observation) < kLeaderSilence || !session_table_.by_agent().contains(agent))
       continue;
     silent.push_back({agent, observation.heartbeat_count, {to_ms(silence(observation)), replica_.revision()}});
   }
@@ -91,7 +87,8 @@ void AgentMonitor::choose_leader() {
     const auto& [agent, seen] = entry;
     return seen.serving && (seen.moved || agent == leader_) && silence(seen) < kLeaderSilence;
   });
-  leader_ = lowest_alive != observations_.end() && lowest_alive->first < self_ ? lowest_alive->first : AgentId{};
+  leader_ =
+      lowest_alive != observations_.end() && lowest_alive->first < settings_.agent ? lowest_alive->first : AgentId{};
 }
 
 /// A session that has just moved can still hold a lease from its last agent. So its new agent's silence is measured
@@ -99,7 +96,7 @@ void AgentMonitor::choose_leader() {
 void AgentMonitor::sessions_moved(std::span<const Event> transaction) {
   for (const Event& event : transaction) {
     const SessionDetail* detail =
-        event.record.kind() == Kind::kSession ? sessions_.find(event.record.owner()) : nullptr;
+        event.record.kind() == Kind::kSession ? session_table_.find(event.record.owner()) : nullptr;
     if (detail == nullptr || detail->evicted) continue;
     if (const auto known = observations_.find(detail->agent); known != observations_.end()) {
       known->second.heartbeat_count = kUnseen;

@@ -5,7 +5,7 @@
 
 #include <optional>
 
-#include "agent/core/model/session_table.h"
+#include "agent/core/commit/common.h"
 #include "agent/core/sync/connector.h"
 
 namespace muster::core {
@@ -20,7 +20,7 @@ inline constexpr Revision kNotServing = INT64_MAX;
 /// Silence is measured on a service clock, which runs only while this agent's own heartbeats commit on time. So an
 /// outage of the database makes nobody look dead. The leader records long silences in the store, where every agent sees
 /// them and counts on, so no time is lost when the leader changes.
-class AgentMonitor {
+class AgentMonitor : private Common {
  public:
   struct Observation {
     std::int64_t heartbeat_count = 0;
@@ -29,8 +29,7 @@ class AgentMonitor {
     bool serving = true;  ///< It is not while it loads its first replica, nor once it is stopping.
   };
 
-  AgentMonitor(AgentId self, const Timers& timers, const Replica& replica, const SessionTable& sessions,
-               const Connector& connector);
+  AgentMonitor(const Common& common, const Connector& connector);
 
   /// The agent that is trusted to lead, or none if this one does.
   AgentId leader() const { return leader_; }
@@ -51,10 +50,6 @@ class AgentMonitor {
   void choose_leader();
   void sessions_moved(std::span<const Event> transaction);
 
-  AgentId self_;
-  const Timers& timers_;
-  const Replica& replica_;
-  const SessionTable& sessions_;
   Duration service_time_{};
   std::optional<Instant> last_observed_;
   absl::btree_map<AgentId, Observation> observations_;

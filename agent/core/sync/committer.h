@@ -6,17 +6,10 @@
 
 namespace muster::core {
 
-class Committer final : public CallSource {
+class Committer final : public CallSource, private Common {
  public:
-  Committer(const Timers& timers, const Replica& replica, Pipeline& pipeline, Connector& connector,
-            LogFollower& follower, Heartbeats& heartbeats, Poller& poller)
-      : timers_(timers),
-        replica_(replica),
-        pipeline_(pipeline),
-        connector_(connector),
-        follower_(follower),
-        heartbeats_(heartbeats),
-        poller_(poller) {}
+  Committer(const Common& common, Connector& connector, LogFollower& follower, Heartbeats& heartbeats, Poller& poller)
+      : Common(common), connector_(connector), follower_(follower), heartbeats_(heartbeats), poller_(poller) {}
 
   Instant due() const override { return pipeline_.has_call() ? retry_at_ : kNever; }
   CallBody start() override;
@@ -25,9 +18,6 @@ class Committer final : public CallSource {
  private:
   void appended(const Append& append, AppendResult result);
 
-  const Timers& timers_;
-  const Replica& replica_;
-  Pipeline& pipeline_;
   Connector& connector_;
   LogFollower& follower_;
   Heartbeats& heartbeats_;

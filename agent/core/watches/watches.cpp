@@ -61,18 +61,13 @@ bool Watches::Watch::covers(const Record& record) const {
          (query.exact ? record.key() == query.path : base::within(record.key(), query.path));
 }
 
-Watches::Watches(const Settings& settings, const Quota& quota, Timers& timers, const Replica& replica,
-                 Pipeline& pipeline, Poller& poller, History& history, Snapshots& snapshots, const Clients& clients)
-    : settings_(settings),
-      quota_(quota),
-      timers_(timers),
-      replica_(replica),
-      pipeline_(pipeline),
+Watches::Watches(const Common& common, Poller& poller, History& history, Snapshots& snapshots, const Clients& clients)
+    : Common(common),
       poller_(poller),
       history_(history),
       snapshots_(snapshots),
-      subscriptions_{replica.committed.subscribe(std::bind_front(&Watches::committed, this)),
-                     replica.reloaded.subscribe([this] { reloaded(); }),
+      subscriptions_{replica_.committed.subscribe(std::bind_front(&Watches::committed, this)),
+                     replica_.reloaded.subscribe([this] { reloaded(); }),
                      clients.drained.subscribe(std::bind_front(&Watches::drained, this)),
                      clients.departed.subscribe(std::bind_front(&Watches::departed, this)),
                      clients.access.changed.subscribe([this] { check_access(); })} {}

@@ -7,7 +7,6 @@
 #include <memory>
 #include <optional>
 
-#include "agent/core/commit/quota.h"
 #include "agent/core/history/history.h"
 #include "agent/core/keys/snapshots.h"
 #include "agent/core/sessions/request.h"
@@ -27,10 +26,9 @@ struct WatchQuery {
   bool history = false;          ///< Whether it ends at the present revision.
 };
 
-class Watches {
+class Watches : private Common {
  public:
-  Watches(const Settings& settings, const Quota& quota, Timers& timers, const Replica& replica, Pipeline& pipeline,
-          Poller& poller, History& history, Snapshots& snapshots, const Clients& clients);
+  Watches(const Common& common, Poller& poller, History& history, Snapshots& snapshots, const Clients& clients);
 
   /// The answer comes before any event.
   void watch(Request<Position> request, WatchQuery query);
@@ -97,11 +95,6 @@ class Watches {
   void departed(const Client& client);
   void check_access();
 
-  const Settings& settings_;
-  const Quota& quota_;
-  Timers& timers_;
-  const Replica& replica_;
-  Pipeline& pipeline_;
   Poller& poller_;
   History& history_;
   Snapshots& snapshots_;
