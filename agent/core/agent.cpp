@@ -52,8 +52,8 @@ struct Agent::Parts {
   History history{common, follower};
   Compactor compactor{common, monitor};
   Committer committer{common, connector, follower, heartbeats, poller};
-  // Leases come first. Nothing else may run on a replica that is behind. A commit reads the log too, so it spares a
-  // poll.
+  // Heartbeats come first, since leases depend on them. The follower is next, since nothing else may run on a replica
+  // that is behind. The poller is last, since a commit reads the log too.
   CallScheduler scheduler{
       timers, connector, poller, {&heartbeats, &follower, &history, &compactor, &committer, &poller}};
 

@@ -16,10 +16,6 @@ prometheus::Histogram& add_histogram(prometheus::Registry& registry, const char*
   return prometheus::BuildHistogram().Name(name).Help(help).Register(registry).Add({}, buckets);
 }
 
-bool can_write(const core::Call& call) {
-  return !std::holds_alternative<core::Read>(call.what) && !std::holds_alternative<core::Scan>(call.what);
-}
-
 std::size_t resident_bytes() {
   std::size_t bytes = 0;
   uv_resident_set_memory(&bytes);
@@ -47,7 +43,7 @@ Metrics::Metrics(const core::Settings& settings)
 
 void Metrics::observe(const core::Call& call, const core::Answer& answer, base::Duration took) {
   if (std::holds_alternative<core::Join>(call.what)) connections_.Increment();
-  if (can_write(call)) writes_.Increment();
+  if (core::can_write(call.what)) writes_.Increment();
   if (std::holds_alternative<core::Failure>(answer)) return failures_.Increment();
   const auto* append = std::get_if<core::Append>(&call.what);
   if (append == nullptr) return;

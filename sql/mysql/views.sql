@@ -64,7 +64,7 @@ FROM (
                   GREATEST(CAST(JSON_VALUE(detail, '$.limit') AS SIGNED), 0), 0) AS lock_limit
         FROM muster_present p WHERE kind = @lock@) contenders
 ) queues LEFT JOIN (
-  SELECT registry, revision AS held_back_from FROM muster_present WHERE kind = @marker@ AND record_key = '@hold_key@'
+  SELECT registry, revision AS held_back_from FROM muster_present WHERE kind = @marker@ AND record_key = '@pause_key@'
 ) holds USING (registry);
 
 CREATE OR REPLACE VIEW muster_client_heartbeat AS

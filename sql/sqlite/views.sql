@@ -36,9 +36,9 @@ DROP VIEW IF EXISTS muster_lock;
 CREATE VIEW muster_lock AS
 SELECT namespace, lock_key, row_number() OVER queue AS place,
        row_number() OVER queue <= lock_limit AND min(lock_limit) OVER queue = max(lock_limit) OVER queue
-         AND NOT EXISTS (SELECT 1 FROM muster_present hold
-                         WHERE hold.registry = contender.registry AND hold.kind = @marker@
-                           AND hold.key = CAST('@hold_key@' AS BLOB) AND hold.revision < contender.revision) AS held,
+         AND NOT EXISTS (SELECT 1 FROM muster_present pause
+                         WHERE pause.registry = contender.registry AND pause.kind = @marker@
+                           AND pause.key = CAST('@pause_key@' AS BLOB) AND pause.revision < contender.revision) AS held,
        revision AS token, lock_limit, CAST(value AS TEXT) AS lock_text, session_id, written_at,
        client_name, host, uid, pid
 FROM (SELECT *, CAST(substr(key, 1, length(key) - @lock_suffix_bytes@) AS TEXT) AS lock_key,

@@ -7,11 +7,12 @@ target_link_libraries(fault_worker PRIVATE fault_history muster::muster_static)
 find_file(MUSTER_FAKETIME_LIBRARY libfaketimeMT.so.1 REQUIRED
   PATHS /usr/lib/${CMAKE_LIBRARY_ARCHITECTURE} /usr/lib64 /usr/lib /usr/local/lib PATH_SUFFIXES faketime)
 
+find_package(fmt REQUIRED)
 add_executable(fault_tests
   chaos_test.cpp checker_test.cpp clock_test.cpp limits_test.cpp outage_test.cpp overload_test.cpp
   promotion_test.cpp restore_test.cpp stall_test.cpp)
 target_compile_definitions(fault_tests PRIVATE MUSTER_FAKETIME_LIBRARY="${MUSTER_FAKETIME_LIBRARY}")
-target_link_libraries(fault_tests PRIVATE fault_history muster::muster_static GTest::gmock GTest::gtest_main)
+target_link_libraries(fault_tests PRIVATE fault_history fmt::fmt muster::muster_static GTest::gmock GTest::gtest_main)
 add_dependencies(fault_tests fault_worker muster-agent muster_cli)
 
 function(add_fault_test name database filter)

@@ -131,7 +131,7 @@ bool Database::obstructed(Line& line, const core::Call& call) {
     return true;
   }
   const Cut& cut = cuts_[line.host];
-  const bool reads = std::holds_alternative<core::Read>(call.what) || std::holds_alternative<core::Scan>(call.what);
+  const bool reads = !core::can_write(call.what);
   if (scheduler_.now() >= cut.until || (cut.trouble == Trouble::kRefusesWrites && reads)) return false;
   fail(line, cut.trouble == Trouble::kHangs ? kCallTimeout : delay(), "out of reach");
   return true;

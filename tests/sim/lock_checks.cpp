@@ -4,9 +4,7 @@ namespace muster::sim {
 namespace {
 
 /// While no lock is granted, a holder may go on acting on one whose record a failover has lost.
-bool is_holding_back(const Moment& moment) {
-  return static_cast<bool>(moment.find(core::Kind::kMarker, core::kHoldKey));
-}
+bool is_paused(const Moment& moment) { return static_cast<bool>(moment.find(core::Kind::kMarker, core::kPauseKey)); }
 
 }  // namespace
 
@@ -39,8 +37,7 @@ void LockChecks::granted(Attempt& attempt, const wire::LockReply& reply) {
   if (const auto holders = std::ranges::count_if(attempts_, shares_it); holders > attempt.limit) {
     throw Violation("L4 holders", "{} has {} holders", attempt.key, holders);
   }
-  if (!moment->lost && !is_holding_back(world_.ledger.head()) &&
-      !world_.ledger.head().holds(attempt.key, attempt.token)) {
+  if (!moment->lost && !is_paused(world_.ledger.head()) && !world_.ledger.head().holds(attempt.key, attempt.token)) {
     throw Violation("L4 stale grant", "{} was handed {} after losing it", attempt.client->name, attempt.key);
   }
   if (attempt.limit > 1) return;
@@ -55,7 +52,7 @@ void LockChecks::granted(Attempt& attempt, const wire::LockReply& reply) {
 }
 
 void LockChecks::committed(const Moment& /*before*/, const Moment& after) {
-  if (is_holding_back(after)) return;
+  if (is_paused(after)) return;
   for (const Attempt& attempt : attempts_) {
     if (relies_on_lock(attempt) && !after.holds(attempt.key, attempt.token)) {
       throw Violation("L4 told first", "{} lost {} at revision {}, and may still be acting on it", attempt.client->name,

@@ -78,7 +78,9 @@ std::string render(const core::Event& event) {
 }
 
 std::string render(const core::Call& call) {
-  constexpr auto kCalls = std::to_array<std::string_view>({"join", "read", "beat", "spool", "append", "scan", "tidy"});
+  constexpr auto kCalls =
+      std::to_array<std::string_view>({"join", "read", "heartbeat", "spool", "append", "scan", "compact"});
+  static_assert(kCalls.size() == std::variant_size_v<core::CallBody>);
   const std::string_view name = kCalls.at(call.what.index());
   if (const auto* append = std::get_if<core::Append>(&call.what)) {
     return fmt::format("{} {}", name, append->spooled + append->changes.size());

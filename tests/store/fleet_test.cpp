@@ -137,7 +137,7 @@ TEST_F(Fleet, TheCheckpointAndTheViewKnowEachKeysLineage) {
   EXPECT_EQ(scanned, expected);
 }
 
-TEST_F(Fleet, TheViewsKnowOfOmittedValuesAndOfAHold) {
+TEST_F(Fleet, TheViewsKnowOfOmittedValuesAndOfAPause) {
   const std::string where = " WHERE namespace = '" + options.namespace_name + "'";
   const auto contender = [](const char* lock) {
     return change(core::Action::kAdd, {.kind = core::Kind::kLock,
@@ -148,10 +148,10 @@ TEST_F(Fleet, TheViewsKnowOfOmittedValuesAndOfAHold) {
   EXPECT_EQ(database.value("SELECT event_type FROM muster_data_change_event" + where + " AND data_value IS NULL"),
             "delete");
 
-  const core::RecordFields hold{.kind = core::Kind::kMarker, .key = core::kHoldKey, .detail = "{}"};
-  one.commit({contender("/before"), change(core::Action::kAdd, hold), contender("/during")});
+  const core::RecordFields pause{.kind = core::Kind::kMarker, .key = core::kPauseKey, .detail = "{}"};
+  one.commit({contender("/before"), change(core::Action::kAdd, pause), contender("/during")});
   EXPECT_EQ(database.sql("SELECT lock_key FROM muster_lock" + where + " AND held"), Rows{{"/before"}});
-  one.commit({change(core::Action::kDelete, hold)});
+  one.commit({change(core::Action::kDelete, pause)});
   EXPECT_EQ(database.value("SELECT count(*) FROM muster_lock" + where + " AND held"), "2");
 }
 

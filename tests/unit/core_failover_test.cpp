@@ -97,7 +97,7 @@ TEST_F(CoreFailover, WaitersKeepTheirOrderAndGetTokensAboveTheLostOnes) {
   EXPECT_GT(token_in(cat.line()), first);
 }
 
-TEST_F(CoreFailover, AGrantThatSurvivedButWasNeverAnnouncedIsMadeAnewAfterTheHold) {
+TEST_F(CoreFailover, AGrantThatSurvivedButWasNeverAnnouncedIsMadeAnewAfterThePause) {
   ann_.ask(lock(1));
   bob_.ask(lock(1));
   b_.reach = Reach::kCut;
@@ -135,7 +135,7 @@ TEST_F(CoreFailover, ATaskWhoseStagedRowsWereLostStartsAgain) {
   EXPECT_THAT(bob_.ask(wire::Claim{LockHandle{1}, "type"}), HasSubstr("attempt=2"));
 }
 
-TEST_F(CoreFailover, TheHoldOutlastsTheLongestTimeoutThatTheNamespaceHasHad) {
+TEST_F(CoreFailover, ThePauseOutlastsTheLongestTimeoutThatTheNamespaceHasHad) {
   Client& patient = connect(a_, 120s);
   patient.ask(lock(1));
   patient.close();

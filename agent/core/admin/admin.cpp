@@ -35,7 +35,7 @@ Status Admin::status() const {
                 .log_bytes = database_.log_bytes,
                 .memory_used_bytes = replica_.records().usage().memory,
                 .memory_capacity_bytes = quota_.capacity_bytes(),
-                .grants_resume_in_ms = guard_.hold_remaining_ms()};
+                .grants_resume_in_ms = guard_.pause_remaining_ms()};
   if (status.ready() && (!renewed_at || status.heartbeat_age_ms > kStaleHeartbeatMs)) {
     status.problem = "heartbeats are not committing";
   }

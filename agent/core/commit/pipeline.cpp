@@ -136,7 +136,7 @@ void Pipeline::committed(Revision first, std::int64_t time_ms) {
   }
 }
 
-void Pipeline::caught_up() {
+void Pipeline::settle_batch() {
   if (!batch_ || !batch_->sent) return;
   Batch batch = take_batch();
   if (batch.append.changes.empty()) {

@@ -46,9 +46,9 @@ class Pipeline {
   bool awaits(BatchId batch) const { return batch_ && batch_->sent && batch_->append.batch == batch; }
   /// The batch is committed, and the replica stands just before it. This applies it and finishes its operations.
   void committed(Revision first, std::int64_t time_ms);
-  /// The replica has caught up with a read that began after the batch was sent. A batch with no changes is finished.
-  /// One with changes was not found in the log and can no longer commit, so it is planned again.
-  void caught_up();
+  /// The batch that was sent is not in the log, and never will be: the store refused it, or a later read did not find
+  /// it. One with changes is planned again. One with none was only waiting for that read, and is finished.
+  void settle_batch();
   void conflicted() { ++conflicts_; }
   /// The store's connection was lost. A batch that may have committed stays, to be looked for in the log.
   void disconnected();

@@ -27,7 +27,7 @@ void Compactor::advance_clock(std::int64_t database_ms) {
 }
 
 Instant Compactor::due() const {
-  if (monitor_.leader() != AgentId{} || !steady_clock_ms_) return kNever;
+  if (!monitor_.is_leader() || !steady_clock_ms_) return kNever;
   if (backlog_) return not_before_;
   const bool busy = compacted_revision_ != replica_.revision() || database_.log_bytes > keep_bytes();
   const Duration idle = std::clamp(settings_.event_retention / 4, kBusyInterval, kIdleInterval);

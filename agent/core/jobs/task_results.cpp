@@ -91,7 +91,7 @@ Result<const Job*> TaskResults::running_job(Draft& draft, const Session& session
   if (task == nullptr || task->state.session != session.id || !claim_stands(draft, *job, *task)) {
     return Error{Code::kCancelled, "the attempt is over: its job has ended, or its task was taken back"};
   }
-  if (auto error = sessions_.fence(draft, session)) return *error;
+  if (auto error = sessions_.require_current(draft, session)) return *error;
   return job;
 }
 

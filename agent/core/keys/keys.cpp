@@ -152,7 +152,8 @@ class Keys::TransactionOperation final : public RequestOperation<TransactionResu
     if (session_ && !steps.empty()) {
       const Sessions& sessions = keys_.sessions_;
       const bool owns = std::ranges::any_of(steps, is_ephemeral_put);
-      if (auto error = owns ? sessions.ensure_stored(draft, *session_) : sessions.fence(draft, *session_)) return error;
+      if (auto error = owns ? sessions.ensure_stored(draft, *session_) : sessions.require_current(draft, *session_))
+        return error;
     }
     for (const Step& step : steps) {
       if (auto error = run(draft, step, result_.steps.emplace_back())) return error;

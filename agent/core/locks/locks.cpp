@@ -28,9 +28,9 @@ std::optional<Error> check(const Principal& principal, LockRequest& wanted) {
 
 /// Adds the handle's record to the queue. That reads no other contender's record, so contenders never conflict with
 /// each other. A try is the exception, since it must write nothing unless it gets the lock.
-class Locks::JoinOperation final : public Operation {
+class Locks::EnqueueOperation final : public Operation {
  public:
-  JoinOperation(Locks& locks, PlacePtr place, const LockRequest& wanted, Instant give_up_at)
+  EnqueueOperation(Locks& locks, PlacePtr place, const LockRequest& wanted, Instant give_up_at)
       : Operation(Mode::kWrite, std::max(give_up_at, place->waiting->deadline())),
         locks_(locks),
         place_(std::move(place)),
@@ -71,7 +71,7 @@ class Locks::JoinOperation final : public Operation {
 
  private:
   std::optional<Error> check_free(Draft& draft) const {
-    if (draft.get(Kind::kMarker, kHoldKey)) return locks_.busy(place_->lock);
+    if (draft.get(Kind::kMarker, kPauseKey)) return locks_.busy(place_->lock);
     std::int64_t ahead = 0;
     for (const Record& other : draft.with_prefix(Kind::kLock, lock_prefix(place_->lock))) {
       if (lock_of(other) != place_->lock) continue;
@@ -119,7 +119,7 @@ void Locks::lock(Request<Grant> request, LockRequest wanted) {
   const PlacePtr place = add_place(*session, wanted.handle, wanted.key);
   place->waiting.emplace(std::move(request));
   const Instant give_up_at = wanted.wait_ms ? timers_.after_ms(*wanted.wait_ms) : kNever;
-  pipeline_.submit(std::make_unique<JoinOperation>(*this, place, wanted, give_up_at));
+  pipeline_.submit(std::make_unique<EnqueueOperation>(*this, place, wanted, give_up_at));
 }
 
 void Locks::unlock(Request<Position> request, LockHandle handle) {
@@ -195,11 +195,11 @@ void Locks::renew_token(const PlacePtr& place) {
 }
 
 Error Locks::busy(std::string_view lock) const {
-  const std::int64_t hold_ms = guard_.hold_remaining_ms();
-  if (hold_ms == 0) return {Code::kBusy, "the lock " + base::quote(lock) + " is held by another"};
+  const std::int64_t pause_ms = guard_.pause_remaining_ms();
+  if (pause_ms == 0) return {Code::kBusy, "the lock " + base::quote(lock) + " is held by another"};
   return {Code::kBusy, fmt::format("the database failed over and may have lost a grant of the lock {}, so none is "
                                    "made for another {} s",
-                                   base::quote(lock), (hold_ms + 999) / 1000)};
+                                   base::quote(lock), (pause_ms + 999) / 1000)};
 }
 
 /// With no answer, the request is dropped, because its client has gone.

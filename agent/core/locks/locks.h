@@ -35,7 +35,7 @@ class Locks : private Common {
   void list(Request<std::vector<Contender>> request, std::string path);
 
  private:
-  class JoinOperation;
+  class EnqueueOperation;
   using PlaceName = std::pair<SessionId, LockHandle>;
 
   /// One handle's place in a queue, from the request to join until the request to leave.

@@ -49,8 +49,8 @@ void LockTable::update(const Event& event, const Record& previous) {
     if (event.action != Action::kDelete) add(event.record);
     changed_.push_back(event.record);
   }
-  if (is_marker(event.record, kHoldKey)) {
-    hold_ = event.action == Action::kDelete ? 0 : event.record.revision();
+  if (is_marker(event.record, kPauseKey)) {
+    pause_ = event.action == Action::kDelete ? 0 : event.record.revision();
     for (const auto& [key, lock] : locks_) {
       if (!lock.queue.empty()) changed_.push_back(lock.queue.begin()->second.record);
     }
@@ -69,8 +69,8 @@ void LockTable::update(const Event& event, const Record& previous) {
 void LockTable::rebuild() {
   locks_.clear();
   contenders_ = 0;
-  const Record hold = replica_.records().find(Kind::kMarker, kHoldKey);
-  hold_ = hold ? hold.revision() : 0;
+  const Record pause = replica_.records().find(Kind::kMarker, kPauseKey);
+  pause_ = pause ? pause.revision() : 0;
   for (const Record& record : replica_.records().with_prefix(Kind::kLock)) add(record);
   for (auto& [key, lock] : locks_) grant_next(lock, 0);
 }
@@ -78,7 +78,7 @@ void LockTable::rebuild() {
 void LockTable::grant_next(Lock& lock, std::int64_t time_ms) {
   for (auto next = lock.queue.upper_bound(lock.last_granted); next != lock.queue.end(); ++next) {
     Contender& contender = next->second;
-    if (hold_ != 0 && next->first > hold_) return;
+    if (pause_ != 0 && next->first > pause_) return;
     if (!is_granted(contender.limit, lock.holders, lock.queue.begin()->second.limit)) return;
     ++lock.holders;
     lock.last_granted = next->first;

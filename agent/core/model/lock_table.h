@@ -26,7 +26,7 @@ inline bool is_granted(std::int64_t limit, std::int64_t ahead, std::int64_t thei
 
 /// When someone leaves a queue, others can only gain the lock. So it is never taken from a holder whose record stands.
 /// A contender that this agent cannot read may hold the lock, so nobody behind it is granted.
-/// During a hold, nobody is granted whose record is newer than the hold's.
+/// During a pause, nobody is granted whose record is newer than the pause's.
 class LockTable {
  public:
   explicit LockTable(const Replica& replica);
@@ -57,7 +57,7 @@ class LockTable {
   absl::btree_map<std::string, Lock, std::less<>> locks_;
   std::vector<Record> changed_;  ///< By the transaction that is being applied.
   std::vector<Record> grants_;   ///< Not yet announced.
-  Revision hold_ = 0;            ///< The revision of the hold's record, if there is one.
+  Revision pause_ = 0;           ///< The revision of the pause's record, if there is one.
   std::size_t contenders_ = 0;
   Subscriptions subscriptions_;
 };

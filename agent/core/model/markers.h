@@ -5,7 +5,7 @@
 //   rewound                                history before this revision is void
 //   skipped                                revisions jumped, because a client had seen higher ones
 //   failover NUMBER   "after"              the revisions between `after` and this one may have been used and lost
-//   hold              "duration_ms"        no lock is granted while this record exists
+//   pause             "duration_ms"        while this record exists, no lock is granted to a newer contender
 //   longest_timeout   "timeout_ms"         a session has recently had this timeout, which is above the default
 #pragma once
 
@@ -18,7 +18,7 @@ namespace muster::core {
 inline constexpr std::string_view kRewoundKey = "rewound";
 inline constexpr std::string_view kSkippedKey = "skipped";
 inline constexpr std::string_view kFailoverPrefix = "failover ";  ///< The number follows in hex.
-inline constexpr std::string_view kHoldKey = "hold";
+inline constexpr std::string_view kPauseKey = "pause";
 inline constexpr std::string_view kLongestTimeoutKey = "longest_timeout";
 
 Record make_marker(std::string_view key, AuthorPtr author,

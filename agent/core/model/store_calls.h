@@ -240,6 +240,10 @@ struct Compact {
 
 using CallBody = std::variant<Join, Read, Heartbeat, Spool, Append, Scan, Compact>;
 
+inline bool can_write(const CallBody& call) {
+  return !std::holds_alternative<Read>(call) && !std::holds_alternative<Scan>(call);
+}
+
 struct Call {
   Caller caller;
   CallBody what;

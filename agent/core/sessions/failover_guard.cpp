@@ -16,11 +16,11 @@ constexpr std::int64_t kForgetTimeoutMs = 9 * kRefreshTimeoutMs;
 
 FailoverGuard::FailoverGuard(const Common& common, const LogFollower& follower)
     : Common(common),
-      hold_timer_(timers_),
+      pause_timer_(timers_),
       subscriptions_{follower.advanced.subscribe([this] { mark_if_needed(); }),
-                     replica_.replaced.subscribe([this] { follow_hold(); }),
+                     replica_.replaced.subscribe([this] { follow_pause(); }),
                      replica_.updated.subscribe([this](const Event& event, const Record&) {
-                       if (is_marker(event.record, kHoldKey)) follow_hold();
+                       if (is_marker(event.record, kPauseKey)) follow_pause();
                      })} {}
 
 /// Every agent submits the marker ahead of all its other work, so nothing can commit on the new server before one does.
@@ -34,8 +34,8 @@ void FailoverGuard::plan_marker(Draft& draft) const {
   if (!is_unmarked() || draft.get(Kind::kMarker, key)) return;
   draft.raise_floor(beyond_lost_revisions(replica_.revision(), database_.now_ms()));
   draft.put(make_marker(key, self_, {{"after", replica_.revision()}}), {});
-  draft.put(make_marker(kHoldKey, self_, {{"duration_ms", longest_lease_ms(draft)}}),
-            draft.get(Kind::kMarker, kHoldKey));
+  draft.put(make_marker(kPauseKey, self_, {{"duration_ms", longest_lease_ms(draft)}}),
+            draft.get(Kind::kMarker, kPauseKey));
 
   draft.depend(Dependency::On::kPrefix, Kind::kLock, {});
   for (const Contender& contender : lock_table_.under("/")) {
@@ -65,23 +65,23 @@ void FailoverGuard::remember_timeout(Draft& draft, std::chrono::milliseconds tim
   }
 }
 
-/// The hold is timed on this agent's own clock, from when it first saw the record.
-void FailoverGuard::follow_hold() {
-  const Record hold = replica_.records().find(Kind::kMarker, kHoldKey);
-  if (hold_ == (hold ? hold.revision() : 0)) return;
-  hold_ = hold ? hold.revision() : 0;
-  if (!hold) return hold_timer_.cancel();
-  hold_until_ = timers_.after_ms(std::max(marker_number(hold, "duration_ms"), base::kDefaultSessionTimeout.count()));
-  hold_timer_.set(hold_until_, [this, revision = hold_] {
+/// The pause is timed on this agent's own clock, from when it first saw the record.
+void FailoverGuard::follow_pause() {
+  const Record pause = replica_.records().find(Kind::kMarker, kPauseKey);
+  if (pause_ == (pause ? pause.revision() : 0)) return;
+  pause_ = pause ? pause.revision() : 0;
+  if (!pause) return pause_timer_.cancel();
+  pause_until_ = timers_.after_ms(std::max(marker_number(pause, "duration_ms"), base::kDefaultSessionTimeout.count()));
+  pause_timer_.set(pause_until_, [this, revision = pause_] {
     pipeline_.submit([this, revision](Draft& draft) {
-      const Record current = draft.get(Kind::kMarker, kHoldKey);
+      const Record current = draft.get(Kind::kMarker, kPauseKey);
       if (current && current.revision() == revision) draft.erase(current, self_);
     });
   });
 }
 
-std::int64_t FailoverGuard::hold_remaining_ms() const {
-  return hold_ == 0 ? 0 : std::max<std::int64_t>(to_ms(hold_until_ - timers_.now()), 1);
+std::int64_t FailoverGuard::pause_remaining_ms() const {
+  return pause_ == 0 ? 0 : std::max<std::int64_t>(to_ms(pause_until_ - timers_.now()), 1);
 }
 
 }  // namespace muster::core

@@ -8,8 +8,8 @@ namespace muster::core {
 
 /// The lost commits may have granted a lock to a client that never hears of the failover, and that acts on the lock
 /// until its lease runs out. So the first commit on the new server does three things. It moves revisions far ahead, so
-/// that tokens go on rising. It gives every waiter a new token, in the same order. And it starts a hold, during which
-/// no lock is granted. Any agent ends the hold once it has seen it stand for as long as the longest lease.
+/// that tokens go on rising. It gives every waiter a new token, in the same order. And it starts a pause, during which
+/// no lock is granted. Any agent ends the pause once it has seen it stand for as long as the longest lease.
 class FailoverGuard : private Common {
  public:
   FailoverGuard(const Common& common, const LogFollower& follower);
@@ -19,20 +19,20 @@ class FailoverGuard : private Common {
   /// Whether a token was made before the latest failover. Such a token must not be granted for the first time, since a
   /// higher one may have been granted in the commits that were lost.
   bool is_outdated(Revision token) const { return is_unmarked() || token < replica_.latest_failover().marked_at; }
-  /// How much longer this agent expects the hold to last. It is 0 if there is none.
-  std::int64_t hold_remaining_ms() const;
-  /// A session with this timeout is about to own something. A hold must outlast its leases even if it is lost itself.
+  /// How much longer this agent expects the pause to last. It is 0 if there is none.
+  std::int64_t pause_remaining_ms() const;
+  /// A session with this timeout is about to own something. A pause must outlast its leases even if it is lost itself.
   void remember_timeout(Draft& draft, std::chrono::milliseconds timeout) const;
 
  private:
   void mark_if_needed();
   void plan_marker(Draft& draft) const;
   std::int64_t longest_lease_ms(Draft& draft) const;
-  void follow_hold();
+  void follow_pause();
 
-  Revision hold_ = 0;  ///< The revision of the hold's record, if there is one.
-  Instant hold_until_;
-  Timer hold_timer_;
+  Revision pause_ = 0;  ///< The revision of the pause's record, if there is one.
+  Instant pause_until_;
+  Timer pause_timer_;
   Subscriptions subscriptions_;
 };
 

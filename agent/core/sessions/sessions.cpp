@@ -70,7 +70,7 @@ Result<SessionPtr> Sessions::owner(const Client& client) {
   return client.session;
 }
 
-std::optional<Error> Sessions::fence(Draft& draft, const Session& session) const {
+std::optional<Error> Sessions::require_current(Draft& draft, const Session& session) const {
   if (session.stored != Session::Stored::kYes) return std::nullopt;
   const std::optional<SessionDetail> detail = read_session(draft, session_table_, session.id);
   if (detail && detail->agent == settings_.agent && !detail->evicted) return std::nullopt;
@@ -78,7 +78,7 @@ std::optional<Error> Sessions::fence(Draft& draft, const Session& session) const
 }
 
 std::optional<Error> Sessions::ensure_stored(Draft& draft, const Session& session) const {
-  if (session.stored == Session::Stored::kYes) return fence(draft, session);
+  if (session.stored == Session::Stored::kYes) return require_current(draft, session);
   const Record record = draft.get(Kind::kSession, session_key(session.id));
   if (!record) {
     guard_.remember_timeout(draft, session.detail.timeout);

@@ -70,7 +70,7 @@ class Sessions : private Common {
   /// The client's session, for a request that may make it own something.
   static Result<SessionPtr> owner(const Client& client);
   /// Makes the open transaction depend on the session still being this agent's. Gives an error if it is not.
-  std::optional<Error> fence(Draft& draft, const Session& session) const;
+  std::optional<Error> require_current(Draft& draft, const Session& session) const;
   /// The same, and gives the session a record if it has none.
   std::optional<Error> ensure_stored(Draft& draft, const Session& session) const;
   /// Whether the session has a record that names this agent. It may have been evicted.

@@ -75,8 +75,7 @@ void AgentMonitor::adopt_silence(const AgentRow& row, Observation& observation) 
 std::vector<Heartbeat::SilentAgent> AgentMonitor::silences_to_record() const {
   std::vector<Heartbeat::SilentAgent> silent;
   for (const auto& [agent, observation] : observations_) {
-    if (leader_ != AgentId{} || silence(observation) < kLeaderSilence || !session_table_.by_agent().contains(agent))
-      continue;
+    if (!is_leader() || silence(observation) < kLeaderSilence || !session_table_.by_agent().contains(agent)) continue;
     silent.push_back({agent, observation.heartbeat_count, {to_ms(silence(observation)), replica_.revision()}});
   }
   return silent;

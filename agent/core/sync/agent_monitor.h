@@ -31,8 +31,9 @@ class AgentMonitor : private Common {
 
   AgentMonitor(const Common& common, const Connector& connector);
 
-  /// The agent that is trusted to lead, or none if this one does.
-  AgentId leader() const { return leader_; }
+  bool is_leader() const { return leader_ == AgentId{}; }
+  /// The other agent that is trusted to lead, or none if this one does.
+  AgentId other_leader() const { return leader_; }
   const absl::btree_map<AgentId, Observation>& observations() const { return observations_; }
   Duration silence(const Observation& observation) const { return service_time_ - observation.since; }
 

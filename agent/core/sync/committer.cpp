@@ -27,7 +27,7 @@ void Committer::appended(const Append& append, AppendResult result) {
   retry_at_ = timers_.now() + backoff_;
 
   // The batch goes back into the queue, to be planned again on top of the events that came with the answer.
-  if (outcome != Outcome::kCommitted) pipeline_.caught_up();
+  if (outcome != Outcome::kCommitted) pipeline_.settle_batch();
   if (outcome == Outcome::kFenced) return connector_.rejoin();
   if (outcome == Outcome::kConflict) {
     pipeline_.conflicted();

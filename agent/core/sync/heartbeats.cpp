@@ -38,7 +38,7 @@ CallBody Heartbeats::start() {
   Heartbeat heartbeat{.after = follower_.loading() ? kPastAnyHead : follower_.begin_read(),
                       .heartbeat_count = connector_.next_heartbeat_count(),
                       .applied = serving ? replica_.revision() : kNotServing,
-                      .only = urgency_ == Urgency::kNowWithRoster ? AgentId{} : monitor_.leader(),
+                      .only = urgency_ == Urgency::kNowWithRoster ? AgentId{} : monitor_.other_leader(),
                       .silent = monitor_.silences_to_record()};
   urgency_ = Urgency::kOnSchedule;
   sent_at_ = timers_.now();
@@ -59,7 +59,7 @@ void Heartbeats::answered(const CallBody& call, Answer answer) {
   monitor_.observe(result.agents, heartbeat.only, interval_.get());
   if (heartbeat.only == AgentId{}) {
     roster_ = {std::move(result.agents), result.log.head, result.log.now_ms, sent_at_};
-  } else if (monitor_.leader() == AgentId{}) {
+  } else if (monitor_.is_leader()) {
     // This agent is taking over from the leader, which starts with a look at all the others.
     refresh_roster();
   }

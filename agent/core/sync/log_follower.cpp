@@ -49,16 +49,16 @@ void LogFollower::answered(const CallBody& /*call*/, Answer answer) {
 void LogFollower::follow(LogPage page) { follow_after(received(), std::move(page)); }
 
 void LogFollower::follow_after(Position after, LogPage page) {
-  if (!continues(after, page)) return;
+  if (!check_continuity(after, page)) return;
   apply(std::move(page.events));
   state_ = page.more ? State::kCatchingUp : State::kCurrent;
-  if (!page.more) pipeline_.caught_up();
+  if (!page.more) pipeline_.settle_batch();
   advanced.emit();
 }
 
 void LogFollower::follow(Position base, AppendResult result) {
   if (result.outcome != Outcome::kCommitted) return follow_after(base, std::move(result.log));
-  if (!continues(base, result.log)) return;
+  if (!check_continuity(base, result.log)) return;
   apply(std::move(result.log.events));
   // If the page was cut short, the reads that follow will come to the batch.
   state_ = result.log.more ? State::kCatchingUp : State::kCurrent;
@@ -68,7 +68,7 @@ void LogFollower::follow(Position base, AppendResult result) {
 
 /// Says whether the page continues the log that this agent has applied, which means that the log still has the entry
 /// `after` with the same batch id. If it does not, this starts whatever will put the replica right.
-bool LogFollower::continues(Position after, const LogPage& page) {
+bool LogFollower::check_continuity(Position after, const LogPage& page) {
   note(page);
   const bool pruned = after.revision < page.oldest;
   const bool same_history = after.revision == 0 || page.start_batch == after.batch;
@@ -123,8 +123,9 @@ void LogFollower::finish_load() {
   state_ = State::kCurrent;
   replica_.set_usable(!recovering_);
   replica_.replace(std::move(loader_.records), loader_.position);
-  // After a loss, the replica is usable once revisions have jumped ahead of all that clients saw. A failover's marker
-  // is submitted ahead of this, when `advanced` is emitted.
+  // After a loss, the replica is usable once revisions have jumped ahead of all that clients saw. For a rewind, this
+  // operation makes the jump. For a failover it is empty and only waits: FailoverGuard hears `advanced` below, and its
+  // own `submit_first` puts the jump in front of this one.
   if (recovering_) {
     pipeline_.submit_first(
         [this](Draft& draft) {

@@ -56,7 +56,7 @@ class LogFollower final : public CallSource {
 
   Position received() const { return partial_.empty() ? replica_.position() : partial_.back().position(); }
   void follow_after(Position after, LogPage page);
-  bool continues(Position after, const LogPage& page);
+  bool check_continuity(Position after, const LogPage& page);
   void apply(std::vector<Event> events);
   void start_load();
   void finish_load();

@@ -106,7 +106,7 @@ std::map<std::string, std::string> constants_of(Dialect dialect) {
       {"@page_bytes@", text(core::kPageBytes)},
       {"@max_key_bytes@", text(core::kMaxRecordKeyBytes)},
       {"@marker@", text(core::Kind::kMarker)},
-      {"@hold_key@", std::string(core::kHoldKey)},
+      {"@pause_key@", std::string(core::kPauseKey)},
       {"@value_omitted@", std::string(core::kValueOmitted)},
       {"@lock_suffix_bytes@", text(core::kLockSuffixBytes)},
       {"@compaction_bytes@", text(CompactionSize::kMaxBytes)},

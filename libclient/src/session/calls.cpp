@@ -57,7 +57,7 @@ void Calls::set_expiry(CallId id, Call& call) {
   });
 }
 
-void Calls::hold(CallId id, Call& call) {
+void Calls::withhold(CallId id, Call& call) {
   call.end_offset = 0;
   if (first_held_ == 0 || id < first_held_) first_held_ = id;
   set_expiry(id, call);
@@ -73,7 +73,7 @@ CallId Calls::add(std::unique_ptr<Call> call, const Policy& policy) {
   if (policy.needs <= gate_ && (in_order || policy.needs == Gate::kSession)) {
     transmit(last_id_, added);
   } else {
-    hold(last_id_, added);
+    withhold(last_id_, added);
   }
   return last_id_;
 }
@@ -147,7 +147,7 @@ void Calls::answer(const wire::Envelope& reply) {
                                                   : base::Error{Code::kInternal, "the agent's reply cannot be read"});
     case Call::Outcome::kStale:
       call.policy.needs = Gate::kOpen;
-      hold(node.key(), call);
+      withhold(node.key(), call);
       calls_.insert(std::move(node));
       return transmit_held();
   }
@@ -172,7 +172,7 @@ void Calls::connection_ended(bool orderly) {
   std::vector<std::pair<CallId, base::Error>> failures;
   for (auto& [id, call] : calls_) {
     const bool arrived = call->end_offset != 0 && call->end_offset <= written_;
-    hold(id, *call);
+    withhold(id, *call);
     if (call->policy.repeat == Repeat::kNo) {
       failures.emplace_back(id, base::Error{Code::kUnavailable, "the connection to the agent was lost"});
     } else if (call->policy.repeat == Repeat::kAtMostOnce && arrived && !orderly) {

@@ -178,7 +178,7 @@ class Calls {
   Table::iterator find(wire::RequestId id);
   bool has_room() const { return output_.size() < kMaxUnwrittenBytes; }
   void transmit(CallId id, Call& call);
-  void hold(CallId id, Call& call);
+  void withhold(CallId id, Call& call);
   void transmit_held();
   void set_expiry(CallId id, Call& call);
   void fail(CallId id, const base::Error& error);

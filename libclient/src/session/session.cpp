@@ -48,7 +48,7 @@ Time Session::connect_at() const {
 void Session::connected() {
   connection_.opened();
   hellos_on_connection_ = 0;
-  hold_requests();
+  withhold_requests();
   send_hello();
   pinger_.schedule(now());
 }
@@ -105,7 +105,7 @@ void Session::on_frame(const wire::Envelope& frame) {
 }
 
 /// Lets only `hello` and `ping` go out.
-void Session::hold_requests() {
+void Session::withhold_requests() {
   if (connection_.state() == Connection::State::kOpen) calls_.set_gate(Gate::kSession);
 }
 
@@ -131,7 +131,7 @@ void Session::send_hello() {
         calls_.seen(), ++resume_attempts_};
   }
   hello_ = Hello::kSent;
-  hold_requests();
+  withhold_requests();
   calls_.send(std::move(hello), {.repeat = Repeat::kNo, .needs = Gate::kSession},
               [this, resuming, asked_at = now()](const base::Result<wire::HelloReply>& reply) {
                 if (!hello_in_flight() || phase_ == Phase::kStopped) return;
@@ -189,7 +189,7 @@ void Session::on_hello_refused(const base::Error& error) {
     lose_lease(error.message);
     forget_session();
   }
-  hold_requests();
+  withhold_requests();
   blame_agent("refused the session: " + error.message);
   hello_retry_.set(now() + kRetryDelay, [this] { send_hello(); });
 }
@@ -230,7 +230,7 @@ void Session::on_ended(const wire::Ended& ended) {
   }
   if (ended.session != id() || phase_ != Phase::kRunning) return;
   require_hello();
-  hold_requests();
+  withhold_requests();
   forget_session();
   lose_lease("the session was ended: " + base::quote(ended.reason));
   send_hello();
@@ -239,7 +239,7 @@ void Session::on_ended(const wire::Ended& ended) {
 /// Takes away every lock and task, and tells the caller `disconnected`. The session itself may still be resumed.
 void Session::lose_lease(const std::string& reason) {
   const bool was_connected = state_ != State::kConnecting && state_ != State::kDisconnected;
-  if (hello_ == Hello::kDue) hold_requests();
+  if (hello_ == Hello::kDue) withhold_requests();
   locks_.lose_all({base::Code::kSessionEnded, reason}, /*unsent_too=*/was_connected);
   tasks_.lose_all({base::Code::kSessionEnded, reason});
   lease_.clear();

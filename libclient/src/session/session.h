@@ -125,7 +125,7 @@ class Session {
   void enter(State state);
   void lose_lease(const std::string& reason);
   void forget_session();
-  void hold_requests();
+  void withhold_requests();
   void blame_agent(const std::string& what);
   void close_handles();
 
