@@ -31,6 +31,7 @@ struct Agent::Parts {
   const Environment environment;
   Timers timers;
   DatabaseStatus database{timers};
+  Clients clients;  // Any part may hold a request, which counts itself here.
 
   // model/ and commit/
   const AuthorPtr self = make_author("muster-agent", settings.host, settings.uid, settings.pid);
@@ -58,7 +59,6 @@ struct Agent::Parts {
       timers, connector, poller, {&heartbeats, &follower, &history, &compactor, &committer, &poller}};
 
   // sessions/
-  Clients clients;
   FailoverGuard guard{common, follower};
   Sessions sessions{common, connector, follower, guard, heartbeats, interval, clients};
   SessionHandshake handshake{common, history, sessions};

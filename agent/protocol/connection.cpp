@@ -11,7 +11,7 @@ constexpr std::size_t kClientDeferredBytes = 64 * kMiB;
 /// An unfinished message below this size does not count towards the agent's limit on those.
 constexpr std::size_t kSmallInputBytes = 8 * kKiB;
 constexpr core::Duration kDismissalTimeout = 10s;
-/// While replies wait for room, a client that leaves a large one unread for this long is dropped.
+/// While replies wait for room, a client that takes this long to read a large one is dropped.
 constexpr core::Duration kUnreadTimeout = 2s;
 constexpr auto kScanBudget = static_cast<std::size_t>(core::ScanCost::kBudget);
 
@@ -70,7 +70,7 @@ void Connection::sent(std::size_t bytes) {
   const bool was_congested = congested();
   const bool took_input = takes_input();
   outbox_.consume(bytes);
-  unread_since_ = core().timers.now();
+  if (outbox_.size() < window()) unread_since_ = core().timers.now();
   count_output();
   while (!deferred_.empty() && outbox_.size() < window() && has_room_for(deferred_.front().bytes)) {
     deferred_.front().write(outbox_.tail());

@@ -95,6 +95,19 @@ TEST_F(Overload, AClientThatNeverReadsIsNoLongerRead) {
   agent_.expect_peak_below_mib(100);
 }
 
+TEST_F(Overload, WatchesThatComeAndGoLeaveNothingBehind) {
+  const base::WatchId id{1};
+  for (int round = 0; round < 50; ++round) {
+    for (int index = 0; index < 1000; ++index) {
+      client_.send(
+          wire::Watch{.watch = id, .path = '/' + std::to_string(1000 * round + index) + std::string(1000, 'x')});
+      client_.send(wire::Unwatch{id});
+    }
+    ASSERT_TRUE(client_.call(wire::Get{"/"}));
+  }
+  agent_.expect_peak_below_mib(80);
+}
+
 TEST_F(Overload, UnreadRepliesKeepABoundedAmountOfOldValues) {
   flood(client_, encoded(wire::Put{"/large", large_}) + encoded(wire::Get{"/large"}), false, kPatience);
   agent_.expect_peak_below_mib(200);

@@ -78,7 +78,11 @@ LockChecks::Follower& LockChecks::follow(const ClientProcess& client, std::strin
 }
 
 void LockChecks::told(Follower& follower, const wire::LeaderReply& news) const {
-  const std::vector<core::Record> queue = world_.ledger.at(news.at).queue(follower.key);
+  const Moment& moment = world_.ledger.at(news.at);
+  std::vector<core::Record> queue = moment.queue(follower.key);
+  if (const core::Record pause = moment.find(core::Kind::kMarker, core::kPauseKey)) {
+    std::erase_if(queue, [&](const core::Record& contender) { return contender.revision() > pause.revision(); });
+  }
   follower.token = news.leader ? news.leader->entry.revision : 0;
   if (queue.empty() ? news.leader.has_value()
                     : follower.token != queue.front().revision() || news.leader->entry.value != queue.front().value()) {

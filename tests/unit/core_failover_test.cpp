@@ -109,6 +109,48 @@ TEST_F(CoreFailover, AGrantThatSurvivedButWasNeverAnnouncedIsMadeAnewAfterThePau
   EXPECT_GT(token_in(bob_.line()), b_.agent->replica().latest_failover().marked_at);
 }
 
+TEST_F(CoreFailover, ALostGrantIsNoticedByAnAgentThatWasReloading) {
+  ann_.ask(Put{"/ann", "", true});
+  stop_replicating();
+  ann_.ask(lock(1));
+  a_.reach = Reach::kSlow;
+  plant({.key = "/pruned/1"});
+  plant({.key = "/pruned/2"});
+  store_.execute({Caller{AgentId{1000}, 1}, false, Compact{.cutoff_ms = INT64_MAX}});
+  pass(1s);
+  serve(a_);
+  ASSERT_THAT(warnings_, testing::Contains(HasSubstr("reloading")));
+  promote(&a_);
+
+  a_.reach = Reach::kFine;
+  pass(1100ms);
+  EXPECT_THAT(ann_.heard(), testing::Contains("ended: rewound"));
+}
+
+TEST_F(CoreFailover, AResumptionThatItInterruptsIsCheckedAgain) {
+  ann_.ask(Put{"/kept", "", true});
+  stop_replicating();
+  ann_.ask(Put{"/lost", "", true});
+  pass(1s);
+  b_.reach = Reach::kSlow;
+  Client& again = dial(b_);
+  again.send(ann_.resumption());
+  serve(b_);
+  run();
+  ASSERT_TRUE(std::holds_alternative<Append>(b_.call->what));
+  promote(&a_);
+  EXPECT_THAT(again.line(), testing::AllOf(HasSubstr("rewound"), testing::Not(HasSubstr("resumed"))));
+}
+
+TEST_F(CoreFailover, ACandidateIsNotShownAsLeaderUntilThePauseIsOver) {
+  stop_replicating();
+  promote();
+  ann_.ask(wire::Lock{LockHandle{1}, "/e", "ann"});
+  EXPECT_THAT(bob_.ask(wire::Leader{"/e", WatchId{1}}), testing::Not(HasSubstr("ann")));
+  pass(31s);
+  EXPECT_THAT(bob_.line(), StartsWith("leader: /e=ann"));
+}
+
 TEST_F(CoreFailover, TokensRiseThoughAFailoverLosesTheOneBeforeIt) {
   stop_replicating();
   promote();

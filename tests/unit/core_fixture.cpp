@@ -40,7 +40,7 @@ wire::Hello CoreTest::Client::resumption(std::vector<base::LockHandle> locks) co
   return hello;
 }
 
-bool CoreTest::Client::read() {
+bool CoreTest::Client::read(std::size_t most_bytes) {
   if (!open_ || !reading || node_.reach == Reach::kStopped) return false;
   const protocol::Traffic traffic = node_.gateway->traffic(id_);
   if (traffic.close) {
@@ -48,8 +48,9 @@ bool CoreTest::Client::read() {
     close(false);
   }
   if (traffic.close || traffic.output.empty()) return traffic.close;
-  input_ += traffic.output;
-  node_.gateway->sent(id_, traffic.output.size());
+  const std::string_view taken = traffic.output.substr(0, most_bytes);
+  input_ += taken;
+  node_.gateway->sent(id_, taken.size());
 
   base::Parser parser(base::kMaxReplyBytes, base::kMaxReplyValues);
   std::string_view rest = input_;

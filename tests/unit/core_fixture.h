@@ -71,7 +71,7 @@ class CoreTest : public testing::Test {
     Lines heard();
     std::string line();
     /// Takes what the agent has ready, if anything, and does not step it otherwise.
-    bool read();
+    bool read(std::size_t most_bytes = SIZE_MAX);
     void close(bool by_client = true);
     /// The `hello` that would resume its session.
     wire::Hello resumption(std::vector<base::LockHandle> locks = {}) const;

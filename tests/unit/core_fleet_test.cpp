@@ -165,6 +165,40 @@ TEST_F(CoreFleet, SilenceFromBeforeASessionCameToItsAgentDoesNotCountAgainstIt) 
   EXPECT_FALSE(has(second_reaper, "/k"));
 }
 
+TEST_F(CoreFleet, AnAgentLeadsThoughItGainsSessionsAllTheTime) {
+  Node& busy = start();
+  Node& other = start();
+  const auto churn = [&] {
+    for (int count = 0; count < 20; ++count) {
+      connect(busy).ask(lock(1, "/shared", 100));
+      connect(other).ask(wire::Get{"/"});
+      pass(250ms);
+    }
+  };
+  churn();
+  other.calls.clear();
+  churn();
+  EXPECT_EQ(other.calls["compact"], 0);
+}
+
+TEST_F(CoreFleet, AClientThatReadsALargeReplySlowlyHoldsUpNoOtherForLong) {
+  Node& node = start({.memory_bytes = 64 * kMiB});
+  Client& slow = connect(node);
+  Client& other = connect(node);
+  other.ask(Put{"/large", half_mib_});
+  slow.reading = false;
+  slow.send(wire::Txn{.then_steps = std::vector<base::Step>(8, {base::Verb::kGet, "/large"})});
+  run();
+  other.send(wire::Get{"/large"});
+  for (int count = 0; count < 12; ++count) {
+    pass(250ms);
+    slow.reading = true;
+    slow.read(kKiB);
+    slow.reading = false;
+  }
+  EXPECT_THAT(other.line(), StartsWith("get: /large"));
+}
+
 TEST_F(CoreFleet, AnAgentThatIsStillLoadingDoesNotLeadAndSoHoldsUpNoReaping) {
   Node& slow = start({}, Reach::kSlow);
   Node& doomed = start();

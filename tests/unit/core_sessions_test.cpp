@@ -88,16 +88,16 @@ TEST_F(CoreSessions, ADeadAgentsSessionsAreReapedEachAtItsOwnTimeout) {
   EXPECT_FALSE(store_.has_row(AgentId{2}));
 }
 
-TEST_F(CoreSessions, OneAgentKeepsHouseAndAnotherTakesOverFromIt) {
+TEST_F(CoreSessions, OneAgentLeadsAndAnotherTakesOverFromIt) {
   registered(a_);
   pass(5s);
   b_.calls.clear();
   pass(40s);
-  EXPECT_EQ(b_.calls, (std::map<std::string, int>{{"beat", 40}}));
+  EXPECT_EQ(b_.calls, (std::map<std::string, int>{{"heartbeat", 40}}));
   a_.reach = Reach::kStopped;
   pass(9s);
   EXPECT_FALSE(has(b_, "/k"));
-  EXPECT_GT(b_.calls["tidy"], 0);
+  EXPECT_GT(b_.calls["compact"], 0);
 }
 
 TEST_F(CoreSessions, AHeartbeatThatLandsFirstDefeatsAReap) {

@@ -13,6 +13,8 @@ Elections::Elections(const Common& common, Poller& poller, const Clients& client
     : Common(common),
       poller_(poller),
       subscriptions_{replica_.committed.subscribe(std::bind_front(&Elections::committed, this)),
+                     // The end of a pause makes a leader with no change to the lock's records.
+                     lock_table_.granted.subscribe(std::bind_front(&Elections::tell_followers, this)),
                      clients.access.changed.subscribe([this] { check_access(); }), replica_.reloaded.subscribe([this] {
                        for (const auto& [name, follower] : followers_) tell(name);
                      }),
@@ -26,7 +28,7 @@ Elections::Elections(const Common& common, Poller& poller, const Clients& client
 
 Leadership Elections::leadership(std::string_view lock) const {
   const Contender* first = lock_table_.first(lock);
-  return {first != nullptr ? std::optional(*first) : std::nullopt, replica_.position()};
+  return {first != nullptr && first->held ? std::optional(*first) : std::nullopt, replica_.position()};
 }
 
 void Elections::leader(Request<Leadership> request, std::string lock, WatchId follow) {
@@ -82,10 +84,14 @@ std::vector<Elections::Name> Elections::followers_of(ClientId client) const {
 
 void Elections::committed(std::span<const Event> transaction) {
   for (const Event& event : transaction) {
-    const auto names = event.record.kind() == Kind::kLock ? by_lock_.find(lock_of(event.record)) : by_lock_.end();
-    if (names == by_lock_.end()) continue;
-    for (const Name& name : names->second) tell(name);
+    if (event.record.kind() == Kind::kLock) tell_followers(event.record);
   }
+}
+
+void Elections::tell_followers(const Record& contender) {
+  const auto names = by_lock_.find(lock_of(contender));
+  if (names == by_lock_.end()) return;
+  for (const Name& name : names->second) tell(name);
 }
 
 void Elections::check_access() {

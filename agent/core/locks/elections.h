@@ -1,4 +1,4 @@
-// Reading and following the leader of an election, which is the first contender for a lock.
+// Reading and following the leader of an election, which is the first holder of a lock.
 #pragma once
 
 #include <absl/container/btree_map.h>
@@ -34,6 +34,7 @@ class Elections : private Common {
   void tell(const Name& name);
   std::vector<Name> followers_of(ClientId client) const;
   void committed(std::span<const Event> transaction);
+  void tell_followers(const Record& contender);
   void check_access();
 
   Poller& poller_;

@@ -61,6 +61,7 @@ void SessionHandshake::greet(Request<Welcome> request, Greeting greeting) {
     sessions_.attach(client, local);
     move(resumption);
   } else {
+    resumption->trusted = false;
     pipeline_.after_sync([this, resumption] { check_seen(resumption); });
   }
 }
@@ -152,6 +153,8 @@ void SessionHandshake::finish(Resumption& resumption) {
   Client& client = resumption.request.client();
   const PreviousSession& previous = resumption.previous;
   client.resuming = false;
+  // The database may have failed over since `check_seen`.
+  if (!resumption.trusted && replica_.is_lost(previous.seen.revision)) resumption.rewound = true;
   const SessionPtr session = resumed_session(resumption);
   if (!client.connected()) {
     if (session && client.presence == Client::Presence::kLeft && session->client == nullptr)

@@ -52,7 +52,9 @@ void AgentMonitor::update_counts(const std::vector<AgentRow>& rows, AgentId only
   absl::erase_if(observations_, [&](const auto& entry) { return !counts.contains(entry.first); });
   for (const auto& [agent, count] : counts) {
     Observation& known = observations_.try_emplace(agent, Observation{kUnseen}).first->second;
-    if (known.heartbeat_count != count) known = {count, service_time_, known.heartbeat_count != kUnseen && count != 0};
+    const bool changed = known.heartbeat_count != count;
+    if (changed || known.restart)
+      known = {count, service_time_, changed && known.heartbeat_count != kUnseen && count != 0};
   }
   for (const AgentRow& row : rows) {
     if (row.agent == settings_.agent) continue;
@@ -98,7 +100,7 @@ void AgentMonitor::sessions_moved(std::span<const Event> transaction) {
         event.record.kind() == Kind::kSession ? session_table_.find(event.record.owner()) : nullptr;
     if (detail == nullptr || detail->evicted) continue;
     if (const auto known = observations_.find(detail->agent); known != observations_.end()) {
-      known->second.heartbeat_count = kUnseen;
+      known->second.restart = true;
       known->second.since = service_time_;
     }
   }

@@ -24,9 +24,10 @@ class AgentMonitor : private Common {
  public:
   struct Observation {
     std::int64_t heartbeat_count = 0;
-    Duration since{};     ///< When this count was first seen, on the service clock.
-    bool moved = false;   ///< Whether the count has been seen to change, which shows that the agent was alive.
-    bool serving = true;  ///< It is not while it loads its first replica, nor once it is stopping.
+    Duration since{};      ///< When this count was first seen, on the service clock.
+    bool moved = false;    ///< Whether the count has been seen to change, which shows that the agent was alive.
+    bool serving = true;   ///< It is not while it loads its first replica, nor once it is stopping.
+    bool restart = false;  ///< Whether the next look starts the measurement again, even if the count is the same.
   };
 
   AgentMonitor(const Common& common, const Connector& connector);

@@ -119,7 +119,8 @@ void LogFollower::start_load() {
 }
 
 void LogFollower::finish_load() {
-  if (replica_.usable() && loader_.position.revision < replica_.revision()) lost_writes();
+  // A load does not pass through the old replica's position, so after a failover the agent must assume a loss.
+  if (replica_.usable() && (loader_.position.revision < replica_.revision() || has_unseen_failover())) lost_writes();
   state_ = State::kCurrent;
   replica_.set_usable(!recovering_);
   replica_.replace(std::move(loader_.records), loader_.position);

@@ -42,6 +42,8 @@ Poller::Poller(const Timers& timers, const Replica& replica, LogFollower& follow
                      follower.read_begun.subscribe([this] { read_begun(); })} {}
 
 Poller::Interest Poller::declare(std::vector<Dependency> records) {
+  // Clients' limits count only the interests in use, so the others must not pile up between sweeps.
+  if (wanted_.size() >= sweep_at_size_) sweep();
   Interest interest{ScopedCount(holders_)};
   std::size_t used = 1;
   for (Dependency& record : records) {
@@ -71,6 +73,7 @@ void Poller::sweep() {
   const auto is_unused = [](const auto& entry) { return entry.second.count == 0 && !entry.second.recent; };
   if (std::erase_if(wanted_, is_unused) > 0) outdated_ = true;
   for (auto& [record, holders] : wanted_) holders.recent = holders.count > 0;
+  sweep_at_size_ = wanted_.size() + std::max<std::size_t>(wanted_.size() / 4, 1024);
 }
 
 void Poller::update_declared() {

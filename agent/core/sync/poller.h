@@ -49,6 +49,7 @@ class Poller final : public CallSource {
   std::shared_ptr<const std::vector<Dependency>> declared_;
   bool outdated_ = false;
   Instant sweep_at_;
+  std::size_t sweep_at_size_ = 0;
   bool notified_ = false;  ///< Whether a notification has come since the last read began.
   Instant last_read_at_;
   Instant last_activity_at_;
