@@ -84,14 +84,14 @@ FROM muster_present WHERE kind = @data@;
 CREATE OR REPLACE VIEW muster_lock AS
 SELECT namespace, muster_text(lock_key) AS lock_key, row_number() OVER queue AS place,
        row_number() OVER queue <= lock_limit AND min(lock_limit) OVER queue = max(lock_limit) OVER queue
-         AND (revision > hold) IS NOT TRUE AS held,
+         AND (revision > paused_at) IS NOT TRUE AS held,
        revision AS token, lock_limit, muster_text(value) AS lock_text, session_id, written_at,
        client_name, host, uid, pid
 FROM (SELECT *, substr(key, 1, greatest(length(key) - @lock_suffix_bytes@, 0)) AS lock_key,
              coalesce(substring((detail->'limit')::text FROM '^[0-9]{1,18}$')::bigint, 0) AS lock_limit
       FROM muster_present WHERE kind = @lock@) contenders
-LEFT JOIN (SELECT registry, revision AS hold FROM muster_present WHERE kind = @marker@ AND key = '@hold_key@') holds
-USING (registry)
+LEFT JOIN (SELECT registry, revision AS paused_at FROM muster_present WHERE kind = @marker@ AND key = '@pause_key@')
+  pauses USING (registry)
 WINDOW queue AS (PARTITION BY registry, lock_key ORDER BY revision);
 
 CREATE OR REPLACE VIEW muster_client_heartbeat AS

@@ -1,10 +1,12 @@
 // No command waits long, or does nothing, without saying why.
 #include "tests/cli/fixture.h"
+#include "tests/support/database.h"
 
 namespace muster::test {
 namespace {
 
 using Notices = AgentTest;
+using Failover = ShellTest;
 
 TEST_F(Notices, AWaiterNamesTheHolder) {
   const Process holder = start("muster lock /l --name first");
@@ -14,6 +16,34 @@ TEST_F(Notices, AWaiterNamesTheHolder) {
   const Process waiter = start("muster elect /l second");
   EXPECT_TRUE(reports(waiter, "waiting for the lock '/l', which first holds (pid " + std::to_string(holder.pid())));
   EXPECT_EQ(quiet.err(), "");
+}
+
+TEST_F(Failover, StatusAndWaitersSayWhyAndForHowLongNoLockIsGranted) {
+  Database primary({.engine = Engine::kPostgres});
+  const Database standby({.engine = Engine::kPostgres, .standby_of = &primary});
+  std::string both = primary.url();
+  const AgentProcess agent(both.insert(both.rfind('/'), ",127.0.0.1:" + std::to_string(standby.port())));
+  socket_ = agent.socket();
+  const Process holder = start("muster lock /held --name first");
+  ASSERT_TRUE(prints(holder, "\n"));
+  const Process early = start("muster lock /held");
+  ASSERT_TRUE(reports(early, "which first holds"));
+  EXPECT_EQ(out("muster status --json | jq .grants_resume_in_ms"), "0\n");
+  const std::string replayed =
+      "SELECT pg_last_wal_replay_lsn() >= '" + primary.value("SELECT pg_current_wal_lsn()") + "'";
+  ASSERT_TRUE(eventually([&] { return standby.value(replayed) == "t"; }));
+
+  primary.kill();
+  ASSERT_EQ(standby.value("SELECT pg_promote()"), "t");
+  ASSERT_TRUE(soon("muster status --json | jq -e '.ready and .grants_resume_in_ms > 0'"));
+  const std::string why = "no lock is granted for another [0-9ms]+, because the database failed over";
+  EXPECT_THAT(out("muster status"), ContainsRegex("\nlocks +" + why));
+  const Finished refused = sh("muster lock -n /free");
+  EXPECT_EQ(refused.status, 1);
+  EXPECT_THAT(refused.err, ContainsRegex(why));
+  const Process late = start("muster elect /free me");
+  EXPECT_TRUE(reports(late, "waiting for the lock '/free': no lock is granted"));
+  EXPECT_TRUE(reports(early, "waiting for the lock '/held': no lock is granted"));
 }
 
 TEST_F(Notices, AMissingAgentIsReportedAndSoIsItsReturn) {

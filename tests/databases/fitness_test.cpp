@@ -159,9 +159,9 @@ TEST(OldestVersions, AreChecked) {
     facts.add({{name, version}, {"max_allowed_packet", "16777216"}});
     return assess(facts).at(0).text;
   };
-  EXPECT_THAT(verdict(store::assess_mysql, "version", "5.7.44-log"), HasSubstr("MySQL 5.7.44; Muster needs 8.0.21"));
-  EXPECT_THAT(verdict(store::assess_mysql, "version", "8.0.20"), HasSubstr("needs"));
-  EXPECT_EQ(verdict(store::assess_mysql, "version", "8.0.21"), "MySQL 8.0.21");
+  EXPECT_THAT(verdict(store::assess_mysql, "version", "5.7.44-log"), HasSubstr("MySQL 5.7.44; Muster needs 8.0.29"));
+  EXPECT_THAT(verdict(store::assess_mysql, "version", "8.0.28"), HasSubstr("needs"));
+  EXPECT_EQ(verdict(store::assess_mysql, "version", "8.0.29"), "MySQL 8.0.29");
   EXPECT_THAT(verdict(store::assess_mysql, "version", "10.5.29-MariaDB-1"), HasSubstr("needs 10.6.0"));
   EXPECT_EQ(verdict(store::assess_mysql, "version", "10.6.0-MariaDB"), "MariaDB 10.6.0");
   EXPECT_THAT(verdict(store::assess_postgres, "server_version", "11.22 (Debian)"), HasSubstr("needs 12"));
@@ -171,7 +171,7 @@ TEST(OldestVersions, AreChecked) {
 // tests/other-servers runs this alone, with MySQL 5.7.
 TEST(TooOldServer, IsRefusedBeforeAnyTableIsMade) {
   const Database database({.engine = Engine::kMariadb});
-  EXPECT_THAT(refusal(database.url()), HasSubstr("Muster needs 8.0.21"));
+  EXPECT_THAT(refusal(database.url()), HasSubstr("Muster needs 8.0.29"));
   EXPECT_EQ(database.sql("SHOW TABLES"), Rows{});
 }
 

@@ -14,7 +14,7 @@ namespace {
 using ServerVersion = std::array<int, 3>;
 
 constexpr ServerVersion kOldestMariadb{10, 6, 0};  // It brought SKIP LOCKED.
-constexpr ServerVersion kOldestMysql{8, 0, 21};    // It brought JSON_VALUE.
+constexpr ServerVersion kOldestMysql{8, 0, 29};    // It brought CREATE PROCEDURE IF NOT EXISTS.
 
 ServerVersion parse_server_version(std::string_view text) {
   ServerVersion version{};
