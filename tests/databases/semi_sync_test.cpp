@@ -157,6 +157,25 @@ TEST_P(MysqlReplica, AFailoverCountsUnlessCommitsWouldHaveWaitedForEver) {
   EXPECT_EQ(BlockingStore({.url = replica.url()}).join().failovers, 3);
 }
 
+TEST_P(MysqlReplica, AnAgentThatSawCommitsStopWaitingCountsTheFailover) {
+  set_timeout_ms(kNeverMs);
+  BlockingStore store({.url = url_of_both(primary, replica.port())});
+  store.join();
+  ASSERT_TRUE(eventually([&] {
+    try {
+      return !replica.sql("SELECT 1 FROM muster_counter WHERE synchronous").empty();
+    } catch (const std::runtime_error&) {
+      return false;  // The tables have not arrived yet.
+    }
+  }));
+  replica.sql("STOP REPLICA");
+  primary.sql(fmt::format("SET GLOBAL {}_enabled = OFF", source));
+  store.join();
+  primary.kill();
+  replica.sql("SET GLOBAL read_only = OFF");
+  EXPECT_EQ(store.join().failovers, 1);
+}
+
 TEST_P(MysqlReplica, AReaderWritesNothingForACommitThatHasReachedIt) {
   set_timeout_ms(kNeverMs);
   BlockingStore writer({.url = primary.url()}, 1);

@@ -105,8 +105,10 @@ class MysqlDriver final : public Driver {
     arguments_.registry = join.registry;
     arguments_.start().add("namespace", options_.namespace_name).add(join);
     arguments_.add("capacity_bytes", join.capacity_bytes).keep("server", mysql_server_id(db_->facts()));
-    arguments_.add("synchronous", commits_wait_for_replica(db_->facts()));
+    const bool synchronous = commits_wait_for_replica(db_->facts());
+    arguments_.add("synchronous", synchronous).add("lossy_server", lossy_server_);
     MysqlReply reply = co_await db_->call("join", arguments_);
+    lossy_server_ = synchronous ? "" : mysql_server_id(db_->facts());
     arguments_.registry = core::RegistryId{reply[0].integer(0)};
     // The log may not be the one that these knew.
     poll_ = {};
@@ -274,6 +276,7 @@ class MysqlDriver final : public Driver {
   std::optional<MysqlConnection> db_;
   Arguments arguments_;
   std::string connection_name_ = random_connection_name();
+  std::string lossy_server_;  ///< The server of the last Join, if its commits waited for no replica.
   MysqlChunk chunk_;
   bool spool_is_full_ = false;
   MysqlPoll poll_;

@@ -8,10 +8,12 @@ BEGIN
 END//
 
 -- Here p_registry is the id that the namespace gets if it is new. A change to the settings that p_server and
--- p_synchronous come from fails every call, so the change is recorded here before anything else commits.
+-- p_synchronous come from fails every call, so the change is recorded here before anything else commits. That
+-- record can itself be lost, so the agent also names p_lossy_server, on which it last saw commits wait for nobody.
 CREATE PROCEDURE muster_join(p_registry BIGINT, p_agent BIGINT, p_epoch BIGINT, p_namespace VARBINARY(255),
                              p_heartbeat_count BIGINT, p_host VARBINARY(1024), p_pid BIGINT, p_version VARBINARY(255),
-                             p_capacity_bytes BIGINT, p_server VARBINARY(255), p_synchronous BOOL) SQL SECURITY INVOKER
+                             p_capacity_bytes BIGINT, p_server VARBINARY(255), p_synchronous BOOL,
+                             p_lossy_server VARBINARY(255)) SQL SECURITY INVOKER
 BEGIN
   DECLARE v_registry, v_head, v_oldest, v_now, v_failovers BIGINT;
   DECLARE v_moved BOOL;
@@ -27,8 +29,8 @@ BEGIN
     INSERT INTO muster_checkpoint (registry) VALUES (v_registry) ON DUPLICATE KEY UPDATE oldest = oldest;
     INSERT IGNORE INTO muster_log VALUES (v_registry, 0, 0, 0, 0, 0, 0, '', '', NULL, NULL);
   END IF;
-  SELECT server <> p_server, failovers + IF(server <> p_server AND NOT synchronous, 1, 0) INTO v_moved, v_failovers
-  FROM muster_counter WHERE registry = v_registry FOR UPDATE;
+  SELECT server <> p_server, failovers + IF(server <> p_server AND (NOT synchronous OR server = p_lossy_server), 1, 0)
+  INTO v_moved, v_failovers FROM muster_counter WHERE registry = v_registry FOR UPDATE;
   UPDATE muster_counter SET writes = writes + 1, server = p_server, synchronous = p_synchronous, failovers = v_failovers
   WHERE registry = v_registry;
   IF v_moved THEN
