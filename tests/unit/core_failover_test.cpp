@@ -116,7 +116,7 @@ TEST_F(CoreFailover, ALostGrantIsNoticedByAnAgentThatWasReloading) {
   a_.reach = Reach::kSlow;
   plant({.key = "/pruned/1"});
   plant({.key = "/pruned/2"});
-  store_.execute({Caller{AgentId{1000}, 1}, false, Compact{.cutoff_ms = INT64_MAX}});
+  store_.execute({Caller{AgentId{1000}, 1}, Compact{.cutoff_ms = INT64_MAX}});
   pass(1s);
   serve(a_);
   ASSERT_THAT(warnings_, testing::Contains(HasSubstr("reloading")));

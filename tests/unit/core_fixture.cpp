@@ -126,12 +126,11 @@ void CoreTest::serve(Node& node) {
 
 void CoreTest::plant(RecordFields fields, Action action) {
   const Caller stranger{AgentId{1000}, 1};
-  store_.execute({stranger, false, Join{}});
+  store_.execute({stranger, Join{}});
   if (!fields.author) fields.author = make_author("later", "host", 0, 0);
   const Position head = store_.durable_log().empty() ? Position{} : store_.durable_log().back().position();
   const BatchId batch{head.revision + 1};
-  store_.execute(
-      {stranger, false, Append{.base = head, .batch = batch, .changes = {{Record(fields), batch, action, true}}}});
+  store_.execute({stranger, Append{.base = head, .batch = batch, .changes = {{Record(fields), batch, action, true}}}});
 }
 
 bool CoreTest::step(Node& node) {

@@ -16,10 +16,10 @@ class CoreLoad : public CoreTest {
 
   void write(std::string_view key) {
     const Caller writer{AgentId{99}, 1};
-    store_.execute({writer, false, Join{RegistryId{1}}});
+    store_.execute({writer, Join{RegistryId{1}}});
     const Event change{.record = Record({.key = key, .author = make_author("writer", "", 0, 0)}), .last = true};
-    store_.execute({writer, false, Append{.batch = BatchId{++batches_}, .changes = {change}}});
-    store_.execute({writer, false, Compact{}});
+    store_.execute({writer, Append{.batch = BatchId{++batches_}, .changes = {change}}});
+    store_.execute({writer, Compact{}});
   }
 
   /// Starts an agent, and stops it once it has read this many pages.
