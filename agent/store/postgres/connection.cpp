@@ -141,8 +141,7 @@ Task<> PostgresConnection::require_no_publication() {
   if (names.empty()) co_return;
   throw settings_error(fmt::format(
       "the publication {} would take in Muster's new tables, and a subscriber that lacks them would stop; give Muster "
-      "another database, or publish a list of tables, or else run `muster-agent migrate` on each subscriber and then "
-      "here",
+      "another database, or publish a list of tables; if no subscriber would stop, run `muster-agent migrate`",
       listed(names)));
 }
 
