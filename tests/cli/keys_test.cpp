@@ -31,9 +31,10 @@ TEST_F(Keys, JsonAndTheLongListingSayWhenAKeyWasCreatedAndItsVersion) {
   const std::string created = lines_of(out("muster put /d/a 1 --json | jq .revision")).at(0);
   const std::string created_ms = lines_of(out("muster get /d/a --json | jq .time_ms")).at(0);
   const std::string revision = lines_of(out(R"(muster put /d/a $'2\e' --name deploy --json | jq .revision)")).at(0);
+  const std::string lineage = "[" + created + "," + created_ms + ",2]\n";
   for (const std::string read : {"muster get /d/a --json", "muster ls -r /d --json", "muster ls -l /d --json",
                                  R"(muster txn <<< '{"then": [{"op": "get", "key": "/d/a"}]}' | jq .results[0])"}) {
-    EXPECT_EQ(out(read + " | jq -c '[.created, .created_ms, .version]'"), "[" + created + "," + created_ms + ",2]\n");
+    EXPECT_EQ(out(read + " | jq -c '[.created, .created_ms, .version]'"), lineage);
   }
   EXPECT_EQ(out("muster watch /d --snapshot --count 1 --json | jq 'has(\"version\")'"), "false\n");
   EXPECT_THAT(out("muster ls -l /d"),

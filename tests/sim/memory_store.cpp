@@ -137,7 +137,7 @@ core::AppendResult MemoryStore::run(core::Caller caller, const core::Append& app
   };
   std::ranges::for_each(std::span(spools_[caller.agent].changes).first(append.spooled), write);
   std::ranges::for_each(append.changes, write);
-  spools_.erase(caller.agent);
+  if (append.spooled > 0) spools_.erase(caller.agent);
   reservation_ = {};
   return {outcome, first, now_ms};
 }

@@ -183,6 +183,16 @@ TEST_F(Appending, ASpooledBatchAppearsWholeAndInOrder) {
             "0");
 }
 
+TEST_F(Appending, ASpoolOutlastsItsAgentsOtherCommits) {
+  core::Append append = one.batch({add("/last")});
+  one.call(core::Spool{append.batch, 0, many_adds(3)});
+  one.commit({add("/between")});
+  append.spooled = 3;
+  const core::AppendResult result = one.call(append);
+  EXPECT_EQ(std::pair(result.outcome, result.first), std::pair(core::Outcome::kCommitted, core::Revision{2}));
+  EXPECT_EQ(two.log_after(0).size(), 5);
+}
+
 TEST_F(Appending, AnIncompleteSpoolIsFenced) {
   core::Append append = one.batch({});
   append.spooled = 3;

@@ -69,7 +69,7 @@ TEST_F(Views, AgreeWithAnAgentAfterRandomChanges) {
     return choices.begin()[random() % choices.size()];
   };
   std::set<std::pair<core::Kind, std::string>> present;
-  const auto toggle = [&](core::RecordFields fields) {
+  const auto toggle = [&](const core::RecordFields& fields) {
     using enum core::Action;
     if (present.emplace(fields.kind, fields.key).second) return one.commit({change(kAdd, fields)});
     if (fields.kind != core::Kind::kLock && random() % 2 == 0) return one.commit({change(kUpdate, fields)});
@@ -79,7 +79,7 @@ TEST_F(Views, AgreeWithAnAgentAfterRandomChanges) {
 
   for (int round = 0; round < 120; ++round) {
     SCOPED_TRACE(round);
-    const std::int64_t id = 1 + random() % 5;
+    const auto id = static_cast<std::int64_t>(1 + random() % 5);
     const core::SessionId session{id};
     const std::string limit =
         fmt::format(R"({{"limit":{}}})", pick({"1", "2", "3", "3", "3", "3", "3", "4", R"("3")"}));

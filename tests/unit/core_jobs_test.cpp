@@ -45,6 +45,31 @@ class CoreJobs : public CoreTest {
   base::JobId job_{};
 };
 
+TEST_F(CoreJobs, OtherWritesGoOnWhileALargeCommitIsUploaded) {
+  Node& node = start({.batch_bytes = 1000});
+  plan(node, 1, "/job");
+  Client& worker = connect(node);
+  worker.ask(claim(1));
+  wire::Stage stage{{job_, 1, 1}};
+  for (int row = 0; row < 100; ++row) stage.rows.push_back({std::to_string(row), std::string(500, 'v')});
+  worker.ask(stage);
+  node.reach = Reach::kSlow;
+  worker.ask(wire::FinishTask{{job_, 1, 1}, /*parts=*/1});
+  serve(node);
+  run();
+
+  Client& other = connect(node);
+  other.ask(wire::Put{"/other"});
+  for (int call = 0; call < 3; ++call) serve(node);
+  EXPECT_THAT(other.line(), testing::StartsWith("put: at"));
+  EXPECT_FALSE(has(node, "/job/99"));
+  node.appends();
+  node.reach = Reach::kFine;
+  run();
+  EXPECT_TRUE(has(node, "/job/99"));
+  EXPECT_THAT(node.appends(), testing::Each(HasSubstr("committed")));
+}
+
 TEST_F(CoreJobs, TasksThatStartOrEndTogetherShareEventsAndANewAgentReadsThemBack) {
   constexpr int kTasks = 10'000;
   Node& node = start();

@@ -10,6 +10,8 @@ class Operation {
  public:
   enum class Mode {
     kWrite,
+    /// A write that no client waits behind. If it must be spooled, later operations overtake it meanwhile.
+    kBackgroundWrite,
     kRead,
     /// It waits only to stay behind its client's earlier writes, and is finished at once if the database is away.
     kCachedRead,
@@ -24,6 +26,8 @@ class Operation {
   /// The last plan is committed and nothing had made it stale. The replica stands exactly after its transaction.
   virtual void finish() {}
   virtual void fail(const Error& /*error*/) {}
+
+  bool writes() const { return mode == Mode::kWrite || mode == Mode::kBackgroundWrite; }
 
   const Mode mode;
   const Instant deadline;

@@ -22,8 +22,8 @@ std::chrono::milliseconds reservation_for(std::size_t bytes, int conflicts) {
 
 class InternalOperation final : public Operation {
  public:
-  InternalOperation(std::function<void(Draft&)> plan, std::function<void()> finish)
-      : Operation(Mode::kWrite, kNever), plan_(std::move(plan)), finish_(std::move(finish)) {}
+  InternalOperation(std::function<void(Draft&)> plan, std::function<void()> finish, Mode its_mode = Mode::kWrite)
+      : Operation(its_mode, kNever), plan_(std::move(plan)), finish_(std::move(finish)) {}
 
   void plan(Draft& draft) override { plan_(draft); }
   void finish() override {
@@ -53,8 +53,8 @@ void Pipeline::submit(std::unique_ptr<Operation> operation) {
   queue_.push_back(std::move(operation));
 }
 
-void Pipeline::submit(std::function<void(Draft&)> plan, std::function<void()> finish) {
-  queue_.push_back(std::make_unique<InternalOperation>(std::move(plan), std::move(finish)));
+void Pipeline::submit(std::function<void(Draft&)> plan, std::function<void()> finish, Operation::Mode mode) {
+  queue_.push_back(std::make_unique<InternalOperation>(std::move(plan), std::move(finish), mode));
 }
 
 void Pipeline::submit_first(std::function<void(Draft&)> plan, std::function<void()> finish) {
@@ -67,6 +67,8 @@ void Pipeline::plan_batch() {
   batch.planned.reserve(std::min(queue_.size(), kMaxBatchOperations));
   while (!queue_.empty() && batch.planned.size() < kMaxBatchOperations &&
          draft.planned_bytes() < settings_.batch_bytes) {
+    const bool alone = queue_.front()->mode == Operation::Mode::kBackgroundWrite;
+    if (alone && !batch.planned.empty()) break;
     queue_.front()->plan(draft);
     if (draft.postponed()) {
       draft.roll_back();
@@ -74,6 +76,7 @@ void Pipeline::plan_batch() {
     }
     batch.planned.push_back({std::move(queue_.front()), draft.end_transaction()});
     queue_.pop_front();
+    if (alone) break;
   }
   batch.unspooled_bytes = draft.bytes();
   batch.append = std::move(draft).finish();
@@ -84,7 +87,20 @@ void Pipeline::plan_batch() {
     batch.append.reservation = reservation_for(batch.unspooled_bytes, conflicts_);
     for (Event& change : batch.append.changes) change.batch = batch.append.batch;
   }
-  batch_ = std::move(batch);
+  if (!must_spool(batch)) {
+    batch_ = std::move(batch);
+    return;
+  }
+  // An agent has one spool. After a conflict nothing may overtake the batch, or it might never commit.
+  const bool overtaken =
+      batch.planned.front().operation->mode == Operation::Mode::kBackgroundWrite && conflicts_ == 0 && !background_;
+  drop_background();
+  (overtaken ? background_ : batch_) = std::move(batch);
+}
+
+void Pipeline::drop_background() {
+  if (background_) requeue(std::move(background_->planned));
+  background_.reset();
 }
 
 Pipeline::Batch Pipeline::take_batch() {
@@ -94,12 +110,13 @@ Pipeline::Batch Pipeline::take_batch() {
 }
 
 CallBody Pipeline::next_call() {
-  if (!batch_) plan_batch();
-  Append& append = batch_->append;
-  // A batch closes just past its size, so only a very large operation takes it to twice that.
-  const bool too_large = batch_->unspooled_bytes > 2 * settings_.batch_bytes;
-  if (too_large && append.spooled + 1 < append.changes.size()) return next_spool();
+  if (!batch_ && !queue_.empty() && (!background_ || queue_is_next_)) plan_batch();
+  queue_is_next_ = !batch_;
+  if (!batch_ && must_spool(*background_)) return next_spool(*background_);
+  if (!batch_) batch_.swap(background_);
+  if (must_spool(*batch_)) return next_spool(*batch_);
 
+  Append& append = batch_->append;
   batch_->sent = true;
   if (append.changes.empty()) return Read{replica_.revision()};
   return Append{.base = append.base,
@@ -112,15 +129,20 @@ CallBody Pipeline::next_call() {
                 .reservation = append.reservation};
 }
 
-Spool Pipeline::next_spool() {
-  Append& append = batch_->append;
+/// A batch closes just past its size, so only a very large operation takes it to twice that.
+bool Pipeline::must_spool(const Batch& batch) const {
+  return batch.unspooled_bytes > 2 * settings_.batch_bytes && batch.append.spooled + 1 < batch.append.changes.size();
+}
+
+Spool Pipeline::next_spool(Batch& batch) const {
+  Append& append = batch.append;
   Spool spool{.batch = append.batch, .offset = append.spooled};
   std::size_t bytes = 0;
   while (bytes < settings_.batch_bytes && append.spooled + 1 < append.changes.size()) {
     spool.changes.push_back(append.changes[append.spooled++]);
     bytes += Draft::bytes_of(spool.changes.back());
   }
-  batch_->unspooled_bytes -= bytes;
+  batch.unspooled_bytes -= bytes;
   return spool;
 }
 
@@ -145,7 +167,7 @@ void Pipeline::settle_batch() {
     const bool stale = batch.append.base != replica_.position();
     for (auto& [operation, changes] : batch.planned) {
       if (!operation) continue;
-      if (stale && operation->mode == Operation::Mode::kWrite) {
+      if (stale && operation->writes()) {
         Draft draft(replica_);
         operation->plan(draft);
         if (draft.end_transaction() > 0) break;
@@ -158,6 +180,7 @@ void Pipeline::settle_batch() {
 }
 
 void Pipeline::disconnected() {
+  drop_background();
   if (batch_ && (!batch_->sent || batch_->append.changes.empty())) requeue(take_batch().planned);
 }
 
@@ -170,7 +193,7 @@ void Pipeline::fail_writes(const Error& with_changes, const Error& with_none) {
   std::vector<Planned> planned = take_batch().planned;
   // A write with no changes is not tried again either, or it could take effect after a later one that did commit.
   for (auto& [operation, changes] : planned) {
-    if (!operation || operation->mode != Operation::Mode::kWrite || operation->deadline == kNever) continue;
+    if (!operation || !operation->writes() || operation->deadline == kNever) continue;
     operation->fail(changes > 0 ? with_changes : with_none);
     operation.reset();
   }
@@ -179,6 +202,7 @@ void Pipeline::fail_writes(const Error& with_changes, const Error& with_none) {
 
 void Pipeline::clear() {
   batch_.reset();
+  background_.reset();
   queue_.clear();
 }
 

@@ -11,7 +11,8 @@
 
 namespace muster::core {
 
-/// Operations take effect in the order that they were submitted. One batch is in flight at a time.
+/// Operations take effect in the order that they were submitted, except for a large background write. One batch is in
+/// flight at a time.
 class Pipeline {
  public:
   Pipeline(const Settings& settings, const Environment& environment, Timers& timers, const DatabaseStatus& database,
@@ -21,7 +22,8 @@ class Pipeline {
 
   void submit(std::unique_ptr<Operation> operation);
   /// Submits a transaction of the agent's own, which has no deadline.
-  void submit(std::function<void(Draft&)> plan, std::function<void()> finish = {});
+  void submit(std::function<void(Draft&)> plan, std::function<void()> finish = {},
+              Operation::Mode mode = Operation::Mode::kWrite);
   /// Calls `done` once all that is queued now is over, and the replica is as fresh as the database is now.
   void after_sync(std::function<void()> done) {
     submit([](Draft& /*draft*/) {}, std::move(done));
@@ -37,8 +39,8 @@ class Pipeline {
 
   /// Like `submit`, but ahead of everything that is queued.
   void submit_first(std::function<void(Draft&)> plan, std::function<void()> finish);
-  bool idle() const { return queue_.empty() && !batch_; }
-  bool has_call() const { return batch_ ? !batch_->sent : !queue_.empty(); }
+  bool idle() const { return queue_.empty() && !batch_ && !background_; }
+  bool has_call() const { return batch_ ? !batch_->sent : !idle(); }
   /// The next call for the batch, which is planned first if there is none. A batch with no changes needs only a Read.
   CallBody next_call();
 
@@ -73,7 +75,9 @@ class Pipeline {
 
   void plan_batch();
   Batch take_batch();
-  Spool next_spool();
+  bool must_spool(const Batch& batch) const;
+  Spool next_spool(Batch& batch) const;
+  void drop_background();
   void fail_writes(const Error& with_changes, const Error& with_none);
   void requeue(std::vector<Planned> planned);
   void check_deadlines_at(Instant when);
@@ -88,6 +92,9 @@ class Pipeline {
   Replica& replica_;
   std::deque<std::unique_ptr<Operation>> queue_;
   std::optional<Batch> batch_;
+  /// A background write that is being spooled. It and the queue get every second call.
+  std::optional<Batch> background_;
+  bool queue_is_next_ = false;
   int conflicts_ = 0;  ///< How many in a row.
   Timer deadline_timer_;
   Instant deadline_check_at_ = kNever;

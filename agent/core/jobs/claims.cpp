@@ -231,8 +231,8 @@ void Claims::job_changed(JobId id) {
 }
 
 /// It takes a copy of the pointer, since the caller's may be the entry that this erases.
-void Claims::end_wait(WaiterPtr waiter,
-                      const std::optional<Error>& error) {  // NOLINT(performance-unnecessary-value-param)
+// NOLINTNEXTLINE(performance-unnecessary-value-param)
+void Claims::end_wait(WaiterPtr waiter, const std::optional<Error>& error) {
   if (error) waiter->request->reply(*error);
   waiter->request.reset();
   waiter->wait_timer.cancel();

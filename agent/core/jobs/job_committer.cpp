@@ -88,7 +88,9 @@ void JobCommitter::submit_step(JobId id, bool visible) {
                    [this, id] {
                      if (const auto found = steps_.find(id); found != steps_.end()) found->second.in_pipeline = false;
                      schedule(id);
-                   });
+                   },
+                   table_.find(id) != nullptr && table_.find(id)->loaded() ? Operation::Mode::kBackgroundWrite
+                                                                           : Operation::Mode::kWrite);
 }
 
 void JobCommitter::plan(Draft& draft, JobId id, bool visible) const {

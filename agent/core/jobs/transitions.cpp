@@ -26,20 +26,21 @@ void erase_work(Draft& draft, const Job& job) {
 
 /// A write that the job will publish.
 struct FinalRow {
-  std::string key;
+  std::string_view key;  ///< Without the job's prefix.
   std::string_view value;
+  const Record* part = nullptr;  ///< What the two view.
+  std::uint32_t order = 0;       ///< Its place by the plan, and then by row.
   bool erase = false;
-  const Record* part = nullptr;  ///< What `value` views.
-  std::size_t order = 0;         ///< Its place by the plan, and then by row.
 };
 
 /// The last write of each key, sorted by key.
-std::vector<FinalRow> final_rows(const std::vector<Record>& parts, const std::string& prefix) {
+std::vector<FinalRow> final_rows(const std::vector<Record>& parts, Volume staged) {
   std::vector<FinalRow> rows;
+  rows.reserve(static_cast<std::size_t>(staged.rows));
   for (const Record& part : parts) {
     const auto stored = stored_rows(part);
     for (const StoredRow& row : *stored)
-      rows.push_back({prefix + std::string(row.key), row.value, row.erase, &part, rows.size()});
+      rows.push_back({row.key, row.value, &part, static_cast<std::uint32_t>(rows.size()), row.erase});
   }
   std::ranges::sort(
       rows, [](const FinalRow& a, const FinalRow& b) { return std::tie(a.key, b.order) < std::tie(b.key, a.order); });
@@ -49,12 +50,11 @@ std::vector<FinalRow> final_rows(const std::vector<Record>& parts, const std::st
 
 /// Makes the batch depend on all the sorted rows' keys, by way of a few prefixes that cover them. The prefixes are as
 /// long as their number allows, so that writes elsewhere do not conflict with the commit.
-void depend_on_keys(Draft& draft, const std::vector<FinalRow>& rows) {
+void depend_on_keys(Draft& draft, const std::string& job_prefix, const std::vector<FinalRow>& rows) {
   std::vector<std::size_t> shared;
   for (std::size_t row = 1; row < rows.size(); ++row) {
     const std::string_view key = rows[row].key;
-    shared.push_back(
-        static_cast<std::size_t>(std::ranges::mismatch(key, std::string_view(rows[row - 1].key)).in1 - key.begin()));
+    shared.push_back(static_cast<std::size_t>(std::ranges::mismatch(key, rows[row - 1].key).in1 - key.begin()));
   }
   std::size_t length = base::kMaxKeyBytes;
   if (shared.size() > kMaxCoveringPrefixes) {
@@ -64,7 +64,7 @@ void depend_on_keys(Draft& draft, const std::vector<FinalRow>& rows) {
   std::optional<std::string_view> last;
   for (const FinalRow& row : rows) {
     const std::string_view prefix = base::clip(row.key, length);
-    if (last != prefix) draft.depend(Dependency::On::kPrefix, Kind::kData, prefix);
+    if (last != prefix) draft.depend(Dependency::On::kPrefix, Kind::kData, job_prefix + std::string(prefix));
     last = prefix;
   }
 }
@@ -73,19 +73,21 @@ std::optional<Error> publish(Draft& draft, const Job& job, std::vector<FinalRow>
   const AuthorPtr& author = job.record.author();
   if (info.replace) {
     for (const Record& record : draft.subtree(info.prefix)) {
-      if (record.owner() != SessionId{} || std::ranges::binary_search(rows, record.key(), {}, &FinalRow::key)) continue;
+      const std::string_view key = record.key().substr(info.prefix.size());
+      if (record.owner() != SessionId{} || std::ranges::binary_search(rows, key, {}, &FinalRow::key)) continue;
       draft.erase(record, author);
       ++info.deleted;
     }
   } else {
-    depend_on_keys(draft, rows);
+    depend_on_keys(draft, info.prefix, rows);
   }
   // The keys borrow their values from the parts. In this order, applying them frees one part after another.
   std::ranges::sort(rows, {}, &FinalRow::order);
   for (const FinalRow& row : rows) {
-    const Record previous = draft.peek(Kind::kData, row.key);
+    const std::string key = info.prefix + std::string(row.key);
+    const Record previous = draft.peek(Kind::kData, key);
     if (!row.erase) {
-      Record record = Record::borrowing({.key = row.key, .value = row.value, .author = author}, *row.part);
+      Record record = Record::borrowing({.key = key, .value = row.value, .author = author}, *row.part);
       if (auto error = check_ownership(record, previous)) return error;
       draft.put(std::move(record), previous);
       ++info.written;
@@ -143,7 +145,7 @@ void commit_job(Draft& draft, const Job& job, const Quota& quota) {
   std::vector<Record> parts = draft.with_prefix(Kind::kPart, job_prefix(job.id()));
   std::erase_if(parts, [](const Record& part) { return task_of(part) == 0; });
   for (const Record& part : parts) draft.erase(part, job.record.author());
-  std::optional<Error> error = publish(draft, job, final_rows(parts, info.prefix), info);
+  std::optional<Error> error = publish(draft, job, final_rows(parts, job.staged), info);
   if (!error) error = quota.check(draft);
   if (error) {
     draft.roll_back();

@@ -48,6 +48,7 @@ Record::Record(RecordFields fields, const Record* lender) {
     std::ranges::copy(fields.value, value);
   } else {
     ++lender->body_->references;
+    // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size is in the body.
     new (body_ + 1) Loan{lender->body_, fields.value.data()};
   }
 }

@@ -81,8 +81,7 @@ inline constexpr std::size_t kMaxRecordKeyBytes = 1100;
 /// A shared reference to one version of a record, or to none. It takes one allocation, since a replica has millions.
 ///
 /// A record is made with revision 0. It is stamped when it commits, and given its lineage when it is applied. Nothing
-/// else about it ever changes. The count of
-/// references is not atomic, so records stay on the thread that made them.
+/// else about it ever changes. The count of references is not atomic, so records stay on the thread that made them.
 class Record {
  public:
   Record() = default;

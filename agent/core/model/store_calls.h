@@ -149,7 +149,8 @@ struct Heartbeat {
 
 struct Spooled {};
 
-/// Uploads part of a batch that is too large for one call. Nobody sees it yet, and it need not be durable.
+/// Uploads part of a batch that is too large for one call. Nobody sees it yet, and it need not be durable. The caller
+/// may commit other batches in between, if they have nothing spooled.
 struct Spool {
   using Answer = Spooled;
 

@@ -72,16 +72,15 @@ bool LogFollower::check_continuity(Position after, const LogPage& page) {
   note(page);
   const bool pruned = after.revision < page.oldest;
   const bool same_history = after.revision == 0 || page.start_batch == after.batch;
-  if (page.head < received().revision || (!pruned && !same_history)) {
-    lost_writes();
-  } else if (!pruned) {
-    return true;
-  } else if (received().revision >= page.oldest) {
+  const bool diverged = page.head < received().revision || (!pruned && !same_history);
+  if (!diverged && !pruned) return true;
+  if (!diverged && received().revision >= page.oldest) {
     // Only the batch's base is gone, and the replica has moved on since.
     catch_up();
     return false;
-  } else if (has_unseen_failover()) {
-    // The log can no longer show whether anything was lost, so the agent must assume that it was.
+  }
+  // A pruned log cannot show whether a failover lost anything, so the agent must assume that it did.
+  if (diverged || has_unseen_failover()) {
     lost_writes();
   } else {
     environment_.warn("events that this agent had not read were pruned; reloading");

@@ -1,6 +1,7 @@
 #include "agent/core/sync/poller.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "libclient/base/path.h"
 
@@ -77,8 +78,8 @@ void Poller::sweep() {
 }
 
 void Poller::update_declared() {
-  std::vector<Dependency> interests;
-  for (const auto& [record, holders] : wanted_) interests.push_back(record);
+  const auto records = std::views::keys(wanted_);
+  std::vector<Dependency> interests(records.begin(), records.end());
   generalize(interests);
   outdated_ = false;
   if (interests.empty()) return declared_.reset();

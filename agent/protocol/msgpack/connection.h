@@ -16,7 +16,7 @@ class MsgpackConnection final : public Connection {
   /// Sends an error, or else the message that `encode` makes of the answer. That may happen later, and the message may
   /// view the answer.
   template <class Answer, class Encode>
-  void reply(wire::RequestId request, base::Result<Answer> result, Encode encode) {
+  void reply(wire::RequestId request, base::Result<Answer>&& result, Encode encode) {
     if (!result) return fail(request, result.error());
     const std::size_t bytes = encoded_size(*result);
     send([request, answer = std::move(*result),

@@ -19,8 +19,9 @@ struct Exchange {
   /// A request for the core, whose answer goes through `encode`.
   template <class Answer, class Encode = decltype(kToWire)>
   core::Request<Answer> request(Encode encode = kToWire) const {
-    return with_responder<Answer>(
-        [to = &connection, id = id, encode](base::Result<Answer> result) { to->reply(id, std::move(result), encode); });
+    return with_responder<Answer>([to = &connection, id = id, encode](base::Result<Answer>&& result) {
+      to->reply(id, std::move(result), encode);
+    });
   }
 
   /// The same for a put or a delete, which fails if a condition does not hold.
@@ -37,6 +38,8 @@ struct Exchange {
   void reply(Message message) const {
     connection.reply<Message>(id, std::move(message), std::identity());
   }
+
+  void acknowledge() const { connection.reply<core::Done>(id, core::Done{}, kToWire); }
 
   template <class Answer>
   core::Request<Answer> with_responder(typename core::Request<Answer>::Responder responder) const {
@@ -73,7 +76,7 @@ void handle(const Exchange& x, wire::Ping& /*ping*/) {
 
 void handle(const Exchange& x, wire::Closing& /*closing*/) {
   if (x.connection.session) x.connection.session->closing = true;
-  x.reply(wire::Empty{});
+  x.acknowledge();
 }
 
 void handle(const Exchange& x, wire::End& /*end*/) { x.core.sessions.end(x.request<core::Done>()); }
@@ -125,7 +128,7 @@ void handle(const Exchange& x, wire::Watch& watch) {
 void handle(const Exchange& x, wire::Unwatch& unwatch) {
   x.core.watches.unwatch(x.connection, unwatch.watch);
   x.core.elections.unfollow(x.connection, unwatch.watch);
-  x.reply(wire::Empty{});
+  x.acknowledge();
 }
 
 void handle(const Exchange& x, wire::Lock& lock) {

@@ -67,7 +67,7 @@ class Session {
   /// Sends a request that has passed check(). Locks, watches, jobs and tasks have calls of their own.
   template <class Request, class Completion>
   void submit(Request request, Time deadline, Completion done) {
-    if constexpr (requires { registrations_.write(request, deadline, done); }) {
+    if constexpr (requires { request.conditions; }) {
       registrations_.write(std::move(request), deadline, std::move(done));
     } else if constexpr (std::same_as<typename Request::Reply, wire::Page>) {
       listings_.list(std::move(request), deadline, std::move(done));
