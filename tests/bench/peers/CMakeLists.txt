@@ -12,4 +12,4 @@ target_include_directories(muster_bench_peers SYSTEM PRIVATE ${CMAKE_CURRENT_BIN
 target_compile_definitions(muster_bench_peers PRIVATE
   THREADED MUSTER_GRAPHILE_SCRIPT="${CMAKE_CURRENT_SOURCE_DIR}/graphile.cjs")
 target_link_libraries(muster_bench_peers PRIVATE
-  muster_test_support fmt::fmt PkgConfig::GRPC ${ZOOKEEPER_LIBRARY} ${HTTP_PARSER_LIBRARY})
+  muster::muster_static muster_test_support fmt::fmt PkgConfig::GRPC ${ZOOKEEPER_LIBRARY} ${HTTP_PARSER_LIBRARY})
