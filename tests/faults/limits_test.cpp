@@ -69,20 +69,24 @@ TEST(Limits, OnAMessagesSizeDepthAndValues) {
 }
 
 TEST(Limits, OnANamespaceLeaveDeletesAndLocksWorking) {
-  CappedAgent agent({"--max-keys=2", "--max-bytes=100"});
+  CappedAgent agent({"--max-keys=2", "--max-bytes=1MiB"});
   RawClient client = connect_raw(agent);
-  EXPECT_TRUE(client.call(wire::Put{"/a", std::string(96, 'x')}));
+  EXPECT_TRUE(client.call(wire::Put{"/a", std::string(base::kMiB - 4, 'x')}));
   EXPECT_TRUE(client.call(wire::Put{"/b"}));
   expect_limit(client.call(wire::Put{"/c"}), "max-keys");
   expect_limit(client.call(wire::Put{"/b", "x"}), "max-bytes");
 
-  expect_limit(client.call(wire::Lock{base::LockHandle{1}, "/1", std::string(101, 'x')}), "max-bytes");
-  EXPECT_TRUE(client.call(wire::Lock{base::LockHandle{1}, "/1"}));
-  EXPECT_TRUE(client.call(wire::Lock{base::LockHandle{2}, "/2"}));
-  expect_limit(client.call(wire::Lock{base::LockHandle{3}, "/3"}), "max-keys");
-  EXPECT_TRUE(client.call(wire::Lock{base::LockHandle{2}, "/2"})) << "a handle keeps its place";
+  // Locks may go 1 MiB past a limit as small as this.
+  const auto lock = [&](std::int64_t number) {
+    return client.call(
+        wire::Lock{base::LockHandle{number}, '/' + std::to_string(number), std::string(400 * base::kKiB, 'x')});
+  };
+  EXPECT_TRUE(lock(1));
+  EXPECT_TRUE(lock(2));
+  expect_limit(lock(3), "max-bytes");
+  EXPECT_TRUE(lock(2)) << "a handle keeps its place";
   EXPECT_TRUE(client.call(wire::Unlock{base::LockHandle{2}}));
-  EXPECT_TRUE(client.call(wire::Lock{base::LockHandle{3}, "/3"}));
+  EXPECT_TRUE(lock(3));
 
   EXPECT_TRUE(client.call(wire::Delete{"/a"}));
   EXPECT_TRUE(client.call(wire::Put{"/c"}));

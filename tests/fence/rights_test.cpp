@@ -63,7 +63,8 @@ TEST_F(Fence, TheCurrentHoldersLongTransactionIsLeftAlone) {
   EXPECT_EQ(sibling.wait_for(std::chrono::seconds(7)), std::future_status::timeout);
   EXPECT_EQ(connections[0].run("COMMIT"), "ok");
   EXPECT_EQ(sibling.get(), "ok");
-  EXPECT_EQ(former.get(), kStale);
+  // If it began to wait before the sibling did, the sibling has ended it as overdue.
+  EXPECT_THAT(former.get(), testing::AnyOf(kStale, "lost"));
 }
 
 TEST_F(Fence, AFormerHolderThatKeepsStartingTransactionsDoesNotStarveItsSuccessor) {

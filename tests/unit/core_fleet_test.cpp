@@ -113,7 +113,7 @@ TEST_F(CoreFleet, AWriteThatNobodyWatchesMakesNoAgentReadUntilItsHeartbeat) {
   pass(300ms);
   EXPECT_FALSE(has(node, "/cfg-other"));
   writer.ask(Put{"/cfg/a", "v"});
-  pass(60ms);
+  pass(90ms);
   EXPECT_EQ(watcher.line(), "event: add /cfg/a=v@2 at 2");
 }
 
@@ -124,7 +124,7 @@ TEST_F(CoreFleet, AnAgentWithThousandsOfWatchesDeclaresFewInterestsAndMissesNoth
   watcher.heard();
   pass(1100ms);
   connect(start()).ask(Put{"/shards/1234", "v"});
-  pass(60ms);
+  pass(90ms);
   EXPECT_EQ(watcher.line(), "event: add /shards/1234=v@1 at 1");
   EXPECT_LE(node.interests, 64);
 }

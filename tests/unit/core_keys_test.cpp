@@ -72,7 +72,7 @@ TEST_F(CoreKeys, AnAgentThatIsBeatenTwiceHasTheNextTurn) {
   serve(b_);
   EXPECT_EQ(ann_.ask(Put{"/k", "3"}), "");
   b_.reach = Reach::kFine;
-  pass(50ms);
+  pass(80ms);
   EXPECT_EQ(b_.appends(), (Lines{"append 1: conflict", "append 1: conflict", "append 1: committed"}));
   EXPECT_EQ(bob_.line(), "put: at 3");
   EXPECT_EQ(ann_.line(), "put: at 4");

@@ -24,11 +24,11 @@ TEST_F(CoreLocks, WaitersAreServedInOrderAcrossAgents) {
   EXPECT_EQ(bob_.ask(lock(1)), "");
   EXPECT_EQ(cy_.ask(lock(1)), "");
   EXPECT_EQ(ann_.ask(unlock(1)), "unlock: at 7");
-  pass(60ms);
+  pass(90ms);
   EXPECT_EQ(bob_.line(), "lock: token=4 at 7");
   EXPECT_EQ(cy_.line(), "");
   bob_.close();
-  pass(60ms);
+  pass(90ms);
   EXPECT_EQ(cy_.line(), "lock: token=6 at 9");
 }
 
@@ -92,7 +92,7 @@ TEST_F(CoreLocks, AWaiterThatIsEvictedIsToldAndTheNextOneWins) {
   bob_.ask(lock(1));
   cy_.ask(lock(1));
   ann_.ask(wire::Evict{bob_.known.session});
-  pass(60ms);
+  pass(90ms);
   EXPECT_EQ(bob_.line(), "ended; lock: session_ended");
   bob_.ask(wire::Hello{});
   EXPECT_EQ(ann_.ask(unlock(1)), "unlock: at 10");
@@ -117,7 +117,7 @@ TEST_F(CoreLocks, AFollowerHearsOfEachLeader) {
   bob_.ask(wire::Lock{base::LockHandle{1}, "/e", "bob"});
   ann_.ask(unlock(1));
   bob_.ask(unlock(1));
-  pass(60ms);
+  pass(90ms);
   EXPECT_EQ(cy_.heard(), (Lines{"leader: /e=ann@2 held at 2", "leader: /e=bob@4 held at 5", "leader: at 6"}));
 }
 

@@ -34,7 +34,7 @@ TEST_F(CoreWatches, EveryChangeInTheSubtreeComesOnceAndInOrder) {
   EXPECT_EQ(watcher_.ask(watch("/w")), "watch");
   for (const Put& put : {Put{"/w/k", "1"}, Put{"/wx"}, Put{"/w/k", "2"}}) writer_.ask(put);
   writer_.ask(wire::Delete{"/w/k"});
-  pass(60ms);
+  pass(90ms);
   EXPECT_EQ(watcher_.heard(),
             (Lines{"event: add /w/k=1@1 at 1", "event: update /w/k=2@3 at 3", "event: delete /w/k=2@4 at 4"}));
 }
@@ -44,7 +44,7 @@ TEST_F(CoreWatches, ASnapshotIsFollowedByExactlyTheChangesAfterIt) {
   watcher_.reading = false;
   watcher_.ask(wire::Watch{.watch = base::WatchId{1}, .path = "/", .snapshot = true});
   writer_.ask(wire::Delete{"/4"});
-  pass(60ms);
+  pass(90ms);
   watcher_.reading = true;
   EXPECT_EQ(watcher_.heard(), (Lines{"watch: at 4", "event: snapshot /1=@1 at 4", "event: snapshot /2=@2 at 4",
                                      "event: snapshot /3=@3 at 4", "event: snapshot /4=@4 at 4", "event: synced at 4",
@@ -65,7 +65,7 @@ TEST_F(CoreWatches, AWatcherThatStopsReadingCatchesUpFromTheStore) {
   watcher_.ask(watch("/"));
   watcher_.reading = false;
   const Lines events = update(100);
-  pass(60ms);
+  pass(90ms);
   EXPECT_GT(small_.agent->stats().watch_lag, 90);
   watcher_.reading = true;
   EXPECT_EQ(watcher_.heard(), events);
@@ -154,7 +154,7 @@ TEST_F(CoreWatches, ALongHistoryDoesNotHoldUpAnotherClientsEvents) {
   for (int call = 0; call < 5; ++call) serve(small_);
 
   writer_.ask(Put{"/live", "v"});
-  pass(60ms);
+  pass(90ms);
   for (int call = 0; call < 2; ++call) serve(small_);
   EXPECT_EQ(watcher_.line(), "event: add /live=v@202 at 202");
   EXPECT_THAT(reader.line(), testing::Not(testing::HasSubstr("end")));

@@ -150,7 +150,7 @@ struct Heartbeat {
 struct Spooled {};
 
 /// Uploads part of a batch that is too large for one call. Nobody sees it yet, and it need not be durable. The caller
-/// may commit other batches in between, if they have nothing spooled.
+/// may commit other batches in between. A store may drop the spool for one of those only if that is large too.
 struct Spool {
   using Answer = Spooled;
 

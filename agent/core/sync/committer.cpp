@@ -28,12 +28,11 @@ void Committer::appended(const Append& append, AppendResult result) {
 
   // The batch goes back into the queue, to be planned again on top of the events that came with the answer.
   if (outcome != Outcome::kCommitted) pipeline_.settle_batch();
+  // A fenced batch may have lost its spool to one that overtook it.
+  if (outcome == Outcome::kConflict || outcome == Outcome::kFenced) pipeline_.conflicted();
   if (outcome == Outcome::kFenced) return connector_.rejoin();
-  if (outcome == Outcome::kConflict) {
-    pipeline_.conflicted();
-    // A reap may have lost to the silent agent's heartbeat, and only a fresh look at that agent's row shows it.
-    if (!append.expected_heartbeats.empty()) heartbeats_.send_now();
-  }
+  // A reap may have lost to the silent agent's heartbeat, and only a fresh look at that agent's row shows it.
+  if (outcome == Outcome::kConflict && !append.expected_heartbeats.empty()) heartbeats_.send_now();
   follower_.follow(append.base, std::move(result));
   if (head > replica_.revision()) poller_.notified();
 }

@@ -9,7 +9,7 @@ namespace muster::core {
 namespace {
 
 constexpr Duration kFastestPoll = 2ms;
-constexpr Duration kSlowestPoll = 50ms;
+constexpr Duration kSlowestPoll = 75ms;
 /// Declaring an interest costs the database a write. So one stays declared for between one and two of these periods
 /// after its last holder has gone, since the same lock is likely to be waited for again.
 constexpr Duration kSweepPeriod = 10s;

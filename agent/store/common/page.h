@@ -46,16 +46,11 @@ StoredRow checkpoint_row(const auto& row) {
   return stored;
 }
 
+/// From the columns of AgentRow, in its order.
 core::AgentRow agent_row(const auto& row) {
-  return {core::AgentId{row.integer(0)}, row.integer(1), row.integer(2), std::string(row.bytes(3)), row.integer(4),
-          std::string(row.bytes(5)),     row.integer(6), row.integer(7)};
-}
-
-/// The same, followed by the columns silent_ms and silent_as_of.
-core::AgentRow agent_row_with_silence(const auto& row) {
-  core::AgentRow agent = agent_row(row);
-  agent.silence = {row.integer(8), row.integer(9)};
-  return agent;
+  return {
+      core::AgentId{row.integer(0)}, row.integer(1), row.integer(2), std::string(row.bytes(3)),       row.integer(4),
+      std::string(row.bytes(5)),     row.integer(6), row.integer(7), {row.integer(8), row.integer(9)}};
 }
 
 /// From the columns registry, head, oldest and now_ms.

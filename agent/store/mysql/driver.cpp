@@ -148,7 +148,7 @@ class MysqlDriver final : public Driver {
                                  .log = page_from(reply, 2, heartbeat.after),
                                  .log_bytes = reply[0].integer(1),
                                  .least_capacity_bytes = reply[0].integer(2)};
-    for (MysqlRows& row = reply[1]; row; row.next()) result.agents.push_back(agent_row_with_silence(row));
+    for (MysqlRows& row = reply[1]; row; row.next()) result.agents.push_back(agent_row(row));
     co_return result;
   }
 

@@ -17,6 +17,11 @@ namespace {
 
 using On = core::Dependency::On;
 
+/// The server copies a reply many times, and each byte of a larger one costs it twice as much, in page faults. A whole
+/// fleet catches up with each heartbeat, so that takes small pages, unless this many of them are not enough.
+constexpr std::int64_t kSmallPageBytes = 96 * base::kKiB;
+constexpr int kSmallPages = 16;
+
 auto only(On what, const std::vector<core::Dependency>& dependencies) {
   return dependencies | std::views::filter([what](const core::Dependency& any) { return any.on == what; });
 }
@@ -89,10 +94,14 @@ class PostgresDriver final : public Driver {
     core::Revision quiet_until = 0;
     Stems spooled_stems;
     bool spool_had_no_space = false;
+    int small_pages_left = 0;
   };
 
   Arguments& start() { return arguments_.start().add("server", session_.server); }
-  Arguments& start_page() { return start().add("page_bytes", page_size_.bytes()); }
+  Arguments& start_page() {
+    return start().add("page_bytes",
+                       std::min(page_size_.bytes(), session_.small_pages_left > 0 ? kSmallPageBytes : INT64_MAX));
+  }
   Arguments& start_read(const core::Read& read) {
     return start_page().add(read).add("page_events", std::min(read.max_events, core::kPageRows));
   }
@@ -180,6 +189,7 @@ class PostgresDriver final : public Driver {
   }
 
   Task<core::Answer> run(const core::Heartbeat& heartbeat) {
+    session_.small_pages_left = kSmallPages;
     add_silences(start_page().add(heartbeat), heartbeat.silent);
     const PostgresFields reply = co_await db_->call("heartbeat", arguments_);
     const PostgresFields fleet = reply.record(2);
@@ -187,7 +197,7 @@ class PostgresDriver final : public Driver {
                                  .log = timed_page_from(reply.record(1), heartbeat.after),
                                  .log_bytes = fleet.integer(1),
                                  .least_capacity_bytes = fleet.integer(2)};
-    for (const PostgresFields& agent : fleet.records(0)) result.agents.push_back(agent_row_with_silence(agent));
+    for (const PostgresFields& agent : fleet.records(0)) result.agents.push_back(agent_row(agent));
     co_return result;
   }
 
@@ -249,7 +259,9 @@ class PostgresDriver final : public Driver {
   /// For a call that spends its time on the page, and so shows how fast the link is.
   core::LogPage timed_page_from(const PostgresFields& reply, core::Revision after) {
     page_size_.adjust(reply.bytes(5).size(), std::chrono::steady_clock::now() - asked_at_);
-    return page_from(reply, after);
+    core::LogPage page = page_from(reply, after);
+    session_.small_pages_left = page.more ? std::max(session_.small_pages_left - 1, 0) : 0;
+    return page;
   }
 
   /// Takes apart what muster_page gives.

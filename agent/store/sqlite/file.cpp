@@ -124,7 +124,7 @@ core::HeartbeatResult SqliteFile::run(const core::Heartbeat& heartbeat) {
       .log_bytes = counter().log_bytes,
       .least_capacity_bytes = db_->query("least_capacity", registry_, wall_clock_ms()).integer(0)};
   for (auto row = db_->query("agents", registry_, heartbeat.only); row; row.next())
-    result.agents.push_back(agent_row_with_silence(row));
+    result.agents.push_back(agent_row(row));
   return result;
 }
 
