@@ -99,7 +99,10 @@ class Monitoring(AgentCase):
         eventually(lambda: self.metrics()["muster_database_connections_total"] == 2, "a second connection")
 
     def test_the_manual_lists_every_metric_and_the_alerts_use_no_other(self):
-        self.serving("--metrics", self.port)
+        # One metric is there only while a risk is accepted.
+        database = Postgres(self)
+        database.settings += ["-c", "fsync=off"]
+        self.serving("--metrics", self.port, "--accept-risk", "fsync", db=database.start().url)
         served = set(re.findall(r"^# TYPE (\w+)", fetch(self.port, "/metrics")[1], re.M))
         self.assertEqual(set(re.findall(r"^\| `(muster_\w+)`", (SOURCE / "docs/deploying.md").read_text(), re.M)), served)
         used = set(re.findall(r"muster_\w+", (SOURCE / "helm/muster/alerts.yaml").read_text()))
