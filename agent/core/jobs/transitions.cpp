@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <deque>
 #include <tuple>
 
 #include "agent/core/commit/key_rules.h"
@@ -34,9 +35,8 @@ struct FinalRow {
 };
 
 /// The last write of each key, sorted by key.
-std::vector<FinalRow> final_rows(const std::vector<Record>& parts, Volume staged) {
-  std::vector<FinalRow> rows;
-  rows.reserve(static_cast<std::size_t>(staged.rows));
+std::deque<FinalRow> final_rows(const std::vector<Record>& parts) {
+  std::deque<FinalRow> rows;
   for (const Record& part : parts) {
     const auto stored = stored_rows(part);
     for (const StoredRow& row : *stored)
@@ -50,7 +50,7 @@ std::vector<FinalRow> final_rows(const std::vector<Record>& parts, Volume staged
 
 /// Makes the batch depend on all the sorted rows' keys, by way of a few prefixes that cover them. The prefixes are as
 /// long as their number allows, so that writes elsewhere do not conflict with the commit.
-void depend_on_keys(Draft& draft, const std::string& job_prefix, const std::vector<FinalRow>& rows) {
+void depend_on_keys(Draft& draft, const std::string& job_prefix, const std::deque<FinalRow>& rows) {
   std::vector<std::size_t> shared;
   for (std::size_t row = 1; row < rows.size(); ++row) {
     const std::string_view key = rows[row].key;
@@ -69,7 +69,7 @@ void depend_on_keys(Draft& draft, const std::string& job_prefix, const std::vect
   }
 }
 
-std::optional<Error> publish(Draft& draft, const Job& job, std::vector<FinalRow> rows, JobSummary& info) {
+std::optional<Error> publish(Draft& draft, const Job& job, std::deque<FinalRow> rows, JobSummary& info) {
   const AuthorPtr& author = job.record.author();
   if (info.replace) {
     for (const Record& record : draft.subtree(info.prefix)) {
@@ -83,7 +83,9 @@ std::optional<Error> publish(Draft& draft, const Job& job, std::vector<FinalRow>
   }
   // The keys borrow their values from the parts. In this order, applying them frees one part after another.
   std::ranges::sort(rows, {}, &FinalRow::order);
-  for (const FinalRow& row : rows) {
+  // Each row's memory goes to the records that follow.
+  for (; !rows.empty(); rows.pop_front()) {
+    const FinalRow& row = rows.front();
     const std::string key = info.prefix + std::string(row.key);
     const Record previous = draft.peek(Kind::kData, key);
     if (!row.erase) {
@@ -145,7 +147,7 @@ void commit_job(Draft& draft, const Job& job, const Quota& quota) {
   std::vector<Record> parts = draft.with_prefix(Kind::kPart, job_prefix(job.id()));
   std::erase_if(parts, [](const Record& part) { return task_of(part) == 0; });
   for (const Record& part : parts) draft.erase(part, job.record.author());
-  std::optional<Error> error = publish(draft, job, final_rows(parts, job.staged), info);
+  std::optional<Error> error = publish(draft, job, final_rows(parts), info);
   if (!error) error = quota.check(draft);
   if (error) {
     draft.roll_back();
