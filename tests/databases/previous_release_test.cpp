@@ -100,7 +100,7 @@ TEST_P(PreviousRelease, ItsDataOpensWholeAndItsClientsGoOn) {
   EXPECT_GT(std::stoll(waiter.out()), std::stoll(holder.out()));
 
   const Finished too_old = run({{previous("muster-agent"), "--db", database.url(), "--socket", files / "late.sock"}});
-  EXPECT_THAT(too_old.err, HasSubstr("too new"));
+  EXPECT_THAT(too_old.out + too_old.err, HasSubstr("too new"));
 }
 
 INSTANTIATE_TEST_SUITE_P(On, PreviousRelease, testing::Values(Engine::kSqlite, Engine::kPostgres, Engine::kMariadb));

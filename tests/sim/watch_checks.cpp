@@ -100,6 +100,8 @@ void WatchChecks::changed(Watcher& watcher, const wire::Event& event) const {
 
 void WatchChecks::ended(Watcher& watcher, const wire::Event& event) const {
   watcher.closed = true;
+  // If the database has lost the end of a history, there is no more of it to give.
+  if (watcher.until != nullptr && watcher.until->lost) return;
   const bool fine = watcher.until != nullptr && (event.error ? history_may_be_gone(watcher)
                                                              : watcher.until->follows(*watcher.cursor) &&
                                                                    next_due(watcher, *watcher.until) == nullptr);

@@ -59,9 +59,9 @@ void SessionHandshake::greet(Request<Welcome> request, Greeting greeting) {
   if (local && local->open && knows_secret(resumption->previous, local->detail)) {
     // From here on the client's pings keep the session from expiring, however long the database takes.
     sessions_.attach(client, local);
+    resumption->trusted = local->welcomed;
     move(resumption);
   } else {
-    resumption->trusted = false;
     pipeline_.after_sync([this, resumption] { check_seen(resumption); });
   }
 }
@@ -153,7 +153,7 @@ void SessionHandshake::finish(Resumption& resumption) {
   Client& client = resumption.request.client();
   const PreviousSession& previous = resumption.previous;
   client.resuming = false;
-  // The database may have failed over since `check_seen`.
+  // The database may have failed over since `check_seen`, or before this agent found the session in the log.
   if (!resumption.trusted && replica_.is_lost(previous.seen.revision)) resumption.rewound = true;
   const SessionPtr session = resumed_session(resumption);
   if (!client.connected()) {
@@ -164,6 +164,7 @@ void SessionHandshake::finish(Resumption& resumption) {
 
   if (resumption.outcome == Resumption::Outcome::kMoved && !resumption.rewound && session && session->open) {
     session->detail.attempt = previous.attempt;
+    session->welcomed = true;
     sessions_.attach(client, session);
     Welcome welcome{session->id, previous.secret, session->detail.timeout, sessions_.lease(client), /*resumed=*/true};
     sessions_.resumed.emit(session, welcome.handles);
@@ -181,6 +182,7 @@ Welcome SessionHandshake::open_session(Client& client, std::chrono::milliseconds
   std::string secret = fmt::format("{:016x}{:016x}", environment_.random(), environment_.random());
   const auto id = environment_.make_id<SessionId>();
   sessions_.attach(client, sessions_.add(id, {settings_.agent, timeout, hash_secret(secret)}, client.author));
+  client.session->welcomed = true;
   Lease lease = sessions_.lease(client);
   // The heartbeat has yet to quicken for a session with a short timeout. No lease is better than one about to end.
   if (lease.remaining_ms < timeout.count() / 2) lease.remaining_ms = 0;

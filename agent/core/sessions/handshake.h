@@ -55,7 +55,7 @@ class SessionHandshake : private Common {
     Request<Welcome> request;
     std::chrono::milliseconds timeout;
     PreviousSession previous;
-    bool trusted = true;  ///< Whether this agent already serves the session, and so knows what it has lost.
+    bool trusted = false;  ///< Whether this agent has served the client, and so knows what its session has lost.
     bool rewound = false;
     Outcome outcome = Outcome::kRefused;
   };

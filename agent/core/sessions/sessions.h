@@ -28,9 +28,10 @@ struct Session {
   AuthorPtr author;
   Client* client = nullptr;  ///< It is null while the session waits for its client to come back.
   Stored stored = Stored::kNo;
-  bool open = true;      ///< Whether it is still renewed, and may come to own more.
-  bool closing = false;  ///< Whether its client has said that it is about to end it.
-  Instant heard_at;      ///< When its client last sent anything.
+  bool open = true;       ///< Whether it is still renewed, and may come to own more.
+  bool welcomed = false;  ///< Whether a handshake here gave it to a client. Otherwise it was only found in the log.
+  bool closing = false;   ///< Whether its client has said that it is about to end it.
+  Instant heard_at;       ///< When its client last sent anything.
   Timer expiry;
   ScopedCount memory;  ///< A session can outlive its connection, so it counts as a request does.
 };
