@@ -19,8 +19,10 @@ struct Resume {
   base::RegistryId registry{};
   base::Position seen;
   std::int64_t attempt = 0;
+  /// The revision in the first try's `seen`, if that has moved since. A later one could hide that it was lost.
+  std::optional<base::Revision> first_seen;
 
-  MUSTER_FIELDS(session, binary(secret), owns, locks, registry, seen, attempt);
+  MUSTER_FIELDS(session, binary(secret), owns, locks, registry, seen, attempt, first_seen);
 };
 
 struct HelloReply {

@@ -154,7 +154,8 @@ void SessionHandshake::finish(Resumption& resumption) {
   const PreviousSession& previous = resumption.previous;
   client.resuming = false;
   // The database may have failed over since `check_seen`, or before this agent found the session in the log.
-  if (!resumption.trusted && replica_.is_lost(previous.seen.revision)) resumption.rewound = true;
+  const bool saw_lost_writes = replica_.is_lost(previous.seen.revision) || replica_.is_lost(previous.first_seen);
+  if (!resumption.trusted && saw_lost_writes) resumption.rewound = true;
   const SessionPtr session = resumed_session(resumption);
   if (!client.connected()) {
     if (session && client.presence == Client::Presence::kLeft && session->client == nullptr)

@@ -17,6 +17,7 @@ struct PreviousSession {
   RegistryId registry{};
   Position seen;             ///< The furthest point in the log that the client has been shown.
   std::int64_t attempt = 0;  ///< It rises with each try, so that a try which is stuck cannot take the session back.
+  Revision first_seen = 0;   ///< How far the client had got at its first try, if it has been shown more since.
 };
 
 struct Greeting {

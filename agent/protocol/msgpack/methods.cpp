@@ -63,7 +63,8 @@ void handle(const Exchange& x, wire::Hello& hello) {
   core::Greeting greeting{std::move(hello.name), std::chrono::milliseconds(hello.session_timeout_ms)};
   if (auto& old = hello.resume) {
     greeting.previous = {
-        old->session, std::move(old->secret), old->owns, std::move(old->locks), old->registry, old->seen, old->attempt};
+        old->session, std::move(old->secret),     old->owns, std::move(old->locks), old->registry, old->seen,
+        old->attempt, old->first_seen.value_or(0)};
   }
   x.core.handshake.greet(x.request<core::Welcome>(), std::move(greeting));
 }

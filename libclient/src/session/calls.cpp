@@ -94,7 +94,7 @@ void Calls::transmit(CallId id, Call& call) {
   call.encode(output_, static_cast<wire::RequestId>(id), timers_.now());
   call.end_offset = written_ + output().size();
   call.generation = generation_;
-  call.floor = floor_;
+  call.floor = seen_.revision;
   call.ever_sent = true;
   set_expiry(id, call);
 }

@@ -97,17 +97,12 @@ class Calls {
   void set_obstacle(std::string text) { obstacle_ = std::move(text); }
   const std::string& obstacle() const { return obstacle_; }
 
-  /// The latest position in the log that any message has shown, other than a cached read during a resume. That one
-  /// could lie past a failover, and so hide from the next try that the position before it was lost.
+  /// The latest position in the log that any message has shown.
   const base::Position& seen() const { return seen_; }
-  void see(const base::Position& position, bool cached = false) {
-    floor_ = std::max(floor_, position.revision);
-    if (position.revision > seen_.revision && (!cached || gate_ == Gate::kOpen)) seen_ = position;
+  void see(const base::Position& position) {
+    if (position.revision > seen_.revision) seen_ = position;
   }
-  void forget_seen() {
-    seen_ = {};
-    floor_ = 0;
-  }
+  void forget_seen() { seen_ = {}; }
 
   /// Requests sent from now on belong to another session than those before.
   void begin_session() { ++generation_; }
@@ -155,14 +150,13 @@ class Calls {
       if (!reply) return Outcome::kUnreadable;
       if constexpr (requires { request.cached; }) {
         // A new agent's replica may be behind what this client has seen. The read is then repeated on the database.
-        if (request.cached && reply->at.revision < std::min(floor, calls.floor_)) {
+        if (request.cached && reply->at.revision < std::min(floor, calls.seen().revision)) {
           request.cached = false;
           return Outcome::kStale;
         }
       }
       if constexpr (std::same_as<Reply, base::Position>) calls.see(*reply);
-      if constexpr (requires { reply->at; } && !requires { reply->lease_ms; })
-        calls.see(reply->at, gate_for(request) == Gate::kLocal);
+      if constexpr (requires { reply->at; } && !requires { reply->lease_ms; }) calls.see(reply->at);
       done(reply);
       return Outcome::kDone;
     }
@@ -198,7 +192,6 @@ class Calls {
   std::uint64_t written_ = 0;
   std::string obstacle_;
   base::Position seen_;
-  base::Revision floor_ = 0;  ///< The latest revision that any message has shown.
   std::uint64_t generation_ = 0;
   std::uint64_t answer_generation_ = 0;
   bool answered_was_sent_ = false;

@@ -126,9 +126,11 @@ void Session::send_hello() {
   const bool resuming = id() != base::SessionId{} || (new_agent && calls_.seen().revision > 0);
   wire::Hello hello{.name = settings_.name, .session_timeout_ms = settings_.session_timeout.count()};
   if (resuming) {
+    if (!seen_unchecked_) seen_unchecked_ = calls_.seen().revision;
     hello.resume = {
         id(),          identity_.secret,  identity_.owns, tasks_.with_handles(locks_.handles()), identity_.registry,
         calls_.seen(), ++resume_attempts_};
+    if (seen_unchecked_ != calls_.seen().revision) hello.resume->first_seen = seen_unchecked_;
   }
   hello_ = Hello::kSent;
   withhold_requests();
@@ -156,6 +158,7 @@ void Session::on_hello_accepted(Time asked_at, bool resuming, const wire::HelloR
     lose_lease(rewound ? "the database lost writes" : "the session has expired or was evicted");
   }
   if (replaced) forget_session();
+  seen_unchecked_.reset();
   if (rewound) {
     calls_.forget_seen();
     registrations_.session_lost();
@@ -226,6 +229,7 @@ void Session::enter(State state) {
 void Session::on_ended(const wire::Ended& ended) {
   if (ended.rewound) {
     calls_.forget_seen();
+    seen_unchecked_.reset();
     watches_.rewound(/*restart=*/false);
   }
   if (ended.session != id() || phase_ != Phase::kRunning) return;

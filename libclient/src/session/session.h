@@ -149,6 +149,8 @@ class Session {
   Hello hello_ = Hello::kDue;
   std::int64_t hellos_on_connection_ = 0;
   std::int64_t resume_attempts_ = 0;
+  /// What the client had seen when it began to resume, until an agent has answered that.
+  std::optional<base::Revision> seen_unchecked_;
   std::optional<base::Error> refusal_;
   Timer hello_retry_{timers_};
 };
