@@ -183,7 +183,7 @@ void Watches::serve(const WatchPtr& watch) {
 
 bool Watches::replay(const WatchPtr& watch) {
   const Revision goal = watch->until.value_or(replica_.revision());
-  if (watch->cursor > replica_.revision() || replica_.is_lost(watch->cursor)) {
+  if (std::max(watch->cursor, goal) > replica_.revision() || replica_.is_lost(watch->cursor)) {
     if (watch->until) end(*watch, Error{Code::kHistoryGone, "the database lost writes in a failover"});
     if (!watch->until) set_state(*watch, State::kResetting);
     return !watch->until;
