@@ -382,6 +382,10 @@ typedef struct muster_event {
   int64_t horizon_time_ms; /* Also 0 if no event at all is kept. */
   /* Only in a history: the entry's value is empty because a large delete did not keep it. */
   int value_omitted;
+  /* Why a key went that no client deleted: "exited", "expired", "evicted", "rewound" or "ttl". Later releases may add
+   * others. It is empty for every other event. */
+  const char* cause;
+  const muster_author* by; /* Who asked for the eviction, or NULL. */
 } muster_event;
 
 typedef void (*muster_event_fn)(const muster_event* event, void* user);

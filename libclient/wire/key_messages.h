@@ -164,12 +164,14 @@ struct Event {
   base::EventType type = base::EventType::kAdd;
   std::optional<Entry> entry;
   base::Position at;
-  std::optional<base::Error> error;   ///< Why a watch ended early.
-  std::optional<Horizon> horizon;     ///< Only at the end of a history.
-  std::optional<bool> value_omitted;  ///< Only in a history, for a delete whose last value is no longer known.
+  std::optional<base::Error> error;       ///< Why a watch ended early.
+  std::optional<Horizon> horizon;         ///< Only at the end of a history.
+  std::optional<bool> value_omitted;      ///< Only in a history, for a delete whose last value is no longer known.
+  std::optional<std::string_view> cause;  ///< Why a key went that no client deleted.
+  std::optional<Author> by;               ///< Who asked for the eviction that was the cause.
   base::WatchId watch{};
 
-  MUSTER_FIELDS(type, entry, flat(at), error, horizon, value_omitted, watch);
+  MUSTER_FIELDS(type, entry, flat(at), error, horizon, value_omitted, cause, by, watch);
 };
 
 /// Writes the event's notification up to the id of its watch, which the caller appends. This much is the same for every

@@ -83,9 +83,10 @@ SELECT CONVERT(namespace USING utf8mb4) COLLATE utf8mb4_bin AS namespace, revisi
        CONVERT(known USING utf8mb4) AS data_text, NULLIF(owner, 0) AS session_id,
        FROM_UNIXTIME(time_ms * 0.001) AS written_at,
        JSON_VALUE(writer, '$.name') AS client_name, JSON_VALUE(writer, '$.host') AS host,
-       CAST(JSON_VALUE(writer, '$.uid') AS SIGNED) AS uid, CAST(JSON_VALUE(writer, '$.pid') AS SIGNED) AS pid
-FROM (SELECT namespace, e.*, CONVERT(author USING utf8mb4) AS writer,
-             IF(detail = '@value_omitted@', NULL, value) AS known
+       CAST(JSON_VALUE(writer, '$.uid') AS SIGNED) AS uid, CAST(JSON_VALUE(writer, '$.pid') AS SIGNED) AS pid,
+       IF(JSON_VALID(facts), JSON_VALUE(facts, '$.cause'), NULL) AS cause
+FROM (SELECT namespace, e.*, CONVERT(detail USING utf8mb4) AS facts, CONVERT(author USING utf8mb4) AS writer,
+             IF(detail LIKE '@value_omitted@%', NULL, value) AS known
       FROM muster_counter n STRAIGHT_JOIN muster_checkpoint c ON c.registry = n.registry
       STRAIGHT_JOIN muster_event e ON e.registry = n.registry
       WHERE kind = @data@ AND e.revision >= c.oldest) kept;

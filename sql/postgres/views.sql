@@ -108,7 +108,8 @@ SELECT muster_text(namespace) AS namespace, e.revision,
        muster_text(key) AS data_key, known AS data_value, muster_text(known) AS data_text,
        nullif(owner, 0) AS session_id, to_timestamp(time_ms / 1000.0) AS written_at,
        muster_json(author)->>'name' AS client_name, muster_json(author)->>'host' AS host,
-       (muster_json(author)->>'uid')::bigint AS uid, (muster_json(author)->>'pid')::bigint AS pid
-FROM (SELECT *, CASE WHEN detail <> '@value_omitted@' THEN value END AS known FROM muster_event) e
+       (muster_json(author)->>'uid')::bigint AS uid, (muster_json(author)->>'pid')::bigint AS pid,
+       CASE WHEN detail <> '' THEN muster_json(detail)->>'cause' END AS cause
+FROM (SELECT *, CASE WHEN detail NOT LIKE '@value_omitted@%' THEN value END AS known FROM muster_event) e
 JOIN muster_counter USING (registry) JOIN muster_checkpoint c USING (registry)
 WHERE kind = @data@ AND e.revision >= c.oldest;

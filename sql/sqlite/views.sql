@@ -63,6 +63,8 @@ SELECT CAST(namespace AS TEXT) AS namespace, revision,
        CAST(key AS TEXT) AS data_key, known AS data_value, CAST(known AS TEXT) AS data_text,
        nullif(owner, 0) AS session_id, strftime('%Y-%m-%d %H:%M:%f', time_ms / 1000.0, 'unixepoch') AS written_at,
        json_extract(writer, '$.name') AS client_name, json_extract(writer, '$.host') AS host,
-       json_extract(writer, '$.uid') AS uid, json_extract(writer, '$.pid') AS pid
-FROM (SELECT *, CAST(author AS TEXT) AS writer, iif(CAST(detail AS TEXT) = '@value_omitted@', NULL, value) AS known
+       json_extract(writer, '$.uid') AS uid, json_extract(writer, '$.pid') AS pid,
+       iif(json_valid(facts), json_extract(facts, '$.cause'), NULL) AS cause
+FROM (SELECT *, CAST(author AS TEXT) AS writer, CAST(detail AS TEXT) AS facts,
+             iif(CAST(detail AS TEXT) LIKE '@value_omitted@%', NULL, value) AS known
       FROM muster_log WHERE kind = @data@) JOIN muster_counter USING (registry);

@@ -13,6 +13,10 @@ void SessionChecks::killed(const ClientProcess& client) {
     if (world_.calm_from() <= now && world_.ledger.head().find(core::Kind::kSession, core::session_key(session))) {
       throw Violation("S3", "the session {} outlasts its process by a second", core::session_key(session));
     }
+    if (world_.calm_from() <= now && expired_.contains(session)) {
+      throw Violation("S8 causes", "the session {} is said to have expired, and was killed",
+                      core::session_key(session));
+    }
   });
 }
 
@@ -63,6 +67,8 @@ void SessionChecks::committed(const Moment& before, const Moment& after) {
     }
     homes_.erase(record.owner());
     const core::Record session = moment->previous->find(core::Kind::kSession, record.key());
+    if (core::cause_of(record).name == core::Cause::kExpired) expired_.insert(record.owner());
+    check_cause(session, record, between(before, after));
     // Where the database has lost a heartbeat or a resume, a lease means nothing.
     if (world_.ledger.rewinds() == 0) check_end(session, record);
   }
@@ -84,6 +90,44 @@ void SessionChecks::check_end(const core::Record& session, const core::Record& e
     }
     if (client->session().id() == session.owner() && !detail.evicted && now < client->session().lease().end()) {
       throw Violation("S4 lease", "the session of {} ended under a lease", client->name);
+    }
+  }
+}
+
+void SessionChecks::check_cause(const core::Record& session, const core::Record& end,
+                                const std::vector<const Moment*>& commit) const {
+  using core::Cause;
+  const Cause cause = core::cause_of(end);
+  const core::SessionDetail detail = core::session_detail(session).value();
+  const auto client = std::ranges::find(world_.clients, session.author()->name, &ClientProcess::name);
+  const bool relied_on = client != world_.clients.end() && client->active() && client->session().id() == end.owner();
+  for (const std::string_view name : {Cause::kExited, Cause::kExpired, Cause::kEvicted, Cause::kRewound}) {
+    if (name == cause.name) world_.scheduler.count(name);
+  }
+
+  bool is_true = false;
+  if (detail.evicted) {
+    is_true = cause.detail() == detail.eviction.detail() && (cause.name == Cause::kEvicted) == (cause.by != nullptr);
+  } else if (cause.name == Cause::kExited) {
+    is_true = !relied_on && end.author()->name != "muster-agent";
+  } else if (cause.name == Cause::kExpired) {
+    is_true = world_.scenario.severity == Severity::kAnything || !relied_on;
+  } else if (cause.name == Cause::kRewound || (cause.name == Cause::kEvicted && cause.by)) {
+    // The database may have lost the eviction after the session's agent had seen it.
+    is_true = world_.scenario.severity == Severity::kAnything;
+  }
+  if (!is_true) throw Violation("S8 causes", "the session {} ended as {}", session.key(), end.detail());
+
+  // What the session owned goes in the same transaction, with the same cause.
+  std::vector<core::Record> transaction;
+  for (const Moment* moment : commit) {
+    transaction.push_back(moment->event.record);
+    if (moment->event.last && moment->revision() >= end.revision()) break;
+    if (moment->event.last) transaction.clear();
+  }
+  for (const core::Record& record : transaction) {
+    if (record.owner() == end.owner() && core::cause_of(record).detail() != cause.detail()) {
+      throw Violation("S8 causes", "{} went as {}, and its session as {}", record.key(), record.detail(), end.detail());
     }
   }
 }

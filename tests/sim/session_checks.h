@@ -1,7 +1,8 @@
-// When sessions may end, and when they must: S3 to S7.
+// When sessions may end, and when they must: S3 to S8.
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 
 #include "tests/sim/world.h"
@@ -34,6 +35,8 @@ class SessionChecks final : public Check {
 
   void check_lease(const ClientProcess& client) const;
   void check_end(const core::Record& session, const core::Record& end) const;
+  void check_cause(const core::Record& session, const core::Record& end,
+                   const std::vector<const Moment*>& commit) const;
   /// From when some reaper is sure to be counting silence.
   Instant counting_from() const;
   /// Fails if the session lasts for `allowed` of undisturbed service, all of it before `until`.
@@ -43,6 +46,7 @@ class SessionChecks final : public Check {
   std::map<std::string, Registration> registrations_;
   /// The sessions that have records: whose each is, and since when.
   std::map<base::SessionId, std::pair<core::AgentId, Instant>> homes_;
+  std::set<base::SessionId> expired_;
 };
 
 }  // namespace muster::sim

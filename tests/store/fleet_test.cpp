@@ -144,9 +144,10 @@ TEST_F(Fleet, TheViewsKnowOfOmittedValuesAndOfAPause) {
                                        .key = core::lock_record_key(lock, core::SessionId{1}, core::LockHandle{1}),
                                        .detail = core::lock_detail(1)});
   };
-  one.commit({add("/k", "v"), change(core::Action::kDelete, {.key = "/k", .detail = core::kValueOmitted})});
-  EXPECT_EQ(database.value("SELECT event_type FROM muster_data_change_event" + where + " AND data_value IS NULL"),
-            "delete");
+  one.commit({add("/k", "v"),
+              change(core::Action::kDelete, {.key = "/k", .detail = R"({"omitted":true,"cause":"expired"})"})});
+  EXPECT_EQ(database.value("SELECT cause FROM muster_data_change_event" + where + " AND data_value IS NULL"),
+            "expired");
 
   const core::RecordFields pause{.kind = core::Kind::kMarker, .key = core::kPauseKey, .detail = "{}"};
   one.commit({contender("/before"), change(core::Action::kAdd, pause), contender("/during")});

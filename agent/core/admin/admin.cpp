@@ -79,7 +79,8 @@ void Admin::agents(Request<std::vector<AgentSummary>> request) {
 }
 
 void Admin::evict(Request<Position> request, SessionId session) {
-  auto plan = [this, &principal = request.principal(), session](Draft& draft) -> Result<Done> {
+  auto plan = [this, &principal = request.principal(), by = request.client().author,
+               session](Draft& draft) -> Result<Done> {
     std::optional<SessionDetail> detail = read_session(draft, session_table_, session);
     if (!may_evict(draft, principal, session)) {
       return Error{Code::kDenied, "evicting a session takes admin access to every key and lock that it has"};
@@ -87,6 +88,7 @@ void Admin::evict(Request<Position> request, SessionId session) {
     if (!detail) return Error{Code::kNotFound, "no session " + session_key(session) + " owns anything"};
     if (detail->evicted) return Done{};
     detail->evicted = true;
+    detail->eviction = {Cause::kEvicted, by};
     update_session(draft, session, *detail);
     return Done{};
   };

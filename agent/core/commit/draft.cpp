@@ -87,15 +87,18 @@ void Draft::put(Record record, const Record& previous) {
   change(std::move(record), previous ? Action::kUpdate : Action::kAdd, previous);
 }
 
-void Draft::erase(const Record& previous, AuthorPtr author) {
+void Draft::erase(const Record& previous, AuthorPtr author, std::string_view detail) {
   RecordFields last = previous.fields();
   last.author = std::move(author);
+  if (!detail.empty()) last.detail = detail;
   // Watchers want a key's last value. Nobody wants another record's, and it can be large.
   if (last.kind != Kind::kData) last.value = {};
   deleted_value_bytes_ += last.value.size();
+  std::string marked;
   if (deleted_value_bytes_ > kMaxDeletedValueBytes && last.value.size() > kValueOmitted.size()) {
     last.value = {};
-    last.detail = kValueOmitted;
+    marked = std::string(kValueOmitted) + (detail.empty() ? "}" : ',' + std::string(detail.substr(1)));
+    last.detail = marked;
   }
   change(Record(std::move(last)), Action::kDelete, previous);
 }

@@ -32,7 +32,8 @@ class Draft {
 
   /// `previous` is what a read of this draft gave for the same key.
   void put(Record record, const Record& previous);
-  void erase(const Record& previous, AuthorPtr author);
+  /// The delete has the given `detail`, such as a Cause's, or else the record's own.
+  void erase(const Record& previous, AuthorPtr author, std::string_view detail = {});
 
   /// Working state that the operations of this draft share. It is not rolled back. All must ask for the same type.
   template <class State>

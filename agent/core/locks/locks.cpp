@@ -99,7 +99,7 @@ Locks::Locks(const Common& common, const FailoverGuard& guard, Poller& poller, c
       poller_(poller),
       sessions_(sessions),
       subscriptions_{lock_table_.granted.subscribe(std::bind_front(&Locks::granted, this)),
-                     sessions.moving.subscribe(plan_move),
+                     sessions.moving.subscribe(std::bind_front(&Locks::plan_move, this)),
                      sessions.resumed.subscribe(std::bind_front(&Locks::resumed, this)),
                      sessions.detached.subscribe(std::bind_front(&Locks::detached, this)),
                      sessions.closed.subscribe(std::bind_front(&Locks::closed, this))} {}
@@ -223,15 +223,15 @@ void Locks::leave(const PlacePtr& place, const Error& error, std::function<void(
         // If the session has moved, its new agent may have granted this very record.
         if (!sessions_.serves(draft, place->session->id)) return;
         if (const Record record = draft.get(Kind::kLock, place->record_key()))
-          draft.erase(record, place->session->author);
+          erase_contender(draft, lock_table_, record, Cause::kReleased);
       },
       std::move(done));
 }
 
-void Locks::plan_move(Draft& draft, const SessionMove& move) {
+void Locks::plan_move(Draft& draft, const SessionMove& move) const {
   for (const Record& record : move.owned) {
     if (record.kind() == Kind::kLock && !std::ranges::binary_search(move.kept, handle_of(record))) {
-      draft.erase(record, move.author);
+      erase_contender(draft, lock_table_, record, Cause::kAbandoned);
     }
   }
 }

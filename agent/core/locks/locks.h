@@ -65,7 +65,7 @@ class Locks : private Common {
   void drop_place(const PlacePtr& place, const Error& error);
   void leave(const PlacePtr& place, const Error& error, std::function<void()> done = {});
 
-  static void plan_move(Draft& draft, const SessionMove& move);
+  void plan_move(Draft& draft, const SessionMove& move) const;
   void resumed(const SessionPtr& session, std::vector<LockHandle>& handles);
   void detached(const Session& session);
   void closed(const Session& session);

@@ -15,6 +15,11 @@ std::string lock_record_key(std::string_view lock, SessionId session, LockHandle
 
 std::string lock_detail(std::int64_t limit) { return nlohmann::json{{"limit", limit}}.dump(); }
 
+std::string departure_detail(const Cause& cause, const Tenure& tenure) {
+  return fmt::format(R"({{{},"token":{},"joined_ms":{},"held":{},"granted_ms":{}}})", cause.members(), tenure.token,
+                     tenure.joined_ms, tenure.held, tenure.granted_ms);
+}
+
 std::string_view lock_of(const Record& record) {
   return record.key().substr(0, record.key().size() - kLockSuffixBytes);
 }
@@ -28,6 +33,13 @@ std::int64_t limit_of(const Record& record) try {
   return std::max(nlohmann::json::parse(record.detail()).at("limit").get<std::int64_t>(), kUnknownLimit);
 } catch (const nlohmann::json::exception&) {
   return kUnknownLimit;
+}
+
+std::optional<Tenure> tenure_of(const Record& record) try {
+  const auto json = nlohmann::json::parse(record.detail());
+  return Tenure{json.at("token"), json.at("joined_ms"), json.at("held"), json.at("granted_ms")};
+} catch (const nlohmann::json::exception&) {
+  return std::nullopt;
 }
 
 }  // namespace muster::core

@@ -83,6 +83,7 @@ void LockTable::grant_next(Lock& lock, std::int64_t time_ms) {
     ++lock.holders;
     lock.last_granted = next->first;
     contender.held = true;
+    contender.grant_seen = time_ms != 0;
     contender.since_ms = std::max(contender.since_ms, time_ms);
     grants_.push_back(contender.record);
   }

@@ -17,6 +17,7 @@ struct Contender {
   std::int64_t limit = 1;
   bool held = false;
   std::int64_t since_ms = 0;  ///< When it was granted, or if it waits, when it joined.
+  bool grant_seen = false;    ///< A replica that was loaded after the grant knows only when the contender joined.
 };
 
 /// Whether a contender holds the lock, given that the `ahead` contenders before it all do and have `their_limit`.

@@ -1,10 +1,21 @@
 #include "agent/core/model/record.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <new>
 #include <nlohmann/json.hpp>
 
 namespace muster::core {
+namespace {
+
+Author read_author(const nlohmann::json& json, std::string text) {
+  return {json.at("name"), json.at("host"), json.at("uid"), json.at("pid"), std::move(text)};
+}
+
+}  // namespace
+
+std::string Author::describe() const { return fmt::format("{} (uid {}, pid {} on {})", name, uid, pid, host); }
 
 AuthorPtr make_author(std::string name, std::string host, std::int64_t uid, std::int64_t pid) {
   std::string json = nlohmann::json{{"name", name}, {"host", host}, {"uid", uid}, {"pid", pid}}.dump(
@@ -21,12 +32,27 @@ AuthorPtr AuthorTable::intern(std::string_view json) {
 
   Author author{.json = std::string(json)};
   try {
-    const auto parsed = nlohmann::json::parse(json);
-    author = {parsed.at("name"), parsed.at("host"), parsed.at("uid"), parsed.at("pid"), author.json};
+    author = read_author(nlohmann::json::parse(json), author.json);
   } catch (const nlohmann::json::exception&) {
     author.name = "(unreadable)";
   }
   return known_[author.json] = std::make_shared<const Author>(author);
+}
+
+std::string Cause::members() const {
+  return R"("cause":)" + nlohmann::json(name).dump() + (by ? R"(,"by":)" + by->json : "");
+}
+
+Cause cause_of(const Record& record) try {
+  if (record.detail().find(R"("cause")") == std::string_view::npos) return {};
+  const auto json = nlohmann::json::parse(record.detail());
+  Cause cause(json.at("cause").get<std::string>());
+  if (const auto by = json.find("by"); by != json.end()) {
+    cause.by = std::make_shared<const Author>(read_author(*by, by->dump()));
+  }
+  return cause;
+} catch (const nlohmann::json::exception&) {
+  return {};
 }
 
 Record::Record(RecordFields fields, const Record* lender) {

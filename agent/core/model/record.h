@@ -40,6 +40,9 @@ struct Author {
   std::int64_t uid = 0;
   std::int64_t pid = 0;
   std::string json;  ///< The stored form: {"name", "host", "uid", "pid"}.
+
+  /// For a message, such as "deploy (uid 1000, pid 52 on web-1)".
+  std::string describe() const;
 };
 
 using AuthorPtr = std::shared_ptr<const Author>;
@@ -162,8 +165,37 @@ class Record {
 /// The numbers are stored.
 enum class Action : std::uint8_t { kAdd = 0, kUpdate = 1, kDelete = 2 };
 
-/// The detail of a key's delete that was logged without the key's last value, to keep a large delete quick.
-inline constexpr std::string_view kValueOmitted = R"({"omitted":true})";
+/// Why a record went. A key that a client deleted has no cause.
+///
+/// A delete's detail has it in the members "cause" and "by", and so does an evicted session's. The names are stored,
+/// and clients see them. A later release may have others.
+struct Cause {
+  static constexpr std::string_view kReleased = "released";    ///< The client gave up its place in a lock's queue.
+  static constexpr std::string_view kAbandoned = "abandoned";  ///< The client resumed its session without that place.
+  static constexpr std::string_view kExited = "exited";        ///< The client closed its session, or died.
+  static constexpr std::string_view kExpired = "expired";      ///< The client or its agent was silent for T.
+  static constexpr std::string_view kEvicted = "evicted";
+  static constexpr std::string_view kRewound = "rewound";  ///< The database lost writes.
+  static constexpr std::string_view kTtl = "ttl";          ///< The key's time to live passed.
+
+  Cause() = default;
+  Cause(std::string_view its_name, AuthorPtr evictor = {})  // NOLINT(google-explicit-constructor)
+      : name(its_name), by(std::move(evictor)) {}
+
+  /// The JSON members, without braces.
+  std::string members() const;
+  /// The detail of a delete that has this cause.
+  std::string detail() const { return '{' + members() + '}'; }
+
+  std::string name;  ///< It is empty if there is no cause.
+  AuthorPtr by;      ///< Who asked for an eviction.
+};
+
+/// Gives no cause if the record's detail has none, or cannot be read.
+Cause cause_of(const Record& record);
+
+/// How the detail begins of a key's delete that was logged without the key's last value, to keep a large delete quick.
+inline constexpr std::string_view kValueOmitted = R"({"omitted":true)";
 
 /// One change. The record of a key's delete has the last value, with the revision, time and author of the delete.
 struct Event {
@@ -176,7 +208,7 @@ struct Event {
   Record deleted;
 
   Position position() const { return {record.revision(), batch}; }
-  bool value_omitted() const { return action == Action::kDelete && record.detail() == kValueOmitted; }
+  bool value_omitted() const { return action == Action::kDelete && record.detail().starts_with(kValueOmitted); }
 };
 
 }  // namespace muster::core

@@ -25,9 +25,11 @@ Record make_session_record(SessionId session, const SessionDetail& detail, Autho
                             {"secret_sha256", detail.secret_hash},
                             {"evicted", detail.evicted},
                             {"attempt", detail.attempt}};
+  std::string text = json.dump();
+  if (!detail.eviction.name.empty()) text.insert(text.size() - 1, ',' + detail.eviction.members());
   return Record({.kind = Kind::kSession,
                  .key = session_key(session),
-                 .detail = json.dump(),
+                 .detail = text,
                  .owner = session,
                  .author = std::move(author)});
 }
@@ -37,10 +39,13 @@ std::optional<SessionDetail> session_detail(const Record& record) try {
   const std::chrono::milliseconds timeout(json.at("timeout_ms").get<std::int64_t>());
   const bool valid = timeout >= base::kMinSessionTimeout && timeout <= base::kMaxSessionTimeout;
   if (!valid || record.key() != session_key(record.owner())) return std::nullopt;
-  return SessionDetail{json.at("agent").get<AgentId>(), timeout,
+  SessionDetail detail{json.at("agent").get<AgentId>(), timeout,
                        json.contains("secret") ? hash_secret(json.at("secret").get<std::string>())
                                                : json.at("secret_sha256").get<std::string>(),
                        json.at("evicted").get<bool>(), json.at("attempt").get<std::int64_t>()};
+  if (detail.evicted) detail.eviction = cause_of(record);
+  if (detail.evicted && detail.eviction.name.empty()) detail.eviction = Cause::kEvicted;
+  return detail;
 } catch (const nlohmann::json::exception&) {
   return std::nullopt;
 }

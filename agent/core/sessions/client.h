@@ -18,7 +18,7 @@ struct Session;
 /// The session is over, or will be as soon as its client lets go of it.
 struct SessionEnded {
   SessionId session{};
-  std::string_view reason;  ///< It is a literal, so it may be kept.
+  std::string reason;
   bool rewound = false;
 };
 struct TouchChanged {
@@ -31,6 +31,7 @@ struct WatchEvent {
   Position at;
   /// For a delete that was logged without its value, the version that has the value. In a history, it may be null.
   Record deleted;
+  std::shared_ptr<const Cause> cause;  ///< It is null unless this is a delete that has one.
 };
 struct WatchEnded {
   WatchId watch{};

@@ -119,7 +119,7 @@ SessionHandshake::Resumption::Outcome SessionHandshake::plan_move(Draft& draft, 
   const AuthorPtr author = draft.peek(Kind::kSession, session_key(previous.id)).author();
   if (detail->evicted) {
     // A client that keeps locks acts on them until it reads the answer, so its session must wait out its timeout.
-    if (previous.kept.empty()) end_session(draft, previous.id, author);
+    if (previous.kept.empty()) end_session(draft, lock_table_, previous.id, author, detail->eviction);
     return kRefused;
   }
   if (detail->agent != settings_.agent || detail->attempt != previous.attempt) {
@@ -173,6 +173,7 @@ void SessionHandshake::finish(Resumption& resumption) {
   }
   // The old session can end at once only if the client is not acting on any of its locks.
   sessions_.detach(client);
+  if (session && session->client == nullptr && resumption.rewound) session->cause = Cause::kRewound;
   if (session && session->client == nullptr && previous.kept.empty()) sessions_.release(*session);
   Welcome welcome = open_session(client, resumption.timeout);
   welcome.rewound = resumption.rewound;

@@ -33,7 +33,7 @@ void SessionReaper::plan(Draft& draft) const {
     if (!expired.empty()) draft.expect_heartbeat({agent, observation.heartbeat_count});
     for (const SessionId session : expired) {
       const std::optional<SessionDetail> detail = read_session(draft, session_table_, session);
-      if (detail && detail->agent == agent) end_session(draft, session, self_);
+      if (detail && detail->agent == agent) end_session(draft, lock_table_, session, self_, Cause::kExpired);
     }
   }
 }

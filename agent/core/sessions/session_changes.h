@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/core/commit/draft.h"
+#include "agent/core/model/lock_table.h"
 #include "agent/core/model/session_table.h"
 
 namespace muster::core {
@@ -21,9 +22,29 @@ inline void update_session(Draft& draft, SessionId session, const SessionDetail&
   draft.put(make_session_record(session, detail, previous.author()), previous);
 }
 
-/// Removes a session, with all that it owns.
-inline void end_session(Draft& draft, SessionId session, const AuthorPtr& author) {
-  for (const Record& record : draft.owned_by(session)) draft.erase(record, author);
+/// Removes a place in a lock's queue. The delete says how long the contender waited and held, for the lock's history.
+inline void erase_contender(Draft& draft, const LockTable& locks, const Record& record, const Cause& cause) {
+  Tenure tenure{record.revision(), record.time_ms()};
+  if (const Contender* contender = locks.find(lock_of(record), record.revision())) {
+    tenure.held = contender->held;
+    if (contender->grant_seen) tenure.granted_ms = contender->since_ms;
+  }
+  draft.erase(record, record.author(), departure_detail(cause, tenure));
+}
+
+/// Removes a session, with all that it owns. If it was evicted, that is the cause, whatever ended it afterwards.
+inline void end_session(Draft& draft, const LockTable& locks, SessionId session, const AuthorPtr& author, Cause cause) {
+  if (const Record own = draft.get(Kind::kSession, session_key(session))) {
+    if (Cause eviction = cause_of(own); !eviction.name.empty()) cause = std::move(eviction);
+  }
+  const std::string detail = cause.detail();
+  for (const Record& record : draft.owned_by(session)) {
+    if (record.kind() == Kind::kLock) {
+      erase_contender(draft, locks, record, cause);
+    } else {
+      draft.erase(record, author, detail);
+    }
+  }
 }
 
 }  // namespace muster::core

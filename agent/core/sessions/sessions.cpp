@@ -15,6 +15,11 @@ Error session_over(const Session& session) {
   return {Code::kSessionEnded, "the session " + session_key(session.id) + " has ended"};
 }
 
+std::string eviction_text(const Cause& cause) {
+  if (cause.name == Cause::kRewound) return "the database lost writes";
+  return cause.by ? "it was evicted by " + cause.by->describe() : "it was evicted";
+}
+
 }  // namespace
 
 Sessions::Sessions(const Common& common, const Connector& connector, const LogFollower& follower,
@@ -31,7 +36,8 @@ Sessions::Sessions(const Common& common, const Connector& connector, const LogFo
                      connector.connected.subscribe([this] { close_lapsed_holders(); }),
                      follower.failed_over.subscribe([this] { remember_possessions(); }),
                      follower.rewound.subscribe([this] {
-                       for (const auto& [id, session] : local_) close(*session, "the database lost writes", true);
+                       for (const auto& [id, session] : local_)
+                         close(*session, Cause::kRewound, "the database lost writes");
                      }),
                      database_.touch_changed.subscribe([this] {
                        for (const auto& [id, session] : local_) {
@@ -148,18 +154,22 @@ void Sessions::await_expiry(Session& session, Instant due, bool overdue) {
     const Instant deadline = session.heard_at + session.detail.timeout;
     if (now < deadline) return await_expiry(session, deadline, false);
     if (!overdue || now > due + kExpiryGrace) return await_expiry(session, now + kExpiryGrace, true);
-    close(session, "its client was silent for the whole of its timeout");
+    close(session, Cause::kExpired, "it expired, since its client was silent for the whole of its timeout");
     release(session);
   });
 }
 
 /// Stops renewing the session, and tells its client the reason if there is one. Its record stays. The client of a
 /// session that is closed already still hears of a rewind, since it must forget the revisions that it saw.
-void Sessions::close(Session& session, std::string_view reason, bool rewound) {
+void Sessions::close(Session& session, const Cause& cause, std::string reason) {
+  const bool rewound = cause.name == Cause::kRewound;
   if (!session.open && !rewound) return;
-  if (session.client != nullptr && !reason.empty()) session.client->notify(SessionEnded{session.id, reason, rewound});
+  if (session.client != nullptr && !reason.empty()) {
+    session.client->notify(SessionEnded{session.id, std::move(reason), rewound});
+  }
   if (!session.open) return;
   session.open = false;
+  if (session.cause.name.empty()) session.cause = cause;
   closed.emit(session);
 }
 
@@ -174,13 +184,15 @@ void Sessions::forget(Session& session) {
 void Sessions::release(Session& session) {
   const SessionPtr held = find(session.id);
   if (held.get() != &session) return;
-  close(session, {});
+  close(session);
   forget(session);
   if (session.stored == Session::Stored::kNo) return;
   ending_.insert(session.id);
   pipeline_.submit(
       [this, held](Draft& draft) {
-        if (serves(draft, held->id)) end_session(draft, held->id, held->author);
+        if (!serves(draft, held->id)) return;
+        end_session(draft, lock_table_, held->id, held->author,
+                    held->cause.name.empty() ? Cause::kExited : held->cause);
       },
       [this, held] { ending_.erase(held->id); });
 }
@@ -207,7 +219,9 @@ void Sessions::close_lapsed_holders() {
   const auto is_held_lock = [](const Possession& each) { return each.record.kind() == Kind::kLock && !each.waiting; };
   for (const auto& [id, session] : local_) {
     const bool lapsed = heartbeats_.renewed_at().value_or(Instant{}) + session->detail.timeout <= timers_.now();
-    if (lapsed && std::ranges::any_of(possessions(id), is_held_lock)) close(*session, "it expired during a failover");
+    if (lapsed && std::ranges::any_of(possessions(id), is_held_lock)) {
+      close(*session, Cause::kExpired, "it expired during a failover");
+    }
   }
 }
 
@@ -225,7 +239,9 @@ void Sessions::check_possessions(Session& session, const std::vector<Possession>
     if (found == now.end() || name(*found) != name(old)) return false;
     return old.waiting || (!found->waiting && found->record.revision() == old.record.revision());
   };
-  if (!std::ranges::all_of(before, survived)) return close(session, "the database lost writes in a failover", true);
+  if (!std::ranges::all_of(before, survived)) {
+    return close(session, Cause::kRewound, "the database lost writes in a failover");
+  }
 
   std::vector<Possession> revived;
   std::ranges::set_difference(now, before, std::back_inserter(revived), {}, name, name);
@@ -235,7 +251,9 @@ void Sessions::check_possessions(Session& session, const std::vector<Possession>
         if (!serves(draft, id)) return;
         for (const Possession& each : revived) {
           const Record record = draft.get(each.record.kind(), each.record.key());
-          if (record && record.owner() == id && record.kind() != Kind::kSession) draft.erase(record, author);
+          if (record && record.owner() == id && record.kind() != Kind::kSession) {
+            draft.erase(record, author, Cause(Cause::kRewound).detail());
+          }
         }
       },
       {});
@@ -268,15 +286,16 @@ void Sessions::reconcile(SessionId id) {
 
   if (mine) {
     session->stored = Session::Stored::kYes;
-    if (detail->evicted) close(*session, "it was evicted");
+    if (detail->evicted) session->cause = detail->eviction;
+    if (detail->evicted) close(*session, {}, eviction_text(detail->eviction));
   } else if (detail != nullptr) {
     // Either the session has moved, or a write of its last agent committed late. A client that is still here will
     // resume, and so find out which.
     if (session->client != nullptr) session->client->dismiss("another agent has the session");
-    close(*session, {});
+    close(*session);
     forget(*session);
   } else if (session->stored == Session::Stored::kYes) {
-    close(*session, "it expired while its agent was out of touch with the database");
+    close(*session, Cause::kExpired, "it expired while its agent was out of touch with the database");
     forget(*session);
   }
 }

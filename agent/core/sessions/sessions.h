@@ -32,6 +32,7 @@ struct Session {
   bool welcomed = false;  ///< Whether a handshake here gave it to a client. Otherwise it was only found in the log.
   bool closing = false;   ///< Whether its client has said that it is about to end it.
   Instant heard_at;       ///< When its client last sent anything.
+  Cause cause;            ///< Why it was closed or given up, unless that was its client's wish.
   Timer expiry;
   ScopedCount memory;  ///< A session can outlive its connection, so it counts as a request does.
 };
@@ -112,7 +113,7 @@ class Sessions : private Common {
   void check_possessions(Session& session, const std::vector<Possession>& before);
   void reloaded();
   void reconcile(SessionId id);
-  void close(Session& session, std::string_view reason, bool rewound = false);
+  void close(Session& session, const Cause& cause = {}, std::string reason = {});
   void forget(Session& session);
   void await_expiry(Session& session, Instant due, bool overdue);
 

@@ -35,6 +35,7 @@ void plan_rewind(Draft& draft, Revision seen, const AuthorPtr& author) {
     std::optional<SessionDetail> detail = session_detail(session);
     if (!detail || detail->evicted) continue;
     detail->evicted = true;
+    detail->eviction = Cause::kRewound;
     draft.put(make_session_record(session.owner(), *detail, session.author()), session);
   }
   put_marker(draft, kRewoundKey, author);

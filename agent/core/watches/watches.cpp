@@ -14,11 +14,6 @@ constexpr Duration kKeptCheck = 100ms;
 /// A watch that starts this near the head, as after an agent's restart, costs little to start.
 constexpr Revision kShortReplay = 1000;
 
-WatchEvent watch_event(WatchId watch, const Event& event) {
-  constexpr std::array kTypes{EventType::kAdd, EventType::kUpdate, EventType::kDelete};
-  return {watch, kTypes.at(static_cast<std::size_t>(event.action)), event.record, event.position(), event.deleted};
-}
-
 std::vector<Dependency> interests_of(const WatchQuery& query) {
   std::vector<Dependency> interests{{Dependency::On::kRecord, Kind::kData, query.path}};
   if (!query.exact)
@@ -165,6 +160,19 @@ void Watches::set_state(Watch& watch, State state) {
   } else {
     lagging.insert(watch.query.id);
   }
+}
+
+WatchEvent Watches::watch_event(WatchId watch, const Event& event) {
+  constexpr std::array kTypes{EventType::kAdd, EventType::kUpdate, EventType::kDelete};
+  WatchEvent shown{watch, kTypes.at(static_cast<std::size_t>(event.action)), event.record, event.position(),
+                   event.deleted};
+  if (event.action != Action::kDelete || event.record.detail().empty()) return shown;
+  if (event.record.detail() != last_detail_) {
+    last_detail_ = event.record.detail();
+    last_cause_ = std::make_shared<const Cause>(cause_of(event.record));
+  }
+  if (!last_cause_->name.empty()) shown.cause = last_cause_;
+  return shown;
 }
 
 /// Sends a lagging watch as much as its client has room for. Each step says whether there may be another.

@@ -81,6 +81,7 @@ class Watches : private Common {
   void end(Watch& watch, std::optional<Error> error);
   void set_state(Watch& watch, State state);
 
+  WatchEvent watch_event(WatchId watch, const Event& event);
   void serve(const WatchPtr& watch);
   bool replay(const WatchPtr& watch);
   bool send_snapshot(const WatchPtr& watch);
@@ -108,6 +109,9 @@ class Watches : private Common {
   Instant kept_until_;
   std::size_t kept_bytes_ = 0;
   Timer kept_timer_{timers_};
+  /// The cause that was read last, with its detail. All of a session's deletes have the same, for all their watchers.
+  std::string last_detail_;
+  std::shared_ptr<const Cause> last_cause_;
   Subscriptions subscriptions_;
 };
 

@@ -3,10 +3,8 @@
 namespace muster::protocol {
 namespace {
 
-wire::Author author_of(const core::Record& record) {
-  const core::Author& author = *record.author();
-  return {author.name, author.host, author.uid, author.pid};
-}
+wire::Author author_of(const core::Author& author) { return {author.name, author.host, author.uid, author.pid}; }
+wire::Author author_of(const core::Record& record) { return author_of(*record.author()); }
 
 std::optional<wire::Entry> entry_of(const core::Record& record) {
   if (!record) return std::nullopt;
@@ -125,9 +123,11 @@ wire::Event to_wire(const core::WatchEvent& event) {
                       .watch = event.watch};
   if (event.deleted) {
     message.entry->value = event.deleted.value();
-  } else if (event.record && event.record.detail() == core::kValueOmitted) {
+  } else if (event.record && event.record.detail().starts_with(core::kValueOmitted)) {
     message.value_omitted = true;
   }
+  if (event.cause) message.cause = event.cause->name;
+  if (event.cause && event.cause->by) message.by = author_of(*event.cause->by);
   return message;
 }
 

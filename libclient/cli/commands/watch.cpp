@@ -16,7 +16,14 @@ namespace {
 Json event_json(const muster_event& event) {
   Json object = entry_json(*event.entry, {{"type", muster_event_name(event.type)}});
   if (event.value_omitted != 0) object["value"] = nullptr;
+  if (*event.cause != '\0') object["cause"] = event.cause;
+  if (event.by != nullptr) object["by"] = author_json(*event.by);
   return object;
+}
+
+std::string cause_text(const muster_event& event) {
+  if (event.by != nullptr) return fmt::format("{} by {} on {}", event.cause, event.by->name, event.by->host);
+  return *event.cause != '\0' ? event.cause : "-";
 }
 
 std::string event_line(const muster_event& event, bool json) {
@@ -82,7 +89,7 @@ int run_history(const Arguments& arguments) {
   Client client(arguments);
   client.require_database();
   const std::int64_t now_ms = client.database_time_ms();
-  Table table({"REVISION", "TIME", "AGE", "EVENT", "KEY", "NAME", "HOST", "UID", "PID", "VALUE"});
+  Table table({"REVISION", "TIME", "AGE", "EVENT", "KEY", "NAME", "HOST", "UID", "PID", "CAUSE", "VALUE"});
   std::size_t rows = 0;
   bool complete = false;
   const Watch watch(client, path, options, [&](const muster_event& event) {
@@ -98,7 +105,7 @@ int run_history(const Arguments& arguments) {
     const muster_entry& entry = *event.entry;
     table.add({std::to_string(entry.revision), time_text(entry.time_ms), age_text(Millis(now_ms - entry.time_ms)),
                muster_event_name(event.type), entry.key, entry.author.name, entry.author.host,
-               std::to_string(entry.author.uid), std::to_string(entry.author.pid),
+               std::to_string(entry.author.uid), std::to_string(entry.author.pid), cause_text(event),
                event.value_omitted != 0 ? "(not kept)" : abridged(view_of(entry.value))});
     if (rows % kRowsAlignedTogether == 0) table.print();
   });

@@ -230,6 +230,8 @@ OwnedEvent::OwnedEvent(const wire::Event& event) : muster_event{.revision = even
   type = static_cast<muster_event_type>(event.type);
   if (event.type <= base::EventType::kSnapshot) entry = copy_one(arena, event.entry.value_or(wire::Entry{}));
   value_omitted = event.value_omitted.has_value();
+  cause = event.cause ? arena.text(*event.cause) : "";
+  by = copy_optional(arena, event.by);
   if (event.horizon) {
     horizon_revision = event.horizon->revision;
     horizon_time_ms = event.horizon->time_ms;
@@ -241,7 +243,7 @@ OwnedEvent::OwnedEvent(const wire::Event& event) : muster_event{.revision = even
 }
 
 OwnedEvent::OwnedEvent(const wire::LeaderReply& now)
-    : muster_event{.type = MUSTER_EVENT_LEADER, .revision = now.at.revision, .message = ""} {
+    : muster_event{.type = MUSTER_EVENT_LEADER, .revision = now.at.revision, .message = "", .cause = ""} {
   leader = copy_optional(arena, now.leader);
 }
 

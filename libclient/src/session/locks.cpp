@@ -122,7 +122,7 @@ void Locks::release(LockId id, Time deadline, const Done<base::Position>& done) 
     if (!lost) return unlock(lock, deadline, done);
     release_lost(lock);
   }
-  if (lost) return done(lock_error(base::Code::kSessionEnded, lock.request, "was lost before its release"));
+  if (lost) return done(lock_error(base::Code::kSessionEnded, lock.request, "was lost: " + lock.loss));
   done(lock.grant.at);
 }
 
@@ -184,6 +184,7 @@ void Locks::lose_all(const base::Error& error, bool unsent_too) {
     if (lock.done && (unsent_too || lock.call == 0 || calls_.was_sent(lock.call))) waiters.push_back(id);
     if (lock.state != State::kHeld) continue;
     losers.push_back(id);
+    lock.loss = error.message;
     lose(id, lock);
   }
   for (const LockId id : losers) {

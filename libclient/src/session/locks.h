@@ -76,6 +76,7 @@ class Locks {
     State state = State::kIdle;
     std::int64_t count = 0;
     wire::LockReply grant;
+    std::string loss;  ///< Why it was lost.
     Done<wire::LockReply> done;
     CallId call = 0;
     Time deadline;  ///< To be granted by, or once lost, to have stopped by.

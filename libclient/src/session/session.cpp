@@ -1,5 +1,7 @@
 #include "libclient/src/session/session.h"
 
+#include "libclient/base/path.h"
+
 namespace muster::client {
 namespace {
 
@@ -236,7 +238,9 @@ void Session::on_ended(const wire::Ended& ended) {
   require_hello();
   withhold_requests();
   forget_session();
-  lose_lease("the session was ended: " + base::quote(ended.reason));
+  // The reason may name a client on another host, and may be shown on a terminal.
+  lose_lease("the session was ended: " +
+             (base::is_printable(ended.reason) ? std::string(ended.reason) : base::quote(ended.reason)));
   send_hello();
 }
 
