@@ -10,8 +10,8 @@ target_link_libraries(muster_client_logic PUBLIC muster_wire)
 add_library(muster_client_driver OBJECT
   src/runtime/client.cpp src/runtime/results.cpp src/runtime/transport.cpp)
 add_library(muster_client_api OBJECT
-  src/api/checks.cpp src/api/client.cpp src/api/jobs.cpp src/api/keys.cpp src/api/locks.cpp src/api/tasks.cpp
-  src/api/watches.cpp)
+  src/api/checks.cpp src/api/client.cpp src/api/jobs.cpp src/api/keys.cpp src/api/layout.cpp src/api/locks.cpp
+  src/api/tasks.cpp src/api/watches.cpp)
 foreach(part muster_base muster_wire muster_client_driver muster_client_logic muster_client_api)
   target_compile_options(${part} PRIVATE -ffunction-sections -fdata-sections)
   list(APPEND library_objects $<TARGET_OBJECTS:${part}>)
@@ -34,7 +34,7 @@ foreach(library muster muster_static)
   target_link_libraries(${library} PRIVATE Threads::Threads)
 endforeach()
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/src/muster.map)
-set_target_properties(muster PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0 LINK_DEPENDS ${exports})
+set_target_properties(muster PROPERTIES VERSION 1.${PROJECT_VERSION} SOVERSION 1 LINK_DEPENDS ${exports})
 target_link_options(muster PRIVATE LINKER:--version-script=${exports} LINKER:--gc-sections LINKER:--as-needed)
 # A project with no C++ of its own links with the C compiler.
 target_link_libraries(muster_static INTERFACE $<$<LINK_LANGUAGE:C>:stdc++> $<$<LINK_LANGUAGE:C>:m>)
@@ -45,7 +45,7 @@ endif()
 
 include(CMakePackageConfigHelpers)
 set(package_directory ${CMAKE_INSTALL_LIBDIR}/cmake/muster)
-# A project that asks for 0.1 can use any later release with the same SOVERSION.
+# A project that asks for 0.1 compiles with any later release.
 write_basic_package_version_file(musterConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 # Relative paths keep muster.pc right under `cmake --install --prefix`.
 file(RELATIVE_PATH MUSTER_PC_TO_INCLUDE ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})

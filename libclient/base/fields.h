@@ -7,6 +7,8 @@
 //   named("name", member)         travels under another name
 //   named_binary("name", member)  is both
 //   flat(member)                  is a struct whose fields travel as if they were this one's
+//   essential(member)             changes what its request means, so an agent that does not know it must refuse the
+//                                 request. It travels only if it is not zero, and then makes the request strict.
 //
 // The macro defines a static `fields(self, field)`, which calls `field("key", self.key)` and so on for each member.
 #pragma once
@@ -24,9 +26,21 @@ Binary<Text> binary(Text& bytes) {
   return {bytes};
 }
 
+/// Marks a field that no agent may ignore.
+template <class T>
+struct Essential {
+  T& value;
+};
+
+template <class T>
+Essential<T> essential(T& value) {
+  return {value};
+}
+
 }  // namespace muster::base
 
 #define MUSTER_FIELDS(...)                                                         \
+  [[maybe_unused]] static constexpr bool kHasFields = true;                        \
   static void fields([[maybe_unused]] auto& self, [[maybe_unused]] auto&& field) { \
     __VA_OPT__(MUSTER_SCAN_40(MUSTER_EACH(__VA_ARGS__)))                           \
   }
@@ -37,6 +51,7 @@ Binary<Text> binary(Text& bytes) {
 #define MUSTER_FORM_binary(member) MUSTER_FORM_named_binary(#member, member)
 #define MUSTER_FORM_named(name, member) , field(name, self.member)
 #define MUSTER_FORM_named_binary(name, member) , field(name, ::muster::base::binary(self.member))
+#define MUSTER_FORM_essential(member) , field(#member, ::muster::base::essential(self.member))
 #define MUSTER_FORM_flat(member) , self.member.fields(self.member, field)
 #define MUSTER_SECOND(...) MUSTER_SECOND_OF(__VA_ARGS__)
 #define MUSTER_SECOND_OF(first, second, ...) second

@@ -2,7 +2,7 @@
 //
 // A struct takes part by listing its fields in MUSTER_FIELDS, and travels as a map. An enum takes part through
 // `names(Enum)`, and travels as a string; one without names is an id, and travels as an integer. An empty std::optional
-// is left out. Decoding ignores unknown fields, and leaves absent and nil ones as they were.
+// is left out. Decoding skips unknown fields, and leaves absent and nil ones as they were.
 #pragma once
 
 #include <concepts>
@@ -101,7 +101,24 @@ constexpr std::optional<Enum> from_name(std::string_view name) {
 template <class T>
 bool is_present(const T& value) {
   if constexpr (kIs<T, std::optional>) return value.has_value();
+  if constexpr (kIs<T, Essential>) return value.value != std::remove_cvref_t<decltype(value.value)>{};
   return true;
+}
+
+/// The name of an essential field that is set in `value`, at any depth. It is empty if there is none.
+template <class T>
+std::string_view essential_field(const T& value) {
+  std::string_view found;
+  if constexpr (kIs<T, std::optional>) {
+    if (value) found = essential_field(*value);
+  } else if constexpr (kIs<T, std::vector>) {
+    for (auto item = value.begin(); item != value.end() && found.empty(); ++item) found = essential_field(*item);
+  } else if constexpr (requires { T::kHasFields; }) {
+    T::fields(value, [&]<class Field>(std::string_view name, const Field& field) {
+      if (found.empty()) found = kIs<Field, Essential> && is_present(field) ? name : essential_field(field);
+    });
+  }
+  return found;
 }
 
 template <class T>
@@ -135,6 +152,8 @@ void encode(Writer& out, const T& value) {
     out.text(value);
   } else if constexpr (kIs<T, Binary>) {
     out.binary(value.bytes);
+  } else if constexpr (kIs<T, Essential>) {
+    encode(out, value.value);
   } else if constexpr (kIs<T, std::optional>) {
     encode(out, *value);
   } else if constexpr (kIs<T, std::vector>) {
@@ -152,6 +171,8 @@ void encode(Writer& out, const T& value) {
 struct Mismatch {
   std::string_view field;
   std::string_view expected;
+  /// A field that was skipped, which is no failure. It points into the parser's input.
+  std::optional<std::string_view> unknown;
 
   std::string describe() const;
 
@@ -170,14 +191,17 @@ bool decode_fields(const Value& in, T& value, Mismatch& mismatch) {
   const Value* key = in.first();
   for (std::uint32_t pair = 0; pair < in.size; ++pair, key = key->next()->next()) {
     if (key->type != Value::Type::kBytes) continue;
+    bool known = false;
     bool fits = true;
     T::fields(value, [&](std::string_view name, auto&& field) {
       // The first byte tells most names apart, and spares a call.
       if (name.size() != key->size || name[0] != key->bytes[0] || name != key->text()) return;
+      known = true;
       fits = decode(*key->next(), field, mismatch);
       if (!fits && mismatch.field.empty()) mismatch.field = name;
     });
     if (!fits) return false;
+    if (!known && key->next()->type != Value::Type::kNil) mismatch.unknown = key->text();
   }
   return true;
 }
@@ -208,6 +232,8 @@ bool decode(const Value& in, T& value, Mismatch& mismatch) {
     value = in.text();
   } else if constexpr (kIs<T, Binary>) {
     return decode(in, value.bytes, mismatch);
+  } else if constexpr (kIs<T, Essential>) {
+    return decode(in, value.value, mismatch);
   } else if constexpr (kIs<T, std::optional>) {
     value = typename T::value_type{};
     return decode(in, *value, mismatch);

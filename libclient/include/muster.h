@@ -8,6 +8,13 @@
  *  - Every string and muster_bytes from the library is followed by a NUL, and is never NULL.
  *  - In every struct that the caller fills, zero means the default. NULL stands for a struct of defaults.
  *
+ * Releases
+ *  - A program or binding that is built for one release runs with every later libmuster.so.1. A struct never changes
+ *    its size or moves a field: a new field takes the place of some of `reserved`.
+ *  - Start every struct from zero, as an initializer does. A call fails with MUSTER_UNSUPPORTED if `reserved` is not
+ *    zero, so an older library never ignores a field. One that it does not fill reads as zero.
+ *  - Enums gain values. Treat an unknown status as a failure, and skip an event of an unknown type.
+ *
  * Requests
  *  - A call that takes muster_options blocks until it has an answer or its timeout passes. With `done` in the options
  *    it is asynchronous: it returns MUSTER_OK at once and `done` is called exactly once, or it returns a failure and
@@ -56,7 +63,7 @@ typedef enum muster_status {
   MUSTER_UNAVAILABLE,     /* The agent or database is out of reach. Nothing was changed. */
   MUSTER_UNKNOWN_OUTCOME, /* The write may or may not take effect. */
   MUSTER_SESSION_ENDED,   /* The session or its lease ended, and with it this lock or wait. Try again. */
-  MUSTER_UNSUPPORTED,     /* The agent is too old for this. */
+  MUSTER_UNSUPPORTED,     /* The agent or the library is too old for this. Nothing was changed. */
   MUSTER_CLOSED,          /* The client is closed, or belongs to the parent process. */
   MUSTER_INTERNAL         /* Out of memory, threads or descriptors, or a fault in Muster. */
 } muster_status;
@@ -91,6 +98,7 @@ typedef struct muster_author {
   const char* host;
   int64_t uid;
   int64_t pid;
+  int64_t reserved[2];
 } muster_author;
 
 typedef struct muster_entry {
@@ -100,15 +108,14 @@ typedef struct muster_entry {
   int64_t session;  /* The owner of an ephemeral key; 0 for a persistent one. */
   int64_t time_ms;  /* Since 1970, on the database's clock. */
   muster_author author;
+  /* The next three are 0 in a contender, and in an add, update or delete event. */
+  int64_t created; /* The revision that added the key. */
+  int64_t created_ms;
+  int64_t version;       /* 1 when the key is added, and one more after each update. */
+  int64_t ttl_ms;        /* The TTL that it was given, or 0. */
+  int64_t expires_in_ms; /* In a get or a listing: how much of that is left, which is at least 1. */
+  int64_t reserved[3];
 } muster_entry;
-
-/* More about a key: the revision that added it, the time of that, and its version, which is 1 when the key is added and
- * one more after each update. A key that is deleted and added again starts afresh. `entry` must be one that the library
- * gave, or a copy of one, and its result or event must still live. Each gives 0 for NULL, for a contender, for an add,
- * update or delete event, and with an agent that is too old. */
-int64_t muster_entry_created(const muster_entry* entry);
-int64_t muster_entry_created_ms(const muster_entry* entry);
-int64_t muster_entry_version(const muster_entry* entry);
 
 /* One place in a lock's queue. */
 typedef struct muster_contender {
@@ -116,12 +123,17 @@ typedef struct muster_contender {
   int64_t limit;
   bool held;
   int64_t since_ms; /* When it was granted, or if it waits, when it joined. */
+  bool shared;
+  int64_t reserved[8];
 } muster_contender;
 
 typedef struct muster_step_result {
   const muster_entry* entry; /* What a get found, or NULL. */
-  int64_t revision;          /* Of a put. */
+  int64_t revision;          /* Of a put or an add. */
   int64_t deleted;
+  int64_t number; /* Of an add: the new value, and the time that the key has left. */
+  int64_t expires_in_ms;
+  int64_t reserved[4];
 } muster_step_result;
 
 typedef struct muster_agent_status {
@@ -145,6 +157,7 @@ typedef struct muster_agent_status {
   int64_t grants_resume_in_ms;
   int64_t log_bytes;     /* The size of the namespace's log. */
   int64_t max_log_bytes; /* Its limit; 0 if the agent is too old to say. */
+  int64_t reserved[16];
 } muster_agent_status;
 
 typedef struct muster_session_info {
@@ -156,6 +169,7 @@ typedef struct muster_session_info {
   int64_t keys;
   int64_t locks;
   bool evicted;
+  int64_t reserved[8];
 } muster_session_info;
 
 typedef struct muster_agent_info {
@@ -168,6 +182,7 @@ typedef struct muster_agent_info {
   int64_t revision;
   int64_t sessions;
   bool alive;
+  int64_t reserved[8];
 } muster_agent_info;
 
 /* The answer to any request. Each call says which fields it fills; the rest are zero. */
@@ -193,6 +208,9 @@ typedef struct muster_result {
   const struct muster_job* job;
   const struct muster_task_info* task;
   bool created;
+  int64_t number;
+  int64_t expires_in_ms;
+  int64_t reserved[16];
 } muster_result;
 
 /* Frees a blocking call's result. NULL is allowed. */
@@ -226,6 +244,7 @@ typedef struct muster_condition {
   muster_bytes value;
   int64_t revision;
   int64_t token;
+  int64_t reserved[2];
 } muster_condition;
 
 typedef void (*muster_done_fn)(const muster_result* result, void* user);
@@ -238,6 +257,8 @@ typedef struct muster_options {
   int64_t from_revision; /* watch: start at this revision, inclusive. */
   muster_done_fn done;   /* Makes the call asynchronous. */
   void* user;            /* Passed to `done`. */
+  int64_t ttl_ms;        /* put, add: the key is deleted after this long. */
+  int64_t reserved[8];
 } muster_options;
 
 /* ---- Clients ---- */
@@ -268,6 +289,7 @@ typedef struct muster_config {
    * it must be quick, and must not call the library, fork, or read or write the socket. */
   void (*on_socket)(int fd, void* user);
   void* user;
+  int64_t reserved[8];
 } muster_config;
 
 /* Opens a session, waiting up to the timeout for the agent but not for its database. */
@@ -336,6 +358,9 @@ typedef struct muster_step {
   const char* key;
   muster_bytes value;
   unsigned flags; /* MUSTER_EPHEMERAL, MUSTER_RECURSIVE, MUSTER_ALL. */
+  int64_t ttl_ms; /* Of a put or an add. */
+  int64_t amount; /* Of an add. */
+  int64_t reserved[4];
 } muster_step;
 
 /* Runs `then_steps` if the options' conditions hold, and `else_steps` if not, all at once. Either way it is MUSTER_OK.
@@ -386,6 +411,7 @@ typedef struct muster_event {
    * others. It is empty for every other event. */
   const char* cause;
   const muster_author* by; /* Who asked for the eviction, or NULL. */
+  int64_t reserved[10];
 } muster_event;
 
 typedef void (*muster_event_fn)(const muster_event* event, void* user);
@@ -417,6 +443,8 @@ typedef struct muster_lock_config {
    * lock from others until the release, or until muster_lock_deadline_ms. */
   void (*on_lost)(muster_lock* lock, void* user);
   void* user;
+  bool shared; /* Hold it together with other shared holders, and with no exclusive one. */
+  int64_t reserved[6];
 } muster_lock_config;
 
 /* Makes a handle, and sends nothing. Two handles exclude each other, even on one client. */

@@ -23,10 +23,6 @@ inline constexpr std::chrono::milliseconds kForever{MUSTER_FOREVER};
 inline std::string_view view(muster_bytes bytes) { return {bytes.data, bytes.size}; }
 inline muster_bytes bytes(std::string_view text) { return {text.data(), text.size()}; }
 
-inline std::int64_t created(const muster_entry& entry) { return muster_entry_created(&entry); }
-inline std::int64_t created_ms(const muster_entry& entry) { return muster_entry_created_ms(&entry); }
-inline std::int64_t version(const muster_entry& entry) { return muster_entry_version(&entry); }
-
 class Error : public std::runtime_error {
  public:
   Error(muster_status status, const char* message) : std::runtime_error(message), status_(status) {}
@@ -80,6 +76,7 @@ struct Options {
   std::vector<muster_condition> conditions{};
   std::int64_t from_revision = 0;
   std::function<void(const muster_result&)> done{};
+  std::chrono::milliseconds ttl{};
 };
 
 /// As muster_config.
@@ -97,6 +94,7 @@ struct LockConfig {
   std::string value{};
   std::int64_t limit = 1;
   std::function<void()> on_lost{};
+  bool shared = false;
 };
 
 using OnEvent = std::function<void(const muster_event&)>;
@@ -132,13 +130,15 @@ Result request(const Options& options, Function function, Arguments... arguments
   const muster_done_fn complete = [](const muster_result* result, void* user) noexcept {
     (*std::unique_ptr<Done>(static_cast<Done*>(user)))(*result);
   };
-  const muster_options native{options.flags,
-                              options.timeout.count(),
-                              options.conditions.data(),
-                              options.conditions.size(),
-                              options.from_revision,
-                              done ? complete : nullptr,
-                              done.get()};
+  muster_options native{};
+  native.flags = options.flags;
+  native.timeout_ms = options.timeout.count();
+  native.conditions = options.conditions.data();
+  native.condition_count = options.conditions.size();
+  native.from_revision = options.from_revision;
+  native.done = done ? complete : nullptr;
+  native.user = done.get();
+  native.ttl_ms = options.ttl.count();
   muster_result* result = nullptr;
   muster_status status = MUSTER_OK;
   if constexpr (std::is_invocable_v<Function, Arguments..., const muster_options*>) {
@@ -287,7 +287,11 @@ class Lock {
   Lock(const Client& client, std::string_view key, const LockConfig& config = {}) {
     using OnLost = detail::Callback<>;
     const auto on_lost = std::make_shared<OnLost>(config.on_lost);
-    muster_lock_config native{bytes(config.value), config.limit, nullptr, on_lost.get()};
+    muster_lock_config native{};
+    native.value = bytes(config.value);
+    native.limit = config.limit;
+    native.shared = config.shared;
+    native.user = on_lost.get();
     if (config.on_lost) native.on_lost = [](muster_lock* /*lock*/, void* user) { OnLost::call(user); };
     muster_lock* handle = nullptr;
     Result(muster_lock_open(client.native(), detail::key_text(key).c_str(), &native, &handle), nullptr).or_throw();

@@ -21,12 +21,14 @@ typedef struct muster_bad_row {
   const char* file;
   int64_t line;
   const char* reason;
+  int64_t reserved[2];
 } muster_bad_row;
 
 typedef struct muster_worker {
   const char* name;
   const char* host;
   int64_t pid;
+  int64_t reserved[2];
 } muster_worker;
 
 typedef struct muster_job {
@@ -59,6 +61,7 @@ typedef struct muster_job {
   int64_t committed_ms;
   int64_t ended_ms;
   int64_t commit_revision;
+  int64_t reserved[16];
 } muster_job;
 
 typedef struct muster_job_config {
@@ -69,6 +72,7 @@ typedef struct muster_job_config {
   double max_filter_ratio; /* The share of rows that may be bad, from 0 to 1. */
   int64_t job_timeout_ms;  /* Default: 4 h. */
   int64_t max_attempts;    /* At each task. Default: 3. */
+  int64_t reserved[8];
 } muster_job_config;
 
 /* A state as a word, such as "LOADING". */
@@ -98,6 +102,7 @@ typedef struct muster_job_callbacks {
   /* The job can no longer be followed: it is no longer kept, say. No callback comes afterwards. */
   void (*on_error)(muster_status status, const char* message, void* user);
   void* user;
+  int64_t reserved[4];
 } muster_job_callbacks;
 
 /* Calls `after_committed` and then `after_visible`, or else `after_aborted`: each once, through outages, and also for
@@ -120,6 +125,7 @@ typedef struct muster_task_config {
   /* The job was cancelled or the lease was lost, so the work is wasted. It runs on the thread of `on_lost`. */
   void (*on_revoked)(muster_task* task, void* user);
   void* user;
+  int64_t reserved[4];
 } muster_task_config;
 
 typedef struct muster_task_info {
@@ -129,12 +135,14 @@ typedef struct muster_task_info {
   const char* label;
   const char* prefix;
   muster_bytes text; /* From the plan; for the pending task, the job's spec. */
+  int64_t reserved[8];
 } muster_task_info;
 
 typedef struct muster_row {
   const char* key; /* The job's prefix is put before it. */
   muster_bytes value;
   bool erase; /* Delete the key instead. */
+  int64_t reserved[2];
 } muster_row;
 
 typedef struct muster_report {
@@ -142,6 +150,7 @@ typedef struct muster_report {
   int64_t bad;
   const muster_bad_row* bad_rows; /* Only the first 100 are sent. */
   size_t bad_row_count;
+  int64_t reserved[4];
 } muster_report;
 
 /* Makes a handle, and sends nothing. It runs one task at a time, and one request at a time on that task. */

@@ -75,13 +75,14 @@ class Jobs {
   [[nodiscard]] Subscription subscribe(const JobName& job, JobCallbacks callbacks, const Options& options = {}) const {
     using Listener = detail::JobListener;
     const auto listener = std::make_shared<Listener>(std::move(callbacks));
-    const muster_job_callbacks native{Listener::forward<&JobCallbacks::after_committed>,
-                                      Listener::forward<&JobCallbacks::after_visible>,
-                                      Listener::forward<&JobCallbacks::after_aborted>,
-                                      [](muster_status status, const char* message, void* user) {
-                                        Listener::call<&JobCallbacks::on_error>(user, status, message);
-                                      },
-                                      listener.get()};
+    muster_job_callbacks native{};
+    native.after_committed = Listener::forward<&JobCallbacks::after_committed>;
+    native.after_visible = Listener::forward<&JobCallbacks::after_visible>;
+    native.after_aborted = Listener::forward<&JobCallbacks::after_aborted>;
+    native.on_error = [](muster_status status, const char* message, void* user) {
+      Listener::call<&JobCallbacks::on_error>(user, status, message);
+    };
+    native.user = listener.get();
     muster_subscription* handle = nullptr;
     detail::request(options, [&](const muster_options* given) {
       return muster_job_subscribe(client_.get(), job.label.c_str(), job.id, &native, given, &handle);
@@ -105,7 +106,9 @@ class Task {
   Task(const Client& client, std::string_view type, const TaskConfig& config = {}) {
     using OnRevoked = detail::Callback<>;
     const auto on_revoked = std::make_shared<OnRevoked>(config.on_revoked);
-    muster_task_config native{config.job, nullptr, on_revoked.get()};
+    muster_task_config native{};
+    native.job = config.job;
+    native.user = on_revoked.get();
     if (config.on_revoked) native.on_revoked = [](muster_task* /*task*/, void* user) { OnRevoked::call(user); };
     muster_task* handle = nullptr;
     Result(muster_task_open(client.native(), detail::key_text(type).c_str(), &native, &handle), nullptr).or_throw();

@@ -25,6 +25,8 @@ std::optional<Envelope> open_envelope(const base::Value& message) {
 
   if (part->type != Type::kBytes) return std::nullopt;
   envelope.method = part->text();
+  envelope.strict = envelope.method.ends_with(kStrictMark);
+  if (envelope.strict) envelope.method.remove_suffix(1);
   static constexpr base::Value kNoParameters{};
   if (envelope.body->type == Type::kArray) {
     envelope.body = envelope.body->size == 0 ? &kNoParameters : envelope.body->first();

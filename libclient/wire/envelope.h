@@ -13,13 +13,18 @@ namespace muster::wire {
 
 using RequestId = std::uint32_t;
 
+/// Follows the method's name in a strict request, which an agent carries out only if it knows every field. An agent
+/// from before this rule refuses the request too, since it knows no such method.
+inline constexpr char kStrictMark = '!';
+
 /// A frame taken apart. It points into the parsed value.
 struct Envelope {
   enum class Kind { kRequest, kReply, kNotification };  ///< As the protocol numbers them.
 
   Kind kind = Kind::kRequest;
   RequestId id = 0;
-  std::string_view method;
+  std::string_view method;  ///< Without the mark of a strict request.
+  bool strict = false;
   const base::Value* error = nullptr;  ///< Only in a reply that failed.
   const base::Value* body = nullptr;   ///< The map of parameters, or the result.
 };
@@ -34,7 +39,9 @@ void write_frame(std::string& out, Envelope::Kind kind, const auto&... parts) {
 }
 
 void write_request(std::string& out, RequestId id, const auto& request) {
-  write_frame(out, Envelope::Kind::kRequest, id, request.kMethod, std::tie(request));
+  std::string method(request.kMethod);
+  if (!base::essential_field(request).empty()) method += kStrictMark;
+  write_frame(out, Envelope::Kind::kRequest, id, method, std::tie(request));
 }
 
 void write_reply(std::string& out, RequestId id, const auto& reply) {

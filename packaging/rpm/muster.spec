@@ -140,7 +140,7 @@ fi
 
 %files -n libmuster
 %license LICENSE
-%{_libdir}/libmuster.so.0*
+%{_libdir}/libmuster.so.1*
 
 %files -n libmuster-devel
 %{_includedir}/muster*

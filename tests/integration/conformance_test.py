@@ -65,6 +65,13 @@ class Conformance(unittest.TestCase):
         self.client.call("put", key=self.root, value=None, ephemeral=None, later={"a": [1, 2.5]})
         self.assertEqual(self.client.call("get", key=self.root)["entry"]["value"], b"")
 
+    def test_a_strict_request_is_carried_out_only_if_every_field_is_known(self):
+        self.assertEqual(self.refusal("put!", key=self.root, later=1), "unsupported")
+        self.assertEqual(self.refusal("txn!", then=[{"op": "put", "key": self.root, "later": 1}]), "unsupported")
+        self.assertIsNone(self.client.call("get", key=self.root).get("entry"))
+        self.client.call("put!", key=self.root, value="known", later=None)
+        self.assertEqual(self.client.call("get", key=self.root)["entry"]["value"], b"known")
+
     def test_errors_have_their_codes(self):
         self.assertEqual(self.refusal("no_such_method"), "unsupported")
         self.assertEqual(self.refusal("get", key="/a/../b"), "invalid")

@@ -16,7 +16,7 @@ fail() {
 for component in library development; do
   cmake --install "$build" --prefix "$work/prefix" --component "$component" --strip >/dev/null
 done
-library=$(find prefix -name libmuster.so.0)
+library=$(find prefix -name libmuster.so.1)
 
 declared=$(grep -ohP '^[a-z].*?\b\Kmuster_\w+(?=\()' prefix/include/*.h | sort)
 diff <(echo "$declared") <(nm -D --defined-only --format=just-symbols "$library" | sort) ||

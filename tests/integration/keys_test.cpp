@@ -20,7 +20,7 @@ TEST_F(Keys, HaveOneSpelling) {
 TEST_F(Keys, KeepTheirCreationAndCountTheirVersionsUntilTheyAreDeleted) {
   using Details = std::array<std::int64_t, 3>;
   const auto details = [](const muster_entry& entry) {
-    return Details{created(entry), created_ms(entry), version(entry)};
+    return Details{entry.created, entry.created_ms, entry.version};
   };
   const auto add = [&](const char* key) {
     const std::int64_t revision = client_.put(key, "1").or_throw()->revision;
@@ -45,7 +45,6 @@ TEST_F(Keys, KeepTheirCreationAndCountTheirVersionsUntilTheyAreDeleted) {
   const Lock lock(client_, "/leader");
   ASSERT_OK(lock.acquire());
   EXPECT_EQ(details(client_.leader("/leader").or_throw()->leader->entry), Details{});
-  EXPECT_EQ(muster_entry_version(nullptr), 0);
 }
 
 TEST_F(Keys, AreRefusedWithDotsControlCharactersOrBadUtf8) {

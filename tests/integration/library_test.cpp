@@ -52,6 +52,18 @@ TEST_F(Library, RefusesBadArgumentsWithoutCallingDone) {
   EXPECT_EQ(told_.wait(1), Lines{"good not_found"});
 }
 
+TEST_F(Library, RefusesAFieldOfALaterRelease) {
+  muster_client* const client = client_.native();
+  const muster_options options{.reserved = {1}};
+  const muster_step step{.op = MUSTER_OP_PUT, .key = "/a", .reserved = {0, 1}};
+  const muster_lock_config config{.reserved = {1}};
+  muster_lock* lock = nullptr;
+  EXPECT_EQ(muster_put(client, "/a", {}, &options, nullptr), MUSTER_UNSUPPORTED);
+  EXPECT_EQ(muster_txn(client, &step, 1, nullptr, 0, nullptr, nullptr), MUSTER_UNSUPPORTED);
+  EXPECT_EQ(muster_lock_open(client, "/a", &config, &lock), MUSTER_UNSUPPORTED);
+  EXPECT_THAT(client_.get("/a"), Is(MUSTER_NOT_FOUND));
+}
+
 TEST_F(Library, PipelinedRequestsTakeEffectInOrderAndCompleteOnce) {
   constexpr int kRounds = 1500;
   std::atomic<int> completions = 0;

@@ -19,7 +19,7 @@ class Files(Case):
     def test_the_installed_files_serve_and_build_programs(self):
         prefix = self.scratch / "prefix"
         run("cmake", "--install", BUILD, "--prefix", prefix)
-        libraries = next(prefix.rglob("libmuster.so.0")).parent
+        libraries = next(prefix.rglob("libmuster.so.1")).parent
         sanitizers = os.environ.get("MUSTER_SANITIZE")
         env = {"PATH": f"{prefix}/bin:{os.environ['PATH']}", "MUSTER_SOCKET": f"{self.scratch}/agent.sock",
                "CMAKE_PREFIX_PATH": prefix, "PKG_CONFIG_PATH": libraries / "pkgconfig", "LD_LIBRARY_PATH": libraries,

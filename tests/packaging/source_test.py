@@ -34,7 +34,7 @@ class FromSource(Case):
         run("sh", "-ec", sudo + command, cwd=self.tree, env=QUICK | {"DESTDIR": self.scratch / "root"},
             timeout=BUILD_TIMEOUT_S)
         prefix = self.scratch / "root/usr/local"
-        libraries = next(prefix.rglob("libmuster.so.0")).parent
+        libraries = next(prefix.rglob("libmuster.so.1")).parent
         return {"PATH": f"{prefix}/bin:{os.environ['PATH']}", "MUSTER_SOCKET": f"{self.scratch}/agent.sock",
                 "CMAKE_PREFIX_PATH": prefix, "PKG_CONFIG_PATH": libraries / "pkgconfig", "LD_LIBRARY_PATH": libraries}
 

@@ -82,6 +82,29 @@ TEST(Codec, NamesAFieldOfTheWrongType) {
   EXPECT_EQ(read<Get>(*parser.parse(bytes).value).error().message, "the field 'key' must be a string");
 }
 
+struct LaterStep {
+  std::int64_t mode = 0;
+
+  MUSTER_FIELDS(essential(mode));
+};
+
+struct LaterRequest {
+  static constexpr std::string_view kMethod = "txn";
+  std::vector<LaterStep> then;
+
+  MUSTER_FIELDS(then);
+};
+
+// Release 0.1.0 ignores unknown fields and refuses unknown methods, so the method's name is what keeps it safe.
+TEST(Codec, AnEssentialFieldAtAnyDepthChangesTheMethodsNameOnlyWhenItIsSet) {
+  std::string plain;
+  write_request(plain, 1, LaterRequest{{{0}}});
+  EXPECT_EQ(plain, "\x94\0\1\xa3txn\x91\x81\xa4then\x91\x80"s);
+  std::string strict;
+  write_request(strict, 1, LaterRequest{{{0}, {2}}});
+  EXPECT_EQ(strict, "\x94\0\1\xa4txn!\x91\x81\xa4then\x92\x80\x81\xa4mode\2"s);
+}
+
 TEST(Codec, RefusesWhatWouldCostTooMuch) {
   Parser parser(kMaxRequestBytes, kMaxRequestValues);
   EXPECT_THAT(parser.parse("\xdd\x10\0\0\0"s).problem, HasSubstr("100000 values"));

@@ -213,18 +213,35 @@ enum class Needs {
 };
 
 struct Method {
-  void (*serve)(Exchange& exchange, const base::Value& body, Needs needs);
+  void (*serve)(Exchange& exchange, const wire::Envelope& request, Needs needs);
   Needs needs;
   Priority priority;
 };
 
-template <class Message>
-void serve(Exchange& exchange, const base::Value& body, Needs needs) {
-  Message message;
-  if (base::Mismatch mismatch; !base::decode(body, message, mismatch)) {
-    return exchange.connection.fail(exchange.id,
-                                    {Code::kInvalid, std::string(Message::kMethod) + ": " + mismatch.describe()});
+/// A strict request must have no unknown field. An essential field needs a strict request, so that a client's author
+/// learns of the rule here and not from an older agent that ignored the field.
+std::optional<Error> check_fields(const wire::Envelope& request, const base::Mismatch& mismatch,
+                                  std::string_view essential) {
+  const auto refuse = [&](Code code, const std::string& why) {
+    return Error{code, std::string(request.method) + ": " + why};
+  };
+  if (!mismatch.expected.empty()) return refuse(Code::kInvalid, mismatch.describe());
+  if (request.strict && mismatch.unknown)
+    return refuse(Code::kUnsupported, "this agent does not know the field " + base::quote(*mismatch.unknown));
+  if (!request.strict && !essential.empty()) {
+    return refuse(Code::kInvalid, "the field " + base::quote(essential) + " needs a strict request, whose method is " +
+                                      base::quote(std::string(request.method) + wire::kStrictMark));
   }
+  return std::nullopt;
+}
+
+template <class Message>
+void serve(Exchange& exchange, const wire::Envelope& request, Needs needs) {
+  Message message;
+  base::Mismatch mismatch;
+  base::decode(*request.body, message, mismatch);
+  if (const auto refusal = check_fields(request, mismatch, base::essential_field(message)))
+    return exchange.connection.fail(exchange.id, *refusal);
   if constexpr (requires { message.timeout_ms; })
     exchange.timeout_ms = message.timeout_ms.value_or(exchange.timeout_ms);
   if constexpr (requires { message.cached; }) needs = message.cached ? Needs::kHello : needs;
@@ -290,7 +307,7 @@ void dispatch(const core::Services& core, MsgpackConnection& connection, const w
     return connection.fail(request.id, *refusal);
   }
   Exchange exchange{core, connection, request.id, bytes};
-  method.serve(exchange, *request.body, method.needs);
+  method.serve(exchange, request, method.needs);
 }
 
 }  // namespace muster::protocol

@@ -40,11 +40,10 @@ int list_as_table(const Arguments& arguments) {
   Table table({"KEY", "VERSION", "CREATED", "CREATED AT", "REVISION", "WRITTEN AT", "NAME", "HOST", "VALUE"});
   list_path(arguments, 0, [&](const muster_result& page) {
     for (const muster_entry& entry : std::span(page.entries, page.count)) {
-      const auto if_known = [&](const std::string& cell) { return muster_entry_version(&entry) != 0 ? cell : "-"; };
-      table.add({entry.key, if_known(std::to_string(muster_entry_version(&entry))),
-                 if_known(std::to_string(muster_entry_created(&entry))),
-                 if_known(time_text(muster_entry_created_ms(&entry))), std::to_string(entry.revision),
-                 time_text(entry.time_ms), entry.author.name, entry.author.host, abridged(view_of(entry.value))});
+      const auto if_known = [&](const std::string& cell) { return entry.version != 0 ? cell : "-"; };
+      table.add({entry.key, if_known(std::to_string(entry.version)), if_known(std::to_string(entry.created)),
+                 if_known(time_text(entry.created_ms)), std::to_string(entry.revision), time_text(entry.time_ms),
+                 entry.author.name, entry.author.host, abridged(view_of(entry.value))});
     }
     if (page.count > 0) table.print();
   });

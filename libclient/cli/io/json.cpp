@@ -33,10 +33,10 @@ Json entry_json(const muster_entry& entry, Json object) {
 
 Json key_json(const muster_entry& entry, Json object) {
   object = entry_json(entry, std::move(object));
-  if (muster_entry_version(&entry) == 0) return object;
-  object["created"] = muster_entry_created(&entry);
-  object["created_ms"] = muster_entry_created_ms(&entry);
-  object["version"] = muster_entry_version(&entry);
+  if (entry.version == 0) return object;
+  object["created"] = entry.created;
+  object["created_ms"] = entry.created_ms;
+  object["version"] = entry.version;
   return object;
 }
 

@@ -46,6 +46,7 @@ void check_options(const muster_options& options, const Takes& takes) {
   require(!has(options.flags, ~takes.flags), "the options hold a flag that this call does not take");
   require(options.condition_count == 0 || takes.conditions, "this call takes no conditions");
   require(options.from_revision == 0 || takes.from_revision, "this call takes no from_revision");
+  require(options.ttl_ms == 0 || takes.ttl, "this call takes no TTL");
   check_timeout(options.timeout_ms);
 }
 
@@ -76,7 +77,7 @@ muster_status muster_open(const muster_config* config, muster_client** client) {
   if (client == nullptr) return fail(MUSTER_INVALID, "muster_open needs a place to put the client");
   *client = nullptr;
   return guarded([&] {
-    const muster_config complete = with_defaults(config != nullptr ? *config : muster_config{});
+    const muster_config complete = with_defaults(struct_of(config));
     check_config(complete);
     const auto made = std::make_shared<muster_client>(complete);
     return made->open([&] { *client = made.get(); });

@@ -1,6 +1,7 @@
 // The checks that every function of muster.h makes before it does its work.
 #pragma once
 
+#include <algorithm>
 #include <exception>
 #include <span>
 #include <string>
@@ -33,11 +34,30 @@ muster_status with_client(const muster_client* client, Body body) noexcept {
   return guarded(body);
 }
 
+/// Refuses a struct with a field of a later release, since to ignore the field could change what the call means.
+template <class T>
+void check_reserved(const T& given) {
+  if constexpr (requires { given.reserved; }) {
+    require(std::ranges::all_of(given.reserved, std::logical_not()),
+            "a struct has a field that this libmuster is too old to know, or it did not start from zero",
+            base::Code::kUnsupported);
+  }
+}
+
+/// A struct that the caller filled. NULL stands for one of defaults.
+template <class T>
+T struct_of(const T* given) {
+  if (given == nullptr) return {};
+  check_reserved(*given);
+  return *given;
+}
+
 /// The options that a call takes, beside the timeout and the completion.
 struct Takes {
   unsigned flags = 0;
   bool conditions = false;
   bool from_revision = false;
+  bool ttl = false;
 };
 
 void check_options(const muster_options& options, const Takes& takes);
@@ -46,10 +66,9 @@ void check_options(const muster_options& options, const Takes& takes);
 template <class Body>
 muster_status entry_point(muster_client* client, const muster_options* options, const Takes& takes,
                           muster_result** result, Body body) noexcept {
-  static constexpr muster_options kDefaults{};
   if (result != nullptr) *result = nullptr;
-  const muster_options& given = options != nullptr ? *options : kDefaults;
   return with_client(client, [&] {
+    const muster_options given = struct_of(options);
     check_options(given, takes);
     return body(given);
   });
@@ -89,7 +108,9 @@ inline std::string text_of(muster_bytes bytes) {
 template <class T>
 std::span<const T> span_of(const T* items, std::size_t count, const std::string& what) {
   require(items != nullptr || count == 0, "there is a count of " + what + ", but they are NULL");
-  return {items, count};
+  const std::span<const T> span(items, count);
+  for (const T& item : span) check_reserved(item);
+  return span;
 }
 
 inline bool has(unsigned flags, unsigned flag) { return (flags & flag) != 0; }

@@ -67,7 +67,7 @@ muster_status muster_job_submit(muster_client* client, const char* label, const 
                                 const muster_job_config* config, const muster_options* options,
                                 muster_result** result) {
   return entry_point(client, options, {}, result, [&](const muster_options& given) {
-    const muster_job_config job = config != nullptr ? *config : muster_job_config{};
+    const muster_job_config job = struct_of(config);
     if (job.spec.size > base::kMaxValueBytes) return fail(MUSTER_LIMIT, "a job's spec is over the limit of 1 MiB");
     wire::SubmitJob request{.label = text_of(label),
                             .type = text_of(type),
@@ -113,7 +113,7 @@ muster_status muster_job_subscribe(muster_client* client, const char* label, int
   if (subscription != nullptr) *subscription = nullptr;
   return about_job<wire::ShowJob>(client, label, id, options, nullptr, [&](auto& request, const muster_options& given) {
     if (callbacks == nullptr) return fail(MUSTER_INVALID, "a subscription needs callbacks");
-    const auto made = std::make_shared<muster_subscription>(*client, *callbacks);
+    const auto made = std::make_shared<muster_subscription>(*client, struct_of(callbacks));
     return open_stream(made, given, subscription, [&](Session& session, Time deadline, const Completion& completion) {
       const auto report = [made](const auto&... news) { made->report(news...); };
       made->id = session.jobs().subscribe(std::move(request), deadline, {report, report}, completion);

@@ -18,6 +18,7 @@ base::Step from_c(const muster_step& step, const std::string& name) {
   const auto op = static_cast<unsigned>(step.op);
   require(op < kFlagsByOp.size() && !has(step.flags, ~kFlagsByOp[op]),
           name + " has an unknown op, or a flag that does not fit it");
+  require(step.ttl_ms == 0 && step.amount == 0, "this library has no TTL and no add", base::Code::kUnsupported);
   return {.op = static_cast<base::Verb>(op),
           .key = text_of(step.key),
           .value = text_of(step.value),
@@ -43,10 +44,6 @@ muster_status send_if(muster_client& client, Request request, const muster_optio
 
 using namespace muster;
 using namespace muster::client;
-
-int64_t muster_entry_created(const muster_entry* entry) { return details_of(entry).created; }
-int64_t muster_entry_created_ms(const muster_entry* entry) { return details_of(entry).created_ms; }
-int64_t muster_entry_version(const muster_entry* entry) { return details_of(entry).version; }
 
 muster_status muster_get(muster_client* client, const char* key, const muster_options* options,
                          muster_result** result) {

@@ -20,7 +20,8 @@ muster_status muster_lock_open(muster_client* client, const char* key, const mus
   if (lock == nullptr) return fail(MUSTER_INVALID, "muster_lock_open needs a place to put the handle");
   *lock = nullptr;
   return entry_point(client, nullptr, {}, nullptr, [&](const muster_options& /*defaults*/) {
-    const muster_lock_config given = config != nullptr ? *config : muster_lock_config{};
+    const muster_lock_config given = struct_of(config);
+    require(!given.shared, "this library has no shared locks", base::Code::kUnsupported);
     wire::Lock request{.key = text_of(key), .value = text_of(given.value), .limit = given.limit != 0 ? given.limit : 1};
     require(request.limit >= 1, "a lock's limit must be at least 1");
     check_key(request.key);

@@ -40,7 +40,7 @@ muster_status muster_task_open(muster_client* client, const char* type, const mu
   if (task == nullptr) return fail(MUSTER_INVALID, "muster_task_open needs a place to put the handle");
   *task = nullptr;
   return entry_point(client, nullptr, {}, nullptr, [&](const muster_options& /*defaults*/) {
-    const muster_task_config given = config != nullptr ? *config : muster_task_config{};
+    const muster_task_config given = struct_of(config);
     wire::Claim request{.type = text_of(type), .job = base::JobId{given.job}};
     check_job_name("type", request.type);
     return std::make_shared<muster_task>(*client, given.on_revoked, given.user)
@@ -86,6 +86,7 @@ muster_status muster_task_plan(muster_task* task, const muster_bytes* texts, siz
 muster_status muster_task_finish(muster_task* task, const muster_report* report, const muster_options* options) {
   return on_task(task, options, &Tasks::finish, [&](wire::FinishTask& request) {
     if (report == nullptr) return;
+    check_reserved(*report);
     const auto bad_rows = span_of(report->bad_rows, std::min(report->bad_row_count, base::kMaxBadRows), "bad rows");
     require(report->good >= 0 && report->bad >= 0, "a count of rows must not be negative");
     request.good = report->good;

@@ -1,7 +1,6 @@
 #include "libclient/src/runtime/results.h"
 
 #include <algorithm>
-#include <cstring>
 #include <memory>
 
 namespace muster::client {
@@ -46,15 +45,15 @@ muster_author to_c(Arena& arena, const wire::Author& author) {
 }
 
 muster_entry to_c(Arena& arena, const wire::Entry& entry) {
-  const EntryDetails details{entry.created.value_or(0), entry.created_ms.value_or(0), entry.version.value_or(0)};
-  char* const key = arena.text(entry.key, sizeof details);
-  std::memcpy(key - sizeof details, &details, sizeof details);
-  return {.key = key,
+  return {.key = arena.text(entry.key),
           .value = {arena.text(entry.value), entry.value.size()},
           .revision = entry.revision,
           .session = number(entry.session),
           .time_ms = entry.time_ms,
-          .author = to_c(arena, entry.author)};
+          .author = to_c(arena, entry.author),
+          .created = entry.created.value_or(0),
+          .created_ms = entry.created_ms.value_or(0),
+          .version = entry.version.value_or(0)};
 }
 
 muster_contender to_c(Arena& arena, const wire::Contender& contender) {
@@ -168,14 +167,8 @@ muster_status status_of(base::Code code) {
   return static_cast<muster_status>(code);
 }
 
-EntryDetails details_of(const muster_entry* entry) {
-  EntryDetails details;
-  if (entry != nullptr) std::memcpy(&details, entry->key - sizeof details, sizeof details);
-  return details;
-}
-
-char* Arena::text(std::string_view bytes, std::size_t room_before) {
-  char* const copy = array<char>(room_before + bytes.size() + 1) + room_before;
+char* Arena::text(std::string_view bytes) {
+  char* const copy = array<char>(bytes.size() + 1);
   copy[bytes.copy(copy, bytes.size())] = '\0';
   return copy;
 }
@@ -196,7 +189,7 @@ void OwnedResult::fill(const wire::TxnReply& reply) {
 }
 
 void OwnedResult::fill(const wire::Page& reply) {
-  cursor = number(reply.cursor);
+  cursor = static_cast<std::int64_t>(reply.cursor);
   if (reply.entries.empty()) return copy_all(*this, reply.children, children);
   copy_all(*this, reply.entries, entries);
 }

@@ -15,24 +15,12 @@ namespace muster::client {
 
 muster_status status_of(base::Code code);
 
-/// What muster_entry has no room for. Programs index arrays of entries, so that struct can never grow. The arena keeps
-/// this just before the text of the entry's key.
-struct EntryDetails {
-  base::Revision created = 0;
-  std::int64_t created_ms = 0;
-  std::int64_t version = 0;
-};
-
-/// All zero for a null entry.
-EntryDetails details_of(const muster_entry* entry);
-
 /// Holds what one result or event points to. A small one needs no allocation beyond the object's own.
 class Arena {
  public:
   Arena() : memory_(first_.data(), first_.size()) {}
 
-  /// Leaves `room_before` bytes free in front of the copy.
-  char* text(std::string_view bytes, std::size_t room_before = 0);
+  char* text(std::string_view bytes);
 
   template <class T>
   T* array(std::size_t count) {

@@ -39,6 +39,13 @@ bool is_transient(const base::Error& error) {
          error.code == Code::kInternal;
 }
 
+base::Error Calls::explain(base::Error error, std::string_view essential_field) {
+  if (error.code == Code::kUnsupported && !essential_field.empty()) {
+    error.message = "the agent is too old for a request with '" + std::string(essential_field) + "': " + error.message;
+  }
+  return error;
+}
+
 std::int64_t Calls::ms_until(Time deadline, Time now) {
   constexpr milliseconds kLongest(std::numeric_limits<std::int32_t>::max());
   if (deadline <= now) return 0;

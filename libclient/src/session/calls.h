@@ -161,7 +161,9 @@ class Calls {
       return Outcome::kDone;
     }
 
-    void fail(const base::Error& error) override { done(base::Result<Reply>(error)); }
+    void fail(const base::Error& error) override {
+      done(base::Result<Reply>(explain(error, base::essential_field(request))));
+    }
 
     Request request;
     Completion done;
@@ -172,6 +174,8 @@ class Calls {
 
   using Table = std::map<CallId, std::unique_ptr<Call>>;
 
+  /// Names the field that an agent is too old for, since the oldest agents can only say that they lack the method.
+  static base::Error explain(base::Error error, std::string_view essential_field);
   static std::int64_t ms_until(Time deadline, Time now);
 
   CallId add(std::unique_ptr<Call> call, const Policy& policy);
