@@ -23,10 +23,14 @@ constexpr auto names(Cause /*tag*/) {
   return std::to_array<std::string_view>({"user", "timeout", "planning", "loading", "quality"});
 }
 
+/// The numbers of the two tasks that a job can have after its loading tasks.
+inline constexpr std::int64_t kCommitTask = -1;
+inline constexpr std::int64_t kAbortTask = -2;
+
 /// One try at one task.
 struct Attempt {
   JobId job{};
-  std::int64_t task = 0;  ///< 0 is the pending task. Loading tasks count from 1, in plan order.
+  std::int64_t task = 0;  ///< 0 is the pending task. Loading tasks count from 1, in plan order. Or one of those above.
   std::int64_t attempt = 0;
 
   MUSTER_FIELDS(job, task, attempt);
@@ -93,9 +97,23 @@ struct JobSummary {
   std::int64_t ended_ms = 0;
   Revision commit_revision = 0;
 
+  /// The first two make up `written`. A key that already had its value is not written.
+  std::int64_t added = 0;
+  std::int64_t changed = 0;
+  std::int64_t unchanged = 0;
+  bool has_commit_task = false;
+  bool has_abort_task = false;
+  /// It is LOADING and has passed every check, so that only its commit task can still cancel it.
+  bool committing = false;
+  /// It is CANCELLED, and its abort task has not ended.
+  bool aborting = false;
+  /// What the latest failure was of a task that is being tried again.
+  std::string last_failure;
+
   MUSTER_FIELDS(job, label, type, state, cause, error, prefix, replace, max_filter_ratio, job_timeout_ms, max_attempts,
                 submitter, tasks, tasks_done, tasks_running, attempts, staged, good, bad, written, deleted, bad_rows,
-                workers, submitted_ms, committed_ms, ended_ms, commit_revision);
+                workers, submitted_ms, committed_ms, ended_ms, commit_revision, added, changed, unchanged,
+ has_commit_task, has_abort_task, committing, aborting, last_failure);
 };
 
 }  // namespace muster::base

@@ -3,8 +3,6 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include <vector>
-
 #include "libclient/base/limits.h"
 #include "libclient/cli/failure.h"
 #include "libclient/cli/io/streams.h"
@@ -73,12 +71,16 @@ Client::Client(const Arguments& arguments)
                                    if (self.socket_listener_) self.socket_listener_(fd);
                                  },
                              .user = this};
-  const char* const socket = std::getenv("MUSTER_SOCKET");
-  const WaitNotice notice(
-      fmt::format("waiting for an agent at {}", socket != nullptr && *socket != '\0' ? socket : base::kDefaultSocket));
+  const WaitNotice notice("waiting for an agent at " + socket_path(arguments));
   muster_client* opened = nullptr;
   check(muster_open(&config, &opened));
   handle_.reset(opened);
+}
+
+std::string Client::socket_path(const Arguments& arguments) {
+  const char* const inherited = std::getenv("MUSTER_SOCKET");
+  const std::string_view otherwise = inherited != nullptr && *inherited != '\0' ? inherited : base::kDefaultSocket;
+  return arguments.text("--socket").value_or(std::string(otherwise));
 }
 
 void Client::list(const std::string& path, unsigned flags, const std::function<void(const muster_result&)>& on_page) {
@@ -127,7 +129,7 @@ Time Client::report_outage() {
   return kNever;
 }
 
-void Client::wait(std::initializer_list<int> others, Time until) {
+void Client::wait(const std::vector<int>& others, Time until) {
   until = std::min(until, report_outage());
   // With no events asked for, poll reports only that the other end has gone.
   std::vector<pollfd> fds{{ends_with_output_ ? STDOUT_FILENO : -1, 0}, {muster_fd(get()), POLLIN}};
@@ -170,7 +172,7 @@ Request::Request(const std::function<muster_status(const muster_options*)>& star
     **slot = Answer{result->status, result->message, result->revision, result->token};
     if (result->agent != nullptr) (**slot)->grants_resume_in = Millis(result->agent->grants_resume_in_ms);
     if (const muster_task_info* task = result->task) {
-      (**slot)->assignment = {task->number, task->attempt, task->label, task->prefix, std::string(view_of(task->text))};
+      (**slot)->assignment = {.job = task->job, .number = task->number, .attempt = task->attempt, .label = task->label, .prefix = task->prefix, .text = std::string(view_of(task->text)), .winners = {task->winners, task->winners + task->winner_count}};
     }
   };
   if (const muster_status status = start(&options); status != MUSTER_OK) {

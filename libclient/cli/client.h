@@ -9,6 +9,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "libclient/cli/arguments.h"
 #include "libclient/cli/clock.h"
@@ -38,6 +39,9 @@ class Client {
   explicit Client(const Arguments& arguments);
   Client(const Client&) = delete;
   Client& operator=(const Client&) = delete;
+
+  /// Where the common options say that the agent is.
+  static std::string socket_path(const Arguments& arguments);
 
   muster_client* get() const { return handle_.get(); }
   Millis session_timeout() const { return session_timeout_; }
@@ -82,7 +86,7 @@ class Client {
 
   /// Sleeps until the library has done some work, one of `others` is ready, or `until`. Callbacks run here.
   /// It also reports an outage that lasts, and its end.
-  void wait(std::initializer_list<int> others = {}, Time until = kNever);
+  void wait(const std::vector<int>& others = {}, Time until = kNever);
 
   /// Makes `wait` end the program when the reader of standard output goes.
   void end_with_output() { ends_with_output_ = true; }
@@ -130,11 +134,13 @@ class Watch {
 
 /// A task that a worker has claimed.
 struct Assignment {
-  std::int64_t number = 0;  ///< 0 for the pending task, which plans the job.
+  std::int64_t job = 0;
+  std::int64_t number = 0;  ///< As in muster_task_info.
   std::int64_t attempt = 0;
   std::string label;
   std::string prefix;
   std::string text;
+  std::vector<std::int64_t> winners;
 };
 
 /// An asynchronous request. It may be dropped before its answer comes.

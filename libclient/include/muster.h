@@ -98,7 +98,8 @@ typedef struct muster_author {
   const char* host;
   int64_t uid;
   int64_t pid;
-  int64_t reserved[2];
+  const char* job; /* The label of the job that made the write, if one did. The rest then names its submitter. */
+  int64_t reserved[1];
 } muster_author;
 
 typedef struct muster_entry {

@@ -51,7 +51,7 @@ typedef struct muster_job {
   int64_t staged;
   int64_t good;
   int64_t bad;
-  int64_t written;
+  int64_t written; /* The keys that it added or changed. */
   int64_t deleted;
   const muster_bad_row* bad_rows; /* The first 100. */
   size_t bad_row_count;
@@ -61,7 +61,15 @@ typedef struct muster_job {
   int64_t committed_ms;
   int64_t ended_ms;
   int64_t commit_revision;
-  int64_t reserved[16];
+  int64_t added;
+  int64_t changed;
+  int64_t unchanged;        /* Keys that had their staged values already, and were left alone. */
+  const char* last_failure; /* Of a task that is being tried again; otherwise empty. */
+  bool has_commit_task;
+  bool has_abort_task;
+  bool committing; /* It is LOADING and has passed every check. Only its commit task can still cancel it. */
+  bool aborting;   /* It is CANCELLED, and its abort task is not over. */
+  int64_t reserved[11];
 } muster_job;
 
 typedef struct muster_job_config {
@@ -90,7 +98,8 @@ muster_status muster_job_submit(muster_client* client, const char* label, const 
 muster_status muster_job_show(muster_client* client, const char* label, int64_t id, const muster_options* options,
                               muster_result** result);
 
-/* Fills `job`, or fails with MUSTER_CONDITION once it has committed. It too is sent again after a lost reply. */
+/* Fills `job`, or fails with MUSTER_CONDITION once it is committing or has committed. It too is sent again after a lost
+ * reply. */
 muster_status muster_job_cancel(muster_client* client, const char* label, int64_t id, const muster_options* options,
                                 muster_result** result);
 
@@ -120,22 +129,31 @@ muster_status muster_jobs(muster_client* client, const muster_options* options, 
 
 /* ---- Workers ---- */
 
+/* The numbers of the tasks that follow a job's loading tasks. Neither stages anything. docs/jobs.md has their rules. */
+enum { MUSTER_COMMIT_TASK = -1, MUSTER_ABORT_TASK = -2 };
+
 typedef struct muster_task_config {
   int64_t job; /* Take only the tasks of this job. */
   /* The job was cancelled or the lease was lost, so the work is wasted. It runs on the thread of `on_lost`. */
   void (*on_revoked)(muster_task* task, void* user);
   void* user;
-  int64_t reserved[4];
+  /* Also take commit tasks, or abort tasks. Every job that this handle claims a task of then has such a task. */
+  bool commit;
+  bool abort;
+  int64_t reserved[3];
 } muster_task_config;
 
 typedef struct muster_task_info {
   int64_t job;
-  int64_t number;  /* 0 is the pending task, which plans. Loading tasks count from 1, in plan order. */
+  int64_t number;  /* 0 is the pending task, which plans. Loading tasks count from 1, in plan order. Or see above. */
   int64_t attempt; /* From 1. */
   const char* label;
   const char* prefix;
-  muster_bytes text; /* From the plan; for the pending task, the job's spec. */
-  int64_t reserved[8];
+  muster_bytes text; /* For a loading task, its text from the plan; for any other, the job's spec. */
+  /* For the commit task: `winners[n - 1]` is the attempt that finished loading task n. */
+  const int64_t* winners;
+  size_t winner_count;
+  int64_t reserved[6];
 } muster_task_info;
 
 typedef struct muster_row {
@@ -178,11 +196,11 @@ muster_status muster_task_stage(muster_task* task, const muster_row* rows, size_
 muster_status muster_task_plan(muster_task* task, const muster_bytes* texts, size_t count,
                                const muster_options* options);
 
-/* Completes the task, once all that it staged is stored. */
+/* Completes the task, once all that it staged is stored. For the commit task, that commits the job. */
 muster_status muster_task_finish(muster_task* task, const muster_report* report, const muster_options* options);
 
 /* Drops what the task staged, and has it tried again after a pause. With `fatal` or no attempt left, cancels the job.
- */
+ * The commit task never runs out of attempts: give `fatal` only if you are sure that none of them has committed. */
 muster_status muster_task_fail(muster_task* task, const char* error, bool fatal, const muster_options* options);
 
 /* Ends the wait for a task, or gives the task back without using up an attempt. It does not block. */

@@ -98,6 +98,8 @@ class Jobs {
 struct TaskConfig {
   std::int64_t job = 0;
   std::function<void()> on_revoked{};
+  bool commit = false;
+  bool abort = false;
 };
 
 /// A worker's handle. It gives its task back when it is destroyed.
@@ -108,6 +110,8 @@ class Task {
     const auto on_revoked = std::make_shared<OnRevoked>(config.on_revoked);
     muster_task_config native{};
     native.job = config.job;
+    native.commit = config.commit;
+    native.abort = config.abort;
     native.user = on_revoked.get();
     if (config.on_revoked) native.on_revoked = [](muster_task* /*task*/, void* user) { OnRevoked::call(user); };
     muster_task* handle = nullptr;

@@ -83,8 +83,10 @@ struct ClaimReply {
   std::string_view prefix;
   std::string_view text;
   base::Position at;
+  /// For the commit task, the attempt that finished each loading task.
+  std::optional<std::vector<std::int64_t>> winners;
 
-  MUSTER_FIELDS(flat(of), label, prefix, binary(text), flat(at));
+  MUSTER_FIELDS(flat(of), label, prefix, binary(text), flat(at), winners);
 };
 
 struct Claim {
@@ -96,8 +98,10 @@ struct Claim {
   base::JobId job{};
   std::optional<std::int64_t> wait_ms;
   std::optional<std::int64_t> timeout_ms;
+  bool commit = false;
+  bool abort = false;
 
-  MUSTER_FIELDS(handle, type, job, wait_ms, timeout_ms);
+  MUSTER_FIELDS(handle, type, job, wait_ms, timeout_ms, essential(commit), essential(abort));
 };
 
 struct Unclaim {

@@ -18,8 +18,9 @@ struct Author {
   std::string_view host;
   std::int64_t uid = 0;
   std::int64_t pid = 0;
+  std::optional<std::string_view> job;  ///< The label of the job that made the write.
 
-  MUSTER_FIELDS(name, host, uid, pid);
+  MUSTER_FIELDS(name, host, uid, pid, job);
 };
 
 struct Entry {

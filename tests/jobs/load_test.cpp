@@ -31,7 +31,8 @@ using Backup = JobTest;
 
 TEST_F(Load, SameLabelWritesNothingAgainAndRefusesChangedFiles) {
   directory_.write("a.csv", "key,value\na,1\n");
-  EXPECT_EQ(out("muster load a.csv --label j"), "j: FINISHED, 1 written, 0 deleted, 0 bad\n");
+  EXPECT_EQ(out("muster load a.csv --label j"),
+            "j: FINISHED, 1 written, 0 deleted, 0 bad (1 added, 0 changed, 0 unchanged)\n");
   ASSERT_OK(client_.put("/a", "edited"));
   EXPECT_THAT(out("muster load a.csv --label j"), HasSubstr("nothing was written"));
   directory_.write("a.csv", "key,value\na,2\n");
@@ -76,9 +77,51 @@ TEST_F(Load, DryRunCountsAndWritesNothing) {
   ASSERT_OK(client_.put("/p/old", "v"));
   ASSERT_OK(client_.put("/p/k0", "v"));
   EXPECT_EQ(out("muster load - --prefix /p --replace --dry-run", json_lines(3, "v")),
-            "dry run: 3 good, 0 bad, 1 to delete; nothing was written\n");
+            "dry run: 3 good, 0 bad, 2 to add, 0 to change, 1 unchanged, 1 to delete; nothing was written\n");
   EXPECT_EQ(sh("muster load - --dry-run", R"({"key":"a"})").status, 1);
   EXPECT_EQ(jobs_.list()->count, 0);
+}
+
+TEST_F(Load, WritesOnlyWhatDiffersAsItsDryRunSaidAndHistoryNamesIt) {
+  out("muster load - --prefix /p --label first", json_lines(5, "v"));
+  directory_.write("a.jsonl", R"({"key":"k0","value":"overruled"}
+{"key":"k1","value":"new"}
+{"key":"k2","delete":true}
+{"key":"absent","delete":true}
+{"key":"k3","value":"v"}
+{"key":"k9","value":"v"}
+{"key":"k0","value":"v"})");
+  const std::string load = "muster load a.jsonl --prefix /p --replace --label second ";
+  EXPECT_EQ(out(load + "--dry-run --list"),
+            "changed   /p/k1\ndeleted   /p/k2\nadded     /p/k9\ndeleted   /p/k4\n"
+            "dry run: 7 good, 0 bad, 1 to add, 1 to change, 2 unchanged, 2 to delete; nothing was written\n");
+  EXPECT_EQ(out(load + "--dry-run --list-all --json | jq -r 'select(.difference == \"unchanged\").key'"),
+            "/p/k3\n/p/k0\n");
+  EXPECT_EQ(out(load), "second: FINISHED, 2 written, 2 deleted, 0 bad (1 added, 1 changed, 2 unchanged)\n");
+  EXPECT_EQ(out("muster history /p --json | jq -r 'select(.author.job == \"second\") | .type + .key'"),
+            "delete/p/k4\nupdate/p/k1\ndelete/p/k2\nadd/p/k9\n");
+  EXPECT_THAT(out("muster history /p/k1"), ContainsRegex("job first .*job second "));
+  agent_.restart();
+  EXPECT_EQ(out("muster get /p/k0 --json | jq -c '[.version, .author.job]'"), "[1,\"first\"]\n");
+}
+
+TEST_F(Load, DryRunComparesValuesThatNoOneTransactionCouldGet) {
+  directory_.write("a.jsonl", json_lines(34, std::string(1'000'000, 'v')));
+  out("muster load a.jsonl");
+  EXPECT_THAT(out("muster load - --dry-run", json_lines(40, "v")), HasSubstr("6 to add, 34 to change"));
+}
+
+TEST_F(Load, DryRunFindsAnEphemeralKeyInTheWayThoughItHasTheSameValue) {
+  ASSERT_OK(client_.put("/k0", "v", {.flags = MUSTER_EPHEMERAL}));
+  expect_failure("muster load - --dry-run", 1, "'/k0' is ephemeral", json_lines(1, "v"));
+  expect_failure("muster load -", 1, "'/k0' is ephemeral", json_lines(1, "v"));
+}
+
+TEST_F(Load, DryRunChecksFilesWithNoAgent) {
+  const Finished finished = sh("muster load - --dry-run --socket absent.sock", json_lines(1, "v"));
+  EXPECT_EQ(finished.status, 0);
+  EXPECT_EQ(finished.out, "dry run: 1 good, 0 bad; nothing was written\n");
+  EXPECT_THAT(finished.err, HasSubstr("not compared"));
 }
 
 TEST_F(Load, InputThatCannotBeUsedIsRefusedByNameBeforeThereIsAJob) {
@@ -104,7 +147,7 @@ TEST_F(Load, RunAgainAfterBeingKilledCarriesTheJobOn) {
   ASSERT_TRUE(has_done_a_task());
   load.kill();
   held.reset();
-  EXPECT_EQ(out(held_command_), "j: FINISHED, 10001 written, 0 deleted, 0 bad\n");
+  EXPECT_EQ(out(held_command_), "j: FINISHED, 10001 written, 0 deleted, 0 bad (10001 added, 0 changed, 0 unchanged)\n");
   EXPECT_EQ(show()->job->attempts, 4) << "the plan, the held task twice, and the finished one once";
 }
 

@@ -4,8 +4,9 @@ namespace muster::sim {
 
 void JobWorkers::start(ClientProcess& client, base::JobId job) {
   for (int count = in_step_ ? 3 : 1; count > 0; --count) {
-    Worker& worker = workers_.emplace_back(Worker{client});
-    worker.handle = client.session().tasks().open({.type = std::string(kJobType), .job = job},
+    const wire::Claim request{.type = std::string(kJobType), .job = job, .commit = closes_jobs_ && !misbehaves(3), .abort = closes_jobs_ && !misbehaves(3)};
+    Worker& worker = workers_.emplace_back(Worker{client, request});
+    worker.handle = client.session().tasks().open(request,
                                                   [this, &worker] { move_on(worker); });
     claim(worker);
   }
@@ -28,8 +29,9 @@ void JobWorkers::claim(Worker& worker) {
   const client::Time deadline = session.now() + world_.random.up_to(2s);
   session.tasks().claim(worker.handle, wait_until, deadline, [this, &worker](const auto& reply) {
     if (reply) {
-      worker.attempt = &checks_.claimed(*reply);
-      return proceed(worker, &JobWorkers::stage);
+      worker.attempt = &checks_.claimed(worker.request, *reply);
+      if (reply->of.task == base::kCommitTask && misbehaves(2)) race_the_commit(reply->of);
+      return proceed(worker, reply->of.task < 0 ? &JobWorkers::conclude : &JobWorkers::stage);
     }
     if (reply.error().code != base::Code::kCancelled) worker.client.later(50ms, [this, &worker] { claim(worker); });
   });
@@ -51,7 +53,8 @@ wire::Stage JobWorkers::make_batch(const JobChecks::Attempt& attempt) {
     if (attempt.of.task == 0) {
       batch.tasks.push_back({text});
     } else {
-      batch.rows.push_back({random.one_in(20) ? "ephemeral" : random.pick({"a", "b", "a/a"}), text, random.one_in(5)});
+      const std::string key = random.one_in(20) ? "ephemeral" : random.pick({"a", "b", "a/a"});
+      batch.rows.push_back({key, random.one_in(4) ? std::string(kPlainValue) : text, random.one_in(5)});
     }
   }
   // The library starts another part only when one is full. The later row wins, so no large value is published.
@@ -80,8 +83,10 @@ void JobWorkers::conclude(Worker& worker) {
     tasks.release(worker.handle);
     return move_on(worker);
   }
-  if (misbehaves(8)) {
-    attempt.failed_fatally = world_.random.one_in(8);
+  const bool closing = attempt.of.task < 0;
+  if (misbehaves(closing ? 3 : 8)) {
+    attempt.failed = true;
+    attempt.failed_fatally = world_.random.one_in(closing ? 2 : 8);
     return tasks.fail(worker.handle, {.error = "it went wrong", .fatal = attempt.failed_fatally},
                       [this, &worker](const auto& /*outcome*/) { move_on(worker); });
   }
@@ -92,7 +97,7 @@ void JobWorkers::conclude(Worker& worker) {
     if (reply) checks_.finished(attempt);
     move_on(worker);
   });
-  if (attempt.of.task > 0 && misbehaves(2)) race_the_commit(attempt.of.job);
+  if (attempt.of.task > 0 && misbehaves(2)) race_the_commit(attempt.of);
   // Its parts are then left for the next attempt to clear away.
   if (misbehaves(10)) {
     worker.client.later(world_.random.up_to(world_.scenario.latency), [&worker, &tasks, &attempt] {
@@ -101,12 +106,13 @@ void JobWorkers::conclude(Worker& worker) {
   }
 }
 
-/// Has some client write one of the job's keys at about the time when the job may commit.
-void JobWorkers::race_the_commit(base::JobId id) {
-  const std::optional<core::JobSummary> job = job_at(world_.ledger.head(), id);
+/// Has some client write one of the job's keys at about the time when the job may commit. During the commit task it
+/// makes the key ephemeral, which until then would have cancelled the job.
+void JobWorkers::race_the_commit(const base::Attempt& of) {
+  const std::optional<core::JobSummary> job = job_at(world_.ledger.head(), of.job);
   if (!job) return;
   ClientProcess& rival = *world_.random.pick(world_.active_clients());
-  const wire::Put put{job->prefix + world_.random.pick({"/a", "/b"}), std::string(kPlainValue)};
+  const wire::Put put{job->prefix + world_.random.pick({"/a", "/b"}), std::string(kPlainValue), of.task == base::kCommitTask};
   rival.later(world_.random.up_to(4 * world_.scenario.latency),
               [&rival, put] { rival.session().submit(put, rival.session().now() + 1s, client::kIgnore); });
 }

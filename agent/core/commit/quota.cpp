@@ -20,7 +20,7 @@ std::optional<Error> Quota::check(const Draft& draft, Use use) const {
     return Error{Code::kLimit, fmt::format(fmt::runtime(text), limit)};
   };
 
-  if (exceeds(&Usage::keys, settings_.max_keys)) {
+  if (exceeds(&Usage::allotted_keys, settings_.max_keys)) {
     return refusal("the namespace is limited to {} keys (max-keys)", settings_.max_keys);
   }
   if (exceeds(&Usage::bytes, settings_.max_bytes)) {

@@ -37,7 +37,7 @@ Attempt begin_attempt(Draft& draft, const Job& job, const Task& task, ClaimName 
 }
 
 void end_attempt(Draft& draft, const Job& job, const TaskState& ended) {
-  draft.scratch<TaskChanges>().ended[&job.tasks.at(ended.index)] = ended.done;
+  draft.scratch<TaskChanges>().ended[job.task(ended.index)] = ended.done;
   add_state(draft, task_state_prefix(job.stored.info, ended), ended);
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "agent/core/jobs/attempts.h"
+#include "agent/core/jobs/transitions.h"
 #include "libclient/base/path.h"
 
 namespace muster::core {
@@ -13,6 +14,18 @@ Error no_task(const ClaimRequest& wanted) {
 }
 
 Error no_more_tasks() { return {Code::kCancelled, "the job has no more tasks"}; }
+
+/// Whether the worker runs the kind of task that the job has ready, if it has any.
+bool suits(const ClaimRequest& wanted, const Job& job) {
+  if (job.stored.info.committing) return wanted.commit;
+  return !job.stored.info.aborting || wanted.abort;
+}
+
+bool may_yet_have_a_task(const Job& job, const ClaimRequest& wanted) {
+  const JobSummary& info = job.stored.info;
+  if (!job.active()) return info.aborting && wanted.abort;
+  return !job.loaded() || (wanted.commit && info.has_commit_task) || (wanted.abort && info.has_abort_task);
+}
 
 }  // namespace
 
@@ -40,11 +53,13 @@ class Claims::ClaimOperation final : public Operation {
     if (!waiter_->request) {
       if (taken_) claims_.give_back(waiter_->session, waiter_->wanted.handle);
     } else if (const Task* task = taken_task()) {
-      const JobSummary& job = claims_.table_.find(taken_->job)->stored.info;
-      waiter_->request->reply(
-          ClaimedTask{*taken_, job.label, job.prefix, task->text, task->source, claims_.replica_.position()});
-      claims_.next_task_[job.job] = taken_->task + 1;
-      claims_.start_running(waiter_->name(), job.job);
+      const Job& job = *claims_.table_.find(taken_->job);
+      const JobSummary& info = job.stored.info;
+      ClaimedTask claimed{*taken_, info.label, info.prefix, task->text, task->source, claims_.replica_.position()};
+      if (taken_->task == base::kCommitTask) claimed.winners = job.winners();
+      waiter_->request->reply(std::move(claimed));
+      claims_.next_task_[job.id()] = taken_->task + 1;
+      claims_.start_running(waiter_->name(), job.id());
       claims_.end_wait(waiter_, std::nullopt);
     } else if (refusal_) {
       claims_.end_wait(waiter_, refusal_);
@@ -84,7 +99,8 @@ class Claims::ClaimOperation final : public Operation {
     const auto found = job.ready.lower_bound(cursor.next);
     const std::int64_t index = found != job.ready.end() ? *found : *job.ready.begin();
     cursor = {index + 1, cursor.taken + 1};
-    taken_ = begin_attempt(draft, job, job.tasks.at(index), waiter_->name(), waiter_->session->author);
+    taken_ = begin_attempt(draft, job, *job.task(index), waiter_->name(), waiter_->session->author);
+    require_tasks(draft, job, waiter_->wanted.commit, waiter_->wanted.abort);
     return true;
   }
 
@@ -144,8 +160,10 @@ void Claims::unclaim(Request<Position> request, LockHandle handle) {
 bool Claims::find_job(const Waiter& waiter, const std::function<bool(const Job&)>& suffices) const {
   const std::string& type = waiter.wanted.type;
   const auto offers = [&](const Job* job) {
-    return job != nullptr && !job->ready.empty() && job->stored.info.type == type && timers_.now() < job->deadline &&
-           job->allows(waiter.request->principal(), Right::kWrite) && suffices(*job);
+    if (job == nullptr || job->ready.empty() || job->stored.info.type != type) return false;
+    // An abort task that clears up by label must not meet the work of the label's next job.
+    if (!suits(waiter.wanted, *job) || (waiter.wanted.abort && table_.follows_an_aborting_job(*job))) return false;
+    return timers_.now() < job->deadline && job->allows(waiter.request->principal(), Right::kWrite) && suffices(*job);
   };
   if (waiter.wanted.job != JobId{}) return offers(table_.find(waiter.wanted.job));
   const JobTable::Ranking& offering = table_.offering();
@@ -159,7 +177,7 @@ bool Claims::find_job(const Waiter& waiter, const std::function<bool(const Job&)
 bool Claims::has_no_more_tasks(const Waiter& waiter) const {
   if (waiter.wanted.job == JobId{}) return false;
   const Job* job = table_.find(waiter.wanted.job);
-  return job == nullptr || !job->active() || job->loaded() || job->stored.info.type != waiter.wanted.type;
+  return job == nullptr || !may_yet_have_a_task(*job, waiter.wanted) || job->stored.info.type != waiter.wanted.type;
 }
 
 void Claims::try_claim(const WaiterPtr& waiter) {
@@ -220,12 +238,13 @@ void Claims::offer(const std::string& type) {
 
 void Claims::job_changed(JobId id) {
   const Job* job = table_.find(id);
-  if (job != nullptr && !job->ready.empty()) return offer_soon(job->stored.info.type);
+  // The end of an abort task lets the label's next job begin.
+  if (job != nullptr && (!job->ready.empty() || job->ended())) offer_soon(job->stored.info.type);
   if (job != nullptr && job->active() && !job->loaded()) return;
   next_task_.erase(id);
   std::vector<WaiterPtr> in_vain;
   for (const auto& [name, waiter] : waiters_) {
-    if (waiter->wanted.job == id) in_vain.push_back(waiter);
+    if (waiter->wanted.job == id && has_no_more_tasks(*waiter)) in_vain.push_back(waiter);
   }
   for (const WaiterPtr& waiter : in_vain) end_wait(waiter, no_more_tasks());
 }
@@ -256,7 +275,7 @@ void Claims::give_back(SessionPtr session, LockHandle handle, std::function<void
     if (!sessions_.serves(draft, session->id)) return;
     for (const JobTable::Claim& claim : table_.claims_of(session->id, handle)) {
       const Job& job = *table_.find(claim.job);
-      const Task& task = job.tasks.at(claim.task);
+      const Task& task = *job.task(claim.task);
       TaskState ended = task.state.ended();
       ++ended.released_attempts;
       if (claim_stands(draft, job, task)) end_attempt(draft, job, ended);
@@ -278,8 +297,8 @@ void Claims::revoke_running() {
 
 /// After a failover the log has claims that no worker has: those just revoked, and those whose end was lost.
 void Claims::give_back_strays() {
-  for (const auto& [type, submitted_ms, id] : table_.active()) {
-    for (const Task& task : table_.find(id)->tasks) {
+  for (const auto& [id, job] : table_.all()) {
+    for (const Task& task : job.tasks) {
       SessionPtr session = task.state.claimed() ? sessions_.find(task.state.session) : nullptr;
       if (!session || running_.contains(task.claim()) || waiters_.contains(task.claim())) continue;
       give_back(std::move(session), task.state.handle);
@@ -302,7 +321,7 @@ void Claims::plan_move(Draft& draft, const SessionMove& move) const {
   }
   for (const JobTable::Claim& claim : table_.claims_of(move.session)) {
     const Job& job = *table_.find(claim.job);
-    const Task& task = job.tasks.at(claim.task);
+    const Task& task = *job.task(claim.task);
     if (std::ranges::binary_search(move.kept, claim.name.second) || !claim_stands(draft, job, task)) continue;
     end_attempt(draft, job, task.state.ended());
   }

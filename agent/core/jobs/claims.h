@@ -17,6 +17,9 @@ struct ClaimRequest {
   std::string type;
   JobId job{};  ///< With none, any job of the type will do.
   std::optional<std::int64_t> wait_ms;
+  /// Whether the worker runs commit tasks, and abort tasks. A job gets each once such a worker has claimed from it.
+  bool commit = false;
+  bool abort = false;
 };
 
 struct ClaimedTask {
@@ -26,6 +29,7 @@ struct ClaimedTask {
   std::string_view text;
   Record source;  ///< What `text` views.
   Position at;
+  std::optional<std::vector<std::int64_t>> winners;  ///< Only the commit task has them.
 };
 
 class Claims : private Common {

@@ -1,6 +1,10 @@
 #include "agent/core/jobs/job.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+
+#include "libclient/base/path.h"
 
 namespace muster::core {
 namespace {
@@ -28,7 +32,34 @@ std::vector<Participant> first_workers(const Job& job) {
   return workers;
 }
 
+/// The spec is never shown, since it may hold a secret.
+std::string name_for_people(const Task& task) {
+  const std::int64_t number = task.state.index;
+  if (number == 0) return "planning";
+  if (number == base::kCommitTask) return "the commit task";
+  if (number == base::kAbortTask) return "the abort task";
+  if (task.text.empty()) return fmt::format("task {}", number);
+  return fmt::format("task {} ({})", number, base::quote(task.text));
+}
+
 }  // namespace
+
+std::string Task::describe_failure(std::string_view error) const {
+  return fmt::format("{} failed in attempt {}: {}", name_for_people(*this), state.attempts, error);
+}
+
+const Task* Job::task(std::int64_t number) const {
+  const std::size_t place = number < 0 ? tasks.size() - 1 : number;
+  return place < tasks.size() && tasks[place].state.index == number ? &tasks[place] : nullptr;
+}
+
+std::vector<std::int64_t> Job::winners() const {
+  std::vector<std::int64_t> won;
+  for (const Task& each : tasks) {
+    if (each.state.index > 0) won.push_back(each.state.attempts);
+  }
+  return won;
+}
 
 bool Job::allows(const Principal& principal, Right right) const {
   return std::ranges::all_of(stored.scope, [&](const std::string& path) { return principal.may(right, path); });
@@ -37,7 +68,8 @@ bool Job::allows(const Principal& principal, Right right) const {
 JobSummary Job::describe(bool in_full) const {
   JobSummary info = stored.info;
   info.submitted_ms = submitted_ms();
-  if (ended()) info.ended_ms = record.time_ms();
+  if (ended()) info.ended_ms = ended_ms();
+  if (last_failure && !task(last_failure->first)->state.done) info.last_failure = last_failure->second;
   if (state() == JobState::kCommitted) {
     info.committed_ms = record.time_ms();
     info.commit_revision = record.revision();
@@ -76,7 +108,7 @@ void Job::tally(const Task& task, std::int64_t sign) {
   if (state.done) return;
   if (state.claimed()) {
     running += sign;
-  } else if (state.attempts - state.released_attempts >= stored.info.max_attempts) {
+  } else if (state.index >= 0 && state.attempts - state.released_attempts >= stored.info.max_attempts) {
     include(exhausted, state.index);
   } else if (task.retry_at != Instant{}) {
     include(backing_off, std::pair(task.retry_at, state.index));

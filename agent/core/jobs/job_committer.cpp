@@ -19,12 +19,6 @@ constexpr Duration kSilentAgent = 10s;
 /// The database's clock can jump, so its word for a silence counts only once the agent is sure to be out of touch.
 constexpr Duration kSurelyOutOfTouch = kOutOfTouchAfter + 500ms;
 
-std::string last_error(const Job& job, std::int64_t index) {
-  const TaskState& task = job.tasks.at(index).state;
-  return fmt::format("{} failed in attempt {}: {}", index == 0 ? "planning" : fmt::format("task {}", index),
-                     task.attempts, task.error.empty() ? "its worker died or lost its session" : task.error);
-}
-
 }  // namespace
 
 JobCommitter::JobCommitter(const Common& common, const JobTable& table, Heartbeats& heartbeats)
@@ -53,6 +47,8 @@ void JobCommitter::schedule(JobId id) {
     // The agent that is in charge is waiting to hear that this one has applied the commit.
     if (job->state() == JobState::kCommitted) heartbeats_.send_now();
   }
+  // The agent that hears the end of the commit task takes charge anew.
+  if (job->awaits_commit_task()) step.in_charge = false;
   const Instant due = step_due(*job, step);
   if (step.in_pipeline || due >= step.due) return;
   step.due = due;
@@ -64,9 +60,10 @@ Instant JobCommitter::step_due(const Job& job, const JobStep& step) const {
   const Duration stagger(static_cast<std::int64_t>(settings_.agent) % kStagger.count());
   const Instant take_over = now + kTakeOver + stagger;
   if (job.state() == JobState::kCommitted) return step.in_charge ? now + step.poll_interval : take_over;
-  if (job.loaded()) return step.in_charge ? now : take_over + job.staged.rows * kTakeOverForEachRow;
+  if (job.ready_to_commit()) return step.in_charge ? now : take_over + job.staged.rows * kTakeOverForEachRow;
   if (!job.exhausted.empty()) return now;
-  return std::min(job.deadline + stagger, job.has_many_outdated_states() ? take_over : kNever);
+  const Instant tidy = job.has_many_outdated_states() ? take_over : kNever;
+  return job.deadline == kNever ? tidy : std::min(job.deadline + stagger, tidy);
 }
 
 void JobCommitter::start_step(JobId id) {
@@ -74,7 +71,7 @@ void JobCommitter::start_step(JobId id) {
   JobStep& step = steps_.at(id);
   step.due = kNever;
   step.in_pipeline = true;
-  step.in_charge = step.in_charge || job.loaded() || job.state() == JobState::kCommitted;
+  step.in_charge = step.in_charge || job.ready_to_commit() || job.state() == JobState::kCommitted;
   if (job.state() != JobState::kCommitted) return submit_step(id, false);
 
   // A committed job is finished once every live agent has its keys, which takes a fresh look at their rows.
@@ -84,12 +81,14 @@ void JobCommitter::start_step(JobId id) {
 }
 
 void JobCommitter::submit_step(JobId id, bool visible) {
+  const Job* job = table_.find(id);
+  const bool commits = job != nullptr && job->ready_to_commit();
   pipeline_.submit([this, id, visible](Draft& draft) { plan(draft, id, visible); },
                    [this, id] {
                      if (const auto found = steps_.find(id); found != steps_.end()) found->second.in_pipeline = false;
                      schedule(id);
                    },
-                   table_.find(id) != nullptr && table_.find(id)->loaded() ? Operation::Mode::kBackgroundWrite
+                   commits ? Operation::Mode::kBackgroundWrite
                                                                            : Operation::Mode::kWrite);
 }
 
@@ -97,17 +96,17 @@ void JobCommitter::plan(Draft& draft, JobId id, bool visible) const {
   const Job* job = table_.find(id);
   if (job == nullptr || draft.get(Kind::kJob, job->record.key()) != job->record) return;
   const bool overdue = timers_.now() >= job->deadline;
-  if (job->ended()) {
-    if (overdue) draft.erase(job->record, self_);
+  if (job->ended() && overdue) {
+    forget_job(draft, *job, self_);
   } else if (job->state() == JobState::kCommitted) {
     if (visible) finish_job(draft, *job);
   } else if (overdue) {
     cancel_job(draft, *job, base::Cause::kTimeout,
                fmt::format("the job did not commit within its timeout of {} ms", job->stored.info.job_timeout_ms));
   } else if (!job->exhausted.empty()) {
-    const std::int64_t index = *job->exhausted.begin();
-    cancel_job(draft, *job, index == 0 ? base::Cause::kPlanning : base::Cause::kLoading, last_error(*job, index));
-  } else if (job->loaded()) {
+    const Task& task = *job->task(*job->exhausted.begin());
+    give_up_on(draft, *job, task, task.state.error.empty() ? "its worker died or lost its session" : task.state.error);
+  } else if (job->ready_to_commit()) {
     commit_job(draft, *job, quota_);
   } else if (job->has_many_outdated_states()) {
     drop_outdated_states(draft, *job);

@@ -14,7 +14,7 @@ class JobCommitter : private Common {
  public:
   JobCommitter(const Common& common, const JobTable& table, Heartbeats& heartbeats);
 
-  /// This agent has just finished the job's last task.
+  /// This agent has just finished the job's last loading task, or its commit task.
   void take_charge(JobId id);
 
  private:

@@ -9,10 +9,13 @@ constexpr Duration kEndedJobLifetime = 72h;
 
 JobTable::Ranking::value_type rank_of(const Job& job) { return {job.stored.info.type, job.submitted_ms(), job.id()}; }
 
-void add_task(Job& job, std::string_view text, const Record& source) {
-  job.tasks.push_back({text, source, {.index = std::ssize(job.tasks)}});
+void add_task(Job& job, std::int64_t number, std::string_view text, const Record& source) {
+  job.tasks.push_back({text, source, {.index = number}});
   job.tally(job.tasks.back(), 1);
 }
+
+/// Whether a record of this kind can say anything of the job's tasks. The abort task stages no parts.
+bool follows(const Job& job, Kind kind) { return !job.ended() || (job.stored.info.aborting && kind != Kind::kPart); }
 
 }  // namespace
 
@@ -32,23 +35,33 @@ const Job* JobTable::find(JobId job) const {
   return found == jobs_.end() ? nullptr : &found->second;
 }
 
+std::vector<const Job*> JobTable::with_label(std::string_view label) const {
+  std::vector<const Job*> found;
+  for (const Record& record : replica_.records().with_prefix(Kind::kJob, label_prefix(label))) {
+    const Job* job = find(job_of(record));
+    if (job != nullptr && job->stored.info.label == label) found.push_back(job);
+  }
+  return found;
+}
+
 const Job* JobTable::find(JobId job, std::string_view label) const {
   if (job != JobId{}) return find(job);
-  // A label is used again only after its job was cancelled, which was that job's last change.
-  const Job* latest = nullptr;
-  for (const Record& record : replica_.records().with_prefix(Kind::kJob, label_prefix(label))) {
-    const Job* other = find(job_of(record));
-    if (other == nullptr || other->stored.info.label != label) continue;
-    if (latest == nullptr || record.revision() > latest->record.revision()) latest = other;
-  }
-  return latest;
+  const std::vector<const Job*> jobs = with_label(label);
+  if (jobs.empty()) return nullptr;
+  return std::ranges::max(jobs, {}, [](const Job* each) { return each->record.lineage().created; });
+}
+
+bool JobTable::follows_an_aborting_job(const Job& job) const {
+  return job.state() == JobState::kPending &&
+         std::ranges::any_of(with_label(job.stored.info.label), [&](const Job* other) {
+           return other->stored.info.aborting && other->stored.info.type == job.stored.info.type;
+         });
 }
 
 const Task* JobTable::find(const Attempt& of) const {
   const Job* job = find(of.job);
-  if (job == nullptr || of.task < 0 || of.task >= std::ssize(job->tasks)) return nullptr;
-  const Task& task = job->tasks[of.task];
-  return task.state.attempts == of.attempt ? &task : nullptr;
+  const Task* task = job != nullptr ? job->task(of.task) : nullptr;
+  return task != nullptr && task->state.attempts == of.attempt ? task : nullptr;
 }
 
 JobTable::Counts JobTable::counts(const std::string& type) const {
@@ -72,7 +85,7 @@ void JobTable::update(const Record& record, const Record& previous, bool present
   if (kind != Kind::kJob && kind != Kind::kTaskState && kind != Kind::kWorker && kind != Kind::kPart) return;
   const JobId id = job_of(record);
   const auto found = jobs_.find(id);
-  if (kind != Kind::kJob && (found == jobs_.end() || found->second.ended())) return;
+  if (kind != Kind::kJob && (found == jobs_.end() || !follows(found->second, kind))) return;
   changed_jobs_.insert(id);
 
   bool readable = true;
@@ -103,15 +116,27 @@ bool JobTable::update_job(const Record& record) {
   job.stored = std::move(*stored);
   if (job.active()) active_.insert(rank_of(job));
   if (job.ended()) {
-    job.deadline = when(record.time_ms(), to_ms(kEndedJobLifetime));
+    job.deadline = when(job.ended_ms(), to_ms(kEndedJobLifetime));
     end_claims(job, std::nullopt);
     static_cast<Progress&>(job) = {};
-    return true;
+    if (!job.stored.info.aborting) return true;
+    add_task(job, base::kAbortTask, job.stored.spec, record);
+    // The transaction that cancels a job goes on to delete the states of its other tasks.
+    job.state_records = std::ssize(replica_.records().with_prefix(Kind::kTaskState, job_prefix(job.id())));
+    return !added || read_progress(job);
   }
-  if (!added) return read_plan(job);
-  job.deadline = when(job.submitted_ms(), job.stored.info.job_timeout_ms);
-  add_task(job, job.stored.spec, record);
-  return read_plan(job) && read_progress(job);
+  if (added) {
+    job.deadline = when(job.submitted_ms(), job.stored.info.job_timeout_ms);
+    add_task(job, 0, job.stored.spec, record);
+  }
+  if (!read_plan(job)) return false;
+  const JobSummary& info = job.stored.info;
+  const bool reached_commit_task = info.committing || (info.has_commit_task && info.state == JobState::kCommitted);
+  if (reached_commit_task && job.task(base::kCommitTask) == nullptr) {
+    job.deadline = kNever;
+    add_task(job, base::kCommitTask, job.stored.spec, record);
+  }
+  return !added || read_progress(job);
 }
 
 /// Makes the loading tasks from the pending task's parts, once the job has left PENDING.
@@ -121,7 +146,7 @@ bool JobTable::read_plan(Job& job) {
   for (const Record& part : replica_.records().with_prefix(Kind::kPart, task_prefix(job.id(), 0))) {
     const auto rows = stored_rows(part);
     if (!rows) return false;
-    for (const StoredRow& row : *rows) add_task(job, row.value, part);
+    for (const StoredRow& row : *rows) add_task(job, std::ssize(job.tasks), row.value, part);
   }
   return true;
 }
@@ -157,6 +182,7 @@ bool JobTable::update_states(Job& job, const Record& record) {
              task.retry_at = state.backoff_ms > 0 ? when(record.time_ms(), state.backoff_ms) : Instant{};
              task.state = std::move(state);
              task.state_record = record;
+             if (!task.state.error.empty()) job.last_failure = {task.state.index, task.describe_failure(task.state.error)};
            });
          });
 }
@@ -202,8 +228,9 @@ void JobTable::end_claims(Job& job, std::optional<SessionId> of) {
 
 /// Changes a task, and keeps the job's totals and the claims in step. Says whether there is such a task.
 bool JobTable::change_task(Job& job, std::int64_t index, const std::function<void(Task&)>& change) {
-  if (index < 0 || index >= std::ssize(job.tasks)) return false;
-  Task& task = job.tasks[index];
+  const Task* found = job.task(index);
+  if (found == nullptr) return false;
+  Task& task = job.tasks[found - job.tasks.data()];
   const ClaimName before = task.claim();
   job.tally(task, -1);
   change(task);

@@ -35,11 +35,13 @@ class JobTable {
   const Job* find(JobId job) const;
   /// Finds the job by id if one is given, or else the label's latest.
   const Job* find(JobId job, std::string_view label) const;
+  /// Whether an earlier job with the same label and type still has its abort task to run.
+  bool follows_an_aborting_job(const Job& job) const;
   /// The task, if this is its latest attempt.
   const Task* find(const Attempt& of) const;
   const std::map<JobId, Job>& all() const { return jobs_; }
   const Ranking& active() const { return active_; }
-  /// The active jobs that have a task ready.
+  /// The jobs that have a task ready.
   const Ranking& offering() const { return offering_; }
   Counts counts(const std::string& type) const;
   /// The session's claims, or only those with one handle.
@@ -52,6 +54,7 @@ class JobTable {
   Signal<ClaimName, bool /*revoked*/> claim_ended;
 
  private:
+  std::vector<const Job*> with_label(std::string_view label) const;
   void update(const Record& record, const Record& previous, bool present);
   bool update_job(const Record& record);
   bool update_part(Job& job, const Record& part, const Record& previous, bool present);

@@ -173,6 +173,10 @@ Result<JobId> Jobs::plan_cancel(Draft& draft, const Client& client, const JobNam
   }
   if (!found) return found.error();
   const std::optional<StoredJob> job = read_job(draft, **found);
+  if (job && job->info.committing) {
+    return Error{Code::kCondition, "the job " + base::quote(job->info.label) +
+                                       " is committing, and only its commit task can still cancel it"};
+  }
   if (job && job->info.state <= JobState::kLoading) {
     const Author& author = *client.author;
     cancel_job(

@@ -24,10 +24,9 @@ std::string kept_text(std::string_view text) {
   return base::is_utf8(text) ? std::string(text) : base::quote(text);
 }
 
-base::Cause cause_for(const Attempt& of) { return of.task == 0 ? base::Cause::kPlanning : base::Cause::kLoading; }
-
 std::optional<Error> check_part(const StagedPart& part) {
   if (part.number < 0 || part.number >= kMaxParts) return Error{Code::kLimit, "a task is limited to a million parts"};
+  if (part.of.task < 0) return Error{Code::kInvalid, "a commit task or an abort task stages nothing"};
   if (part.of.task == 0 ? !part.rows.empty() : !part.tasks.empty()) {
     return Error{Code::kInvalid, "the pending task stages only tasks, and a loading task only rows"};
   }
@@ -124,7 +123,7 @@ Result<std::optional<Error>> TaskResults::plan_stage(Draft& draft, const Session
   std::optional<Error> refusal = problem ? Error{Code::kLimit, *problem} : quota_.check(draft);
   if (refusal) {
     draft.roll_back();
-    cancel_job(draft, job, cause_for(part.of), refusal->message);
+    cancel_job(draft, job, cause_for(part.of.task), refusal->message);
   }
   return refusal;
 }
@@ -143,11 +142,11 @@ void TaskResults::finish(Request<Position> request, TaskSuccess success) {
     return plan_finish(draft, *session, success);
   };
   auto operation = make_write(std::move(request), std::move(plan), [this, of](Done) {
-    if (const Job* job = table_.find(of.job); job != nullptr && job->loaded()) committer_.take_charge(of.job);
+    if (const Job* job = table_.find(of.job); job != nullptr && job->ready_to_commit()) committer_.take_charge(of.job);
     return replica_.position();
   });
-  // The end of the pending task changes the job's state, so it is a transaction by itself.
-  if (of.task == 0) return pipeline_.submit(std::move(operation));
+  // The end of any other than a loading task moves the job on, so it is a transaction by itself.
+  if (of.task <= 0) return pipeline_.submit(std::move(operation));
   TaskBatch::submit(pipeline_, TaskBatch::Of::kResults, session->author, std::move(operation));
 }
 
@@ -159,6 +158,16 @@ Result<Done> TaskResults::plan_finish(Draft& draft, const Session& session, cons
     return task != nullptr && has_finished(draft, *task) ? Result<Done>(Done{}) : running.error();
   }
   const Job& job = **running;
+  if (of.task == base::kAbortTask) {
+    end_abort(draft, job);
+    return Done{};
+  }
+  if (of.task == base::kCommitTask) {
+    // Nothing in the report is checked, since nothing may refuse a commit task that has succeeded.
+    end_attempt(draft, job, {.index = of.task, .attempts = of.attempt, .done = true});
+    write_task_states(draft, session.author);
+    return Done{};
+  }
   // While the claim stands no other agent changes these parts, so the draft need not depend on them.
   const std::vector<Record> parts = draft.peek_prefix(Kind::kPart, task_prefix(of.job, of.task));
   if (std::ssize(parts) != success.parts) {
@@ -195,13 +204,15 @@ Result<Done> TaskResults::plan_fail(Draft& draft, const Session& session, const 
                                     bool fatal) const {
   const Result<const Job*> running = running_job(draft, session, of);
   if (!running) return running.error();
-  if (fatal) {
-    cancel_job(draft, **running, cause_for(of), error);
+  const Task& task = *table_.find(of);
+  const std::int64_t used = task.state.attempts - task.state.released_attempts;
+  if (fatal || (of.task == base::kAbortTask && used >= (*running)->stored.info.max_attempts)) {
+    give_up_on(draft, **running, task, error);
     return Done{};
   }
-  TaskState failed = table_.find(of)->state.ended();
+  TaskState failed = task.state.ended();
   failed.error = error;
-  const std::int64_t doublings = std::min<std::int64_t>(failed.attempts - failed.released_attempts - 1, 16);
+  const std::int64_t doublings = std::min<std::int64_t>(used - 1, 16);
   failed.backoff_ms = std::min(kFirstBackoffMs << doublings, kMaxBackoffMs);
   erase_parts(draft, draft.peek_prefix(Kind::kPart, task_prefix(of.job, of.task)), session.author);
   end_attempt(draft, **running, failed);

@@ -31,6 +31,7 @@ class TaskResults : private Common {
   void stage(Request<Position> request, StagedPart part);
   void finish(Request<Position> request, TaskSuccess success);
   /// The task is tried again after a pause. If the failure is fatal, or no attempt is left, the job is cancelled.
+  /// The commit task never runs out of attempts, since an earlier one may have committed.
   void fail(Request<Position> request, Attempt of, const std::string& error, bool fatal);
 
  private:

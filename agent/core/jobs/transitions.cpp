@@ -3,18 +3,18 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <deque>
-#include <tuple>
 
-#include "agent/core/commit/key_rules.h"
-#include "libclient/base/path.h"
+#include "agent/core/jobs/job_keys.h"
 
 namespace muster::core {
 namespace {
 
-constexpr std::size_t kMaxCoveringPrefixes = 256;
-
-void store_job(Draft& draft, const Job& job, const StoredJob& next) {
+void store_job(Draft& draft, const Job& job, StoredJob next) {
+  if (next.info.state > JobState::kLoading) {
+    next.info.committing = false;
+    next.reserved.reset();
+    if (!next.info.aborting) next.spec = {};
+  }
   draft.put(make_job_record(next, job.record.author()), draft.peek(Kind::kJob, job.record.key()));
 }
 
@@ -25,80 +25,41 @@ void erase_work(Draft& draft, const Job& job) {
   }
 }
 
-/// A write that the job will publish.
-struct FinalRow {
-  std::string_view key;  ///< Without the job's prefix.
-  std::string_view value;
-  const Record* part = nullptr;  ///< What the two view.
-  std::uint32_t order = 0;       ///< Its place by the plan, and then by row.
-  bool erase = false;
+struct Refusal {
+  base::Cause cause;
+  std::string error;
 };
 
-/// The last write of each key, sorted by key.
-std::deque<FinalRow> final_rows(const std::vector<Record>& parts) {
-  std::deque<FinalRow> rows;
-  for (const Record& part : parts) {
-    const auto stored = stored_rows(part);
-    for (const StoredRow& row : *stored)
-      rows.push_back({row.key, row.value, &part, static_cast<std::uint32_t>(rows.size()), row.erase});
+/// Writes the job's keys into the draft, unless something refuses them. These are all the checks that there are.
+std::optional<Refusal> check_and_write(Draft& draft, const Job& job, const Quota& quota, JobSummary& info) {
+  // The quotient rounds as the ratio did when it was typed. A product would not: 100 times 0.29 is less than 29.
+  if (info.bad > 0 &&
+      static_cast<double>(info.bad) / static_cast<double>(info.good + info.bad) > info.max_filter_ratio) {
+    return Refusal{base::Cause::kQuality, fmt::format("{} of {} rows are bad, and the max filter ratio is {}", info.bad,
+                                                      info.good + info.bad, info.max_filter_ratio)};
   }
-  std::ranges::sort(
-      rows, [](const FinalRow& a, const FinalRow& b) { return std::tie(a.key, b.order) < std::tie(b.key, a.order); });
-  rows.erase(std::ranges::unique(rows, {}, &FinalRow::key).begin(), rows.end());
-  return rows;
-}
-
-/// Makes the batch depend on all the sorted rows' keys, by way of a few prefixes that cover them. The prefixes are as
-/// long as their number allows, so that writes elsewhere do not conflict with the commit.
-void depend_on_keys(Draft& draft, const std::string& job_prefix, const std::deque<FinalRow>& rows) {
-  std::vector<std::size_t> shared;
-  for (std::size_t row = 1; row < rows.size(); ++row) {
-    const std::string_view key = rows[row].key;
-    shared.push_back(static_cast<std::size_t>(std::ranges::mismatch(key, rows[row - 1].key).in1 - key.begin()));
+  if (info.replace && job.staged.rows == 0 && !job.stored.may_empty) {
+    return Refusal{base::Cause::kLoading,
+                   "the job staged no rows, so it would only empty its prefix; to allow that, submit it with 'all'"};
   }
-  std::size_t length = base::kMaxKeyBytes;
-  if (shared.size() > kMaxCoveringPrefixes) {
-    std::ranges::nth_element(shared, shared.begin() + kMaxCoveringPrefixes);
-    length = shared[kMaxCoveringPrefixes];
-  }
-  std::optional<std::string_view> last;
-  for (const FinalRow& row : rows) {
-    const std::string_view prefix = base::clip(row.key, length);
-    if (last != prefix) draft.depend(Dependency::On::kPrefix, Kind::kData, job_prefix + std::string(prefix));
-    last = prefix;
-  }
-}
-
-std::optional<Error> publish(Draft& draft, const Job& job, std::deque<FinalRow> rows, JobSummary& info) {
-  const AuthorPtr& author = job.record.author();
-  if (info.replace) {
-    for (const Record& record : draft.subtree(info.prefix)) {
-      const std::string_view key = record.key().substr(info.prefix.size());
-      if (record.owner() != SessionId{} || std::ranges::binary_search(rows, key, {}, &FinalRow::key)) continue;
-      draft.erase(record, author);
-      ++info.deleted;
-    }
-  } else {
-    depend_on_keys(draft, info.prefix, rows);
-  }
-  // The keys borrow their values from the parts. In this order, applying them frees one part after another.
-  std::ranges::sort(rows, {}, &FinalRow::order);
-  // Each row's memory goes to the records that follow.
-  for (; !rows.empty(); rows.pop_front()) {
-    const FinalRow& row = rows.front();
-    const std::string key = info.prefix + std::string(row.key);
-    const Record previous = draft.peek(Kind::kData, key);
-    if (!row.erase) {
-      Record record = Record::borrowing({.key = key, .value = row.value, .author = author}, *row.part);
-      if (auto error = check_ownership(record, previous)) return error;
-      draft.put(std::move(record), previous);
-      ++info.written;
-    } else if (previous) {
-      draft.erase(previous, author);
-      ++info.deleted;
-    }
-  }
+  if (auto problem = past_job_limits(job.staged)) return Refusal{base::Cause::kLoading, *problem};
+  std::optional<Error> error = write_keys(draft, job, info);
+  if (!error) error = quota.check(draft);
+  if (error) return Refusal{base::Cause::kLoading, error->message};
   return std::nullopt;
+}
+
+/// The keys in the draft have passed every check. This takes them back, and keeps the room that they took.
+void start_committing(Draft& draft, const Job& job) {
+  const auto growth = [&](std::size_t Usage::* measure) {
+    return std::max(draft.usage().*measure, draft.usage_before().*measure) - draft.usage_before().*measure;
+  };
+  const Room room{growth(&Usage::keys), growth(&Usage::bytes), growth(&Usage::memory)};
+  draft.roll_back();
+  StoredJob next = *read_job(draft, job);
+  next.info.committing = true;
+  next.reserved = room;
+  store_job(draft, job, std::move(next));
 }
 
 }  // namespace
@@ -107,14 +68,26 @@ std::optional<StoredJob> read_job(Draft& draft, const Job& job) {
   const Record record = draft.get(Kind::kJob, job.record.key());
   if (!record) return std::nullopt;
   if (record != job.record) return stored_job(record);
-  return StoredJob{{job.describe(true)}, job.stored.digest, job.stored.scope, job.stored.may_empty};
+  StoredJob current = job.stored;
+  current.info = {job.describe(true)};
+  return current;
+}
+
+void require_tasks(Draft& draft, const Job& job, bool commit, bool abort) {
+  const JobSummary& info = job.stored.info;
+  const bool is_new = (commit && !info.has_commit_task) || (abort && !info.has_abort_task);
+  if (!is_new || !job.active()) return;
+  StoredJob next = *read_job(draft, job);
+  next.info.has_commit_task |= commit;
+  next.info.has_abort_task |= abort;
+  store_job(draft, job, std::move(next));
 }
 
 void start_loading(Draft& draft, const Job& job, std::int64_t tasks) {
   StoredJob next = *read_job(draft, job);
   next.info.state = JobState::kLoading;
   next.info.tasks = tasks;
-  store_job(draft, job, next);
+  store_job(draft, job, std::move(next));
 }
 
 void cancel_job(Draft& draft, const Job& job, base::Cause cause, std::string error) {
@@ -123,45 +96,49 @@ void cancel_job(Draft& draft, const Job& job, base::Cause cause, std::string err
   next.info.cause = cause;
   next.info.error = std::move(error);
   next.info.tasks_running = 0;
-  store_job(draft, job, next);
+  next.info.aborting = next.info.has_abort_task;
+  store_job(draft, job, std::move(next));
+  erase_work(draft, job);
+}
+
+void give_up_on(Draft& draft, const Job& job, const Task& task, std::string_view error) {
+  std::string failure = task.describe_failure(error);
+  if (task.state.index == base::kAbortTask) return end_abort(draft, job, "; then " + failure);
+  cancel_job(draft, job, cause_for(task.state.index), std::move(failure));
+}
+
+void end_abort(Draft& draft, const Job& job, std::string_view more_error) {
+  StoredJob next = *read_job(draft, job);
+  next.info.aborting = false;
+  next.info.error += more_error;
+  store_job(draft, job, std::move(next));
   erase_work(draft, job);
 }
 
 void commit_job(Draft& draft, const Job& job, const Quota& quota) {
   StoredJob next = *read_job(draft, job);
-  JobSummary& info = next.info;
-  // The quotient rounds as the ratio did when it was typed. A product would not: 100 times 0.29 is less than 29.
-  if (info.bad > 0 &&
-      static_cast<double>(info.bad) / static_cast<double>(info.good + info.bad) > info.max_filter_ratio) {
-    return cancel_job(draft, job, base::Cause::kQuality,
-                      fmt::format("{} of {} rows are bad, and the max filter ratio is {}", info.bad,
-                                  info.good + info.bad, info.max_filter_ratio));
-  }
-  if (info.replace && job.staged.rows == 0 && !next.may_empty) {
-    return cancel_job(draft, job, base::Cause::kLoading,
-                      "the job staged no rows, so it would only empty its prefix; to allow that, submit it with 'all'");
-  }
-  if (auto problem = past_job_limits(job.staged)) return cancel_job(draft, job, base::Cause::kLoading, *problem);
-
-  // The staged rows go first, so that an agent which reads this transaction need never hold both them and the keys.
-  std::vector<Record> parts = draft.with_prefix(Kind::kPart, job_prefix(job.id()));
-  std::erase_if(parts, [](const Record& part) { return task_of(part) == 0; });
-  for (const Record& part : parts) draft.erase(part, job.record.author());
-  std::optional<Error> error = publish(draft, job, final_rows(parts), info);
-  if (!error) error = quota.check(draft);
-  if (error) {
+  if (next.info.committing) {
+    write_keys(draft, job, next.info);
+  } else if (std::optional<Refusal> refusal = check_and_write(draft, job, quota, next.info)) {
     draft.roll_back();
-    return cancel_job(draft, job, base::Cause::kLoading, error->message);
+    return cancel_job(draft, job, refusal->cause, std::move(refusal->error));
+  } else if (next.info.has_commit_task) {
+    return start_committing(draft, job);
   }
-  info.state = JobState::kCommitted;
-  store_job(draft, job, next);
+  next.info.state = JobState::kCommitted;
+  store_job(draft, job, std::move(next));
 }
 
 void finish_job(Draft& draft, const Job& job) {
   StoredJob next = *read_job(draft, job);
   next.info.state = JobState::kFinished;
   erase_work(draft, job);
-  store_job(draft, job, next);
+  store_job(draft, job, std::move(next));
+}
+
+void forget_job(Draft& draft, const Job& job, const AuthorPtr& author) {
+  draft.erase(job.record, author);
+  if (job.stored.info.aborting) erase_work(draft, job);
 }
 
 std::optional<std::string> past_job_limits(Volume staged) {

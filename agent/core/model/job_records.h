@@ -2,7 +2,8 @@
 // it.
 //
 // A task has no record of its own, so that thousands can start or end with one event. Its text is a row in the parts
-// that the pending task staged, and its state is the latest that a task-state record gives for it.
+// that the pending task staged, and its state is the latest that a task-state record gives for it. The commit task and
+// the abort task exist when the job's own record says that it is committing or aborting.
 //
 //   kind        key                                              value
 //   job         label, a space, job                              StoredJob
@@ -28,7 +29,17 @@ using base::Attempt, base::BadRow, base::JobState, base::JobSummary, base::Parti
 struct StoredSummary : JobSummary {
   MUSTER_FIELDS(job, label, type, state, cause, error, prefix, replace, max_filter_ratio, job_timeout_ms, max_attempts,
                 submitter, tasks, tasks_done, attempts, staged, good, bad, written, deleted, bad_rows, workers,
-                submitted_ms, committed_ms, commit_revision);
+                submitted_ms, committed_ms, commit_revision, ended_ms, added, changed, unchanged, has_commit_task,
+ has_abort_task, committing, aborting);
+};
+
+/// The room in the namespace that is kept for a job's keys while its commit task runs. The measures are those of Usage.
+struct Room {
+  std::size_t keys = 0;
+  std::size_t bytes = 0;
+  std::size_t memory = 0;
+
+  MUSTER_FIELDS(keys, bytes, memory);
 };
 
 struct StoredJob {
@@ -36,9 +47,10 @@ struct StoredJob {
   std::string digest;              ///< It tells a repeated request from another one with the same label.
   std::vector<std::string> scope;  ///< The subtrees that the submitter could write.
   bool may_empty = false;          ///< Whether it may replace its prefix with nothing.
-  std::string_view spec;           ///< It is kept only while the job is PENDING, and views the record.
+  std::string_view spec;           ///< It is kept only while a task may need it, and views the record.
+  std::optional<Room> reserved;
 
-  MUSTER_FIELDS(info, digest, scope, may_empty, binary(spec));
+  MUSTER_FIELDS(info, digest, scope, may_empty, binary(spec), reserved);
 };
 
 /// A task just after a claim, or just after the end of an attempt. It views the record that it was read from.

@@ -10,17 +10,19 @@ namespace muster::core {
 namespace {
 
 Author read_author(const nlohmann::json& json, std::string text) {
-  return {json.at("name"), json.at("host"), json.at("uid"), json.at("pid"), std::move(text)};
+  return {json.at("name"), json.at("host"), json.at("uid"), json.at("pid"), std::move(text), json.value("job", "")};
 }
 
 }  // namespace
 
 std::string Author::describe() const { return fmt::format("{} (uid {}, pid {} on {})", name, uid, pid, host); }
 
-AuthorPtr make_author(std::string name, std::string host, std::int64_t uid, std::int64_t pid) {
-  std::string json = nlohmann::json{{"name", name}, {"host", host}, {"uid", uid}, {"pid", pid}}.dump(
-      -1, ' ', false, nlohmann::json::error_handler_t::replace);
-  return std::make_shared<const Author>(Author{std::move(name), std::move(host), uid, pid, std::move(json)});
+AuthorPtr make_author(std::string name, std::string host, std::int64_t uid, std::int64_t pid, std::string job) {
+  nlohmann::json object{{"name", name}, {"host", host}, {"uid", uid}, {"pid", pid}};
+  if (!job.empty()) object["job"] = job;
+  std::string json = object.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  return std::make_shared<const Author>(
+      Author{std::move(name), std::move(host), uid, pid, std::move(json), std::move(job)});
 }
 
 AuthorPtr AuthorTable::intern(std::string_view json) {

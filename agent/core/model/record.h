@@ -39,7 +39,8 @@ struct Author {
   std::string host;
   std::int64_t uid = 0;
   std::int64_t pid = 0;
-  std::string json;  ///< The stored form: {"name", "host", "uid", "pid"}.
+  std::string json;  ///< The stored form: {"name", "host", "uid", "pid"}, and "job" if there is one.
+  std::string job;   ///< The label of the job that wrote on this author's behalf, if one did.
 
   /// For a message, such as "deploy (uid 1000, pid 52 on web-1)".
   std::string describe() const;
@@ -47,7 +48,7 @@ struct Author {
 
 using AuthorPtr = std::shared_ptr<const Author>;
 
-AuthorPtr make_author(std::string name, std::string host, std::int64_t uid, std::int64_t pid);
+AuthorPtr make_author(std::string name, std::string host, std::int64_t uid, std::int64_t pid, std::string job = {});
 
 /// Parses stored authors, and shares one copy among the records that have the same.
 class AuthorTable {

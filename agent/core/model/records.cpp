@@ -11,7 +11,11 @@ Usage usage_of(const Record& record) {
   constexpr std::size_t kOtherOverheadBytes = 512;
   constexpr std::size_t kTaskBytes = 256;
   if (!record) return {};
-  if (record.kind() == Kind::kData) return {1, record.bytes(), record.bytes() + kKeyOverheadBytes};
+  if (record.kind() == Kind::kData) return {1, record.bytes(), record.bytes() + kKeyOverheadBytes, 1};
+  if (record.kind() == Kind::kJob) {
+    const Room room = stored_job(record).value_or(StoredJob{}).reserved.value_or(Room{});
+    return {0, record.bytes() + room.bytes, record.bytes() + kOtherOverheadBytes + room.memory, room.keys};
+  }
   const bool is_plan = record.kind() == Kind::kPart && task_of(record) == 0;
   const auto tasks = static_cast<std::uint16_t>(is_plan ? volume_of(record).value_or(Volume{}).rows : 0);
   return {0, record.bytes(), record.bytes() + kOtherOverheadBytes + tasks * kTaskBytes};
@@ -22,7 +26,7 @@ Usage usage_of(const Record& record) {
 void Usage::replace(const Record& removed, const Record& added) {
   const Usage less = usage_of(removed);
   const Usage more = usage_of(added);
-  *this = {keys + more.keys - less.keys, bytes + more.bytes - less.bytes, memory + more.memory - less.memory};
+  *this = {keys + more.keys - less.keys, bytes + more.bytes - less.bytes, memory + more.memory - less.memory, allotted_keys + more.allotted_keys - less.allotted_keys};
 }
 
 Record Records::find(Kind kind, std::string_view key) const {

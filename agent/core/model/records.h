@@ -19,6 +19,8 @@ struct Usage {
   std::size_t keys = 0;
   std::size_t bytes = 0;   ///< Of the keys, values and details of records of every kind.
   std::size_t memory = 0;  ///< The same, with what the agent keeps beside each record.
+  /// The keys, and those that a job has reserved room for. The two measures above include that room as well.
+  std::size_t allotted_keys = 0;
 
   /// A null record counts for nothing.
   void replace(const Record& removed, const Record& added);

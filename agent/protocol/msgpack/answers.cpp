@@ -3,7 +3,12 @@
 namespace muster::protocol {
 namespace {
 
-wire::Author author_of(const core::Author& author) { return {author.name, author.host, author.uid, author.pid}; }
+wire::Author author_of(const core::Author& author) {
+  wire::Author sent{author.name, author.host, author.uid, author.pid};
+  if (!author.job.empty()) sent.job = author.job;
+  return sent;
+}
+
 wire::Author author_of(const core::Record& record) { return author_of(*record.author()); }
 
 std::optional<wire::Entry> entry_of(const core::Record& record) {

@@ -28,7 +28,7 @@ wire::LocksReply to_wire(const std::vector<core::Contender>& contenders);
 inline wire::JobReply to_wire(const core::JobAnswer& answer) { return {answer.job, answer.created, answer.at}; }
 inline wire::JobsReply to_wire(const std::vector<core::JobSummary>& jobs) { return {jobs}; }
 inline wire::ClaimReply to_wire(const core::ClaimedTask& task) {
-  return {task.of, task.label, task.prefix, task.text, task.at};
+  return {task.of, task.label, task.prefix, task.text, task.at, task.winners};
 }
 wire::StatusReply to_wire(const core::Status& status, const core::Settings& settings);
 wire::SessionsReply to_wire(const std::vector<core::SessionSummary>& sessions);
@@ -51,6 +51,8 @@ std::size_t encoded_size(const Answer& answer) {
   if constexpr (std::same_as<Answer, core::Leadership>) bytes = answer.leader ? answer.leader->record.bytes() : 0;
   if constexpr (std::same_as<Answer, core::ListingPage>) bytes = answer.bytes + kEntryBytes * answer.records.size();
   if constexpr (base::kIs<Answer, std::vector>) bytes = answer.size() * (kEntryBytes + sizeof(answer.front()));
+  if constexpr (std::same_as<Answer, core::ClaimedTask>)
+    bytes = answer.text.size() + (answer.winners ? answer.winners->size() : 0);
   if constexpr (std::same_as<Answer, core::TransactionResult>) {
     for (const auto& step : answer.steps) bytes += kEntryBytes + bytes_of(step.found);
   }

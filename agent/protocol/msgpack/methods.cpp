@@ -171,7 +171,7 @@ void handle(const Exchange& x, wire::ListJobs& /*list*/) {
 }
 
 void handle(const Exchange& x, wire::Claim& claim) {
-  x.core.claims.claim(x.request<core::ClaimedTask>(), {claim.handle, std::move(claim.type), claim.job, claim.wait_ms});
+  x.core.claims.claim(x.request<core::ClaimedTask>(), {claim.handle, std::move(claim.type), claim.job, claim.wait_ms, claim.commit, claim.abort});
 }
 
 void handle(const Exchange& x, wire::Unclaim& unclaim) { x.core.claims.unclaim(x.request<Position>(), unclaim.handle); }

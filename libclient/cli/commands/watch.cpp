@@ -23,6 +23,7 @@ Json event_json(const muster_event& event) {
 
 std::string cause_text(const muster_event& event) {
   if (event.by != nullptr) return fmt::format("{} by {} on {}", event.cause, event.by->name, event.by->host);
+  if (*event.entry->author.job != '\0') return fmt::format("job {}", event.entry->author.job);
   return *event.cause != '\0' ? event.cause : "-";
 }
 

@@ -70,6 +70,7 @@ Json bad_rows_json(std::span<const muster_bad_row> rows) {
 Json job_json(const muster_job& job) {
   Json object{{"label", job.label}, {"state", muster_job_state_name(job.state)}};
   if (job.state == MUSTER_JOB_CANCELLED) object.update({{"cause", job.cause}, {"error", job.error}});
+  if (*job.last_failure != '\0') object["last_failure"] = job.last_failure;
   object.update({{"job", id_text(job.id)},
                  {"type", job.type},
                  {"prefix", job.prefix},
@@ -85,7 +86,14 @@ Json job_json(const muster_job& job) {
                  {"good", job.good},
                  {"bad", job.bad},
                  {"written", job.written},
+                 {"added", job.added},
+                 {"changed", job.changed},
+                 {"unchanged", job.unchanged},
                  {"deleted", job.deleted},
+                 {"has_commit_task", job.has_commit_task},
+                 {"has_abort_task", job.has_abort_task},
+                 {"committing", job.committing},
+                 {"aborting", job.aborting},
                  {"submitted_ms", job.submitted_ms},
                  {"committed_ms", job.committed_ms},
                  {"ended_ms", job.ended_ms},
@@ -105,6 +113,13 @@ void report_bad_rows(const Json& rows, std::int64_t bad) {
   if (bad > std::ssize(rows)) report(fmt::format("and {} more bad rows", bad - std::ssize(rows)));
 }
 
+std::string differences_text(const Json& job) {
+  const auto count = [&](const char* name) { return job[name].get<std::int64_t>(); };
+  // A job that release 0.1.0 committed does not have these counts.
+  if (count("added") + count("changed") != count("written")) return "";
+  return fmt::format(" ({} added, {} changed, {} unchanged)", count("added"), count("changed"), count("unchanged"));
+}
+
 void print_outcome(const Arguments& arguments, const Json& job) {
   const auto text = [&](const char* name) { return job[name].get<std::string>(); };
   const auto count = [&](const char* name) { return job[name].get<std::int64_t>(); };
@@ -116,8 +131,8 @@ void print_outcome(const Arguments& arguments, const Json& job) {
                                    text("cause"), text("error")));
   }
   if (!arguments.json()) {
-    print_line(fmt::format("{}: FINISHED, {} written, {} deleted, {} bad", text("label"), count("written"),
-                           count("deleted"), count("bad")));
+    print_line(fmt::format("{}: FINISHED, {} written, {} deleted, {} bad{}", text("label"), count("written"),
+                           count("deleted"), count("bad"), differences_text(job)));
   }
   flush_output();
 }

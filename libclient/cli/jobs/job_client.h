@@ -46,6 +46,9 @@ Json bad_rows_json(std::span<const muster_bad_row> rows);
 /// Prints each row on standard error as FILE:LINE: REASON. `bad` is the total, of which `rows` may be a part.
 void report_bad_rows(const Json& rows, std::int64_t bad);
 
+/// Such as " (1 added, 2 changed, 3 unchanged)".
+std::string differences_text(const Json& job);
+
 /// Prints how a job ended, and throws Failure if it was cancelled.
 void print_outcome(const Arguments& arguments, const Json& job);
 

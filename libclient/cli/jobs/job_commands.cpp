@@ -19,6 +19,8 @@ std::string reason_for_waiting(Client& client, std::int64_t id) {
   if (!reply) return "";
   const muster_job& job = *reply->job;
   if (job.state >= MUSTER_JOB_COMMITTED) return kWaitingToPublish;
+  if (*job.last_failure != '\0') return fmt::format("for another attempt, since {}", job.last_failure);
+  if (job.committing) return "for the job's commit task, which a worker with --commit runs";
   if (job.tasks_running > 0) return "for the job's tasks, which are running; 'muster job show' has their progress";
   if (job.state == MUSTER_JOB_LOADING && job.tasks_done == job.tasks) return "for the job to commit";
   return fmt::format("for a worker of the type {}; 'muster job work' starts one", base::quote(job.type));
@@ -35,6 +37,12 @@ int wait_for_job(const Arguments& arguments, Client& client, std::int64_t job) {
   }
   print_outcome(arguments, *end.job());
   return kDone;
+}
+
+/// Empty unless the job is committing or aborting.
+std::string_view phase_text(const muster_job& job) {
+  if (job.committing) return " (committing)";
+  return job.aborting ? " (aborting)" : "";
 }
 
 void print_state(const Arguments& arguments, const muster_job& job) {
@@ -68,20 +76,21 @@ void print_job(const Arguments& arguments, const muster_job& job) {
   if (arguments.json()) return print_json(job_json(job));
   Table table;
   table.add({"label", job.label});
-  table.add({"state", muster_job_state_name(job.state)});
+  table.add({"state", fmt::format("{}{}", muster_job_state_name(job.state), phase_text(job))});
   if (job.state == MUSTER_JOB_CANCELLED) table.add({"cause", fmt::format("{}: {}", job.cause, job.error)});
+  if (*job.last_failure != '\0') table.add({"last failure", job.last_failure});
   table.add({"type", job.type});
   table.add({"prefix", fmt::format("{}{}", job.prefix, job.replace ? " (replace)" : "")});
   table.add({"tasks", fmt::format("{} of {} done, {} running", job.tasks_done, job.tasks, job.tasks_running)});
   table.add({"attempts", fmt::format("{} (at most {} a task)", job.attempts, job.max_attempts)});
   table.add({"rows", fmt::format("{} good, {} bad (max filter ratio {})", job.good, job.bad, job.max_filter_ratio)});
-  table.add({"keys", fmt::format("{} staged, {} written, {} deleted", job.staged, job.written, job.deleted)});
+  table.add({"keys", fmt::format("{} staged, {} written, {} deleted{}", job.staged, job.written, job.deleted, job.committed_ms != 0 ? differences_text(job_json(job)) : "")});
   table.add({"submitted", fmt::format("{} by {}", time_text(job.submitted_ms), worker_text(job.submitter))});
   if (job.committed_ms != 0) {
     table.add({"committed", fmt::format("{} at revision {}", time_text(job.committed_ms), job.commit_revision)});
   }
   if (job.ended_ms != 0) table.add({"ended", time_text(job.ended_ms)});
-  if (job.state <= MUSTER_JOB_LOADING) table.add({"times out", time_text(job.submitted_ms + job.job_timeout_ms)});
+  if (job.state <= MUSTER_JOB_LOADING && !job.committing) table.add({"times out", time_text(job.submitted_ms + job.job_timeout_ms)});
   for (const muster_worker& worker : std::span(job.workers, job.worker_count))
     table.add({"worker", worker_text(worker)});
   for (const muster_bad_row& row : std::span(job.bad_rows, job.bad_row_count)) {
@@ -107,7 +116,7 @@ int run_job_ls(const Arguments& arguments) {
       continue;
     }
     const std::string cause = job.state == MUSTER_JOB_CANCELLED ? fmt::format(" ({})", job.cause) : "";
-    table.add({job.label, muster_job_state_name(job.state) + cause, fmt::format("{}/{}", job.tasks_done, job.tasks),
+    table.add({job.label, fmt::format("{}{}{}", muster_job_state_name(job.state), cause, phase_text(job)), fmt::format("{}/{}", job.tasks_done, job.tasks),
                std::to_string(job.good), std::to_string(job.bad), time_text(job.submitted_ms), job.type});
   }
   if (!arguments.json()) table.print();
@@ -154,7 +163,8 @@ Command job_show_command() {
           .summary = "Show a job's state, progress and bad rows",
           .description =
               R"(The state is `PENDING`, `LOADING`, `COMMITTED`, `FINISHED` or `CANCELLED`. A cancelled job also has a
-`cause` and an `error`. Exits 1 if there is no such job.)",
+`cause` and an `error`, and a task that is being tried again shows as `last_failure`. A job is
+`committing` or `aborting` until its commit task or its abort task is over. Exits 1 if there is no such job.)",
           .example = "muster job show routes-42 --json | jq -r .state",
           .run = run_job_show};
 }
@@ -182,7 +192,7 @@ Command job_cancel_command() {
   return {.name = "job cancel",
           .operands = {"LABEL"},
           .summary = "Cancel a job that has not committed",
-          .description = "Stops its tasks, and drops what they staged. Exits 1 if the job has already committed.",
+          .description = "Stops its tasks, and drops what they staged. Exits 1 if the job is committing or has committed.",
           .example = "muster job cancel routes-42",
           .run = run_job_cancel};
 }

@@ -8,6 +8,7 @@
 #include "libclient/cli/failure.h"
 #include "libclient/cli/io/streams.h"
 #include "libclient/cli/io/text.h"
+#include "libclient/cli/jobs/differences.h"
 #include "libclient/cli/jobs/job_client.h"
 #include "libclient/cli/jobs/progress.h"
 #include "libclient/cli/jobs/read_files.h"
@@ -159,24 +160,53 @@ class Load {
             }};
   }
 
+  /// Counts the keys of each kind, and lists those that the options ask for.
+  Json count_differences() const {
+    std::array<std::int64_t, names(Difference{}).size()> counts{};
+    const bool lists_all = arguments_.has("--list-all");
+    const bool lists = lists_all || arguments_.has("--list");
+    const auto note = [&](Difference difference, std::string_view key) {
+      ++counts.at(static_cast<std::size_t>(difference));
+      if (!(difference == Difference::kUnchanged ? lists_all : lists)) return;
+      if (arguments_.json()) return print_json({{"key", key}, {"difference", base::name_of(difference)}});
+      print_line(fmt::format("{:9} {}", base::name_of(difference), key));
+    };
+    Client client(arguments_);
+    compare_rows(client, spool_, note);
+    if (config_.replace) list_replaced(client, [&](const char* key) { note(Difference::kDeleted, key); });
+    Json object;
+    for (std::size_t kind = 0; kind < counts.size(); ++kind) object[names(Difference{}).at(kind)] = counts.at(kind);
+    return object;
+  }
+
+  /// Checking files takes no agent, unless the options ask about keys.
+  std::optional<Json> count_differences_if_possible() const {
+    if (config_.replace || arguments_.has("--list") || arguments_.has("--list-all")) return count_differences();
+    try {
+      const std::string socket = Client::socket_path(arguments_);
+      if (access(socket.c_str(), F_OK) != 0) throw Failure(kUnavailable, "there is no agent at " + socket);
+      return count_differences();
+    } catch (const Failure& failure) {
+      if (failure.status() != kUnavailable && failure.status() != kDenied) throw;
+      report(fmt::format("the files were checked, but not compared with the keys: {}", failure.what()));
+      return std::nullopt;
+    }
+  }
+
   int dry_run(std::size_t jobs) const {
     const RowCounts all = count_rows();
     const Json bad_rows = bad_rows_json(all.native_bad_rows());
-    std::int64_t replaced = 0;
-    if (config_.replace) {
-      Client client(arguments_);
-      list_replaced(client, [&](const char* /*key*/) { ++replaced; });
-    }
+    const std::optional<Json> counts = count_differences_if_possible();
     if (arguments_.json()) {
-      print_json({{"dry_run", true},
-                  {"good", all.good},
-                  {"bad", all.bad},
-                  {"deleted", replaced},
-                  {"jobs", jobs},
-                  {"bad_rows", bad_rows}});
+      Json object{{"dry_run", true}, {"good", all.good}, {"bad", all.bad}};
+      object.update(counts.value_or(Json{{"deleted", 0}}));
+      object.update({{"jobs", jobs}, {"bad_rows", bad_rows}});
+      print_json(object);
     } else {
-      print_line(fmt::format("dry run: {} good, {} bad{}{}; nothing was written", all.good, all.bad,
-                             config_.replace ? fmt::format(", {} to delete", replaced) : "",
+      const auto count = [&](const char* name) { return counts->at(name).get<std::int64_t>(); };
+      const std::string keys = counts ? fmt::format(", {} to add, {} to change, {} unchanged, {} to delete", count("added"),
+                                                    count("changed"), count("unchanged"), count("deleted")) : "";
+      print_line(fmt::format("dry run: {} good, {} bad{}{}; nothing was written", all.good, all.bad, keys,
                              jobs > 1 ? fmt::format(", in {} jobs", jobs) : ""));
     }
     flush_output();
@@ -231,7 +261,7 @@ class Load {
       return std::make_unique<LoadWork>(plan, task);
     };
     std::list<Worker> workers;
-    while (std::ssize(workers) < kLoadWorkers) workers.emplace_back(client, type_, job.id, start);
+    while (std::ssize(workers) < kLoadWorkers) workers.emplace_back(client, type_, muster_task_config{.job = job.id}, start);
     const JobEnd end(client, job.id);
     Progress progress;
     WaitReason notice;
@@ -286,6 +316,7 @@ class Load {
 };
 
 int run_load(const Arguments& arguments) {
+  arguments.need("--dry-run", {"--list", "--list-all"});
   // This finds a mistake in the options before any time is spent on the input. An export may yet give the prefix.
   job_config(arguments, arguments.has("--prefix") ? arguments.key("--prefix") : "");
   return Load(arguments).run();
@@ -303,9 +334,9 @@ or TSV with `key` and `value` columns, a JSON object of settings, `.env` lines, 
 `consul kv export` or `etcdctl get --prefix -w json`, and may be compressed with gzip. If two rows
 have one key, the later wins. With an export, `--replace` restores exactly the subtree that was exported.
 
-It returns once even a cached read on any connected host sees the keys. A bad row is reported with its
-file, line and reason, and by default cancels the job (exit 1), as Ctrl-C does. A file that is missing,
-empty, cut short, ambiguous or past a limit is refused (exit 65).
+It writes only the keys that differ, and returns once even a cached read on any connected host sees
+them. A bad row is reported with its file, line and reason, and by default cancels the job (exit 1), as
+Ctrl-C does. A file that is missing, empty, cut short, ambiguous or past a limit is refused (exit 65).
 
 With `--label`, running it again carries on a load that was killed, and writes nothing if that
 finished. The same label with other files or options is an error.)",
@@ -318,9 +349,11 @@ finished. The same label with other files or options is an error.)",
                       {"--format", "F", "jsonl, json, csv, tsv, env, consul or etcd (default: by name and content)"},
                       kRatioOption,
                       kJobTimeoutOption,
-                      {"--dry-run", "", "Read and check the files, and write nothing"},
+                      {"--dry-run", "", "Check the files, count the keys that differ, and write nothing"},
+{"--list", "", "With --dry-run, list the keys that would be added, changed or deleted"},
+{"--list-all", "", "The same, with the unchanged keys too"},
                       {"--chunked", "", "Load over 250,000 keys or 128 MiB, as several jobs that each appear at once"}},
-          .example = "muster load flags.csv --prefix /flags --replace\nconsul kv export | muster load - --dry-run",
+          .example = "muster load flags.csv --prefix /flags --replace\nconsul kv export | muster load - --dry-run --list",
           .run = run_load};
 }
 

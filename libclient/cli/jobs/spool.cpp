@@ -18,7 +18,8 @@ void Spool::add(const SourceRow& row, bool full_key) {
   constexpr std::size_t kSliceBytes = 2 * base::kMiB;
   if (const base::Result<std::string> key = target_key(full_key ? "/" : prefix_, row)) {
     const Occurrence here{hash_of(row.key).first, files_.size() - 1, row.line};
-    const auto& [hash, first] = *first_seen_.try_emplace(hash_of(*key), here).first;
+    auto& [hash, first] = *first_seen_.try_emplace(hash_of(*key), here).first;
+    first.last_row = rows_;
     if (first.spelling != here.spelling) other_spellings_.try_emplace(hash, here);
     append(row.erase ? RowHeader::Kind::kErase : RowHeader::Kind::kPut, full_key, row.line, row.key, row.value);
     ++keys_;
@@ -49,7 +50,7 @@ void Spool::finish_slice() {
   file_.write(open_slice_.offset, buffer_);
   open_slice_.size = buffer_.size();
   slices_.push_back(open_slice_);
-  open_slice_ = {.offset = open_slice_.offset + buffer_.size()};
+  open_slice_ = {.offset = open_slice_.offset + buffer_.size(), .first_row = rows_};
   buffer_.clear();
 }
 
@@ -69,10 +70,11 @@ std::string Spool::collision(std::string_view source_key, const std::string& key
                      files_[other.file], other.line, base::quote(key));
 }
 
-std::vector<base::Row> Spool::read(const Slice& slice, RowCounts& counts) const {
+std::vector<base::Row> Spool::read(const Slice& slice, RowCounts& counts, Overruled overruled) const {
   const std::string bytes = file_.read(slice.offset, slice.size);
   std::vector<base::Row> rows;
-  for (std::string_view rest = bytes; !rest.empty();) {
+  std::size_t row = slice.first_row;
+  for (std::string_view rest = bytes; !rest.empty(); ++row) {
     RowHeader header;
     std::memcpy(&header, rest.data(), sizeof header);
     const std::string_view key = rest.substr(sizeof header, header.key_size);
@@ -87,6 +89,7 @@ std::vector<base::Row> Spool::read(const Slice& slice, RowCounts& counts) const 
       counts.add_bad(files_[header.file], header.line, problem);
     } else {
       ++counts.good;
+      if (overruled == Overruled::kSkip && first_seen_.at(hash_of(target)).last_row != row) continue;
       rows.push_back({std::move(target), std::string(value), header.kind == RowHeader::Kind::kErase});
     }
   }

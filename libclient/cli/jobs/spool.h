@@ -23,7 +23,10 @@ class Spool {
     /// These two count the good rows as a job's limits do.
     std::size_t keys = 0;
     std::size_t bytes = 0;
+    std::size_t first_row = 0;  ///< How many rows come before it.
   };
+  /// A row is overruled by a later one with the same key.
+  enum class Overruled { kKeep, kSkip };
 
   explicit Spool(std::string prefix) : prefix_(std::move(prefix)) {}
 
@@ -43,7 +46,7 @@ class Spool {
   bool has(std::string_view key) const;
 
   /// Gives a slice's good rows, with their full keys, and counts all its rows in `counts`.
-  std::vector<base::Row> read(const Slice& slice, RowCounts& counts) const;
+  std::vector<base::Row> read(const Slice& slice, RowCounts& counts, Overruled overruled = Overruled::kKeep) const;
 
  private:
   using Hash = std::pair<std::uint64_t, std::uint64_t>;
@@ -55,6 +58,7 @@ class Spool {
     std::uint64_t spelling = 0;
     std::size_t file = 0;
     std::int64_t line = 0;
+    std::size_t last_row = 0;  ///< The latest row that has the key.
   };
   /// In the file, this precedes each row's key and value. A bad row has its reason in place of a value.
   struct RowHeader {

@@ -2,9 +2,8 @@
 
 namespace muster::cli {
 
-Worker::Worker(Client& client, const std::string& type, std::int64_t job, Start start)
-    : start_(std::move(start)), one_job_(job != 0) {
-  const muster_task_config config{.job = job};
+Worker::Worker(Client& client, const std::string& type, const muster_task_config& config, Start start)
+    : start_(std::move(start)), one_job_(config.job != 0) {
   muster_task* opened = nullptr;
   check(muster_task_open(client.get(), type.c_str(), &config, &opened));
   task_.reset(opened);
@@ -36,11 +35,13 @@ void Worker::on_answer(const Request::Answer& answer) {
     if (has_no_more_tasks_) return;
     check(answer.status, answer.message.c_str());
     failing_ = false;
+    has_commit_task_ = answer.assignment.number == MUSTER_COMMIT_TASK;
     work_ = start_(answer.assignment);
   } else if (answer.status != MUSTER_OK && muster_task_running(task_.get())) {
     if (failing_) check(answer.status, answer.message.c_str());
-    // The agent would refuse the same rows again, so only an internal error is worth another attempt.
-    fail(answer.message, /*fatal=*/answer.status != MUSTER_INTERNAL);
+    // The agent would refuse the same rows again, so only an internal error is worth another attempt. But a commit
+    // task may have succeeded, so nothing but its own word may cancel the job.
+    fail(answer.message, /*fatal=*/answer.status != MUSTER_INTERNAL && !has_commit_task_);
   }
 }
 
@@ -60,7 +61,8 @@ void Worker::perform(const Work::Step& step) {
     const muster_report report{counts->good, counts->bad, bad_rows.data(), bad_rows.size()};
     request_.emplace([&](auto* options) { return muster_task_finish(task, &report, options); });
   } else {
-    fail(std::get<Work::Failed>(step).error, /*fatal=*/false);
+    const auto& [error, fatal] = std::get<Work::Failed>(step);
+    fail(error, fatal);
   }
 }
 

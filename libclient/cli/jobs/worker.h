@@ -17,6 +17,7 @@ class Work {
   struct Waiting {};
   struct Failed {
     std::string error;
+    bool fatal = false;
   };
   /// Rows to stage, tasks to plan, or the end: the counts or a failure.
   using Step = std::variant<Waiting, std::vector<base::Row>, std::vector<std::string>, RowCounts, Failed>;
@@ -25,20 +26,22 @@ class Work {
   virtual Step next() = 0;
   /// The task is no longer wanted. True once the work has stopped.
   virtual bool stop() { return true; }
+  /// Does what must go on between steps. Gives a descriptor that is readable when there is more of that, or -1.
+  virtual int tend() { return -1; }
 };
 
 class Worker {
  public:
   using Start = std::function<std::unique_ptr<Work>(const Assignment&)>;
 
-  /// With `job`, it takes only that job's tasks.
-  Worker(Client& client, const std::string& type, std::int64_t job, Start start);
+  Worker(Client& client, const std::string& type, const muster_task_config& config, Start start);
   Worker(const Worker&) = delete;
   Worker& operator=(const Worker&) = delete;
 
   /// Makes as much progress as it can without waiting. Call it before each Client::wait.
   void advance();
   bool busy() const { return work_ != nullptr; }
+  int tend() const { return work_ ? work_->tend() : -1; }
   /// Asks the work to stop without waiting for it, so that several workers can stop at the same time.
   void interrupt() const {
     if (work_) work_->stop();
@@ -53,6 +56,7 @@ class Worker {
   bool one_job_;
   bool has_no_more_tasks_ = false;
   bool failing_ = false;            ///< The worker has already tried to report that this attempt failed.
+  bool has_commit_task_ = false;
   std::optional<Request> request_;  ///< With no work, it is a claim.
   Owned<muster_task, muster_task_close> task_;
   std::unique_ptr<Work> work_;  ///< It is destroyed first, so it has stopped before another worker gets the task.

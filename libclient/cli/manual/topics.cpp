@@ -16,7 +16,8 @@ With `--json`, each line is one object. A key is printed as
      "author":{"name":"muster","host":"web-1","uid":1000,"pid":4242},
      "created":5,"created_ms":1899999990000,"version":2}
 
-and an ephemeral key also has `session`. `created` is the revision that added the key, and `version`
+and an ephemeral key also has `session`. If a job wrote the key, `author` has its label as `job`.
+`created` is the revision that added the key, and `version`
 is 1 then and one more after each update. `watch` and `history` leave out the last three fields, and
 put `type` in front of an event. A value that is not UTF-8 comes as `value_base64` in place of
 `value`. Session, agent and registry ids are strings of 16 hex digits. Times are in milliseconds

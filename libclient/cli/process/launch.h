@@ -32,6 +32,7 @@ struct Launch {
   Time deadline = kNever;
   /// How long the processes that the command leaves running get before SIGTERM. It does not apply to Role::kHandler.
   Millis linger = kDefaultLinger;
+  int error = -1;  ///< In place of our standard error.
 };
 
 }  // namespace muster::cli

@@ -27,6 +27,7 @@ void become_command(const Launch& launch, const Signals& signals, pid_t supervis
   if (launch.role == Role::kBackground && setsid() < 0) return;
   if (launch.input >= 0 && dup2(launch.input, STDIN_FILENO) < 0) return;
   if (launch.output >= 0 && dup2(launch.output, STDOUT_FILENO) < 0) return;
+  if (launch.error >= 0 && dup2(launch.error, STDERR_FILENO) < 0) return;
   std::vector<char*> words;
   words.reserve(launch.program.size() + 1);
   for (const std::string& word : launch.program) words.push_back(const_cast<char*>(word.c_str()));

@@ -41,7 +41,8 @@ muster_status muster_task_open(muster_client* client, const char* type, const mu
   *task = nullptr;
   return entry_point(client, nullptr, {}, nullptr, [&](const muster_options& /*defaults*/) {
     const muster_task_config given = struct_of(config);
-    wire::Claim request{.type = text_of(type), .job = base::JobId{given.job}};
+    wire::Claim request{
+        .type = text_of(type), .job = base::JobId{given.job}, .commit = given.commit, .abort = given.abort};
     check_job_name("type", request.type);
     return std::make_shared<muster_task>(*client, given.on_revoked, given.user)
         ->add_to_client(task, [&](Session& session, const auto& on_revoked) {

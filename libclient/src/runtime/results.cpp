@@ -13,6 +13,7 @@ std::int64_t number(Id id) {
 }
 
 const char* to_c(Arena& arena, std::string_view text) { return arena.text(text); }
+std::int64_t to_c(Arena& /*arena*/, std::int64_t value) { return value; }
 
 // These convert with the `to_c` for the type, and keep the result in the arena.
 
@@ -41,7 +42,8 @@ void copy_all(OwnedResult& result, const std::vector<T>& values, const C*& field
 }
 
 muster_author to_c(Arena& arena, const wire::Author& author) {
-  return {arena.text(author.name), arena.text(author.host), author.uid, author.pid};
+  return {arena.text(author.name), arena.text(author.host), author.uid, author.pid,
+          arena.text(author.job.value_or(""))};
 }
 
 muster_entry to_c(Arena& arena, const wire::Entry& entry) {
@@ -147,16 +149,27 @@ muster_job to_c(Arena& arena, const base::JobSummary& job) {
           .submitted_ms = job.submitted_ms,
           .committed_ms = job.committed_ms,
           .ended_ms = job.ended_ms,
-          .commit_revision = job.commit_revision};
+          .commit_revision = job.commit_revision,
+          .added = job.added,
+          .changed = job.changed,
+          .unchanged = job.unchanged,
+          .last_failure = arena.text(job.last_failure),
+          .has_commit_task = job.has_commit_task,
+          .has_abort_task = job.has_abort_task,
+          .committing = job.committing,
+          .aborting = job.aborting};
 }
 
 muster_task_info to_c(Arena& arena, const wire::ClaimReply& claim) {
+  static_assert(base::kCommitTask == MUSTER_COMMIT_TASK && base::kAbortTask == MUSTER_ABORT_TASK);
   return {.job = number(claim.of.job),
           .number = claim.of.task,
           .attempt = claim.of.attempt,
           .label = arena.text(claim.label),
           .prefix = arena.text(claim.prefix),
-          .text = {arena.text(claim.text), claim.text.size()}};
+          .text = {arena.text(claim.text), claim.text.size()},
+          .winners = claim.winners ? copy_array(arena, *claim.winners) : nullptr,
+          .winner_count = claim.winners ? claim.winners->size() : 0};
 }
 
 muster_status status_of(base::Code code) {
