@@ -13,6 +13,8 @@
 // The macro defines a static `fields(self, field)`, which calls `field("key", self.key)` and so on for each member.
 #pragma once
 
+#include <string_view>
+
 namespace muster::base {
 
 /// Marks a string field that holds any bytes.
@@ -45,13 +47,16 @@ Essential<T> essential(T& value) {
     __VA_OPT__(MUSTER_SCAN_40(MUSTER_EACH(__VA_ARGS__)))                           \
   }
 
+// Code that is compiled for size would otherwise call strlen on each name, for each field of each message.
+#define MUSTER_NAME(literal) std::string_view(literal, sizeof(literal) - 1)
+
 // A form expands to a comma and its call, which thereby becomes the second argument. A plain member matches no form, so
 // the plain call stays second.
-#define MUSTER_FIELD(item) MUSTER_SECOND(MUSTER_FORM_##item, field(#item, self.item));
+#define MUSTER_FIELD(item) MUSTER_SECOND(MUSTER_FORM_##item, field(MUSTER_NAME(#item), self.item));
 #define MUSTER_FORM_binary(member) MUSTER_FORM_named_binary(#member, member)
-#define MUSTER_FORM_named(name, member) , field(name, self.member)
-#define MUSTER_FORM_named_binary(name, member) , field(name, ::muster::base::binary(self.member))
-#define MUSTER_FORM_essential(member) , field(#member, ::muster::base::essential(self.member))
+#define MUSTER_FORM_essential(member) , field(MUSTER_NAME(#member), ::muster::base::essential(self.member))
+#define MUSTER_FORM_named(name, member) , field(MUSTER_NAME(name), self.member)
+#define MUSTER_FORM_named_binary(name, member) , field(MUSTER_NAME(name), ::muster::base::binary(self.member))
 #define MUSTER_FORM_flat(member) , self.member.fields(self.member, field)
 #define MUSTER_SECOND(...) MUSTER_SECOND_OF(__VA_ARGS__)
 #define MUSTER_SECOND_OF(first, second, ...) second
