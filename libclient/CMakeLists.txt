@@ -8,7 +8,7 @@ add_library(muster_client_logic STATIC
 target_link_libraries(muster_client_logic PUBLIC muster_wire)
 
 add_library(muster_client_driver OBJECT
-  src/runtime/client.cpp src/runtime/results.cpp src/runtime/transport.cpp)
+  src/runtime/client.cpp src/runtime/client_io.cpp src/runtime/results.cpp src/runtime/transport.cpp)
 add_library(muster_client_api OBJECT
   src/api/checks.cpp src/api/client.cpp src/api/jobs.cpp src/api/keys.cpp src/api/layout.cpp src/api/locks.cpp
   src/api/tasks.cpp src/api/watches.cpp)

@@ -26,7 +26,7 @@
  *  - One library thread keeps the session alive, and runs no callback. A second runs `done` and watch callbacks, one
  *    at a time and in order. A third runs `on_state` and `on_lost`, so that no slow event delays the news of a lost
  *    lock. Those two start when first needed. All block every signal.
- *  - With MUSTER_NO_THREAD there are none: see muster_process.
+ *  - With MUSTER_NO_CALLBACK_THREADS there is only the first, and with MUSTER_NO_THREAD none: see muster_process.
  *  - In a forked child every call on the parent's handles fails with MUSTER_CLOSED and harms nothing of the parent's.
  *    The child's copies of the library's descriptors are closed, so it does not keep the parent's session alive.
  *  - The library never exits, aborts, prints, throws or raises SIGPIPE. Callbacks must not throw or longjmp.
@@ -275,7 +275,9 @@ typedef enum muster_state {
 typedef enum muster_client_flag {
   MUSTER_NO_THREAD = 1 << 0,  /* The caller's loop drives the client: see muster_process. */
   MUSTER_NO_RESTORE = 1 << 1, /* Do not put ephemeral keys back in a new session. */
-  MUSTER_NO_WAIT = 1 << 2     /* muster_open returns at once, and requests wait for the agent instead. */
+  MUSTER_NO_WAIT = 1 << 2,    /* muster_open returns at once, and requests wait for the agent instead. */
+  /* Callbacks run only in muster_process, but a thread keeps the session alive, however long the caller is away. */
+  MUSTER_NO_CALLBACK_THREADS = 1 << 3
 } muster_client_flag;
 
 typedef struct muster_config {
@@ -290,7 +292,10 @@ typedef struct muster_config {
    * it must be quick, and must not call the library, fork, or read or write the socket. */
   void (*on_socket)(int fd, void* user);
   void* user;
-  int64_t reserved[8];
+  /* A blocking call asks this about every 100 ms, on its own thread. If it gives true, muster_open fails with
+   * MUSTER_CANCELLED, and any other call with MUSTER_UNKNOWN_OUTCOME while its request goes on. */
+  bool (*interrupted)(void* user);
+  int64_t reserved[7];
 } muster_config;
 
 /* Opens a session, waiting up to the timeout for the agent but not for its database. */
@@ -318,15 +323,16 @@ muster_state muster_client_state(muster_client* client);
 /* A state as a word, such as "suspended". */
 const char* muster_state_name(muster_state state);
 
-/* With MUSTER_NO_THREAD: a descriptor that is readable whenever muster_process has work. It stays the same for the
- * client's life. Stop polling it before muster_close. Otherwise -1. */
+/* With MUSTER_NO_THREAD or MUSTER_NO_CALLBACK_THREADS: a descriptor that is readable whenever muster_process has work.
+ * It stays the same for the client's life. Stop polling it before muster_close. Otherwise -1. */
 int muster_fd(muster_client* client);
 
 /* With MUSTER_NO_THREAD: the longest that the loop may sleep. The descriptor also becomes readable at that time. */
 int muster_timeout_ms(muster_client* client);
 
 /* With MUSTER_NO_THREAD: does the I/O that is ready, keeps the session alive, and runs the callbacks that are due. It
- * never blocks. Blocking calls work too, and keep the session alive while they wait, but they run no callback. */
+ * never blocks. Blocking calls work too, and keep the session alive while they wait, but they run no callback. With
+ * MUSTER_NO_CALLBACK_THREADS it only runs the callbacks. */
 muster_status muster_process(muster_client* client);
 
 /* ---- Keys ---- */
@@ -430,6 +436,11 @@ muster_status muster_watch_open(muster_client* client, const char* path, muster_
 /* The same for the leader of the election `key`: one MUSTER_EVENT_LEADER now, and one after each change. */
 muster_status muster_follow(muster_client* client, const char* key, muster_event_fn on_event, void* user,
                             const muster_options* options, muster_watch** watch);
+
+/* Stops a watch that has started, or lets it go on with no gap, for a caller that queues events and is behind. Events
+ * that have already arrived still come. A snapshot that is stopped starts over with MUSTER_EVENT_RESET. It does not
+ * block. */
+void muster_watch_pause(muster_watch* watch, bool paused);
 
 /* Ends and frees a watch. No event comes afterwards. It waits for an event of this watch that another thread is
  * handling. NULL is allowed. */

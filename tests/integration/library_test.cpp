@@ -5,6 +5,7 @@
 
 #include <filesystem>
 #include <latch>
+#include <thread>
 
 #include "tests/integration/registry.h"
 
@@ -148,6 +149,82 @@ TEST_F(Library, WithNoThreadCallbacksRunOnlyInProcess) {
   agent_.restart();
   loop_until("reconnected");
   EXPECT_EQ(told_.lines(), (Lines{"connected", "add /a=1", "suspended", "reconnected"}));
+}
+
+TEST_F(Library, WithNoCallbackThreadsTheSessionLivesOnWhileCallbacksWaitForProcess) {
+  const Client client = connect(agent_, {.session_timeout = 6s, .flags = MUSTER_NO_CALLBACK_THREADS});
+  const Lock lock(client, "/l");
+  ASSERT_OK(lock.acquire());
+  const Watch watch = client.watch("/a", told_.events());
+  pollfd readable{muster_fd(client.native()), POLLIN};
+  EXPECT_EQ(poll(&readable, 1, 0), 0);
+
+  ASSERT_OK(client_.put("/a", "1"));
+  ASSERT_EQ(poll(&readable, 1, static_cast<int>(kPatience.count())), 1);
+  const std::int64_t deadline_ms = lock.deadline_ms();
+  EXPECT_TRUE(eventually([&] { return lock.deadline_ms() > deadline_ms + 100; }));
+  EXPECT_EQ(told_.lines(), Lines{});
+
+  ASSERT_EQ(muster_process(client.native()), MUSTER_OK);
+  EXPECT_EQ(told_.lines(), Lines{"add /a=1"});
+  EXPECT_EQ(poll(&readable, 1, 0), 0);
+}
+
+TEST_F(Library, AnInterruptedCallReturnsAndItsRequestGoesOn) {
+  const Lock holder(client_, "/l");
+  ASSERT_OK(holder.acquire());
+  std::atomic<bool> stop = false;
+  const muster_config config{.socket_path = agent_.socket().c_str(), .user = &stop, .interrupted = [](void* user) {
+                               return static_cast<std::atomic<bool>*>(user)->load();
+                             }};
+  muster_client* client = nullptr;
+  muster_lock* lock = nullptr;
+  ASSERT_EQ(muster_open(&config, &client), MUSTER_OK);
+  ASSERT_EQ(muster_lock_open(client, "/l", nullptr, &lock), MUSTER_OK);
+  stop = true;
+  EXPECT_EQ(muster_lock_acquire(lock, MUSTER_FOREVER, nullptr, nullptr), MUSTER_UNKNOWN_OUTCOME);
+  EXPECT_OK(holder.release());
+  EXPECT_TRUE(eventually([&] { return muster_lock_token(lock) != 0; }));
+  muster_close(client);
+}
+
+TEST_F(Library, APausedWatchGoesOnWithNoGap) {
+  const Watch watch = client_.watch("/", told_.events());
+  const Transcript other;
+  const Watch unpaused = client_.watch("/", other.events());
+  muster_watch_pause(watch.get(), true);
+  ASSERT_OK(client_.put("/a", "1"));
+  ASSERT_OK(client_.put("/b", "2"));
+  const Lines both{"add /a=1", "add /b=2"};
+  EXPECT_EQ(other.wait(2), both);
+  EXPECT_EQ(told_.lines(), Lines{});
+  muster_watch_pause(watch.get(), false);
+  EXPECT_EQ(told_.wait(2), both);
+}
+
+// Blocked callers, the callback thread and the I/O thread all take turns at the socket.
+TEST_F(Library, ThreadsThatShareAClientEachGetTheirOwnAnswersAcrossARestart) {
+  constexpr int kThreads = 4;
+  std::atomic<bool> restarted = false;
+  std::latch started(kThreads);
+  const auto work = [&](const std::string& key) {
+    EXPECT_OK(client_.put(key, key));
+    started.count_down();
+    for (int rounds_after = 0; rounds_after < 100; rounds_after += restarted ? 1 : 0) {
+      const auto answer = std::make_shared<std::promise<std::string>>();
+      const auto done = [answer](const muster_result& result) {
+        answer->set_value(result.entry != nullptr ? result.entry->value.data : result.message);
+      };
+      EXPECT_OK(client_.get(key, {.flags = MUSTER_CACHED, .done = done}));
+      EXPECT_EQ(client_.get(key, {.flags = MUSTER_CACHED}).value(), key);
+      EXPECT_EQ(answer->get_future().get(), key);
+    }
+  };
+  std::vector<std::jthread> threads;
+  for (int number = 0; number < kThreads; ++number) threads.emplace_back(work, "/" + std::to_string(number));
+  started.wait();
+  agent_.restart();
+  restarted = true;
 }
 
 TEST_F(Library, AHandleInAForkedChildFailsAtOnceAndTheParentsLockStands) {

@@ -36,8 +36,9 @@ void check_config(const muster_config& config) {
   require(session_timeout >= base::kMinSessionTimeout && session_timeout <= base::kMaxSessionTimeout,
           "the session timeout must be from 1 s to 1 h");
   check_timeout(config.timeout_ms);
-  require(!has(config.flags, ~unsigned{MUSTER_NO_THREAD | MUSTER_NO_RESTORE | MUSTER_NO_WAIT}),
-          "the client's flags hold one that is not a muster_client_flag");
+  require(
+      !has(config.flags, ~unsigned{MUSTER_NO_THREAD | MUSTER_NO_RESTORE | MUSTER_NO_WAIT | MUSTER_NO_CALLBACK_THREADS}),
+      "the client's flags hold one that is not a muster_client_flag");
 }
 
 }  // namespace

@@ -76,4 +76,8 @@ muster_status muster_follow(muster_client* client, const char* key, muster_event
   });
 }
 
+void muster_watch_pause(muster_watch* watch, bool paused) {
+  with_session(client_of(watch), [&](Session& /*session*/) { watch->client.pause_watch(watch->id, paused); });
+}
+
 void muster_watch_close(muster_watch* watch) { close_handle(watch); }

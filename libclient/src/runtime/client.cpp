@@ -7,18 +7,10 @@
 namespace muster::client {
 namespace {
 
-/// With no I/O thread, a blocked caller looks up this often, for timers and for an answer that another caller has read.
-constexpr milliseconds kCallerPollTime(10);
 constexpr milliseconds kCloseTime(1000);
 /// An agent that is starting may not have set its socket's mode yet, so EACCES is final only after this long.
 constexpr milliseconds kDenialTime(200);
 constexpr std::size_t kMaxOpenRequests = 100'000;
-
-// A backlog of events first stops the reading, except to get at an answer. If answers keep it growing, the watches
-// pause, and later go on from their cursors. A snapshot has no cursor, so it gets more room.
-constexpr std::size_t kThrottleBytes = 2 * base::kMiB;
-constexpr std::size_t kPauseBytes = 8 * base::kMiB;
-constexpr std::size_t kPauseSnapshotBytes = 64 * base::kMiB;
 
 }  // namespace
 
@@ -28,8 +20,9 @@ void Completion::deliver(std::unique_ptr<OwnedResult> answer) const {
     waiter->answer = std::move(answer);
     waiter->wake.notify_one();
   } else {
-    client->ordered.push([*this, shared = std::shared_ptr(std::move(answer))] { done(shared.get(), user); },
-                         {.answers = 1});
+    client->ordered.push(
+        [call = done, data = user, shared = std::shared_ptr(std::move(answer))] { call(shared.get(), data); },
+        {.answers = 1});
   }
 }
 
@@ -37,10 +30,13 @@ void Completion::deliver(std::unique_ptr<OwnedResult> answer) const {
 
 Client::Client(const muster_config& config)
     : timeout_ms_(config.timeout_ms),
-      threaded_((config.flags & MUSTER_NO_THREAD) == 0),
+      has_io_thread_((config.flags & MUSTER_NO_THREAD) == 0),
+      has_callback_threads_((config.flags & (MUSTER_NO_THREAD | MUSTER_NO_CALLBACK_THREADS)) == 0),
       wait_for_agent_((config.flags & MUSTER_NO_WAIT) == 0),
       reports_state_(config.on_state != nullptr),
-      driver_(config, settings(config)) {}
+      interrupted_(config.interrupted),
+      user_(config.user),
+      driver_(config, settings(config), /*with_signal=*/has_io_thread_ && !has_callback_threads_) {}
 
 Settings Client::settings(const muster_config& config) {
   static_assert(static_cast<int>(State::kDisconnected) == MUSTER_DISCONNECTED);
@@ -66,7 +62,7 @@ muster_status Client::open(const std::function<void()>& publish) {
   }
   self_ = shared_from_this();
   try {
-    if (threaded_) io_thread_ = start_thread([self = self_] { self->run_io_thread(); });
+    if (has_io_thread_) io_thread_ = start_thread([self = self_] { self->run_io_thread(); });
     if (reports_state_) start_callback_thread(urgent);
   } catch (const std::exception&) {
     guard.unlock();
@@ -80,6 +76,7 @@ muster_status Client::open(const std::function<void()>& publish) {
 muster_status Client::await_session(Guard& guard) {
   const Time deadline = after(session_.now(), timeout_ms_);
   Time denied_at = kNever;
+  Time next_check = session_.now() + kInterruptCheckTime;
   while (session_.id() == base::SessionId{}) {
     if (session_.refusal() && !is_transient(*session_.refusal())) {
       return fail(status_of(session_.refusal()->code), session_.obstacle());
@@ -94,6 +91,7 @@ muster_status Client::await_session(Guard& guard) {
     if (now >= deadline) {
       return fail(MUSTER_UNAVAILABLE, session_.obstacle() + "; start muster-agent, or set MUSTER_SOCKET to its socket");
     }
+    if (interrupted(guard, next_check)) return fail(MUSTER_CANCELLED, "the wait for the agent was interrupted");
     poll_as_caller(guard);
   }
   return MUSTER_OK;
@@ -105,12 +103,12 @@ void Client::close() {
   const std::shared_ptr<Client> self = std::move(self_);
   for (const auto& handle : handles_) handle->stop_callbacks();
 
-  Waiter waiter;
   run_guarded([&] {
+    const auto waiter = std::make_shared<Waiter>();
     session_.advance(boot_time());
     session_.end(session_.now() + kCloseTime - Calls::kGrace,
-                 [&] { Completion{this, &waiter}(base::Result(wire::Empty{})); });
-    await(guard, waiter);
+                 [this, waiter] { Completion{this, waiter}(base::Result(wire::Empty{})); });
+    await(guard, *waiter);
     session_.stop();
   });
   phase_ = Phase::kStopped;
@@ -118,7 +116,7 @@ void Client::close() {
   driver_.transport.set_alarm(boot_time());
   ordered.wake.notify_one();
   urgent.wake.notify_one();
-  if (!threaded_) run_callbacks_as_caller(guard);
+  if (!has_callback_threads_) run_callbacks_as_caller(guard);
   guard.unlock();
   for (std::thread* thread : {&io_thread_, &ordered.thread, &urgent.thread}) finish_thread(*thread);
 }
@@ -144,7 +142,8 @@ bool Client::run_guarded(const std::function<void()>& work) {
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): there is no memory left to say so with.
     }
     driver_.transport.listen(false);
-    driver_.transport.set_alarm(threaded_ ? kNever : boot_time());
+    driver_.transport.set_alarm(has_io_thread_ ? kNever : boot_time());
+    if (has_io_thread_ && !has_callback_threads_) driver_.transport.set_signal(true);
   }
   return phase_ == Phase::kRunning;
 }
@@ -160,36 +159,30 @@ muster_status Client::request(const muster_options& options, muster_result** res
   }
   const bool blocking = options.done == nullptr;
   if (!blocking) start_callback_thread(ordered);
-  Waiter waiter;
+  const std::shared_ptr<Waiter> waiter = blocking ? std::make_shared<Waiter>() : nullptr;
   const bool started = run_guarded([&] {
     session_.advance(boot_time());
     const Time deadline = after(session_.now(), options.timeout_ms == 0 ? timeout_ms_ : options.timeout_ms);
-    start(session_, deadline, {this, blocking ? &waiter : nullptr, options.done, options.user});
+    start(session_, deadline, {this, waiter, options.done, options.user});
   });
   if (!started) return refuse_if_closed();
 
-  run_guarded([&] {
-    if (blocking) return await(guard, waiter);
-    if (session_.open_requests() <= 1) return flush();
-    // More requests are likely to follow, so this one is left for the next step, which writes them all at once.
-    driver_.wake_by(session_.now());
-  });
-  if (!blocking) return MUSTER_OK;
-  if (!waiter.answer) return refuse_if_closed();
-  if (waiter.answer->status != MUSTER_OK) return fail(waiter.answer->status, waiter.answer->message);
-  if (result != nullptr) *result = waiter.answer.release();
-  return MUSTER_OK;
-}
-
-void Client::await(Guard& guard, Waiter& waiter) {
-  flush();
-  while (!waiter.answer && phase_ == Phase::kRunning) {
-    if (io_thread_.joinable()) {
-      waiter.wake.wait(guard);
-    } else {
-      poll_as_caller(guard);
-    }
+  if (!blocking) {
+    run_guarded([&] {
+      if (session_.open_requests() <= 1) return flush();
+      // More requests are likely to follow, so this one is left for the next step, which writes them all at once.
+      driver_.wake_by(session_.now());
+    });
+    return MUSTER_OK;
   }
+  bool was_interrupted = false;
+  run_guarded([&] { was_interrupted = !await(guard, *waiter); });
+  if (was_interrupted) return fail(MUSTER_UNKNOWN_OUTCOME, "the wait was interrupted, and the request goes on");
+  std::unique_ptr<OwnedResult> answer = std::move(waiter->answer);
+  if (!answer) return refuse_if_closed();
+  if (answer->status != MUSTER_OK) return fail(answer->status, answer->message);
+  if (result != nullptr) *result = answer.release();
+  return MUSTER_OK;
 }
 
 muster_status Client::with_session(const std::function<void(Session&)>& action) {
@@ -221,116 +214,6 @@ void Client::close_handle(Handle& handle) {
   run_guarded([&] {
     session_.advance(boot_time());
     handle.close(session_);
-    flush();
-  });
-}
-
-// ---- I/O ----
-
-void Client::run_io_thread() {
-  Guard guard(mutex_);
-  while (run_guarded([&] { step(); })) {
-    guard.unlock();
-    driver_.transport.wait();
-    guard.lock();
-  }
-}
-
-muster_status Client::process() {
-  if (threaded_) return fail(MUSTER_INVALID, "muster_process is for a client opened with MUSTER_NO_THREAD");
-  const std::shared_ptr<Client> self = shared_from_this();
-  Guard guard(mutex_);
-  const bool alive = !closing_ && run_guarded([&] { step(); });
-  run_callbacks_as_caller(guard);
-  // The alarm may have been set for the callbacks that have now run.
-  run_guarded([&] {
-    driver_.advance();
-    flush();
-  });
-  if (phase_ == Phase::kOutOfMemory) driver_.transport.set_alarm(kNever);
-  return alive ? MUSTER_OK : refuse_if_closed();
-}
-
-int Client::timeout_ms() {
-  const Guard guard(mutex_);
-  const Time now = boot_time();
-  const Time until = std::clamp<Time>(driver_.transport.alarm(), now, now + base::kMaxSessionTimeout);
-  return static_cast<int>(std::chrono::ceil<milliseconds>(until - now).count());
-}
-
-/// Does all the I/O that is ready. It reads first, so that an answer which came in time is not reported as late.
-void Client::step() {
-  if (!throttled()) driver_.read();
-  driver_.advance();
-  flush();
-}
-
-/// Writes what the session has to send, and sees that the descriptor becomes readable when there is more to do.
-void Client::flush() {
-  driver_.flush();
-  driver_.transport.listen(!throttled());
-  const bool callbacks_due = !ordered.empty() || !urgent.empty();
-  if (callbacks_due && !threaded_ && !caller_runs_callbacks_) driver_.wake_by(session_.now());
-}
-
-/// It waits on the socket alone, since the client's descriptor stays readable while callbacks are due.
-void Client::poll_as_caller(Guard& guard) {
-  const int socket = throttled() ? -1 : driver_.transport.socket();
-  const bool full = driver_.transport.full();
-  guard.unlock();
-  Transport::wait_on(socket, full, kCallerPollTime);
-  guard.lock();
-  if (phase_ == Phase::kRunning) step();
-}
-
-bool Client::throttled() const {
-  return ordered.backlog().event_bytes > kThrottleBytes && session_.open_requests() == 0;
-}
-
-// ---- Callbacks ----
-
-void Client::push_event(base::WatchId watch, const OwnedEvent& event, std::function<void()> callback) {
-  ordered.push(std::move(callback), {.event_bytes = event.arena.size_bytes()});
-  const bool in_snapshot = event.type == MUSTER_EVENT_SNAPSHOT || event.type == MUSTER_EVENT_RESET;
-  if (ordered.backlog().event_bytes <= (in_snapshot ? kPauseSnapshotBytes : kPauseBytes)) return;
-  session_.watches().pause(watch);
-  paused_watches_.push_back(watch);
-}
-
-void Client::start_callback_thread(CallbackQueue& queue) {
-  if (!threaded_ || queue.thread.joinable()) return;
-  queue.thread = start_thread([this, self = shared_from_this(), &queue] {
-    Guard guard(mutex_);
-    for (;;) {
-      queue.wake.wait(guard, [&] { return !queue.empty() || phase_ == Phase::kStopped; });
-      if (queue.empty()) return;
-      run_callbacks(guard, queue);
-    }
-  });
-}
-
-/// Runs one batch of each queue, so that callbacks which lead to more cannot hold up the caller's loop. Once the client
-/// is closed there is no later chance, so it runs them all.
-void Client::run_callbacks_as_caller(Guard& guard) {
-  if (caller_runs_callbacks_) return;
-  caller_runs_callbacks_ = true;
-  do {
-    for (CallbackQueue* queue : {&urgent, &ordered}) {
-      if (!queue->empty()) run_callbacks(guard, *queue);
-    }
-  } while (phase_ == Phase::kStopped && !ordered.empty());
-  caller_runs_callbacks_ = false;
-}
-
-/// Runs one batch, and then takes up the reading and the watches that its backlog had stopped.
-void Client::run_callbacks(Guard& guard, CallbackQueue& queue) {
-  queue.run_batch(guard);
-  run_guarded([&] {
-    session_.advance(boot_time());
-    if (ordered.backlog().event_bytes <= kThrottleBytes) {
-      for (const base::WatchId watch : paused_watches_) session_.watches().unpause(watch);
-      paused_watches_.clear();
-    }
     flush();
   });
 }

@@ -12,8 +12,9 @@ namespace muster::client {
 /// Moves bytes and time between the session and the transport. It never blocks, and knows nothing of threads.
 class Driver {
  public:
-  Driver(const muster_config& config, Settings settings)
+  Driver(const muster_config& config, Settings settings, bool with_signal)
       : socket_path(config.socket_path),
+        transport(with_signal),
         session(std::move(settings), boot_time()),
         on_socket_(config.on_socket),
         user_(config.user) {}

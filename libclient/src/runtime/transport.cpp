@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <pthread.h>
 #include <sys/epoll.h>
+#include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <sys/timerfd.h>
 #include <sys/un.h>
@@ -34,13 +35,15 @@ Transport::All& Transport::all() {
   return *instance;
 }
 
-Transport::Transport() {
+Transport::Transport(bool with_signal) {
   const std::lock_guard no_fork(all().mutex);
   epoll_ = Descriptor(epoll_create1(EPOLL_CLOEXEC));
   timer_ = Descriptor(timerfd_create(CLOCK_BOOTTIME, TFD_CLOEXEC | TFD_NONBLOCK));
+  if (with_signal) signal_ = Descriptor(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
   epoll_event event{.events = EPOLLIN};
-  if (!epoll_ || !timer_ || epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, timer_.get(), &event) != 0) {
-    throw std::system_error(errno, std::generic_category(), "cannot make the three descriptors that a client needs");
+  if (!epoll_ || !timer_ || (with_signal && !signal_) ||
+      epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, timer_.get(), &event) != 0) {
+    throw std::system_error(errno, std::generic_category(), "cannot make the descriptors that a client needs");
   }
   all().transports.insert(this);
 }
@@ -105,6 +108,17 @@ void Transport::set_alarm(Time at) {
   }
   timerfd_settime(timer_.get(), TFD_TIMER_ABSTIME, &setting, nullptr);
   alarm_ = at;
+}
+
+void Transport::set_signal(bool raised) {
+  if (raised == signal_raised_) return;
+  signal_raised_ = raised;
+  eventfd_t count = 1;
+  if (raised) {
+    eventfd_write(signal_.get(), count);
+  } else {
+    eventfd_read(signal_.get(), &count);
+  }
 }
 
 void Transport::wait() const {

@@ -22,7 +22,7 @@ inline Time boot_time() { return muster::boot_time<Time>(); }
 class Transport {
  public:
   /// Throws std::system_error if the process is out of descriptors.
-  Transport();
+  explicit Transport(bool with_signal);
   Transport(const Transport&) = delete;
   Transport& operator=(const Transport&) = delete;
   ~Transport();
@@ -48,6 +48,10 @@ class Transport {
   Time alarm() const { return alarm_; }
   void set_alarm(Time at);
 
+  /// A further descriptor, which is readable while the signal is raised. It is -1 unless it was asked for.
+  int signal_fd() const { return signal_.get(); }
+  void set_signal(bool raised);
+
   /// Waits until fd() is readable.
   void wait() const;
   /// Waits on a socket itself, which may be -1.
@@ -60,12 +64,14 @@ class Transport {
   static constexpr std::size_t kReadBytes = 64 * std::size_t{1024};
 
   void close_descriptors() {
-    for (Descriptor* descriptor : {&epoll_, &timer_, &socket_}) *descriptor = {};
+    for (Descriptor* descriptor : {&epoll_, &timer_, &socket_, &signal_}) *descriptor = {};
   }
 
   Descriptor epoll_;
   Descriptor timer_;
   Descriptor socket_;
+  Descriptor signal_;
+  bool signal_raised_ = false;
   std::uint32_t events_ = 0;
   bool full_ = false;
   Time alarm_ = kNever;
