@@ -77,6 +77,10 @@ int check_config(const Options& options) {
                                  options.core.namespace_name, options.socket.path);
   text += fmt::format("memory: {} MiB, of which {} MiB can hold the namespace\n",
                       options.core.memory_bytes / base::kMiB, options.core.capacity_bytes() / base::kMiB);
+  if (options.zookeeper) {
+    text += fmt::format("zookeeper: {} for whoever can reach {}:{}\n", options.core.zookeeper_root,
+                        options.zookeeper->host, options.zookeeper->port);
+  }
   if (options.rules.empty()) text += "access: everything, for whoever can open the socket\n";
   for (const core::Rule& rule : options.rules) {
     text += fmt::format("access: {} {} may {} {}\n", rule.uid ? "uid" : "gid", rule.uid ? *rule.uid : *rule.gid,

@@ -15,6 +15,7 @@
 #include "agent/io/server.h"
 #include "agent/monitor/monitor.h"
 #include "agent/protocol/msgpack/front_end.h"
+#include "agent/protocol/zookeeper/front_end.h"
 
 namespace muster::agent {
 namespace {
@@ -46,18 +47,25 @@ class Service {
         options_(options),
         flags_(flags),
         gateway_(engine.core()),
-        server_(loop, gateway_, front_end_, listener.fd(), [&engine] { engine.wake(); }),
-        listener_watch_(loop, listener, [this](int fd) { server_.accept_from(fd); }),
+        server_(loop, gateway_, [&engine] { engine.wake(); }),
+        listener_watch_(loop, listener, [this](int fd) { server_.accept_from(fd, front_end_); }),
         terminate_(loop, SIGTERM, [this] { shut_down(); }),
         interrupt_(loop, SIGINT, [this] { shut_down(); }),
         hang_up_(loop, SIGHUP, [this] { reload_rules(); }),
         last_call_(loop, [this] { uv_stop(&loop_); }),
         systemd_(loop) {
+    server_.accept_from(listener.fd(), front_end_);
     engine.before_wait([this] { return run_round(); });
     engine.observe_calls([this](const core::Call& call, const core::Answer& answer, base::Duration took) {
       if (monitor_) monitor_->observe(call, answer, took);
       if (const auto* failure = std::get_if<core::Failure>(&answer)) log_failure(*failure);
     });
+  }
+
+  void serve_zookeeper(Descriptor listening) {
+    zookeeper_socket_ = std::move(listening);
+    zookeeper_.emplace(options_.zookeeper->port, engine_.core().services().timers.now());
+    server_.accept_from(zookeeper_socket_.get(), *zookeeper_);
   }
 
   void serve_metrics(Descriptor listening) {
@@ -69,7 +77,11 @@ class Service {
     const bool flushed = server_.flush();
     if (!ready_ && engine_.core().status().ready()) announce_ready();
     if (engine_.core().failed()) uv_stop(&loop_);
-    if (engine_.core().stopping()) server_.stop_accepting();
+    if (engine_.core().stopping()) {
+      server_.stop_accepting();
+      // A ZooKeeper client that is refused tries the next agent at once.
+      zookeeper_socket_ = {};
+    }
     if (engine_.core().finished()) {
       if (server_.empty()) uv_stop(&loop_);
       if (!std::exchange(finished_, true)) last_call_.set(kGoodbyeTimeout);
@@ -130,6 +142,8 @@ class Service {
   const Options& options_;
   const OptionTexts& flags_;
   protocol::MsgpackFrontEnd front_end_;
+  std::optional<protocol::ZooKeeperFrontEnd> zookeeper_;
+  Descriptor zookeeper_socket_;
   protocol::Gateway gateway_;
   io::Server server_;
   io::ListenerWatch listener_watch_;
@@ -164,9 +178,14 @@ int serve(const Options& options, const OptionTexts& flags) {
   fitted.socket.path = listener->path();
   Service service(loop.get(), **engine, *listener, fitted, flags);
   if (options.metrics) {
-    base::Result<Descriptor> listening = monitor::listen_on(*options.metrics);
+    base::Result<Descriptor> listening = io::listen_on(*options.metrics, "--metrics");
     if (!listening) return report(listening.error());
     service.serve_metrics(std::move(*listening));
+  }
+  if (options.zookeeper) {
+    base::Result<Descriptor> listening = io::listen_on(*options.zookeeper, "--zookeeper");
+    if (!listening) return report(listening.error());
+    service.serve_zookeeper(std::move(*listening));
   }
   if (options.dev) {
     fmt::print("export MUSTER_SOCKET='{}'\n", absl::StrReplaceAll(listener->path(), {{"'", "'\\''"}}));

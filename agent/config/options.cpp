@@ -17,6 +17,7 @@
 #include "agent/config/config_file.h"
 #include "agent/config/memory.h"
 #include "agent/config/size.h"
+#include "agent/protocol/zookeeper/port.h"
 #include "libclient/base/duration.h"
 #include "libclient/base/path.h"
 #include "libclient/base/socket_path.h"
@@ -98,8 +99,35 @@ Problem set_timeout(std::chrono::seconds& into, const std::string& text) {
 }
 
 Problem set_metrics(Options& options, const std::string& text) {
-  options.metrics = monitor::parse_http_address(text);
+  options.metrics = io::parse_tcp_address(text);
   return options.metrics ? std::nullopt : expected(text, "an address such as 127.0.0.1:9477, [::1]:9477 or :9477");
+}
+
+Problem set_zookeeper(Options& options, const std::string& text) {
+  options.zookeeper = io::parse_tcp_address(text);
+  return options.zookeeper ? std::nullopt : expected(text, "a port or an address such as 2181, 10.0.0.5:2181 or :2181");
+}
+
+Problem set_zookeeper_root(Options& options, const std::string& text) {
+  constexpr std::size_t kMaxBytes = 255;
+  options.core.zookeeper_root = text;
+  if (const auto error = base::normalize(options.core.zookeeper_root)) return error->message;
+  return options.core.zookeeper_root.size() <= kMaxBytes ? std::nullopt : expected(text, "a key of at most 255 bytes");
+}
+
+Problem set_zookeeper_max_timeout(Options& options, const std::string& text) {
+  const auto duration = base::parse_duration(text);
+  if (!duration) return duration.error().message;
+  options.core.zookeeper_max_timeout = *duration;
+  const bool fits = *duration >= protocol::zookeeper::kMinTimeout && *duration <= base::kMaxSessionTimeout;
+  return fits ? std::nullopt : expected(text, "from 4s to 1h");
+}
+
+Problem set_container_delay(Options& options, const std::string& text) {
+  const auto duration = base::parse_duration(text);
+  if (!duration) return duration.error().message;
+  options.core.zookeeper_container_delay = *duration;
+  return std::nullopt;
 }
 
 Problem set_choice(std::string& into, const std::string& text, std::initializer_list<std::string_view> choices) {
@@ -167,6 +195,14 @@ constexpr auto kSpecs = std::to_array<OptionSpec>({
      [](Options& to, Text text) { return set_count(to.core.max_requests, text); }},
     {"metrics", "ADDR",
      "Serve /metrics, /livez and /readyz on HOST:PORT, or on :PORT of every interface (default: off)", set_metrics},
+    {"zookeeper", "ADDR",
+     "Serve ZooKeeper's clients on HOST:PORT, on :PORT of every interface, or on PORT of loopback (default: off)",
+     set_zookeeper},
+    {"zookeeper-root", "KEY", "The subtree that ZooKeeper's clients see as / (default: /zk)", set_zookeeper_root},
+    {"zookeeper-max-timeout", "DURATION", "The longest session timeout that a ZooKeeper client is given (default: 40s)",
+     set_zookeeper_max_timeout},
+    {"zookeeper-container-delay", "DURATION", "How long a container node stays once it is empty (default: 60s)",
+     set_container_delay},
     {"log-format", "FORMAT", "text or json (default: text)",
      [](Options& to, Text text) { return set_choice(to.log_format, text, {"text", "json"}); }},
     {"log-level", "LEVEL", "debug, info, warning or error (default: info)",

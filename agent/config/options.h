@@ -11,7 +11,7 @@
 #include "agent/core/support/access.h"
 #include "agent/core/support/settings.h"
 #include "agent/io/listener.h"
-#include "agent/monitor/http_address.h"
+#include "agent/io/tcp_address.h"
 #include "agent/store/store.h"
 
 namespace muster::agent {
@@ -24,7 +24,8 @@ struct Options {
   std::string config;
   std::string log_level = "info";
   std::string log_format = "text";
-  std::optional<monitor::HttpAddress> metrics;
+  std::optional<io::TcpAddress> metrics;
+  std::optional<io::TcpAddress> zookeeper;
   bool dev = false;
   std::string dev_directory;
 };

@@ -9,6 +9,7 @@
 #include "agent/core/keys/listings.h"
 #include "agent/core/locks/elections.h"
 #include "agent/core/locks/locks.h"
+#include "agent/core/nodes/nodes.h"
 #include "agent/core/sessions/handshake.h"
 #include "agent/core/sessions/reaper.h"
 #include "agent/core/sync/call_scheduler.h"
@@ -79,12 +80,16 @@ struct Agent::Parts {
   Claims claims{common, job_table, follower, poller, sessions};
   TaskResults task_results{common, job_table, sessions, job_committer};
 
+  // nodes/
+  Nodes nodes{common, heartbeats, poller, sessions, clients};
+
   // admin/
   Admin admin{common, guard, heartbeats, clients};
   Shutdown shutdown{common, heartbeats, sessions};
 
-  const Services services{settings, timers,    database, clients, handshake, sessions,     keys,  listings,
-                          locks,    elections, watches,  jobs,    claims,    task_results, admin, shutdown.dismissing};
+  const Services services{settings, environment, timers,       database, clients,   handshake,
+                          sessions, keys,        listings,     locks,    elections, watches,
+                          jobs,     claims,      task_results, nodes,    admin,     shutdown.dismissing};
 };
 
 Agent::Agent(Settings settings, Environment environment, Instant now)

@@ -18,6 +18,7 @@ class Jobs;
 class Keys;
 class Listings;
 class Locks;
+class Nodes;
 class SessionHandshake;
 class TaskResults;
 class Watches;
@@ -25,6 +26,7 @@ class Watches;
 /// What a front end uses.
 struct Services {
   const Settings& settings;
+  const Environment& environment;
   Timers& timers;
   const DatabaseStatus& database;
   Clients& clients;
@@ -38,6 +40,7 @@ struct Services {
   Jobs& jobs;
   Claims& claims;
   TaskResults& task_results;
+  Nodes& nodes;
   Admin& admin;
   /// The agent is stopping, and every client should be dismissed.
   const Signal<>& stopping;

@@ -1,9 +1,12 @@
 #include "agent/io/server.h"
 
+#include <netdb.h>
 #include <spdlog/spdlog.h>
 #include <sys/socket.h>
 
+#include <array>
 #include <cstring>
+#include <optional>
 
 namespace muster::io {
 namespace {
@@ -15,7 +18,7 @@ constexpr int kAcceptsPerRound = 64;
 constexpr int kWritesPerRound = 8;
 constexpr auto kAcceptRetry = 50ms;
 
-std::optional<core::Peer> peer_of(int fd) {
+std::optional<core::Peer> local_peer(int fd) {
   ucred credentials{};
   socklen_t size = sizeof credentials;
   if (::getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &credentials, &size) != 0) return std::nullopt;
@@ -31,49 +34,62 @@ std::optional<core::Peer> peer_of(int fd) {
   return peer;
 }
 
+core::Peer remote_peer(const sockaddr_storage& address) {
+  // A socket that listens on every interface shows an IPv4 address after this.
+  constexpr std::string_view kMappedPrefix = "::ffff:";
+  std::array<char, NI_MAXHOST> host{};
+  ::getnameinfo(reinterpret_cast<const sockaddr*>(&address), sizeof address, host.data(), host.size(), nullptr, 0,
+                NI_NUMERICHOST);
+  std::string_view text = host.data();
+  if (text.starts_with(kMappedPrefix)) text.remove_prefix(kMappedPrefix.size());
+  // The port has the same place in the addresses of both families.
+  return {
+      .uid = -1, .address = std::string(text), .port = ntohs(reinterpret_cast<const sockaddr_in&>(address).sin_port)};
+}
+
 }  // namespace
 
-Server::Server(uv_loop_t& loop, protocol::Gateway& gateway, protocol::FrontEnd& front_end, int listening_fd,
-               std::function<void()> wake)
+Server::Server(uv_loop_t& loop, protocol::Gateway& gateway, std::function<void()> wake)
     : loop_(loop),
       gateway_(gateway),
-      front_end_(front_end),
-      listening_fd_(listening_fd),
       wake_(std::move(wake)),
       accept_retry_(loop, [this] { accept_waiting(); }),
-      buffer_(kReadBytes) {
-  accepting_.emplace(loop, listening_fd, [this](int /*events*/) { accept_connections(); });
-  accept_waiting();
-}
+      buffer_(kReadBytes) {}
 
 void Server::accept_waiting() {
-  if (accepting_) accepting_->want(UV_READABLE);
+  for (auto& [front_end, poll] : accepting_) poll.want(UV_READABLE);
 }
 
-void Server::accept_from(int listening_fd) {
-  if (!accepting_) return;
-  listening_fd_ = listening_fd;
-  accepting_.emplace(loop_, listening_fd, [this](int /*events*/) { accept_connections(); });
+void Server::accept_from(int listening_fd, protocol::FrontEnd& front_end) {
+  if (stopped_) return;
+  const auto accept = [this, listening_fd, &front_end](int /*events*/) { accept_connections(listening_fd, front_end); };
+  accepting_.erase(&front_end);
+  accepting_.try_emplace(&front_end, loop_, listening_fd, accept);
   accept_waiting();
 }
 
-void Server::stop_accepting() { accepting_.reset(); }
+void Server::stop_accepting() {
+  stopped_ = true;
+  accepting_.clear();
+}
 
-void Server::accept_connections() {
+void Server::accept_connections(int listening_fd, protocol::FrontEnd& front_end) {
   wake_();
   for (int count = 0; count < kAcceptsPerRound; ++count) {
-    Descriptor fd(::accept4(listening_fd_, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+    sockaddr_storage address{};
+    socklen_t size = sizeof address;
+    Descriptor fd(::accept4(listening_fd, reinterpret_cast<sockaddr*>(&address), &size, SOCK_NONBLOCK | SOCK_CLOEXEC));
     if (!fd) {
       if (errno == EAGAIN || errno == EINTR || errno == ECONNABORTED) return;
       // The socket stays readable, so without a pause this would spin.
       if (!std::exchange(starved_, true)) spdlog::warn("cannot accept connections for now: {}", std::strerror(errno));
-      accepting_->want(0);
+      accepting_.at(&front_end).want(0);
       return accept_retry_.set(kAcceptRetry);
     }
     starved_ = false;
-    std::optional<core::Peer> peer = peer_of(fd.get());
+    std::optional<core::Peer> peer = address.ss_family == AF_UNIX ? local_peer(fd.get()) : remote_peer(address);
     if (!peer) continue;
-    const protocol::ConnectionId id = gateway_.accept(front_end_, std::move(*peer));
+    const protocol::ConnectionId id = gateway_.accept(front_end, std::move(*peer));
     const int number = fd.get();
     auto& socket = sockets_[id] =
         std::make_unique<Socket>(std::move(fd), Poll(loop_, number, [this, id](int events) { on_ready(id, events); }));

@@ -3,8 +3,8 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include <map>
 #include <memory>
-#include <optional>
 #include <vector>
 
 #include "agent/io/loop.h"
@@ -17,14 +17,14 @@ namespace muster::io {
 class Server {
  public:
   /// `wake` is called before the core is given anything, to bring it to the present.
-  Server(uv_loop_t& loop, protocol::Gateway& gateway, protocol::FrontEnd& front_end, int listening_fd,
-         std::function<void()> wake);
+  Server(uv_loop_t& loop, protocol::Gateway& gateway, std::function<void()> wake);
 
   /// Does what the gateway wants of its sockets, and says whether it wanted anything.
   bool flush();
 
-  /// Changes to another listening socket, unless the server has stopped accepting.
-  void accept_from(int listening_fd);
+  /// Gives a front end the connections to this socket, in place of any earlier one, unless the server has stopped
+  /// accepting.
+  void accept_from(int listening_fd, protocol::FrontEnd& front_end);
   void stop_accepting();
   bool empty() const { return sockets_.empty(); }
 
@@ -37,7 +37,7 @@ class Server {
   };
 
   void accept_waiting();
-  void accept_connections();
+  void accept_connections(int listening_fd, protocol::FrontEnd& front_end);
   void on_ready(protocol::ConnectionId id, int events);
   bool read(protocol::ConnectionId id, const Socket& socket);
   void write(protocol::ConnectionId id, Socket& socket);
@@ -45,10 +45,9 @@ class Server {
 
   uv_loop_t& loop_;
   protocol::Gateway& gateway_;
-  protocol::FrontEnd& front_end_;
-  int listening_fd_;
   std::function<void()> wake_;
-  std::optional<Poll> accepting_;
+  std::map<const protocol::FrontEnd*, Poll> accepting_;
+  bool stopped_ = false;
   Alarm accept_retry_;
   bool starved_ = false;
   absl::flat_hash_map<protocol::ConnectionId, std::unique_ptr<Socket>> sockets_;

@@ -31,7 +31,7 @@ void Connection::receive(std::string_view bytes) {
 
 /// A client's requests stay in its socket while many of its replies are unread, or it has begun its share of scans.
 bool Connection::takes_input() const {
-  return deferred_.size() < core().settings.max_requests && deferred_bytes_ < kClientDeferredBytes &&
+  return !input_paused_ && deferred_.size() < core().settings.max_requests && deferred_bytes_ < kClientDeferredBytes &&
          scan_cost < kScanBudget;
 }
 
@@ -48,6 +48,12 @@ void Connection::take_input(std::string_view bytes) {
     last_message_at_ = core().timers.now();
   }
   keep_input(connected() ? bytes : std::string_view());
+}
+
+std::size_t Connection::pause_input() {
+  input_paused_ = true;
+  load_changed();
+  return 0;
 }
 
 void Connection::keep_input(std::string_view rest) {
@@ -108,8 +114,12 @@ void Connection::load_changed() {
   needs_flush_ = true;
 }
 
-/// Gives the client a new budget for scans once its last ones are answered.
+/// Tries a paused message again, and gives the client a new budget for scans once its last ones are answered.
 void Connection::flushing() {
+  if (input_paused_) {
+    input_paused_ = false;
+    take_input({});
+  }
   needs_flush_ = false;
   // Scans that wait for a database which is away must not keep the pings behind them from being read.
   if (scans > 0 && core().database.in_touch()) return;
@@ -131,7 +141,8 @@ Traffic Connection::traffic() {
     send([this](std::string& out) { write_goodbye(out, goodbye_reason_); });
   }
   const bool flushed = state_ == State::kFlushing && outbox_.size() == 0 && deferred_.empty();
-  return {outbox_.front(), !connected() || takes_input(), flushed || state_ == State::kDropped};
+  const std::string_view output = outbox_.size() > 0 && may_send() ? outbox_.front() : "";
+  return {output, !connected() || takes_input(), flushed || state_ == State::kDropped};
 }
 
 void Connection::dismiss(std::string reason) {
@@ -144,6 +155,7 @@ void Connection::dismiss(std::string reason) {
 }
 
 void Connection::drop() {
+  if (state_ == State::kClosed) return;
   state_ = State::kDropped;
   depart(Presence::kDismissed);
   load_changed();

@@ -43,7 +43,7 @@ class Connection : public core::Client, public std::enable_shared_from_this<Conn
   void flushing();
   Traffic traffic();
   /// The socket is gone. Queued work can keep the connection for long, so this lets go of its buffers.
-  void close(bool by_client);
+  virtual void close(bool by_client);
 
   /// Since when it has held a large part of a message, if it does.
   std::optional<core::Instant> unfinished_since() const;
@@ -61,6 +61,13 @@ class Connection : public core::Client, public std::enable_shared_from_this<Conn
   /// Handles the first message in `input`, and gives its size. Gives 0 if it is incomplete or has ended the connection.
   virtual std::size_t handle_message(std::string_view input) = 0;
   virtual void write_goodbye(std::string& out, std::string_view reason) const = 0;
+  /// Whether output may go to the socket now. A front end that says no must see to it that `load_changed` follows.
+  virtual bool may_send() { return true; }
+
+  /// Leaves the message in the input until the connection's load next changes. `handle_message` returns what it gives.
+  std::size_t pause_input();
+  /// Closes the connection now, whatever is unwritten.
+  void drop();
 
   /// Has `write` append a message to a string. If the client is behind, that happens once it has read what came before,
   /// so a client that does not read costs references to records and not copies of them. `bytes` is about the size of
@@ -102,7 +109,6 @@ class Connection : public core::Client, public std::enable_shared_from_this<Conn
   void take_input(std::string_view bytes);
   void keep_input(std::string_view rest);
   void count_output();
-  void drop();
 
   std::shared_ptr<ConnectionPool> pool_;
   State state_ = State::kOpen;
@@ -112,6 +118,7 @@ class Connection : public core::Client, public std::enable_shared_from_this<Conn
   core::Timer scan_timer_;
 
   std::string input_;  ///< What has come and has not yet been handled.
+  bool input_paused_ = false;
   core::Instant last_message_at_;
   core::ScopedCount input_count_;
 

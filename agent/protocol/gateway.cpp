@@ -9,6 +9,12 @@ namespace {
 
 constexpr core::Duration kRoomRetry = std::chrono::milliseconds(20);
 
+/// Over TCP, a host stands for a process.
+std::string process_of(const Connection& connection) {
+  const core::Peer& peer = connection.principal.peer();
+  return peer.address.empty() ? std::to_string(peer.pid) : peer.address;
+}
+
 }  // namespace
 
 Gateway::Gateway(core::Agent& agent)
@@ -23,7 +29,7 @@ ConnectionId Gateway::accept(FrontEnd& front_end, core::Peer peer) {
   connections_[connection->id] = connection;
   connection->load_changed();
   if (admit(*connection)) {
-    by_process_[connection->principal.peer().pid].insert(connection->id);
+    by_process_[process_of(*connection)].insert(connection->id);
     ++pool_->core.clients.connected;
   } else {
     connection->dismiss(
@@ -38,7 +44,7 @@ bool Gateway::admit(const Connection& connection) {
   if (pool_->core.clients.connected < limit) return true;
   const auto greedy = std::ranges::find_if(
       by_process_, [&](const auto& process) { return process.second.size() > std::max<std::size_t>(limit / 2, 1); });
-  if (greedy == by_process_.end() || greedy->first == connection.principal.peer().pid) return false;
+  if (greedy == by_process_.end() || greedy->first == process_of(connection)) return false;
   Connection& newest = *connections_.at(*greedy->second.rbegin());
   uncount(newest);
   newest.dismiss("the agent is at its limit of connections (max-connections), and this process has most of them");
@@ -46,7 +52,7 @@ bool Gateway::admit(const Connection& connection) {
 }
 
 void Gateway::uncount(const Connection& connection) {
-  const auto process = by_process_.find(connection.principal.peer().pid);
+  const auto process = by_process_.find(process_of(connection));
   if (process == by_process_.end()) return;
   pool_->core.clients.connected -= process->second.erase(connection.id);
   if (process->second.empty()) by_process_.erase(process);

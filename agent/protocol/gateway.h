@@ -29,8 +29,8 @@ class Gateway {
 
   std::shared_ptr<ConnectionPool> pool_;
   absl::btree_map<ConnectionId, std::shared_ptr<Connection>> connections_;
-  /// The connections that count towards the limit, by their processes' ids.
-  absl::btree_map<std::int64_t, absl::btree_set<ConnectionId>> by_process_;
+  /// The connections that count towards the limit, by their processes.
+  absl::btree_map<std::string, absl::btree_set<ConnectionId>> by_process_;
   bool short_of_room_ = false;
   core::Timer room_timer_;
   core::Subscription subscription_;

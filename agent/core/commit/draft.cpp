@@ -84,7 +84,38 @@ std::vector<Record> Draft::owned_by(SessionId owner) {
 void Draft::put(Record record, const Record& previous) {
   if (record.owner() != SessionId{}) owners_.insert(record.owner());
   put_bytes_ += record.bytes();
-  change(std::move(record), previous ? Action::kUpdate : Action::kAdd, previous);
+  if (previous) return change(std::move(record), Action::kUpdate, previous);
+  const bool is_new_child = record.kind() == Kind::kData && tree_.prepare_add(record);
+  change(record, Action::kAdd, previous);
+  if (is_new_child) tree_.count_child(record.key(), record.author());
+}
+
+std::optional<std::size_t> Draft::open_put(Kind kind, std::string_view key) const {
+  const auto changed = latest_.find(RecordName{kind, key});
+  if (changed == latest_.end() || changed->second < first_open_change() || !version(changed->second))
+    return std::nullopt;
+  return changed->second;
+}
+
+void Draft::amend(Record record, const Record& previous) {
+  const std::optional<std::size_t> index = open_put(record.kind(), record.key());
+  if (!index) return change(std::move(record), previous ? Action::kUpdate : Action::kAdd, previous);
+  Event& event = append_.changes[*index];
+  if (latest_.find(RecordName{record.kind(), record.key()})->first.second.data() == event.record.key().data()) {
+    amended_.push_back(event.record);
+  }
+  usage_.replace(event.record, record);
+  bytes_ -= bytes_of(event);
+  event.record = std::move(record);
+  bytes_ += bytes_of(event);
+}
+
+std::int64_t Draft::step_of_amendment(Kind kind, std::string_view key) const {
+  return static_cast<std::int64_t>(open_put(kind, key).value_or(append_.changes.size()) - first_open_change());
+}
+
+std::int64_t Draft::version_of(const Record& record) const {
+  return record.committed() ? record.lineage().version : versions_[latest_.at(RecordName{record.kind(), record.key()})];
 }
 
 void Draft::erase(const Record& previous, AuthorPtr author, std::string_view detail) {
@@ -100,11 +131,14 @@ void Draft::erase(const Record& previous, AuthorPtr author, std::string_view det
     marked = std::string(kValueOmitted) + (detail.empty() ? "}" : ',' + std::string(detail.substr(1)));
     last.detail = marked;
   }
-  change(Record(std::move(last)), Action::kDelete, previous);
+  const Record deleted(std::move(last));
+  change(deleted, Action::kDelete, previous);
+  if (deleted.kind() == Kind::kData) tree_.deleted(deleted.key(), deleted.author());
 }
 
 void Draft::change(Record record, Action action, const Record& previous) {
   usage_.replace(previous, action == Action::kDelete ? Record() : record);
+  versions_.push_back(previous ? version_of(previous) + 1 : 1);
   const std::size_t index = append_.changes.size();
   const auto entry = latest_.try_emplace(RecordName{record.kind(), record.key()}, index).first;
   shadowed_.push_back(entry->second);
@@ -118,7 +152,7 @@ std::size_t Draft::bytes_of(const Event& change) {
 }
 
 void Draft::roll_back() {
-  for (; !shadowed_.empty(); shadowed_.pop_back(), append_.changes.pop_back()) {
+  for (; !shadowed_.empty(); shadowed_.pop_back(), versions_.pop_back(), append_.changes.pop_back()) {
     const Event& undone = append_.changes.back();
     const RecordName name{undone.record.kind(), undone.record.key()};
     if (shadowed_.back() + 1 == append_.changes.size()) {

@@ -5,8 +5,10 @@
 #include <absl/container/btree_set.h>
 
 #include <any>
+#include <optional>
 #include <vector>
 
+#include "agent/core/commit/tree_keeper.h"
 #include "agent/core/model/replica.h"
 #include "agent/core/model/store_calls.h"
 
@@ -17,6 +19,8 @@ namespace muster::core {
 class Draft {
  public:
   explicit Draft(const Replica& replica);
+  Draft(const Draft&) = delete;
+  Draft& operator=(const Draft&) = delete;
 
   Record get(Kind kind, std::string_view key, Dependency::On on = Dependency::On::kRecord);
   /// The records are in the order of their keys.
@@ -34,6 +38,17 @@ class Draft {
   void put(Record record, const Record& previous);
   /// The delete has the given `detail`, such as a Cause's, or else the record's own.
   void erase(const Record& previous, AuthorPtr author, std::string_view detail = {});
+
+  /// Like `put`, but it takes the place of the open transaction's own earlier put of the record, if there is one. It is
+  /// for bookkeeping, and does not count towards `put_bytes`.
+  void amend(Record record, const Record& previous);
+  TreeKeeper& tree() { return tree_; }
+
+  /// How many changes of the open transaction would come before the next one, and before an amendment of this record.
+  std::int64_t next_step() const { return std::ssize(shadowed_); }
+  std::int64_t step_of_amendment(Kind kind, std::string_view key) const;
+  /// The version in the lineage of a record that a read gave, or the one that it will get.
+  std::int64_t version_of(const Record& record) const;
 
   /// Working state that the operations of this draft share. It is not rolled back. All must ask for the same type.
   template <class State>
@@ -70,6 +85,8 @@ class Draft {
  private:
   void change(Record record, Action action, const Record& previous);
   Record version(std::size_t change) const;
+  std::size_t first_open_change() const { return append_.changes.size() - shadowed_.size(); }
+  std::optional<std::size_t> open_put(Kind kind, std::string_view key) const;
 
   const Records& records_;
   Append append_;
@@ -77,8 +94,13 @@ class Draft {
   absl::btree_map<RecordName, std::size_t> latest_;
   /// For each change of the open transaction, the earlier change of the same record, or else itself.
   std::vector<std::size_t> shadowed_;
+  /// For each change, the version that its record will have.
+  std::vector<std::int64_t> versions_;
+  /// Records that were amended, and whose keys `latest_` still views.
+  std::vector<Record> amended_;
   /// The owners of the records that were put. It spares a search of `latest_` for each of the other sessions that end.
   absl::btree_set<SessionId> owners_;
+  TreeKeeper tree_{*this};
   std::any scratch_;
   Usage usage_;
   Usage usage_at_begin_;

@@ -7,6 +7,7 @@
 //   failover NUMBER   "after"              the revisions between `after` and this one may have been used and lost
 //   pause             "duration_ms"        while this record exists, no lock is granted to a newer contender
 //   longest_timeout   "timeout_ms"         a session has recently had this timeout, which is above the default
+//   trees                                  which subtrees are served to ZooKeeper's clients; see formats/node_record.h
 #pragma once
 
 #include <initializer_list>

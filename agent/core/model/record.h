@@ -24,6 +24,7 @@ enum class Kind : std::uint8_t {
   kTaskState = 5,
   kWorker = 6,
   kPart = 7,
+  kNode = 8,  ///< See formats/node_record.h.
 };
 
 /// Reads an id in a record's key. Gives 0 if these are not hex digits.

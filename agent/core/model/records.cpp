@@ -16,6 +16,7 @@ Usage usage_of(const Record& record) {
     const Room room = stored_job(record).value_or(StoredJob{}).reserved.value_or(Room{});
     return {0, record.bytes() + room.bytes, record.bytes() + kOtherOverheadBytes + room.memory, room.keys};
   }
+  if (record.kind() == Kind::kNode) return {0, record.bytes(), record.bytes() + kKeyOverheadBytes};
   const bool is_plan = record.kind() == Kind::kPart && task_of(record) == 0;
   const auto tasks = static_cast<std::uint16_t>(is_plan ? volume_of(record).value_or(Volume{}).rows : 0);
   return {0, record.bytes(), record.bytes() + kOtherOverheadBytes + tasks * kTaskBytes};
@@ -59,6 +60,21 @@ bool Records::has_more_below(std::string_view path, std::size_t count) const {
     if (count-- == 0) return true;
   }
   return false;
+}
+
+void Records::for_each_child(std::string_view prefix, const ChildVisitor& visit) const {
+  auto slot = all_.upper_bound(RecordName{Kind::kData, prefix});
+  while (slot != all_.end() && slot->record.kind() == Kind::kData && slot->record.key().starts_with(prefix)) {
+    const std::string_view key = slot->record.key();
+    const std::string_view child = key.substr(0, key.find('/', prefix.size()));
+    visit(child, slot->record);
+    if (child.size() == key.size()) {
+      ++slot;
+    } else {
+      // '0' is the byte after '/', so this passes over all that lies below the child.
+      slot = all_.lower_bound(RecordName{Kind::kData, std::string(child) + '0'});
+    }
+  }
 }
 
 std::vector<Record> Records::owned_by(SessionId owner) const {

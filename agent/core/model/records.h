@@ -4,6 +4,7 @@
 #include <absl/container/btree_map.h>
 #include <absl/container/btree_set.h>
 
+#include <functional>
 #include <string_view>
 #include <tuple>
 #include <vector>
@@ -39,6 +40,10 @@ class Records {
   std::vector<Record> with_prefix(Kind kind, std::string_view prefix = {}) const;
   /// Whether more than `count` keys lie below `path`. It looks at no more than that.
   bool has_more_below(std::string_view path, std::size_t count) const;
+  /// Goes through the paths that are one segment longer than `prefix`, which ends in a slash. It visits a path with its
+  /// own key if it has one, and again with the first key below it if there is any.
+  using ChildVisitor = std::function<void(std::string_view child, const Record& first)>;
+  void for_each_child(std::string_view prefix, const ChildVisitor& visit) const;
   std::vector<Record> owned_by(SessionId owner) const;
 
   /// Gives the version that it displaced, if any. A record that has no lineage gets it here.

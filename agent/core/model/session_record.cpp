@@ -20,11 +20,12 @@ std::string hash_secret(std::string_view secret) {
 }
 
 Record make_session_record(SessionId session, const SessionDetail& detail, AuthorPtr author) {
-  const nlohmann::json json{{"agent", detail.agent},
-                            {"timeout_ms", detail.timeout.count()},
-                            {"secret_sha256", detail.secret_hash},
-                            {"evicted", detail.evicted},
-                            {"attempt", detail.attempt}};
+  nlohmann::json json{{"agent", detail.agent},
+                      {"timeout_ms", detail.timeout.count()},
+                      {"secret_sha256", detail.secret_hash},
+                      {"evicted", detail.evicted},
+                      {"attempt", detail.attempt}};
+  if (detail.zookeeper) json["zookeeper"] = true;
   std::string text = json.dump();
   if (!detail.eviction.name.empty()) text.insert(text.size() - 1, ',' + detail.eviction.members());
   return Record({.kind = Kind::kSession,
@@ -39,10 +40,13 @@ std::optional<SessionDetail> session_detail(const Record& record) try {
   const std::chrono::milliseconds timeout(json.at("timeout_ms").get<std::int64_t>());
   const bool valid = timeout >= base::kMinSessionTimeout && timeout <= base::kMaxSessionTimeout;
   if (!valid || record.key() != session_key(record.owner())) return std::nullopt;
-  SessionDetail detail{json.at("agent").get<AgentId>(), timeout,
+  SessionDetail detail{json.at("agent").get<AgentId>(),
+                       timeout,
                        json.contains("secret") ? hash_secret(json.at("secret").get<std::string>())
                                                : json.at("secret_sha256").get<std::string>(),
-                       json.at("evicted").get<bool>(), json.at("attempt").get<std::int64_t>()};
+                       json.at("evicted").get<bool>(),
+                       json.at("attempt").get<std::int64_t>(),
+                       json.value("zookeeper", false)};
   if (detail.evicted) detail.eviction = cause_of(record);
   if (detail.evicted && detail.eviction.name.empty()) detail.eviction = Cause::kEvicted;
   return detail;

@@ -16,6 +16,7 @@ constexpr std::int64_t kForgetTimeoutMs = 9 * kRefreshTimeoutMs;
 
 FailoverGuard::FailoverGuard(const Common& common, const LogFollower& follower)
     : Common(common),
+      follower_(follower),
       pause_timer_(timers_),
       subscriptions_{follower.advanced.subscribe([this] { mark_if_needed(); }),
                      replica_.replaced.subscribe([this] { follow_pause(); }),

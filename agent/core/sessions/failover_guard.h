@@ -14,8 +14,7 @@ class FailoverGuard : private Common {
  public:
   FailoverGuard(const Common& common, const LogFollower& follower);
 
-  /// Whether the store has counted a failover whose marker is not yet in the replica.
-  bool is_unmarked() const { return database_.failovers > replica_.latest_failover().number; }
+  bool is_unmarked() const { return follower_.has_unseen_failover(); }
   /// Whether a token was made before the latest failover. Such a token must not be granted for the first time, since a
   /// higher one may have been granted in the commits that were lost.
   bool is_outdated(Revision token) const { return is_unmarked() || token < replica_.latest_failover().marked_at; }
@@ -30,6 +29,7 @@ class FailoverGuard : private Common {
   std::int64_t longest_lease_ms(Draft& draft) const;
   void follow_pause();
 
+  const LogFollower& follower_;
   Revision pause_ = 0;  ///< The revision of the pause's record, if there is one.
   Instant pause_until_;
   Timer pause_timer_;

@@ -44,22 +44,24 @@ SessionHandshake::SessionHandshake(const Common& common, History& history, Sessi
 void SessionHandshake::greet(Request<Welcome> request, Greeting greeting) {
   if (auto error = check(greeting)) return request.reply(*error);
   Client& client = request.client();
-  client.author = make_author(greeting.name, settings_.host, client.principal.peer().uid, client.principal.peer().pid);
+  const Peer& peer = client.principal.peer();
+  client.author = make_author(greeting.name, peer.address.empty() ? settings_.host : peer.address, peer.uid, peer.pid);
   if (const SessionPtr old = client.session; old && (!greeting.previous || greeting.previous->id != old->id)) {
     sessions_.detach(client);
     sessions_.release(*old);
   }
-  if (!greeting.previous) return request.reply(open_session(client, greeting.timeout));
+  if (!greeting.previous) return request.reply(open_session(client, greeting.timeout, greeting.zookeeper));
 
   client.resuming = true;
   std::ranges::sort(greeting.previous->kept);
-  auto resumption =
-      std::make_shared<Resumption>(Resumption{std::move(request), greeting.timeout, std::move(*greeting.previous)});
+  auto resumption = std::make_shared<Resumption>(
+      Resumption{std::move(request), greeting.timeout, std::move(*greeting.previous), greeting.zookeeper});
   const SessionPtr local = sessions_.find(resumption->previous.id);
   if (local && local->open && knows_secret(resumption->previous, local->detail)) {
     // From here on the client's pings keep the session from expiring, however long the database takes.
     sessions_.attach(client, local);
-    resumption->trusted = local->welcomed;
+    // A ZooKeeper client has no way to hear that what it saw was lost, other than to lose its session.
+    resumption->trusted = local->welcomed && !greeting.zookeeper;
     move(resumption);
   } else {
     pipeline_.after_sync([this, resumption] { check_seen(resumption); });
@@ -105,12 +107,13 @@ void SessionHandshake::skip_revisions(const ResumptionPtr& resumption) {
 }
 
 void SessionHandshake::move(const ResumptionPtr& resumption) {
-  pipeline_.submit([this, resumption](Draft& draft) { resumption->outcome = plan_move(draft, resumption->previous); },
+  pipeline_.submit([this, resumption](Draft& draft) { resumption->outcome = plan_move(draft, *resumption); },
                    [this, resumption] { finish(*resumption); });
 }
 
-SessionHandshake::Resumption::Outcome SessionHandshake::plan_move(Draft& draft, const PreviousSession& previous) const {
+SessionHandshake::Resumption::Outcome SessionHandshake::plan_move(Draft& draft, const Resumption& resumption) const {
   using enum Resumption::Outcome;
+  const PreviousSession& previous = resumption.previous;
   std::optional<SessionDetail> detail = read_session(draft, session_table_, previous.id);
   // A session that never owned anything has no record, and can go on anywhere.
   if (!detail) return !previous.owns && previous.id != SessionId{} ? kMoved : kRefused;
@@ -119,7 +122,7 @@ SessionHandshake::Resumption::Outcome SessionHandshake::plan_move(Draft& draft, 
   const AuthorPtr author = draft.peek(Kind::kSession, session_key(previous.id)).author();
   if (detail->evicted) {
     // A client that keeps locks acts on them until it reads the answer, so its session must wait out its timeout.
-    if (previous.kept.empty()) end_session(draft, lock_table_, previous.id, author, detail->eviction);
+    if (!resumption.may_hold_locks()) end_session(draft, lock_table_, previous.id, author, detail->eviction);
     return kRefused;
   }
   if (detail->agent != settings_.agent || detail->attempt != previous.attempt) {
@@ -174,16 +177,18 @@ void SessionHandshake::finish(Resumption& resumption) {
   // The old session can end at once only if the client is not acting on any of its locks.
   sessions_.detach(client);
   if (session && session->client == nullptr && resumption.rewound) session->cause = Cause::kRewound;
-  if (session && session->client == nullptr && previous.kept.empty()) sessions_.release(*session);
-  Welcome welcome = open_session(client, resumption.timeout);
+  if (session && session->client == nullptr && !resumption.may_hold_locks()) sessions_.release(*session);
+  Welcome welcome = open_session(client, resumption.timeout, resumption.zookeeper);
   welcome.rewound = resumption.rewound;
   resumption.request.reply(std::move(welcome));
 }
 
-Welcome SessionHandshake::open_session(Client& client, std::chrono::milliseconds timeout) {
+Welcome SessionHandshake::open_session(Client& client, std::chrono::milliseconds timeout, bool zookeeper) {
   std::string secret = fmt::format("{:016x}{:016x}", environment_.random(), environment_.random());
   const auto id = environment_.make_id<SessionId>();
-  sessions_.attach(client, sessions_.add(id, {settings_.agent, timeout, hash_secret(secret)}, client.author));
+  SessionDetail detail{
+      .agent = settings_.agent, .timeout = timeout, .secret_hash = hash_secret(secret), .zookeeper = zookeeper};
+  sessions_.attach(client, sessions_.add(id, std::move(detail), client.author));
   client.session->welcomed = true;
   Lease lease = sessions_.lease(client);
   // The heartbeat has yet to quicken for a session with a short timeout. No lease is better than one about to end.

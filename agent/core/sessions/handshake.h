@@ -24,6 +24,7 @@ struct Greeting {
   std::string name;
   std::chrono::milliseconds timeout{};
   std::optional<PreviousSession> previous;
+  bool zookeeper = false;  ///< Whether the client speaks ZooKeeper's protocol.
 };
 
 struct Welcome {
@@ -53,9 +54,14 @@ class SessionHandshake : private Common {
       kOvertaken,  ///< The client has given up on this attempt, and a later one has succeeded.
     };
 
+    /// Whether the client may be acting on a lock until it reads the answer. Any ephemeral node may be ZooKeeper's
+    /// lock.
+    bool may_hold_locks() const { return zookeeper || !previous.kept.empty(); }
+
     Request<Welcome> request;
     std::chrono::milliseconds timeout;
     PreviousSession previous;
+    bool zookeeper = false;
     bool trusted = false;  ///< Whether this agent has served the client, and so knows what its session has lost.
     bool rewound = false;
     Outcome outcome = Outcome::kRefused;
@@ -65,10 +71,10 @@ class SessionHandshake : private Common {
   void check_seen(const ResumptionPtr& resumption);
   void skip_revisions(const ResumptionPtr& resumption);
   void move(const ResumptionPtr& resumption);
-  Resumption::Outcome plan_move(Draft& draft, const PreviousSession& previous) const;
+  Resumption::Outcome plan_move(Draft& draft, const Resumption& resumption) const;
   void finish(Resumption& resumption);
   SessionPtr resumed_session(const Resumption& resumption);
-  Welcome open_session(Client& client, std::chrono::milliseconds timeout);
+  Welcome open_session(Client& client, std::chrono::milliseconds timeout, bool zookeeper);
 
   History& history_;
   Sessions& sessions_;

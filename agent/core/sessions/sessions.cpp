@@ -34,6 +34,9 @@ Sessions::Sessions(const Common& common, const Connector& connector, const LogFo
                      replica_.reloaded.subscribe([this] { reloaded(); }),
                      clients.departed.subscribe([this](Client& client) { client_departed(client); }),
                      connector.connected.subscribe([this] { close_lapsed_holders(); }),
+                     heartbeats.renewing.subscribe([this] {
+                       for (const auto& [id, session] : local_) excuse_silence(*session);
+                     }),
                      follower.failed_over.subscribe([this] { remember_possessions(); }),
                      follower.rewound.subscribe([this] {
                        for (const auto& [id, session] : local_)
@@ -60,6 +63,19 @@ Lease Sessions::lease(const Client& client) const {
     lease.at = replica_.position();
   }
   return lease;
+}
+
+/// The lease must have three quarters of the timeout left, which gives a margin of a twelfth. After a failover, such a
+/// client cannot be told that it must not act on what it reads, so it is told nothing until the pause is over.
+bool Sessions::covers_zookeeper(const Session& session) const {
+  const std::optional<Instant> renewed_at = heartbeats_.renewed_at();
+  return renewed_at && timers_.now() <= *renewed_at + session.detail.timeout / 4 && replica_.usable() &&
+         !guard_.is_unmarked() && guard_.pause_remaining_ms() == 0;
+}
+
+/// A ZooKeeper client that gets no answers goes to look for another agent, so its silence then says nothing of it.
+void Sessions::excuse_silence(Session& session) const {
+  if (session.detail.zookeeper && session.open && !covers_zookeeper(session)) session.heard_at = timers_.now();
 }
 
 void Sessions::end(Request<Done> request) {
@@ -150,6 +166,7 @@ void Sessions::client_departed(Client& client) {
 /// The session expires only when the timer has found it overdue twice, a grace apart, with the second check on time.
 void Sessions::await_expiry(Session& session, Instant due, bool overdue) {
   session.expiry.set(due, [this, &session, due, overdue] {
+    excuse_silence(session);
     const Instant now = timers_.now();
     const Instant deadline = session.heard_at + session.detail.timeout;
     if (now < deadline) return await_expiry(session, deadline, false);

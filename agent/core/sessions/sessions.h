@@ -64,6 +64,9 @@ class Sessions : private Common {
   /// The client has sent something, which keeps its session from expiring.
   void heard_from(const Client& client) const;
   Lease lease(const Client& client) const;
+  /// Whether a ZooKeeper client may be sent anything. It takes each byte to mean that its session will last for two
+  /// thirds of its timeout.
+  bool may_answer(const Session& session) const { return session.open && covers_zookeeper(session); }
   /// Ends the client's session, and answers once that is committed.
   void end(Request<Done> request);
 
@@ -115,6 +118,8 @@ class Sessions : private Common {
   void reconcile(SessionId id);
   void close(Session& session, const Cause& cause = {}, std::string reason = {});
   void forget(Session& session);
+  bool covers_zookeeper(const Session& session) const;
+  void excuse_silence(Session& session) const;
   void await_expiry(Session& session, Instant due, bool overdue);
 
   const FailoverGuard& guard_;

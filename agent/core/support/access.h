@@ -12,11 +12,13 @@
 
 namespace muster::core {
 
-/// The process at the other end of a connection, as the kernel reports it.
+/// The other end of a connection, as the kernel reports it. Over TCP only its address is known, and its uid is -1.
 struct Peer {
   std::int64_t uid = 0;
   std::vector<std::int64_t> gids;
   std::int64_t pid = 0;
+  std::string address;
+  std::uint16_t port = 0;
 };
 
 /// Each right includes those before it.

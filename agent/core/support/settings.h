@@ -26,6 +26,10 @@ struct Settings {
   std::size_t max_watches = 16'384;   ///< For each client.
   std::size_t max_requests = 16'384;  ///< In flight, for each client.
 
+  std::string zookeeper_root = "/zk";
+  std::chrono::milliseconds zookeeper_max_timeout = 40s;
+  Duration zookeeper_container_delay = 60s;  ///< How long a container must have been empty before it goes.
+
   // These trade memory against round trips, and change no result.
   std::size_t batch_bytes = 2 * kMiB;
   std::size_t recent_event_bytes = 4 * kMiB;

@@ -73,6 +73,7 @@ void Heartbeats::answered(const CallBody& call, Answer answer) {
 /// is confirmed once the replica has reached that head, when the reaped sessions are known to be over.
 void Heartbeats::confirm() {
   if (!unconfirmed_ || follower_.loading() || !replica_.usable() || replica_.revision() < unconfirmed_->head) return;
+  renewing.emit();
   renewed_at_ = unconfirmed_->sent_at;
   unconfirmed_.reset();
   if (timers_.now() >= *renewed_at_ + kOutOfTouchAfter) return;

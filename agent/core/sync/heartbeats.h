@@ -39,6 +39,9 @@ class Heartbeats final : public CallSource {
   void retire();
   bool retired() const { return duty_ == Duty::kOver; }
 
+  /// `renewed_at` is about to move forward.
+  Signal<> renewing;
+
   Instant due() const override { return urgency_ == Urgency::kOnSchedule ? sent_at_ + interval_.get() : kAtOnce; }
   /// A heartbeat that took longer than its interval must leave room for other work.
   bool yields() const override { return urgency_ == Urgency::kOnSchedule; }

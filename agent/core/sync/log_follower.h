@@ -17,6 +17,8 @@ class LogFollower final : public CallSource {
   LogFollower(const Environment& environment, DatabaseStatus& database, Replica& replica, Pipeline& pipeline,
               Connector& connector, AuthorPtr self);
 
+  /// Whether the store has counted a failover whose marker is not yet in the replica.
+  bool has_unseen_failover() const;
   bool loading() const { return state_ == State::kLoading; }
   /// The lowest revision that events are known to follow from. It may have risen since.
   Revision oldest() const { return std::max(oldest_, replica_.rewound_at()); }
@@ -60,7 +62,6 @@ class LogFollower final : public CallSource {
   void apply(std::vector<Event> events);
   void start_load();
   void finish_load();
-  bool has_unseen_failover() const;
   void lost_writes();
   void begin_rewind();
   void disconnected();

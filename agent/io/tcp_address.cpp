@@ -1,9 +1,10 @@
-#include "agent/monitor/http_address.h"
+#include "agent/io/tcp_address.h"
 
 #include <absl/strings/numbers.h>
 #include <fmt/format.h>
 #include <netdb.h>
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/socket.h>
 
 #include <cstring>
@@ -12,7 +13,7 @@
 
 #include "libclient/base/path.h"
 
-namespace muster::monitor {
+namespace muster::io {
 namespace {
 
 /// Gives errno's value if it fails.
@@ -21,6 +22,8 @@ int bind_and_listen(const Descriptor& socket, const addrinfo& address) {
   const int no = 0;
   if (!socket) return errno;
   ::setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
+  // Accepted sockets inherit this, so that a small reply does not wait for the last one to be acknowledged.
+  ::setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &yes, sizeof yes);
   if (address.ai_family == AF_INET6) ::setsockopt(socket.get(), IPPROTO_IPV6, IPV6_V6ONLY, &no, sizeof no);
   if (::bind(socket.get(), address.ai_addr, address.ai_addrlen) != 0) return errno;
   return ::listen(socket.get(), SOMAXCONN) == 0 ? 0 : errno;
@@ -30,7 +33,7 @@ bool has_ipv6() { return static_cast<bool>(Descriptor(::socket(AF_INET6, SOCK_ST
 
 }  // namespace
 
-std::optional<HttpAddress> parse_http_address(const std::string& text) {
+std::optional<TcpAddress> parse_tcp_address(const std::string& text) {
   const std::size_t colon = text.rfind(':');
   std::string host = colon == std::string::npos ? "127.0.0.1" : text.substr(0, colon);
   if (host.size() > 2 && host.starts_with('[') && host.ends_with(']')) {
@@ -41,15 +44,15 @@ std::optional<HttpAddress> parse_http_address(const std::string& text) {
   int port = 0;
   const bool numeric = absl::SimpleAtoi(colon == std::string::npos ? text : text.substr(colon + 1), &port);
   if (!numeric || port < 1 || port > std::numeric_limits<std::uint16_t>::max()) return std::nullopt;
-  return HttpAddress{std::move(host), static_cast<std::uint16_t>(port)};
+  return TcpAddress{std::move(host), static_cast<std::uint16_t>(port)};
 }
 
-base::Result<Descriptor> listen_on(const HttpAddress& address) {
+base::Result<Descriptor> listen_on(const TcpAddress& address, std::string_view option) {
   const std::string host = !address.host.empty() ? address.host : has_ipv6() ? "::" : "0.0.0.0";
   const auto failure = [&](std::string_view reason) {
     return base::Error{base::Code::kUnavailable,
-                       fmt::format("cannot listen on port {} of {}: {}; --metrics names another place", address.port,
-                                   base::quote(host), reason)};
+                       fmt::format("cannot listen on port {} of {}: {}; {} names another place", address.port,
+                                   base::quote(host), reason, option)};
   };
   const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
   addrinfo* first = nullptr;
@@ -67,4 +70,4 @@ base::Result<Descriptor> listen_on(const HttpAddress& address) {
   return failure(std::strerror(error));
 }
 
-}  // namespace muster::monitor
+}  // namespace muster::io
