@@ -11,7 +11,7 @@ add_executable(muster-bench
   chart.cpp driver.cpp loop.cpp main.cpp report.cpp system.cpp trial.cpp usage.cpp
   systems/library_client.cpp systems/muster.cpp systems/protocol_client.cpp
   workloads/bulk_suite.cpp workloads/coordination.cpp workloads/jobs.cpp workloads/jobs_suite.cpp workloads/keys.cpp
-  workloads/main_suite.cpp workloads/tenant_suite.cpp workloads/wide_suite.cpp)
+  workloads/main_suite.cpp workloads/tenant_suite.cpp workloads/wide_suite.cpp workloads/zookeeper_suite.cpp)
 target_compile_definitions(muster-bench PRIVATE MUSTER_SLOW_FLUSH="$<TARGET_FILE:slow_flush>")
 target_link_libraries(muster-bench PRIVATE muster muster_test_support fmt::fmt)
 add_dependencies(muster-bench muster-agent muster_cli slow_flush)

@@ -18,7 +18,8 @@ namespace muster::bench {
 using Clock = std::chrono::steady_clock;
 using Seconds = std::chrono::duration<double>;
 
-enum class Op { kPut, kGet, kCachedGet, kLock, kUnlock, kPutEphemeral };
+/// kCreate is for ZooKeeper's protocol, where a put of a new key would take two requests.
+enum class Op { kPut, kCreate, kGet, kCachedGet, kLock, kUnlock, kPutEphemeral };
 
 /// Takes what a get or a watch found. It may run on a client library's thread.
 using Done = std::function<void(std::string_view value)>;

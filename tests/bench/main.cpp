@@ -169,6 +169,8 @@ Outcome attempt(const Workload& workload, System& system, const Settings& settin
 bool run_system(System& system, const Settings& settings, Results& results) {
   bool ran = false;
   for (const Suite& suite : results.suites) {
+    if (system.traits().kind == Kind::kPeer && !suite.only_peer.empty() && suite.only_peer != system.traits().name)
+      continue;
     for (const Workload& workload : suite.workloads) {
       if (std::ranges::count(workload.kinds, system.traits().kind) == 0) continue;
       if (!std::exchange(ran, true)) {
@@ -202,8 +204,8 @@ int run(const Arguments& arguments) {
 #ifdef MUSTER_BENCH_PEERS
   add_peers(systems, arguments.tools);
 #endif
-  const std::vector<Suite> suites{main_suite(),   jobs_suite(), wide_suite(),
-                                  tenant_suite(), bulk_suite(), steady_suite()};
+  const std::vector<Suite> suites{main_suite(),   zookeeper_suite(), jobs_suite(),  wide_suite(),
+                                  tenant_suite(), bulk_suite(),      steady_suite()};
   const std::vector<std::string>& words = arguments.filters;
   if (arguments.mode == 'h') return print_help(systems, suites), 0;
   if (arguments.mode == 'L') hold_lock(*choose({words.at(0)}, systems, {}).systems[0], words.at(1));

@@ -133,7 +133,7 @@ std::optional<Comparison> compare_with_best_peer(const Results& results, const W
   for (const System* system : results.systems) {
     const auto figure = results.figure(workload, row, system);
     const System::Traits& traits = system->traits();
-    if (traits.name == "postgres") postgres = figure;
+    if (figure && (traits.name == "postgres" || traits.kind == Kind::kPort)) postgres = figure;
     const bool is_peer = traits.kind == Kind::kPeer || traits.kind == Kind::kJobQueue;
     if (figure && is_peer && (!best || times_better(*figure, *best, unit) > 1)) {
       best = figure;

@@ -16,6 +16,7 @@ struct Setup {
   std::vector<std::string> agent_flags;
   bool distant = false;  ///< The database is 1 ms away, there and back, and each of its flushes takes 2 ms more.
   bool cold = false;     ///< A new process, even if the system would rather keep a warm one.
+  bool port = false;     ///< The agents serve ZooKeeper's protocol, and their addresses are those ports.
 };
 
 /// A peer's node, or Muster's agents. It is ready for writes when it is made.
@@ -44,6 +45,7 @@ struct Shape {
 enum class Kind {
   kMuster,     ///< Through libmuster and the command line.
   kRawMuster,  ///< Through the protocol, for puts and gets.
+  kPort,       ///< Muster through its ZooKeeper port, with ZooKeeper's client.
   kPeer,       ///< Another coordination service.
   kJobQueue,   ///< Only for jobs.
 };

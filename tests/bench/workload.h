@@ -30,9 +30,11 @@ struct Suite {
   std::string title;
   bool by_default = false;
   std::vector<Workload> workloads;
+  std::string only_peer;  ///< If it is not empty, the other peers are left out.
 };
 
 Suite main_suite();
+Suite zookeeper_suite();
 Suite jobs_suite();
 Suite wide_suite();
 Suite tenant_suite();

@@ -147,6 +147,22 @@ Recipe consul(const std::string& program) {
   return {{program, "version"}, server, client, consul_driver};
 }
 
+/// Muster on PostgreSQL, as ZooKeeper's client finds it.
+class MusterPort final : public MusterSystem {
+ public:
+  MusterPort() : MusterSystem({"port", "Muster, PostgreSQL, ZooKeeper port", Kind::kPort}, test::Engine::kPostgres) {}
+
+  std::unique_ptr<Driver> driver(Driver::Addresses ports) const override { return zookeeper_driver(std::move(ports)); }
+
+  std::shared_ptr<Server> serve(const Setup& setup) override {
+    Setup with_port = setup;
+    with_port.port = true;
+    auto server = MusterSystem::serve(with_port);
+    await_first_write(*this, *server);
+    return server;
+  }
+};
+
 /// It runs on the same PostgreSQL server as Muster, in a database of its own.
 class GraphileWorker final : public JobQueue {
  public:
@@ -177,6 +193,7 @@ void add_peers(Systems& systems, const std::string& tools) {
   const auto add = [&](System::Traits traits, Recipe recipe) {
     systems.push_back(std::make_unique<Peer>(std::move(traits), std::move(recipe)));
   };
+  systems.push_back(std::make_unique<MusterPort>());
   add({.name = "zookeeper",
        .title = "ZooKeeper",
        .shapes_of_256 = {{64, 4}, {16, 16}},

@@ -24,6 +24,8 @@ class ZooKeeperClient final : public Client {
     switch (op) {
       case Op::kPut:
         return put(key, value, done);
+      case Op::kCreate:
+        return create(key, value, ZOO_PERSISTENT, [this, &done](int code, const char*) { finish(code, done); });
       case Op::kGet:
         // A read is linearizable only after a sync. Requests keep their order, so it need not wait for the reply.
         succeeded(zoo_async(handle(), key.c_str(), [](int, const char*, const void*) {}, nullptr));

@@ -76,6 +76,7 @@ class LibraryClient final : public Client {
         options.flags = MUSTER_EPHEMERAL;
         [[fallthrough]];
       case Op::kPut:
+      case Op::kCreate:
         return muster_put(client_.native(), key.c_str(), bytes(value), &options, result);
       case Op::kCachedGet:
         options.flags = MUSTER_CACHED;

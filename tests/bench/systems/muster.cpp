@@ -28,7 +28,12 @@ MusterServer::MusterServer(std::shared_ptr<test::Database> database, const Setup
     url = database_->url_through(proxy_->port());
   }
   for (std::size_t index = 0; index < setup.agents; ++index) {
-    agents_.emplace_back(url, test::AgentOptions{.flags = setup.agent_flags, .wait = false});
+    test::AgentOptions options{.flags = setup.agent_flags, .wait = false};
+    if (setup.port) {
+      ports_.push_back(std::to_string(test::free_port()));
+      options.flags.push_back("--zookeeper=" + ports_.back());
+    }
+    agents_.emplace_back(url, options);
     if (index == 0) agents_.front().wait_until_ready();
   }
   for (test::AgentProcess& agent : agents_) agent.wait_until_ready();
@@ -48,6 +53,7 @@ MusterServer::~MusterServer() {
 }
 
 Driver::Addresses MusterServer::addresses() const {
+  if (!ports_.empty()) return ports_;
   Driver::Addresses sockets;
   for (const test::AgentProcess& agent : agents_) sockets.push_back(agent.socket());
   return sockets;

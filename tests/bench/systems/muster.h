@@ -32,6 +32,7 @@ class MusterServer final : public Server {
   std::shared_ptr<test::Database> database_;
   std::optional<test::TcpProxy> proxy_;
   std::deque<test::AgentProcess> agents_;
+  Driver::Addresses ports_;
 };
 
 class MusterSystem : public System {

@@ -11,13 +11,13 @@ namespace {
 constexpr std::size_t kKeyBytes = 32;
 constexpr std::size_t kStampBytes = 12;
 
+}  // namespace
+
 std::vector<Client*> connect_all(Driver& driver, Shape shape) {
   std::vector<Client*> clients(shape.connections);
   for (Client*& client : clients) client = &driver.connect({.alone = shape.connections * shape.depth == 1});
   return clients;
 }
-
-}  // namespace
 
 Keys make_keys(std::size_t count, std::string_view parent) {
   Keys keys(count);

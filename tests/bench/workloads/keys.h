@@ -12,6 +12,8 @@ inline constexpr std::size_t kUsualKeys = 10'000;
 
 using Keys = std::vector<std::string>;
 
+std::vector<Client*> connect_all(Driver& driver, Shape shape);
+
 /// Children of `parent`, of 32 bytes each.
 Keys make_keys(std::size_t count, std::string_view parent = "/bench");
 
