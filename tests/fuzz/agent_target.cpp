@@ -181,7 +181,7 @@ std::vector<std::string> agent_seeds() {
   const Script jobs = {hello,
                        request(SubmitJob{"label", "type", "spec", "/a", true, false, 0.5}),
                        request(ShowJob{.label = "label", .after = JobState::kLoading, .wait_ms = 1000}),
-                       request(Claim{LockHandle{1}, "type"}),
+                       request(Claim{.handle = LockHandle{1}, .type = "type", .commit = true, .abort = true}),
                        request(Stage{planning, 0, {}, {{"one"}}}),
                        request(FinishTask{planning, 1}),
                        request(Claim{LockHandle{2}, "type", kJob, 100}),
@@ -189,6 +189,8 @@ std::vector<std::string> agent_seeds() {
                        request(FinishTask{loading, 1, 2, 1, {{"file", 3, "bad"}}}, Cue::kShortWait),
                        request(FailTask{loading, "failed"}),
                        request(Unclaim{LockHandle{2}}),
+                       request(Claim{.handle = LockHandle{3}, .type = "type", .commit = true, .abort = true}),
+                       request(FinishTask{{kJob, kCommitTask, 1}}),
                        request(ListJobs{}),
                        request(CancelJob{"label"})};
   return {write_script(keys), write_script(watches), write_script(locks), write_script(sessions), write_script(jobs)};

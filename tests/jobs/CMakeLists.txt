@@ -1,6 +1,7 @@
 add_executable(jobs_tests
-  ambiguous_input_test.cpp commands_test.cpp faults_test.cpp formats_test.cpp guarantees_test.cpp limits_test.cpp
-  load_test.cpp)
+  ambiguous_input_test.cpp commands_test.cpp csv_example_test.cpp faults_test.cpp formats_test.cpp guarantees_test.cpp
+  limits_test.cpp load_test.cpp)
+target_compile_definitions(jobs_tests PRIVATE MUSTER_CSV_EXAMPLE="${PROJECT_SOURCE_DIR}/libclient/examples/csv_to_postgres.py")
 set_target_properties(jobs_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 target_compile_options(jobs_tests PRIVATE -O0)  # It mostly waits, and this halves the time to compile it.
 target_link_libraries(jobs_tests PRIVATE muster::muster muster_test_support GTest::gmock GTest::gtest_main)
@@ -16,4 +17,5 @@ foreach(database sqlite postgres mariadb)
 endforeach()
 # These do not depend on the store.
 add_jobs_test(jobs_commands sqlite JobCommand.*:Load.*:Format.*:Input.*)
+add_jobs_test(jobs_csv_example postgres CsvExample.*)
 add_jobs_test(jobs_limits postgres JobLimit.*)

@@ -10,6 +10,7 @@
 #include "tests/bench/workloads/coordination.h"
 #include "tests/bench/workloads/jobs.h"
 #include "tests/bench/workloads/keys.h"
+#include "tests/bench/workloads/table_load.h"
 #include "tests/support/temp_dir.h"
 
 namespace muster::bench {
@@ -178,6 +179,7 @@ Suite jobs_suite() {
       {"job-start", muster, {{"submit to a waiting worker's start", kSeconds}}, waiting_worker},
       {"job-kill", muster, {{"kill -9 of a worker to the next start", kSeconds}}, killed_worker},
       {"job-tasks", {Kind::kMuster, Kind::kJobQueue}, {{"empty tasks", kRate}}, empty_tasks},
+      table_load(),
   };
   return {"jobs", "Jobs", true, std::move(workloads)};
 }
