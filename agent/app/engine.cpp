@@ -5,6 +5,7 @@
 
 #include <array>
 #include <ctime>
+#include <fstream>
 
 #include "libclient/base/clock.h"
 
@@ -34,6 +35,13 @@ std::string host_name() {
   return name.data();
 }
 
+/// The first 32 bits of the kernel's random id for this boot, or 0 if it has none.
+std::int64_t boot_number() {
+  std::uint32_t number = 0;
+  std::ifstream("/proc/sys/kernel/random/boot_id") >> std::hex >> number;
+  return number;
+}
+
 void log_warning(const std::string& message) { spdlog::warn("{}", message); }
 
 }  // namespace
@@ -55,6 +63,7 @@ base::Result<std::unique_ptr<Engine>> Engine::open(uv_loop_t& loop, const Option
   core::Settings settings = options.core;
   settings.agent = new_agent_id();
   settings.host = host_name();
+  settings.boot = boot_number();
   settings.uid = ::getuid();
   settings.pid = ::getpid();
   settings.database = engine->store_->describe();

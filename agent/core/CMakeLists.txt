@@ -13,5 +13,5 @@ target_link_libraries(muster_records
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(REMOVE_ITEM sources ${model_sources})
 add_library(muster_core STATIC ${sources})
-target_link_libraries(muster_core PUBLIC muster_records absl::inlined_vector PRIVATE PkgConfig::HASHES)
+target_link_libraries(muster_core PUBLIC muster_records absl::inlined_vector absl::strings PRIVATE PkgConfig::HASHES)
 set_target_properties(muster_records muster_core PROPERTIES UNITY_BUILD_BATCH_SIZE 14)

@@ -5,8 +5,10 @@
 #include "agent/core/jobs/claims.h"
 #include "agent/core/jobs/jobs.h"
 #include "agent/core/jobs/task_results.h"
+#include "agent/core/keys/clock_recorder.h"
 #include "agent/core/keys/keys.h"
 #include "agent/core/keys/listings.h"
+#include "agent/core/keys/sweeper.h"
 #include "agent/core/locks/elections.h"
 #include "agent/core/locks/locks.h"
 #include "agent/core/nodes/nodes.h"
@@ -67,8 +69,11 @@ struct Agent::Parts {
 
   // keys/, locks/ and watches/
   Snapshots snapshots{common};
-  Keys keys{common, sessions};
-  Listings listings{common, snapshots, clients};
+  ExpiryTable expiries{common};
+  Sweeper sweeper{common, expiries, monitor};
+  ClockRecorder clock_recorder{common, expiries, monitor};
+  Keys keys{common, sessions, expiries};
+  Listings listings{common, snapshots, expiries, clients};
   Locks locks{common, guard, poller, sessions};
   Elections elections{common, poller, clients};
   Watches watches{common, poller, history, snapshots, clients};
@@ -86,6 +91,10 @@ struct Agent::Parts {
   // admin/
   Admin admin{common, guard, heartbeats, clients};
   Shutdown shutdown{common, heartbeats, sessions};
+  const Subscription on_stopping = shutdown.dismissing.subscribe([this] {
+    sweeper.stop();
+    clock_recorder.record();
+  });
 
   const Services services{settings, environment, timers,       database, clients,   handshake,
                           sessions, keys,        listings,     locks,    elections, watches,

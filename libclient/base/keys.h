@@ -25,8 +25,8 @@ struct Condition {
   MUSTER_FIELDS(test, key, binary(value), revision, token);
 };
 
-enum class Verb { kGet, kPut, kDelete };
-constexpr auto names(Verb /*tag*/) { return std::to_array<std::string_view>({"get", "put", "delete"}); }
+enum class Verb { kGet, kPut, kDelete, kAdd };
+constexpr auto names(Verb /*tag*/) { return std::to_array<std::string_view>({"get", "put", "delete", "add"}); }
 
 struct Step {
   Verb op = Verb::kGet;
@@ -35,8 +35,12 @@ struct Step {
   bool ephemeral = false;
   bool recursive = false;
   bool all = false;
+  std::int64_t ttl_ms = 0;
+  std::int64_t amount = 0;
+  bool renew = false;
 
-  MUSTER_FIELDS(op, key, binary(value), ephemeral, recursive, all);
+  MUSTER_FIELDS(op, key, binary(value), ephemeral, recursive, all, essential(ttl_ms), essential(amount),
+                essential(renew));
 };
 
 enum class EventType { kAdd, kUpdate, kDelete, kSnapshot, kSynced, kReset, kEnd };

@@ -33,6 +33,8 @@ inline constexpr std::size_t kMaxBadRows = 100;
 inline constexpr std::size_t kMaxPartRows = 10'000;
 inline constexpr std::size_t kMaxPartBytes = kMaxValueBytes + kMaxKeyBytes;
 
+inline constexpr std::chrono::milliseconds kMaxTtl = std::chrono::days(3650);
+
 inline constexpr std::chrono::milliseconds kMinSessionTimeout = std::chrono::seconds(1);
 inline constexpr std::chrono::milliseconds kDefaultSessionTimeout = std::chrono::seconds(30);
 inline constexpr std::chrono::milliseconds kMaxSessionTimeout = std::chrono::hours(1);

@@ -9,7 +9,7 @@ namespace muster::cli {
 // To add a command, define `Command NAME_command()` in a file under libclient/cli and add NAME here.
 // clang-format off
 #define MUSTER_COMMANDS(X) \
-  X(put) X(get) X(exists) X(del) X(ls) X(tree) X(txn) \
+  X(put) X(add) X(get) X(exists) X(del) X(ls) X(tree) X(txn) \
   X(watch) X(history) \
   X(register) X(lock) X(elect) X(leader) \
   X(status) X(agents) X(sessions) X(locks) X(evict) \

@@ -228,7 +228,8 @@ typedef enum muster_flag {
   MUSTER_ALL = 1 << 5,       /* delete: allow the subtree to be the root. */
   MUSTER_EXACT = 1 << 6,     /* watch: that key alone. */
   MUSTER_SNAPSHOT = 1 << 7,  /* watch: start with the present keys. */
-  MUSTER_HISTORY = 1 << 8    /* watch: give the kept events up to now, then end. */
+  MUSTER_HISTORY = 1 << 8,   /* watch: give the kept events up to now, then end. */
+  MUSTER_RENEW = 1 << 12     /* add: start the TTL again, even if the key has one. */
 } muster_flag;
 
 typedef enum muster_test {
@@ -253,7 +254,7 @@ typedef void (*muster_done_fn)(const muster_result* result, void* user);
 typedef struct muster_options {
   unsigned flags;                     /* muster_flag values. One that the call does not take is refused. */
   int64_t timeout_ms;                 /* Default: the client's. An agent that is silent gets 500 ms more. */
-  const muster_condition* conditions; /* put, delete, txn: all must hold. */
+  const muster_condition* conditions; /* put, add, delete, txn: all must hold. */
   size_t condition_count;
   int64_t from_revision; /* watch: start at this revision, inclusive. */
   muster_done_fn done;   /* Makes the call asynchronous. */
@@ -340,8 +341,16 @@ muster_status muster_process(muster_client* client);
 /* Fills `entry` and `revision`, or fails with MUSTER_NOT_FOUND. Flags: MUSTER_CACHED, MUSTER_KEYS_ONLY. */
 muster_status muster_get(muster_client* client, const char* key, const muster_options* options, muster_result** result);
 
-/* Fills `revision`. Takes conditions. Flags: MUSTER_EPHEMERAL. */
+/* Fills `revision`. Takes conditions and `ttl_ms`. A put with no TTL makes the key last for ever, whatever it had.
+ * Flags: MUSTER_EPHEMERAL, which cannot go with a TTL. */
 muster_status muster_put(muster_client* client, const char* key, muster_bytes value, const muster_options* options,
+                         muster_result** result);
+
+/* Adds `amount` to the key's value, a whole number in decimal, all at once. A missing key counts as 0. Fills `number`
+ * with the sum, `expires_in_ms` and `revision`. Fails with MUSTER_INVALID if the value is no such number, and with
+ * MUSTER_LIMIT if the sum passes 64 bits. Takes conditions and `ttl_ms`. A key that has a TTL keeps it as it is, unless
+ * MUSTER_RENEW is given. */
+muster_status muster_add(muster_client* client, const char* key, int64_t amount, const muster_options* options,
                          muster_result** result);
 
 /* Fills `deleted` and `revision`. A missing key is no failure. Takes conditions. Flags: MUSTER_RECURSIVE, MUSTER_ALL.
@@ -358,13 +367,13 @@ muster_status muster_register(muster_client* client, const char* key, muster_byt
  * Whatever the outcome, the key is not restored in a later session. */
 muster_status muster_deregister(muster_client* client, const char* key, const muster_options* options);
 
-typedef enum muster_op { MUSTER_OP_GET, MUSTER_OP_PUT, MUSTER_OP_DELETE } muster_op;
+typedef enum muster_op { MUSTER_OP_GET, MUSTER_OP_PUT, MUSTER_OP_DELETE, MUSTER_OP_ADD } muster_op;
 
 typedef struct muster_step {
   muster_op op;
   const char* key;
   muster_bytes value;
-  unsigned flags; /* MUSTER_EPHEMERAL, MUSTER_RECURSIVE, MUSTER_ALL. */
+  unsigned flags; /* MUSTER_EPHEMERAL, MUSTER_RECURSIVE, MUSTER_ALL, MUSTER_RENEW. */
   int64_t ttl_ms; /* Of a put or an add. */
   int64_t amount; /* Of an add. */
   int64_t reserved[4];
@@ -455,11 +464,11 @@ typedef struct muster_lock_config {
    * lock from others until the release, or until muster_lock_deadline_ms. */
   void (*on_lost)(muster_lock* lock, void* user);
   void* user;
-  bool shared; /* Hold it together with other shared holders, and with no exclusive one. */
+  bool shared; /* Hold it with any number of other shared holders. It takes no value and no limit. */
   int64_t reserved[6];
 } muster_lock_config;
 
-/* Makes a handle, and sends nothing. Two handles exclude each other, even on one client. */
+/* Makes a handle, and sends nothing. Two handles exclude each other, even on one client, unless both are shared. */
 muster_status muster_lock_open(muster_client* client, const char* key, const muster_lock_config* config,
                                muster_lock** lock);
 

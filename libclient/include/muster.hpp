@@ -204,6 +204,10 @@ class Client {
     return call(muster_put, key, options, bytes(value));
   }
 
+  Result add(std::string_view key, std::int64_t amount = 1, const Options& options = {}) const {
+    return call(muster_add, key, options, amount);
+  }
+
   Result register_key(std::string_view key, std::string_view value, const Options& options = {}) const {
     return call(muster_register, key, options, bytes(value));
   }

@@ -40,8 +40,31 @@ struct Put {
   bool ephemeral = false;
   std::vector<base::Condition> conditions;
   std::optional<std::int64_t> timeout_ms;
+  std::int64_t ttl_ms = 0;
 
-  MUSTER_FIELDS(key, binary(value), ephemeral, named("if", conditions), timeout_ms);
+  MUSTER_FIELDS(key, binary(value), ephemeral, named("if", conditions), timeout_ms, essential(ttl_ms));
+};
+
+struct AddReply {
+  std::int64_t number = 0;
+  std::int64_t expires_in_ms = 0;
+  base::Position at;
+
+  MUSTER_FIELDS(number, expires_in_ms, flat(at));
+};
+
+struct Add {
+  static constexpr std::string_view kMethod = "add";
+  using Reply = AddReply;
+
+  std::string key;
+  std::int64_t amount = 0;
+  std::int64_t ttl_ms = 0;
+  bool renew = false;
+  std::vector<base::Condition> conditions;
+  std::optional<std::int64_t> timeout_ms;
+
+  MUSTER_FIELDS(key, amount, ttl_ms, renew, named("if", conditions), timeout_ms);
 };
 
 struct DeleteReply {
@@ -66,10 +89,12 @@ struct Delete {
 
 struct StepResult {
   std::optional<Entry> entry;   ///< What a get found.
-  base::Revision revision = 0;  ///< Of a put.
+  base::Revision revision = 0;  ///< Of a put or an add.
   std::int64_t deleted = 0;
+  std::int64_t number = 0;  ///< This and the next are of an add.
+  std::int64_t expires_in_ms = 0;
 
-  MUSTER_FIELDS(entry, revision, deleted);
+  MUSTER_FIELDS(entry, revision, deleted, number, expires_in_ms);
 };
 
 struct TxnReply {

@@ -26,8 +26,9 @@ struct Lock {
   std::int64_t limit = 1;
   std::optional<std::int64_t> wait_ms;
   std::optional<std::int64_t> timeout_ms;
+  bool shared = false;
 
-  MUSTER_FIELDS(handle, key, binary(value), limit, wait_ms, timeout_ms);
+  MUSTER_FIELDS(handle, key, binary(value), limit, wait_ms, timeout_ms, essential(shared));
 };
 
 struct Unlock {
@@ -45,8 +46,9 @@ struct Contender {
   std::int64_t limit = 1;
   bool held = false;
   std::int64_t since_ms = 0;  ///< When it was granted, or if it waits, when it joined.
+  bool shared = false;
 
-  MUSTER_FIELDS(flat(entry), limit, held, since_ms);
+  MUSTER_FIELDS(flat(entry), limit, held, since_ms, shared);
 };
 
 struct LeaderReply {

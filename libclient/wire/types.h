@@ -34,8 +34,11 @@ struct Entry {
   std::optional<base::Revision> created;  ///< The revision that added the key.
   std::optional<std::int64_t> created_ms;
   std::optional<std::int64_t> version;  ///< 1 when the key is added, and one more for each update.
+  std::optional<std::int64_t> ttl_ms;
+  std::optional<std::int64_t> expires_in_ms;  ///< Only in a get or a listing.
 
-  MUSTER_FIELDS(key, binary(value), revision, session, time_ms, author, created, created_ms, version);
+  MUSTER_FIELDS(key, binary(value), revision, session, time_ms, author, created, created_ms, version, ttl_ms,
+                expires_in_ms);
 };
 
 struct Empty {

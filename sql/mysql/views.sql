@@ -44,24 +44,28 @@ WHERE age = 1;
 CREATE OR REPLACE VIEW muster_data AS
 SELECT namespace, CONVERT(record_key USING utf8mb4) COLLATE utf8mb4_bin AS data_key, value AS data_value,
        CONVERT(value USING utf8mb4) AS data_text, revision, session_id, written_at, client_name, host, uid, pid,
-       created_revision, version
+       created_revision, version,
+       FROM_UNIXTIME(CAST(JSON_VALUE(detail, '$.expires_ms') AS SIGNED) * 0.001) AS expires_at
 FROM muster_present WHERE kind = @data@;
 
--- A contender holds the lock if fewer than its limit are ahead of it, and all of those have the same limit. A limit
--- that cannot be read counts as 0. is_granted in agent/core/model/lock_table.h has the same rule.
+-- A contender holds the lock if all that are ahead of it have its limit and mode, and unless it is shared, are fewer than
+-- that limit. A limit that cannot be read counts as 0. is_granted in agent/core/model/lock_table.h has the same rule.
 CREATE OR REPLACE VIEW muster_lock AS
 SELECT namespace, CONVERT(lock_key USING utf8mb4) COLLATE utf8mb4_bin AS lock_key, place,
-       place <= lock_limit AND lowest_limit = highest_limit AND (revision > held_back_from) IS NOT TRUE AS held,
+       IF(shared, 1, place) <= lock_limit AND lowest_limit = highest_limit AND sharers IN (0, place)
+         AND (revision > held_back_from) IS NOT TRUE AS held,
        revision AS token, lock_limit,
-       CONVERT(value USING utf8mb4) AS lock_text, session_id, written_at, client_name, host, uid, pid
+       CONVERT(value USING utf8mb4) AS lock_text, session_id, written_at, client_name, host, uid, pid, shared
 FROM (
   SELECT contenders.*,
          ROW_NUMBER() OVER (PARTITION BY registry, SHA2(lock_key, 256) ORDER BY revision) AS place,
          MIN(lock_limit) OVER (PARTITION BY registry, SHA2(lock_key, 256) ORDER BY revision) AS lowest_limit,
-         MAX(lock_limit) OVER (PARTITION BY registry, SHA2(lock_key, 256) ORDER BY revision) AS highest_limit
+         MAX(lock_limit) OVER (PARTITION BY registry, SHA2(lock_key, 256) ORDER BY revision) AS highest_limit,
+         SUM(shared) OVER (PARTITION BY registry, SHA2(lock_key, 256) ORDER BY revision) AS sharers
   FROM (SELECT p.*, LEFT(record_key, LENGTH(record_key) - @lock_suffix_bytes@) AS lock_key,
                IF(JSON_TYPE(JSON_EXTRACT(detail, '$.limit')) = 'INTEGER',
-                  GREATEST(CAST(JSON_VALUE(detail, '$.limit') AS SIGNED), 0), 0) AS lock_limit
+                  GREATEST(CAST(JSON_VALUE(detail, '$.limit') AS SIGNED), 0), 0) AS lock_limit,
+               JSON_CONTAINS(detail, '{"shared": true}') IS TRUE AS shared
         FROM muster_present p WHERE kind = @lock@) contenders
 ) queues LEFT JOIN (
   SELECT registry, revision AS held_back_from FROM muster_present WHERE kind = @marker@ AND record_key = '@pause_key@'

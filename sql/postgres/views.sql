@@ -76,19 +76,23 @@ WHERE revision = latest;
 
 CREATE OR REPLACE VIEW muster_data AS
 SELECT namespace, muster_text(key) AS data_key, value AS data_value, muster_text(value) AS data_text, revision,
-       session_id, written_at, client_name, host, uid, pid, created_revision, version
+       session_id, written_at, client_name, host, uid, pid, created_revision, version,
+       to_timestamp(substring((detail->'expires_ms')::text FROM '^[0-9]{1,15}$')::bigint / 1000.0) AS expires_at
 FROM muster_present WHERE kind = @data@;
 
--- A contender holds the lock if fewer than its limit are ahead of it, and all of those have the same limit. A limit
--- that cannot be read counts as 0. is_granted in agent/core/model/lock_table.h has the same rule.
+-- A contender holds the lock if all that are ahead of it have its limit and mode, and unless it is shared, are fewer than
+-- that limit. A limit that cannot be read counts as 0. is_granted in agent/core/model/lock_table.h has the same rule.
 CREATE OR REPLACE VIEW muster_lock AS
 SELECT namespace, muster_text(lock_key) AS lock_key, row_number() OVER queue AS place,
-       row_number() OVER queue <= lock_limit AND min(lock_limit) OVER queue = max(lock_limit) OVER queue
+       CASE WHEN shared THEN 1 ELSE row_number() OVER queue END <= lock_limit
+         AND min(lock_limit) OVER queue = max(lock_limit) OVER queue
+         AND bool_and(shared) OVER queue = bool_or(shared) OVER queue
          AND (revision > paused_at) IS NOT TRUE AS held,
        revision AS token, lock_limit, muster_text(value) AS lock_text, session_id, written_at,
-       client_name, host, uid, pid
+       client_name, host, uid, pid, shared
 FROM (SELECT *, substr(key, 1, greatest(length(key) - @lock_suffix_bytes@, 0)) AS lock_key,
-             coalesce(substring((detail->'limit')::text FROM '^[0-9]{1,18}$')::bigint, 0) AS lock_limit
+             coalesce(substring((detail->'limit')::text FROM '^[0-9]{1,18}$')::bigint, 0) AS lock_limit,
+             coalesce(detail->'shared' = 'true', false) AS shared
       FROM muster_present WHERE kind = @lock@) contenders
 LEFT JOIN (SELECT registry, revision AS paused_at FROM muster_present WHERE kind = @marker@ AND key = '@pause_key@')
   pauses USING (registry)

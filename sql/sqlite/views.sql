@@ -27,23 +27,26 @@ WHERE revision = latest;
 DROP VIEW IF EXISTS muster_data;
 CREATE VIEW muster_data AS
 SELECT namespace, CAST(key AS TEXT) AS data_key, value AS data_value, CAST(value AS TEXT) AS data_text, revision,
-       session_id, written_at, client_name, host, uid, pid, created_revision, version
+       session_id, written_at, client_name, host, uid, pid, created_revision, version,
+       strftime('%Y-%m-%d %H:%M:%f', json_extract(detail, '$.expires_ms') / 1000.0, 'unixepoch') AS expires_at
 FROM muster_present WHERE kind = @data@;
 
--- A contender holds the lock if fewer than its limit are ahead of it, and all of those have the same limit. A limit
--- that cannot be read counts as 0. is_granted in agent/core/model/lock_table.h has the same rule.
+-- A contender holds the lock if all that are ahead of it have its limit and mode, and unless it is shared, are fewer than
+-- that limit. A limit that cannot be read counts as 0. is_granted in agent/core/model/lock_table.h has the same rule.
 DROP VIEW IF EXISTS muster_lock;
 CREATE VIEW muster_lock AS
 SELECT namespace, lock_key, row_number() OVER queue AS place,
-       row_number() OVER queue <= lock_limit AND min(lock_limit) OVER queue = max(lock_limit) OVER queue
+       iif(shared, 1, row_number() OVER queue) <= lock_limit
+         AND min(lock_limit) OVER queue = max(lock_limit) OVER queue AND min(shared) OVER queue = max(shared) OVER queue
          AND NOT EXISTS (SELECT 1 FROM muster_present pause
                          WHERE pause.registry = contender.registry AND pause.kind = @marker@
                            AND pause.key = CAST('@pause_key@' AS BLOB) AND pause.revision < contender.revision) AS held,
        revision AS token, lock_limit, CAST(value AS TEXT) AS lock_text, session_id, written_at,
-       client_name, host, uid, pid
+       client_name, host, uid, pid, shared
 FROM (SELECT *, CAST(substr(key, 1, length(key) - @lock_suffix_bytes@) AS TEXT) AS lock_key,
              CASE json_type(detail, '$.limit') WHEN 'integer' THEN max(json_extract(detail, '$.limit'), 0) ELSE 0 END
-               AS lock_limit
+               AS lock_limit,
+             json_type(detail, '$.shared') IS 'true' AS shared
       FROM muster_present WHERE kind = @lock@) contender
 WINDOW queue AS (PARTITION BY registry, lock_key ORDER BY revision);
 

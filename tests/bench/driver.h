@@ -19,7 +19,7 @@ using Clock = std::chrono::steady_clock;
 using Seconds = std::chrono::duration<double>;
 
 /// kCreate is for ZooKeeper's protocol, where a put of a new key would take two requests.
-enum class Op { kPut, kCreate, kGet, kCachedGet, kLock, kUnlock, kPutEphemeral };
+enum class Op { kPut, kCreate, kGet, kCachedGet, kLock, kUnlock, kPutEphemeral, kAdd };
 
 /// Takes what a get or a watch found. It may run on a client library's thread.
 using Done = std::function<void(std::string_view value)>;

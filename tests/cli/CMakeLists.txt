@@ -1,5 +1,5 @@
 add_executable(cli_tests
-  keys_test.cpp lock_test.cpp manual_test.cpp operators_test.cpp recipes_test.cpp register_test.cpp terminal_test.cpp
+  expiry_test.cpp keys_test.cpp lock_test.cpp manual_test.cpp operators_test.cpp recipes_test.cpp register_test.cpp terminal_test.cpp
   txn_test.cpp watch_test.cpp notices_test.cpp wrapper_test.cpp)
 set_target_properties(cli_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 target_compile_definitions(cli_tests PRIVATE MUSTER_DOCS_DIR="${PROJECT_SOURCE_DIR}/docs")

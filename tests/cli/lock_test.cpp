@@ -197,6 +197,20 @@ TEST_F(Lock, AsPid1ItForwardsSignalsAndEndsOnThemWhileItWaits) {
   }
 }
 
+TEST_F(Lock, ReadersShareItAndAWriterWhoWaitsKeepsNewOnesOut) {
+  Process reader = start("muster lock /l --shared --name reader");
+  ASSERT_TRUE(prints(reader, "\n"));
+  EXPECT_EQ(out("muster lock /l -s -n -- echo together"), "together\n");
+  expect_failure("muster leader /l", 1, "nobody leads");
+  Process writer = start("muster lock /l -- echo alone");
+  ASSERT_TRUE(reports(writer, "which reader holds shared"));
+  EXPECT_THAT(out("muster locks"), ContainsRegex("held.*shared.*waiting"));
+  expect_failure("muster lock /l -s -n -- true", 1, "is taken");
+  reader.signal(SIGTERM);
+  EXPECT_EQ(writer.wait(), 0);
+  expect_failure("muster lock /l -s --limit 2", 64, "cannot go with");
+}
+
 TEST_F(Lock, OncePerRunsAgainInTheNextPeriodAndNeverTwiceInOne) {
   EXPECT_TRUE(
       soon("for host in a b c; do muster lock /c --once-per 300ms -- sh -c 'muster get /c/.once-per; echo' "

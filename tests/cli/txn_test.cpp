@@ -38,7 +38,7 @@ TEST_F(TxnInput, AMistakeIsRefusedWithItsPlace) {
       {R"({"if": [{"test": "exists", "key": "/a", "value": "1"}]})", "in if[0]: unknown field 'value'"},
       {R"({"if": [{"test": "revision", "key": "/a"}]})", "\"revision\" is missing"},
       {R"({"if": [{"test": "lock", "key": "/a", "token": 1.5}]})", "whole number"},
-      {R"({"then": [{"op": "set", "key": "/a"}]})", "'set' (expected get, put, delete)"},
+      {R"({"then": [{"op": "set", "key": "/a"}]})", "'set' (expected get, put, delete, add)"},
       {R"({"then": [{"op": "put", "key": "/a", "value": 1}]})", "must be a string"},
       {R"({"then": [{"op": "put", "key": "/a", "value_base64": "a*b"}]})", "not padded base64"},
       {R"({"else": [{"op": "get", "key": "/a\u0000b"}]})", "in else[0]: the key"},

@@ -1,5 +1,5 @@
 // An upgrade from the real 0.1.0, whose agent and command are in $MUSTER_TEST_PREVIOUS_BIN. `./dev check-upgrade`
-// builds them from the git history. Every client here is 0.1.0's command, with 0.1.0's library in it.
+// builds them from the git history. The clients here are 0.1.0's command, with 0.1.0's library in it.
 #include <csignal>
 #include <cstdlib>
 #include <filesystem>
@@ -70,6 +70,15 @@ TEST_P(PreviousRelease, ItsDataOpensWholeAndItsClientsGoOn) {
   ASSERT_TRUE(
       eventually([&] { return std::filesystem::exists(files / "runs") && read_file(files / "runs") == "one\ntwo\n"; }));
   const std::vector<std::string> before = all_that_is_stored();
+
+  // The old agent would ignore a TTL or a mode, so the new command must not let it.
+  for (const std::vector<std::string>& words : {std::vector<std::string>{"put", "/new", "v", "--ttl", "1h"},
+                                                {"add", "/new"},
+                                                {"lock", "/new", "-s", "--", "true"}}) {
+    Command command = client(words);
+    command.args.front() = built("muster");
+    EXPECT_THAT(run(command).err, HasSubstr("has no method"));
+  }
 
   // Neither `migrate` nor a new agent changes the tables under the old agent.
   const Finished refused = run({{built("muster-agent"), "migrate", "--db", database.url()}});

@@ -82,6 +82,9 @@ TEST(WallClocks, SkewsJumpsAndDaylightSavingChangeNothing) {
   ASSERT_TRUE(eventually([&] { return static_cast<bool>(client.leader("/leader")); }));
   const std::int64_t token = client.leader("/leader")->leader->entry.revision;
 
+  client.put("/lasts", "", {.ttl = 1h}).or_throw();
+  run_checked({{built("muster"), "--socket", holders_agent.socket(), "put", "/lasts/too", "", "--ttl", "1h"}});
+
   // An agent takes the first time that it reads on trust, so the first offset is none.
   // Each lasts past a heartbeat. The last two begin a second before the clocks go forward, and back.
   for (const seconds offset :
@@ -102,11 +105,14 @@ TEST(WallClocks, SkewsJumpsAndDaylightSavingChangeNothing) {
   const Watch from_the_start = client.watch("/member", history.events(), {.from_revision = 1});
   EXPECT_TRUE(history.await("add /member=1"));
 
-  // Nor does a jump back keep a dead host's sessions alive.
+  // Nor does a jump back keep a dead host's sessions alive, or its keys that have a TTL.
+  run_checked({{built("muster"), "--socket", holders_agent.socket(), "put", "/member/brief", "", "--ttl", "1s"}});
   holders_agent.kill();
   database_clock.set(-days(9));
   EXPECT_TRUE(events.await("delete /member=1"));
+  EXPECT_TRUE(events.await("delete /member/brief="));
   EXPECT_EQ(leader.wait(), 75);
+  EXPECT_TRUE(client.get("/lasts") && client.get("/lasts/too"));
 }
 
 }  // namespace

@@ -152,6 +152,13 @@ std::vector<std::string> agent_seeds() {
                        request(More{CursorId{1}}),
                        request(Delete{"/", true, true}),
                        request(End{100})};
+  const Step count{.op = Verb::kAdd, .key = "/n", .ttl_ms = 100, .amount = INT64_MAX, .renew = true};
+  const Script counters = {hello,
+                           request(Put{.key = "/n", .value = "-1", .ttl_ms = 60'000}),
+                           request(Add{"/n", 1, 200}),
+                           request(Txn{{}, {count, {Verb::kGet, "/n"}}}),
+                           request(List{"/"}, Cue::kShortWait),
+                           request(Add{"/n", -1, 100'000, true}, Cue::kLongWait)};
   const Script watches = {hello,
                           request(Put{"/a", "1"}),
                           request(Watch{.watch = WatchId{1}, .path = "/", .snapshot = true}, Cue::kSplit),
@@ -165,6 +172,7 @@ std::vector<std::string> agent_seeds() {
                         hello,
                         request(Lock{LockHandle{1}, "/l", "you", 1, 200, 100}, Cue::kShortWait),
                         request(Lock{LockHandle{2}, "/l"}),
+                        request(Lock{.handle = LockHandle{3}, .key = "/l", .shared = true}),
                         request(Locks{}, Cue::kSwitch),
                         request(Unlock{LockHandle{1}})};
   const Script sessions = {hello,
@@ -193,7 +201,8 @@ std::vector<std::string> agent_seeds() {
                        request(FinishTask{{kJob, kCommitTask, 1}}),
                        request(ListJobs{}),
                        request(CancelJob{"label"})};
-  return {write_script(keys), write_script(watches), write_script(locks), write_script(sessions), write_script(jobs)};
+  return {write_script(keys),  write_script(counters), write_script(watches),
+          write_script(locks), write_script(sessions), write_script(jobs)};
 }
 
 }  // namespace

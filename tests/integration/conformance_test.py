@@ -72,6 +72,13 @@ class Conformance(unittest.TestCase):
         self.client.call("put!", key=self.root, value="known", later=None)
         self.assertEqual(self.client.call("get", key=self.root)["entry"]["value"], b"known")
 
+    def test_a_field_that_changes_the_meaning_needs_a_strict_request(self):
+        self.assertEqual(self.refusal("put", key=self.root, ttl_ms=60000), "invalid")
+        self.assertEqual(self.refusal("lock", handle=1, key=self.root, shared=True), "invalid")
+        self.client.call("put!", key=self.root, value="1", ttl_ms=60000)
+        self.assertEqual(self.client.call("add", key=self.root, amount=2)["number"], 3)
+        self.assertEqual(self.client.call("get", key=self.root)["entry"]["ttl_ms"], 60000)
+
     def test_errors_have_their_codes(self):
         self.assertEqual(self.refusal("no_such_method"), "unsupported")
         self.assertEqual(self.refusal("get", key="/a/../b"), "invalid")

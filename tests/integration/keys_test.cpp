@@ -241,5 +241,34 @@ TEST_F(Keys, LimitsAllowTheirSizeAndRefuseOneMoreByName) {
   EXPECT_OK(client_.txn(steps));
 }
 
+TEST_F(Keys, AddsFromThreadsOnTwoAgentsNeverFailAndEachGetsItsOwnSum) {
+  constexpr std::size_t kThreads = 6;
+  constexpr std::size_t kEach = 40;
+  std::vector<std::int64_t> sums(kThreads * kEach);
+  {
+    const std::array clients{client_, connect(far_agent())};
+    std::vector<std::jthread> threads;
+    for (std::size_t thread = 0; thread < kThreads; ++thread) {
+      threads.emplace_back([&, thread] {
+        for (std::size_t add = 0; add < kEach; ++add)
+          sums[thread * kEach + add] = clients[thread % 2].add("/n")->number;
+      });
+    }
+  }
+  std::ranges::sort(sums);
+  for (std::size_t index = 0; index < sums.size(); ++index) ASSERT_EQ(sums[index], index + 1);
+}
+
+TEST_F(Keys, ExpireNoSoonerThanTheirTtlThoughTheirAgentIsGone) {
+  const Transcript told;
+  const Watch watch = client_.watch("/k", told.events());
+  const Client writer = connect(far_agent());
+  const std::int64_t began_ms = muster_now_ms();
+  ASSERT_OK(writer.put("/k", "v", {.ttl = 800ms}));
+  far_agent().kill();
+  EXPECT_EQ(told.wait(2), (Lines{"add /k=v", "delete /k=v"}));
+  EXPECT_GE(muster_now_ms() - began_ms, 800);
+}
+
 }  // namespace
 }  // namespace muster::test

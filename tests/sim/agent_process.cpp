@@ -17,7 +17,7 @@ AgentProcess::AgentProcess(Scheduler& scheduler, Database& database, const Ledge
   core::Environment environment{
       .random = [this] { return scheduler_.random.bits(); },
       .warn = [this](const std::string& text) { scheduler_.trace("{} logs: {}", name, text); }};
-  agent_ = std::make_unique<core::Agent>(settings, std::move(environment), scheduler.now());
+  agent_ = std::make_unique<core::Agent>(settings, std::move(environment), scheduler.now() + clock_ahead());
   gateway_.emplace(*agent_);
   scheduler.trace("{} starts on host {}", name, host);
   poke();
@@ -62,7 +62,7 @@ void AgentProcess::crash() {
 }
 
 void AgentProcess::run() {
-  agent_->advance(scheduler_.now());
+  agent_->advance(scheduler_.now() + clock_ahead());
   for (const auto& action : std::exchange(posted_, {})) action();
   for (auto& socket : std::exchange(backlog_, {})) sockets_[gateway_->accept(front_end_, {})] = std::move(socket);
   read_sockets();
@@ -75,7 +75,8 @@ void AgentProcess::run() {
   check_replica();
   // Like the real one, it does not wait for clients that will not read their goodbye.
   if (agent_->finished() && (sockets_.empty() || scheduler_.random.one_in(4))) return crash();
-  wake_at(agent_->next_wake());
+  const Instant next = agent_->next_wake();
+  wake_at(next == base::kNever ? next : std::max(next, scheduler_.now() + clock_ahead()) - clock_ahead());
 }
 
 void AgentProcess::read_sockets() {

@@ -1,6 +1,7 @@
 // One run of an agent: the real core, and a driver for it.
 #pragma once
 
+#include <array>
 #include <map>
 #include <memory>
 #include <optional>
@@ -29,6 +30,8 @@ class AgentProcess final : public Process {
   void crash();
 
  private:
+  /// Hosts boot at different times, so their clocks differ.
+  Duration clock_ahead() const { return std::array{2h, 5h, 0h}.at(host() % 3); }
   void run() override;
   void read_sockets();
   void write_socket(protocol::ConnectionId id);

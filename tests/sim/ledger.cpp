@@ -64,8 +64,8 @@ bool Moment::holds(std::string_view lock, core::Revision token) const {
   const auto own = std::ranges::find(contenders, token, &core::Record::revision);
   if (own == contenders.end()) return false;
   const auto agrees = [&](const core::Record& earlier) { return earlier.detail() == own->detail(); };
-  return own == contenders.begin() ||
-         (own - contenders.begin() < core::limit_of(*own) && std::all_of(contenders.begin(), own, agrees));
+  const auto [limit, shared] = core::mode_of(*own);
+  return (shared || own - contenders.begin() < limit) && std::all_of(contenders.begin(), own, agrees);
 }
 
 bool Moment::follows(const Moment& earlier) const {

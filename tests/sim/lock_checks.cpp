@@ -33,22 +33,35 @@ void LockChecks::granted(Attempt& attempt, const wire::LockReply& reply) {
   }
   if (!relies_on_lock(attempt)) return;
 
-  const auto shares_it = [&](const Attempt& other) { return other.key == attempt.key && relies_on_lock(other); };
-  if (const auto holders = std::ranges::count_if(attempts_, shares_it); holders > attempt.limit) {
-    throw Violation("L4 holders", "{} has {} holders", attempt.key, holders);
+  const auto holders = [&](bool shared) {
+    return std::ranges::count_if(attempts_, [&](const Attempt& other) {
+      return other.key == attempt.key && other.shared == shared && relies_on_lock(other);
+    });
+  };
+  if (holders(false) > (holders(true) > 0 ? 0 : attempt.limit)) {
+    throw Violation("L4 and L7 holders", "{} has {} holders, and {} shared", attempt.key, holders(false),
+                    holders(true));
   }
+  if (holders(true) > 1) world_.scheduler.count("locks held together");
   if (!moment->lost && !is_paused(world_.ledger.head()) && !world_.ledger.head().holds(attempt.key, attempt.token)) {
     throw Violation("L4 stale grant", "{} was handed {} after losing it", attempt.client->name, attempt.key);
   }
-  if (attempt.limit > 1) return;
-  while (moment->revision() > reply.token) moment = moment->previous;
-  const Moment* last = std::exchange(last_tokens_[attempt.key], moment);
+  if (attempt.limit == 1) check_token(attempt, moment);
+}
+
+/// A token is above those of all earlier holders that it excludes.
+void LockChecks::check_token(const Attempt& attempt, const Moment* moment) {
+  while (moment->revision() > attempt.token) moment = moment->previous;
   // Tokens can fall after a restore, or if one failover loses another's jump while the clock goes back.
   const bool may_fall =
       world_.ledger.restores > 0 || (world_.ledger.rewinds() > 1 && world_.scenario.has(Fault::kClockJump));
-  if (last != nullptr && !(last->lost && may_fall) && last->revision() >= reply.token) {
-    throw Violation("L3 tokens", "{} went from token {} to {}", attempt.key, last->revision(), reply.token);
+  for (const bool shared : {false, true}) {
+    const Moment* last = shared && attempt.shared ? nullptr : last_tokens_[{attempt.key, shared}];
+    if (last != nullptr && !(last->lost && may_fall) && last->revision() >= attempt.token) {
+      throw Violation("L3 tokens", "{} went from token {} to {}", attempt.key, last->revision(), attempt.token);
+    }
   }
+  last_tokens_[{attempt.key, attempt.shared}] = moment;
 }
 
 void LockChecks::committed(const Moment& /*before*/, const Moment& after) {
@@ -83,6 +96,7 @@ void LockChecks::told(Follower& follower, const wire::LeaderReply& news) const {
   if (const core::Record pause = moment.find(core::Kind::kMarker, core::kPauseKey)) {
     std::erase_if(queue, [&](const core::Record& contender) { return contender.revision() > pause.revision(); });
   }
+  if (!queue.empty() && core::mode_of(queue.front()).shared) queue.clear();
   follower.token = news.leader ? news.leader->entry.revision : 0;
   if (queue.empty() ? news.leader.has_value()
                     : follower.token != queue.front().revision() || news.leader->entry.value != queue.front().value()) {

@@ -1,4 +1,4 @@
-// What holders believe, against what the database has: L1 to L5.
+// What holders believe, against what the database has: L1 to L5, and L7.
 #pragma once
 
 #include <list>
@@ -17,6 +17,7 @@ class LockChecks final : public Check {
     std::string key;
     std::int64_t limit = 1;
     int restores = 0;  ///< Before it began.
+    bool shared = false;
     core::Revision token = 0;
     const Moment* grant = nullptr;
     bool told_lost = false;
@@ -45,10 +46,13 @@ class LockChecks final : public Check {
   /// Whether the attempt's program may be acting on the lock, and is promised that nobody else is.
   bool relies_on_lock(const Attempt& attempt) const;
 
+  void check_token(const Attempt& attempt, const Moment* moment);
+
   World& world_;
   std::list<Attempt> attempts_;
   std::list<Follower> followers_;
-  std::map<std::string, const Moment*> last_tokens_;
+  /// By lock, and by whether the grant was shared.
+  std::map<std::pair<std::string, bool>, const Moment*> last_tokens_;
 };
 
 }  // namespace muster::sim

@@ -25,9 +25,12 @@ void LockWorkload::act(ClientProcess& client) {
   const bool mutex = !random.one_in(3);
   const std::int64_t limit = mutex ? 1 : random.one_in(8) ? 3 : 2;
   LockChecks::Attempt& attempt = checks_.begin(client, mutex ? "/mutex" : "/mutex of two", limit);
+  attempt.shared = mutex && random.one_in(3);
   const auto contest = std::make_shared<Contest>(Contest{client, &attempt});
   client::Locks& locks = client.session().locks();
-  attempt.handle = locks.open({.key = attempt.key, .value = client.name, .limit = limit}, [this, contest] {
+  const wire::Lock request{
+      .key = attempt.key, .value = attempt.shared ? "" : client.name, .limit = limit, .shared = attempt.shared};
+  attempt.handle = locks.open(request, [this, contest] {
     world_.scheduler.count("lost locks");
     contest->attempt->told_lost = true;
     contest->client.later(world_.random.up_to(contest->client.timeout / 3), [this, contest] { finish(*contest); });

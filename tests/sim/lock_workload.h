@@ -1,4 +1,5 @@
-// Clients contend for a lock and a semaphore, do fenced work while they hold them, and follow the leader.
+// Clients contend for a lock, shared or not, and a semaphore, do fenced work while they hold them, and follow the
+// leader.
 #pragma once
 
 #include "tests/sim/key_workload.h"

@@ -19,10 +19,33 @@ constexpr int kMaxFailures = 20;
 constexpr std::uint64_t kRepeatEvery = 100;
 /// A run of this many seeds that meets none of one of these has stopped testing it.
 constexpr std::uint64_t kSeedsForCoverage = 1000;
-constexpr auto kMustHappen = std::to_array<std::string_view>(
-    {"reads", "writes", "grants", "events", "conflicts", "spools", "resets", "lost locks", "reaped sessions",
-     "unknown outcomes", "lost commit replies", "commits after their failure", "finished jobs", "cancelled jobs",
-     "retried tasks", "late reports", "notes of several tasks", "outdated notes dropped", "unchanged keys", "commit tasks that committed", "commit tasks that cancelled", "commit tasks run again", "abort tasks", "ephemeral keys in a commit's way"});
+constexpr auto kMustHappen = std::to_array<std::string_view>({"reads",
+                                                              "writes",
+                                                              "grants",
+                                                              "adds",
+                                                              "expired keys",
+                                                              "locks held together",
+                                                              "events",
+                                                              "conflicts",
+                                                              "spools",
+                                                              "resets",
+                                                              "lost locks",
+                                                              "reaped sessions",
+                                                              "unknown outcomes",
+                                                              "lost commit replies",
+                                                              "commits after their failure",
+                                                              "finished jobs",
+                                                              "cancelled jobs",
+                                                              "retried tasks",
+                                                              "late reports",
+                                                              "notes of several tasks",
+                                                              "outdated notes dropped",
+                                                              "unchanged keys",
+                                                              "commit tasks that committed",
+                                                              "commit tasks that cancelled",
+                                                              "commit tasks run again",
+                                                              "abort tasks",
+                                                              "ephemeral keys in a commit's way"});
 
 /// Ready to print, since a signal handler can do no more.
 std::string replay_hint;

@@ -1,5 +1,6 @@
 #include "tests/sim/simulation.h"
 
+#include "tests/sim/counter_workload.h"
 #include "tests/sim/faults.h"
 #include "tests/sim/job_workload.h"
 #include "tests/sim/lock_workload.h"
@@ -20,6 +21,8 @@ void run(Scheduler& scheduler) {
   SessionWorkload sessions(world, session_checks);
   KeyChecks key_checks(world);
   KeyWorkload keys(world, key_checks);
+  CounterChecks counter_checks(world);
+  CounterWorkload counters(world, counter_checks);
   LockChecks lock_checks(world);
   LockWorkload locks(world, lock_checks, keys);
   WatchChecks watch_checks(world);

@@ -19,6 +19,7 @@ void World::start_agent(std::size_t host) {
   if (agent_on(host) != nullptr) return;
   core::Settings settings = scenario.settings;
   settings.agent = static_cast<core::AgentId>(agents.size() + 1);
+  settings.boot = random.one_in(3) ? 0 : static_cast<std::int64_t>(host) + 1;
   agents.emplace_back(scheduler, database, ledger, host, settings);
 }
 

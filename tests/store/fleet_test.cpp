@@ -142,7 +142,7 @@ TEST_F(Fleet, TheViewsKnowOfOmittedValuesAndOfAPause) {
   const auto contender = [](const char* lock) {
     return change(core::Action::kAdd, {.kind = core::Kind::kLock,
                                        .key = core::lock_record_key(lock, core::SessionId{1}, core::LockHandle{1}),
-                                       .detail = core::lock_detail(1)});
+                                       .detail = core::lock_detail({})});
   };
   one.commit({add("/k", "v"),
               change(core::Action::kDelete, {.key = "/k", .detail = R"({"omitted":true,"cause":"expired"})"})});

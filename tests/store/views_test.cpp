@@ -1,6 +1,7 @@
 #include <random>
 #include <set>
 
+#include "agent/core/model/key_record.h"
 #include "libclient/wire/admin_messages.h"
 #include "libclient/wire/key_messages.h"
 #include "libclient/wire/lock_messages.h"
@@ -34,6 +35,14 @@ TEST_F(Views, ShowDataWithItsAuthor) {
             (Rows{{"/☃", "snow", "1", "NULL", "writer", "hôst", "1000", "42"},
                   {"/e", "", "2", "8", "writer", "hôst", "1000", "42"}}));
   EXPECT_THAT(select("written_at", "muster_data", "revision").at(0).at(0), testing::ContainsRegex("^2[0-9]{3}-"));
+}
+
+TEST_F(Views, ShowWhenAKeyExpires) {
+  const std::string detail = core::detail_text({core::Ttl{.length_ms = 1, .expires_ms = 1'907'755'200'000}});
+  one.commit({add("/lasts", ""), change(core::Action::kAdd, {.key = "/goes", .detail = detail})});
+  const Rows rows = select("expires_at", "muster_data", "revision");
+  EXPECT_EQ(rows.at(0).at(0), "NULL");
+  EXPECT_THAT(rows.at(1).at(0), testing::StartsWith("2030-06-1"));
 }
 
 TEST_F(Views, SurviveAnyBytes) {
@@ -77,12 +86,13 @@ TEST_F(Views, AgreeWithAnAgentAfterRandomChanges) {
     return one.commit({change(kDelete, fields)});
   };
 
-  for (int round = 0; round < 120; ++round) {
+  for (int round = 0; round < 180; ++round) {
     SCOPED_TRACE(round);
     const auto id = static_cast<std::int64_t>(1 + random() % 5);
     const core::SessionId session{id};
     const std::string limit =
-        fmt::format(R"({{"limit":{}}})", pick({"1", "2", "3", "3", "3", "3", "3", "4", R"("3")"}));
+        fmt::format(R"({{"limit":{}}})", round < 120 ? pick({"1", "2", "3", "3", "3", "3", "3", "4", R"("3")"})
+                                                     : pick({"1", R"(1,"shared":true)", R"(1,"shared":true)"}));
     toggle(
         {core::Kind::kLock, fmt::format("{} {:016x}{:016x}", pick({"/l", "/l b", "/L"}), id, 1), "", limit, session});
     toggle(
@@ -96,11 +106,13 @@ TEST_F(Views, AgreeWithAnAgentAfterRandomChanges) {
     const auto queues = client.call(wire::Locks{});
     for (const wire::Contender& contender : queues->locks) {
       locks.push_back({std::string(contender.entry.key), std::to_string(contender.entry.revision),
-                       std::to_string(contender.limit), contender.held ? "holds" : "waits"});
+                       std::to_string(contender.limit), contender.held ? "holds" : "waits",
+                       contender.shared ? "shared" : "not"});
     }
-    ASSERT_THAT(
-        select("lock_key, token, lock_limit, CASE WHEN held THEN 'holds' ELSE 'waits' END", "muster_lock", "token"),
-        testing::UnorderedElementsAreArray(locks));
+    ASSERT_THAT(select("lock_key, token, lock_limit, CASE WHEN held THEN 'holds' ELSE 'waits' END, "
+                       "CASE WHEN shared THEN 'shared' ELSE 'not' END",
+                       "muster_lock", "token"),
+                testing::UnorderedElementsAreArray(locks));
 
     Rows keys;
     const auto listing = client.call(wire::List{});

@@ -12,6 +12,10 @@ class CoreLocks : public CoreTest {
     return request;
   }
 
+  static wire::Lock shared(int handle, std::optional<std::int64_t> wait_ms = {}) {
+    return {.handle = base::LockHandle{handle}, .key = "/l", .wait_ms = wait_ms, .shared = true};
+  }
+
   Node& a_ = start();
   Node& b_ = start();
   Client& ann_ = connect(a_);
@@ -30,6 +34,40 @@ TEST_F(CoreLocks, WaitersAreServedInOrderAcrossAgents) {
   bob_.close();
   pass(90ms);
   EXPECT_EQ(cy_.line(), "lock: token=6 at 9");
+}
+
+TEST_F(CoreLocks, ReadersShareALockButDoNotPassAWriterWhoWaits) {
+  EXPECT_EQ(ann_.ask(shared(1)), "lock: token=2 at 2");
+  EXPECT_EQ(bob_.ask(shared(1, 0)), "lock: token=4 at 4");
+  EXPECT_EQ(cy_.ask(wire::Leader{"/l"}), "leader: at 4");
+  EXPECT_EQ(cy_.ask(lock(1)), "");
+  EXPECT_EQ(bob_.ask(shared(2, 0)), "lock: busy");
+  EXPECT_EQ(ann_.ask(shared(2)), "");
+  EXPECT_EQ(ann_.ask(shared(3)), "");
+  bob_.ask(unlock(1));
+  ann_.ask(unlock(1));
+  EXPECT_EQ(cy_.line(), "lock: token=6 at 10");
+  EXPECT_EQ(ann_.line(), "");
+  cy_.ask(unlock(1));
+  EXPECT_EQ(ann_.line(), "lock: token=7 at 11; lock: token=8 at 11");
+}
+
+TEST_F(CoreLocks, AWriterWhoGivesUpLetsTheReadersBehindItIn) {
+  ann_.ask(shared(1));
+  cy_.ask(lock(1));
+  ann_.ask(shared(2));
+  cy_.ask(unlock(1));
+  EXPECT_EQ(ann_.line(), "lock: token=5 at 6");
+}
+
+TEST_F(CoreLocks, ASharedPlaceIsNeverGrantedAsAnythingElse) {
+  ann_.ask(shared(1));
+  bob_.ask(shared(1));
+  EXPECT_EQ(bob_.ask(lock(1)), "lock: invalid");
+  EXPECT_EQ(bob_.ask(lock(2, "/l", 2)), "lock: invalid");
+  EXPECT_EQ(cy_.ask(wire::Lock{.handle = base::LockHandle{1}, .key = "/m", .limit = 2, .shared = true}),
+            "lock: invalid");
+  EXPECT_EQ(cy_.ask(wire::Locks{}), "locks: locks=[/l=@2 held shared]");
 }
 
 TEST_F(CoreLocks, WithHintsAWaiterDoesNotPoll) {

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "agent/core/commit/key_rules.h"
+#include "agent/core/keys/counter.h"
 #include "libclient/base/path.h"
 
 namespace muster::core {
@@ -32,6 +33,7 @@ std::string describe_unmet(const Condition& condition) {
   return fmt::format("the lock {} is not held with the token {}", key, condition.token);
 }
 
+bool writes_value(const Step& step) { return step.op == Verb::kPut || step.op == Verb::kAdd; }
 bool is_ephemeral_put(const Step& step) { return step.op == Verb::kPut && step.ephemeral; }
 bool is_recursive_delete(const Step& step) { return step.op == Verb::kDelete && step.recursive; }
 
@@ -62,11 +64,28 @@ std::optional<Error> check_overlap(const std::vector<Step>& steps) {
   return std::nullopt;
 }
 
+/// Refuses a TTL or an amount that would otherwise be ignored.
+std::optional<Error> check_fields(const Step& step) {
+  const auto invalid = [&](std::string_view why) {
+    return Error{Code::kInvalid, fmt::format("the {} of {} {}", base::name_of(step.op), base::quote(step.key), why)};
+  };
+  if (step.ttl_ms > base::kMaxTtl.count()) return Error{Code::kLimit, "the limit of a TTL is 3,650 days"};
+  if (step.ttl_ms < 0) return invalid("has a negative TTL");
+  if (step.ttl_ms != 0 && !writes_value(step)) return invalid("takes no TTL");
+  if (step.ttl_ms != 0 && step.ephemeral) return invalid("cannot both have a TTL and be ephemeral");
+  if (step.op != Verb::kAdd && (step.amount != 0 || step.renew)) return invalid("takes no 'amount' and no 'renew'");
+  if (step.op == Verb::kAdd && (step.ephemeral || !step.value.empty()))
+    return invalid("takes no 'value' and no 'ephemeral'");
+  if (step.renew && step.ttl_ms == 0) return invalid("has no TTL to renew the key with");
+  return std::nullopt;
+}
+
 std::optional<Error> check(const Principal& principal, Step& step) {
   if (auto error = principal.authorize(step.op == Verb::kGet ? Right::kRead : Right::kWrite, step.key)) return error;
   if (is_recursive_delete(step) && step.key == "/" && !step.all) {
     return Error{Code::kInvalid, "that would delete every key; say so with 'all'"};
   }
+  if (auto error = check_fields(step)) return error;
   return check_value(step.key, step.value);
 }
 
@@ -118,7 +137,10 @@ class Keys::TransactionOperation final : public RequestOperation<TransactionResu
     // A record that was put has its revision only now. The answer may wait long, so it must not keep the value.
     for (std::size_t index = 0; index < result_.steps.size(); ++index) {
       TransactionResult::Step& step = result_.steps[index];
-      if (branch()[index].op == Verb::kPut) step = {.revision = step.found.revision()};
+      if (branch()[index].op != Verb::kPut) step.expires_in_ms = keys_.expiries_.time_left_ms(step.found);
+      if (!writes_value(branch()[index])) continue;
+      step.revision = step.found.revision();
+      step.found = {};
     }
     result_.at = keys_.replica_.position();
     request_.reply(std::move(result_));
@@ -158,7 +180,7 @@ class Keys::TransactionOperation final : public RequestOperation<TransactionResu
     for (const Step& step : steps) {
       if (auto error = run(draft, step, result_.steps.emplace_back())) return error;
     }
-    const auto is_persistent_put = [](const Step& step) { return step.op == Verb::kPut && !step.ephemeral; };
+    const auto is_persistent_put = [](const Step& step) { return writes_value(step) && !step.ephemeral; };
     return keys_.quota_.check(
         draft, std::ranges::any_of(steps, is_persistent_put) ? Quota::Use::kData : Quota::Use::kRegistration);
   }
@@ -169,14 +191,11 @@ class Keys::TransactionOperation final : public RequestOperation<TransactionResu
       fetched_bytes_ += result.found ? result.found.bytes() : 0;
       if (fetched_bytes_ > kMaxFetchedBytes) return Error{Code::kLimit, "a transaction may get at most 32 MiB"};
     } else if (step.op == Verb::kPut) {
-      result.found = Record({.key = step.key,
-                             .value = step.value,
-                             .owner = step.ephemeral ? session_->id : SessionId{},
-                             .author = author_});
       // A key's owner changes only with its existence, so plain puts of one key from many agents do not conflict.
       const Record previous = draft.get(Kind::kData, step.key, Dependency::On::kExistence);
-      if (auto error = check_ownership(result.found, previous)) return error;
-      draft.put(result.found, previous);
+      return write(draft, step, step.value, std::nullopt, previous, result);
+    } else if (step.op == Verb::kAdd) {
+      return add(draft, step, result);
     } else {
       for (const Record& record :
            step.recursive ? draft.subtree(step.key) : std::vector{draft.get(Kind::kData, step.key)}) {
@@ -185,6 +204,30 @@ class Keys::TransactionOperation final : public RequestOperation<TransactionResu
         ++result.deleted;
       }
     }
+    return std::nullopt;
+  }
+
+  /// A TTL that is running is kept unless the add renews it, which makes a fixed window.
+  std::optional<Error> add(Draft& draft, const Step& step, TransactionResult::Step& result) const {
+    const Record previous = draft.get(Kind::kData, step.key);
+    const Result<std::int64_t> sum = sum_of(previous, step.amount);
+    if (!sum) return sum.error();
+    result.number = *sum;
+    const std::optional<Ttl> running = step.renew ? std::nullopt : key_detail(previous).ttl;
+    return write(draft, step, std::to_string(*sum), running, previous, result);
+  }
+
+  /// With no `ttl` that is running already, the key gets the step's own, if that has one.
+  std::optional<Error> write(Draft& draft, const Step& step, std::string_view value, std::optional<Ttl> ttl,
+                             const Record& previous, TransactionResult::Step& result) const {
+    if (!ttl && step.ttl_ms != 0) ttl = keys_.expiries_.start(step.ttl_ms);
+    result.found = Record({.key = step.key,
+                           .value = value,
+                           .detail = ttl ? detail_text({ttl}) : "",
+                           .owner = step.ephemeral ? session_->id : SessionId{},
+                           .author = author_});
+    if (auto error = check_ownership(result.found, previous)) return error;
+    draft.put(result.found, previous);
     return std::nullopt;
   }
 
@@ -201,7 +244,8 @@ class Keys::TransactionOperation final : public RequestOperation<TransactionResu
 void Keys::get(Request<Lookup> request, std::string key, Consistency consistency) {
   if (auto error = request.principal().authorize(Right::kRead, key)) return request.reply(*error);
   auto serve = [this, key = std::move(key)](Request<Lookup>& asked) {
-    asked.reply(Lookup{replica_.records().find(Kind::kData, key), replica_.position()});
+    const Record record = replica_.records().find(Kind::kData, key);
+    asked.reply(Lookup{record, replica_.position(), expiries_.time_left_ms(record)});
   };
   read(pipeline_, std::move(request), std::move(serve), consistency);
 }

@@ -1,8 +1,9 @@
-// Gets and transactions. A put or a delete is a transaction of one step.
+// Gets and transactions. A put, an add or a delete is a transaction of one step.
 #pragma once
 
 #include <absl/container/inlined_vector.h>
 
+#include "agent/core/keys/expiry_table.h"
 #include "agent/core/sessions/sessions.h"
 #include "libclient/base/keys.h"
 
@@ -11,6 +12,7 @@ namespace muster::core {
 struct Lookup {
   Record record;  ///< It is null if there is no such key.
   Position at;
+  std::int64_t expires_in_ms = 0;
 };
 
 struct Transaction {
@@ -22,8 +24,10 @@ struct Transaction {
 struct TransactionResult {
   struct Step {
     Record found;           ///< By a get.
-    Revision revision = 0;  ///< Of a put.
+    Revision revision = 0;  ///< Of a put or an add.
     std::int64_t deleted = 0;
+    std::int64_t number = 0;         ///< After an add.
+    std::int64_t expires_in_ms = 0;  ///< After a get or an add.
   };
 
   std::optional<Error> unmet;  ///< It describes the first condition that did not hold, if any.
@@ -33,7 +37,8 @@ struct TransactionResult {
 
 class Keys : private Common {
  public:
-  Keys(const Common& common, const Sessions& sessions) : Common(common), sessions_(sessions) {}
+  Keys(const Common& common, const Sessions& sessions, const ExpiryTable& expiries)
+      : Common(common), sessions_(sessions), expiries_(expiries) {}
 
   void get(Request<Lookup> request, std::string key, Consistency consistency);
   /// A transaction that writes nothing still waits for a round trip, so that its answer is linearizable.
@@ -43,6 +48,7 @@ class Keys : private Common {
   class TransactionOperation;
 
   const Sessions& sessions_;
+  const ExpiryTable& expiries_;
 };
 
 }  // namespace muster::core

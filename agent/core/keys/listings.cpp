@@ -10,9 +10,10 @@ constexpr std::size_t kMaxListingsPerClient = 256;
 
 }  // namespace
 
-Listings::Listings(const Common& common, Snapshots& snapshots, const Clients& clients)
+Listings::Listings(const Common& common, Snapshots& snapshots, const ExpiryTable& expiries, const Clients& clients)
     : Common(common),
       snapshots_(snapshots),
+      expiries_(expiries),
       subscription_(clients.departed.subscribe([this](Client& client) { cursors_.erase(client.id); })) {}
 
 void Listings::list(Request<ListingPage> request, ListQuery query, Consistency consistency) {
@@ -47,6 +48,7 @@ Result<ListingPage> Listings::page_of(const Client& client, base::CursorId id, C
   std::size_t count = 0;
   for (; count < std::min(rest.size(), kListingPageRecords) && page.bytes < kListingPageBytes; ++count) {
     page.bytes += with_values ? rest[count].bytes() : rest[count].key().size();
+    if (!cursor.query.children) page.expires_in_ms.push_back(expiries_.time_left_ms(rest[count]));
   }
   page.records = rest.first(count);
   if (count == rest.size()) return page;

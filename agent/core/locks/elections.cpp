@@ -28,7 +28,8 @@ Elections::Elections(const Common& common, Poller& poller, const Clients& client
 
 Leadership Elections::leadership(std::string_view lock) const {
   const Contender* first = lock_table_.first(lock);
-  return {first != nullptr && first->held ? std::optional(*first) : std::nullopt, replica_.position()};
+  const bool leads = first != nullptr && first->held && !first->mode.shared;
+  return {leads ? std::optional(*first) : std::nullopt, replica_.position()};
 }
 
 void Elections::leader(Request<Leadership> request, std::string lock, WatchId follow) {

@@ -1,4 +1,4 @@
-// Reading and following the leader of an election, which is the first holder of a lock.
+// Reading and following the leader of an election, which is the first holder of a lock, unless it is shared.
 #pragma once
 
 #include <absl/container/btree_map.h>

@@ -19,7 +19,10 @@ std::optional<Error> check_limit(std::string_view lock, std::int64_t theirs, std
 
 std::optional<Error> check(const Principal& principal, LockRequest& wanted) {
   if (wanted.handle <= LockHandle{}) return Error{Code::kInvalid, "lock: 'handle' must be above 0"};
-  if (wanted.limit < 1) return Error{Code::kInvalid, "a lock's limit must be at least 1"};
+  if (wanted.mode.limit < 1) return Error{Code::kInvalid, "a lock's limit must be at least 1"};
+  if (wanted.mode.shared && (wanted.mode.limit != 1 || !wanted.value.empty())) {
+    return Error{Code::kInvalid, "a shared lock takes no limit and publishes no value"};
+  }
   if (auto error = principal.authorize(Right::kWrite, wanted.key)) return error;
   return check_value(wanted.key, wanted.value);
 }
@@ -37,10 +40,10 @@ class Locks::EnqueueOperation final : public Operation {
         record_({.kind = Kind::kLock,
                  .key = place_->record_key(),
                  .value = wanted.value,
-                 .detail = lock_detail(wanted.limit),
+                 .detail = lock_detail(wanted.mode),
                  .owner = place_->session->id,
                  .author = place_->session->author}),
-        limit_(wanted.limit),
+        mode_(wanted.mode),
         only_try_(wanted.wait_ms && *wanted.wait_ms <= 0),
         give_up_at_(give_up_at),
         charge_(place_->waiting->take_charge()) {}
@@ -59,7 +62,7 @@ class Locks::EnqueueOperation final : public Operation {
   void finish() override {
     if (!locks_.is_current(place_)) return;
     if (refusal_) return locks_.drop_place(place_, *refusal_);
-    locks_.joined(place_, limit_, give_up_at_);
+    locks_.joined(place_, mode_, give_up_at_);
   }
 
   void fail(const Error& error) override {
@@ -75,9 +78,9 @@ class Locks::EnqueueOperation final : public Operation {
     std::int64_t ahead = 0;
     for (const Record& other : draft.with_prefix(Kind::kLock, lock_prefix(place_->lock))) {
       if (lock_of(other) != place_->lock) continue;
-      const std::int64_t theirs = limit_of(other);
-      if (!is_granted(limit_, ++ahead, theirs)) {
-        return check_limit(place_->lock, theirs, limit_).value_or(locks_.busy(place_->lock));
+      const LockMode theirs = mode_of(other);
+      if (!is_granted(mode_, ++ahead, theirs)) {
+        return check_limit(place_->lock, theirs.limit, mode_.limit).value_or(locks_.busy(place_->lock));
       }
     }
     return std::nullopt;
@@ -86,7 +89,7 @@ class Locks::EnqueueOperation final : public Operation {
   Locks& locks_;
   PlacePtr place_;
   Record record_;
-  std::int64_t limit_;
+  LockMode mode_;
   bool only_try_;
   Instant give_up_at_;
   MemoryCharge charge_;  ///< It lasts until the pipeline is rid of this operation, and of the removal that may follow.
@@ -163,12 +166,17 @@ bool Locks::is_current(const PlacePtr& place) const {
 }
 
 /// The place's record is committed. It is granted now, or it waits for those ahead of it to leave.
-void Locks::joined(const PlacePtr& place, std::int64_t limit, Instant give_up_at) {
+void Locks::joined(const PlacePtr& place, LockMode mode, Instant give_up_at) {
   const Record record = replica_.records().find(Kind::kLock, place->record_key());
+  const Contender& contender = *lock_table_.find(place->lock, record.revision());
+  // A shared place must never be granted to a request for an exclusive one.
+  if (contender.mode != mode)
+    return leave(place, {Code::kInvalid, "the handle had a place with another mode or limit"});
   place->queued = true;
-  if (lock_table_.find(place->lock, record.revision())->held) granted(record);
+  if (contender.held) granted(record);
   if (!place->waiting) return;
-  if (auto error = check_limit(place->lock, lock_table_.first(place->lock)->limit, limit)) return leave(place, *error);
+  if (auto error = check_limit(place->lock, lock_table_.first(place->lock)->mode.limit, mode.limit))
+    return leave(place, *error);
   place->interest = poller_.declare({{Dependency::On::kPrefix, Kind::kLock, lock_prefix(place->lock)}});
   if (give_up_at == kNever) return;
   place->wait_timer.set(give_up_at, [this, name = place->name()] {

@@ -15,7 +15,7 @@ struct LockRequest {
   LockHandle handle{};
   std::string key;
   std::string value;  ///< What the holder publishes.
-  std::int64_t limit = 1;
+  LockMode mode;
   std::optional<std::int64_t> wait_ms;  ///< With none it waits for ever, and with 0 it only tries.
 };
 
@@ -57,7 +57,7 @@ class Locks : private Common {
   PlacePtr add_place(SessionPtr session, LockHandle handle, std::string lock);
   std::vector<PlacePtr> places_of(SessionId session) const;
   bool is_current(const PlacePtr& place) const;
-  void joined(const PlacePtr& place, std::int64_t limit, Instant give_up_at);
+  void joined(const PlacePtr& place, LockMode mode, Instant give_up_at);
   void granted(const Record& record);
   void renew_token(const PlacePtr& place);
   Error busy(std::string_view lock) const;

@@ -13,7 +13,11 @@ std::string lock_record_key(std::string_view lock, SessionId session, LockHandle
                      static_cast<std::uint64_t>(handle));
 }
 
-std::string lock_detail(std::int64_t limit) { return nlohmann::json{{"limit", limit}}.dump(); }
+std::string lock_detail(LockMode mode) {
+  nlohmann::json json{{"limit", mode.limit}};
+  if (mode.shared) json["shared"] = true;
+  return json.dump();
+}
 
 std::string departure_detail(const Cause& cause, const Tenure& tenure) {
   return fmt::format(R"({{{},"token":{},"joined_ms":{},"held":{},"granted_ms":{}}})", cause.members(), tenure.token,
@@ -29,10 +33,12 @@ LockHandle handle_of(const Record& record) {
   return LockHandle{from_hex(key.substr(key.size() - std::min(key.size(), kLockIdDigits)))};
 }
 
-std::int64_t limit_of(const Record& record) try {
-  return std::max(nlohmann::json::parse(record.detail()).at("limit").get<std::int64_t>(), kUnknownLimit);
+LockMode mode_of(const Record& record) try {
+  const auto json = nlohmann::json::parse(record.detail());
+  return {std::max(json.at("limit").get<std::int64_t>(), kUnknownLimit),
+          json.contains("shared") && json["shared"] == true};
 } catch (const nlohmann::json::exception&) {
-  return kUnknownLimit;
+  return {kUnknownLimit};
 }
 
 std::optional<Tenure> tenure_of(const Record& record) try {

@@ -34,9 +34,9 @@ std::vector<Contender> LockTable::under(std::string_view path) const {
 
 void LockTable::add(const Record& record) {
   ++contenders_;
-  const std::int64_t limit = limit_of(record);
-  if (limit == kUnknownLimit) replica_.report_unreadable(record);
-  locks_[std::string(lock_of(record))].queue[record.revision()] = {record, limit, false, record.time_ms()};
+  const LockMode mode = mode_of(record);
+  if (mode.limit == kUnknownLimit) replica_.report_unreadable(record);
+  locks_[std::string(lock_of(record))].queue[record.revision()] = {record, mode, false, record.time_ms()};
 }
 
 void LockTable::update(const Event& event, const Record& previous) {
@@ -79,7 +79,7 @@ void LockTable::grant_next(Lock& lock, std::int64_t time_ms) {
   for (auto next = lock.queue.upper_bound(lock.last_granted); next != lock.queue.end(); ++next) {
     Contender& contender = next->second;
     if (pause_ != 0 && next->first > pause_) return;
-    if (!is_granted(contender.limit, lock.holders, lock.queue.begin()->second.limit)) return;
+    if (!is_granted(contender.mode, lock.holders, lock.queue.begin()->second.mode)) return;
     ++lock.holders;
     lock.last_granted = next->first;
     contender.held = true;

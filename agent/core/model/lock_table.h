@@ -14,15 +14,15 @@ namespace muster::core {
 /// A holder of a lock, or a waiter for it. The revision of its record is its token.
 struct Contender {
   Record record;
-  std::int64_t limit = 1;
+  LockMode mode;
   bool held = false;
   std::int64_t since_ms = 0;  ///< When it was granted, or if it waits, when it joined.
   bool grant_seen = false;    ///< A replica that was loaded after the grant knows only when the contender joined.
 };
 
-/// Whether a contender holds the lock, given that the `ahead` contenders before it all do and have `their_limit`.
-inline bool is_granted(std::int64_t limit, std::int64_t ahead, std::int64_t their_limit) {
-  return ahead < limit && (ahead == 0 || limit == their_limit);
+/// Whether a contender holds the lock, given that the `ahead` contenders before it all do and have the mode `theirs`.
+inline bool is_granted(LockMode mode, std::int64_t ahead, LockMode theirs) {
+  return (mode.shared ? 0 : ahead) < mode.limit && (ahead == 0 || mode == theirs);
 }
 
 /// When someone leaves a queue, others can only gain the lock. So it is never taken from a holder whose record stands.

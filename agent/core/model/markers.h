@@ -8,6 +8,7 @@
 //   pause             "duration_ms"        while this record exists, no lock is granted to a newer contender
 //   longest_timeout   "timeout_ms"         a session has recently had this timeout, which is above the default
 //   trees                                  which subtrees are served to ZooKeeper's clients; see formats/node_record.h
+//   clocks            see key_record.h     how far the clocks have come that keys' TTLs are counted on
 #pragma once
 
 #include <initializer_list>
@@ -21,6 +22,7 @@ inline constexpr std::string_view kSkippedKey = "skipped";
 inline constexpr std::string_view kFailoverPrefix = "failover ";  ///< The number follows in hex.
 inline constexpr std::string_view kPauseKey = "pause";
 inline constexpr std::string_view kLongestTimeoutKey = "longest_timeout";
+inline constexpr std::string_view kClocksKey = "clocks";
 
 Record make_marker(std::string_view key, AuthorPtr author,
                    std::initializer_list<std::pair<const char*, std::int64_t>> numbers = {});

@@ -1,6 +1,7 @@
 #include "agent/core/nodes/node_reads.h"
 
 #include "agent/core/sessions/request.h"
+#include "agent/core/sessions/sessions.h"
 #include "libclient/base/path.h"
 
 namespace muster::core {

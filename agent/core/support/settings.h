@@ -12,6 +12,8 @@ struct Settings {
   /// Each run of the process has a new id. The live agent with the lowest id leads, so older agents should be lower.
   AgentId agent{};
   std::string host;
+  /// Agents with the same number run on one boot of one machine, and so read the same clock. 0 means unknown.
+  std::int64_t boot = 0;
   std::int64_t uid = 0;
   std::int64_t pid = 0;
   std::string namespace_name = "default";

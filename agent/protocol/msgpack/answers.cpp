@@ -13,22 +13,26 @@ wire::Author author_of(const core::Record& record) { return author_of(*record.au
 
 std::optional<wire::Entry> entry_of(const core::Record& record) {
   if (!record) return std::nullopt;
-  return wire::Entry{record.key(),   record.value(),   record.revision(),
-                     record.owner(), record.time_ms(), author_of(record)};
+  wire::Entry entry{record.key(),   record.value(),   record.revision(),
+                    record.owner(), record.time_ms(), author_of(record)};
+  if (const auto ttl = core::key_detail(record).ttl) entry.ttl_ms = ttl->length_ms;
+  return entry;
 }
 
 /// A key as it is now, which is where its lineage is known.
-std::optional<wire::Entry> present_entry_of(const core::Record& record) {
+std::optional<wire::Entry> present_entry_of(const core::Record& record, std::int64_t expires_in_ms = 0) {
   std::optional<wire::Entry> entry = entry_of(record);
   if (!entry) return entry;
   entry->created = record.lineage().created;
   entry->created_ms = record.lineage().created_ms;
   entry->version = record.lineage().version;
+  if (expires_in_ms != 0) entry->expires_in_ms = expires_in_ms;
   return entry;
 }
 
 wire::Contender contender_of(const core::Contender& contender) {
-  wire::Contender shown{*entry_of(contender.record), contender.limit, contender.held, contender.since_ms};
+  wire::Contender shown{*entry_of(contender.record), contender.mode.limit, contender.held, contender.since_ms,
+                        contender.mode.shared};
   shown.entry.key = core::lock_of(contender.record);
   return shown;
 }
@@ -48,12 +52,16 @@ wire::HelloReply to_wire(const core::Welcome& welcome) {
           .at = welcome.lease.at};
 }
 
-wire::GetReply to_wire(const core::Lookup& lookup) { return {present_entry_of(lookup.record), lookup.at}; }
+wire::GetReply to_wire(const core::Lookup& lookup) {
+  return {present_entry_of(lookup.record, lookup.expires_in_ms), lookup.at};
+}
 
 wire::TxnReply to_wire(const core::TransactionResult& result) {
   wire::TxnReply reply{.succeeded = !result.unmet, .at = result.at};
-  for (const auto& [found, revision, deleted] : result.steps)
-    reply.results.push_back({present_entry_of(found), revision, deleted});
+  for (const auto& [found, revision, deleted, number, expires_in_ms] : result.steps) {
+    reply.results.push_back(
+        {present_entry_of(found, expires_in_ms), revision, deleted, number, found ? 0 : expires_in_ms});
+  }
   return reply;
 }
 
@@ -63,7 +71,7 @@ wire::Page to_wire(const core::ListingPage& page) {
     if (page.query.children) {
       reply.children.push_back(core::Snapshots::child_name(record.key(), page.query.path));
     } else {
-      reply.entries.push_back(*present_entry_of(record));
+      reply.entries.push_back(*present_entry_of(record, page.expires_in_ms[reply.entries.size()]));
       if (page.query.keys_only) reply.entries.back().value = {};
     }
   }

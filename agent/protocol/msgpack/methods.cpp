@@ -24,7 +24,7 @@ struct Exchange {
     });
   }
 
-  /// The same for a put or a delete, which fails if a condition does not hold.
+  /// The same for a put, an add or a delete, which fails if a condition does not hold.
   template <class Encode>
   core::Request<core::TransactionResult> single_step(Encode encode) const {
     return with_responder<core::TransactionResult>([to = &connection, id = id, encode](auto result) {
@@ -93,8 +93,25 @@ void handle(const Exchange& x, wire::Get& get) {
 
 void handle(const Exchange& x, wire::Put& put) {
   core::Transaction single{std::move(put.conditions)};
-  single.then_steps.push_back({base::Verb::kPut, std::move(put.key), std::move(put.value), put.ephemeral});
+  single.then_steps.push_back({.op = base::Verb::kPut,
+                               .key = std::move(put.key),
+                               .value = std::move(put.value),
+                               .ephemeral = put.ephemeral,
+                               .ttl_ms = put.ttl_ms});
   x.core.keys.transact(x.single_step([](const auto& result) { return result.at; }), std::move(single));
+}
+
+void handle(const Exchange& x, wire::Add& add) {
+  core::Transaction single{std::move(add.conditions)};
+  single.then_steps.push_back({.op = base::Verb::kAdd,
+                               .key = std::move(add.key),
+                               .ttl_ms = add.ttl_ms,
+                               .amount = add.amount,
+                               .renew = add.renew});
+  const auto encode = [](const auto& result) {
+    return wire::AddReply{result.steps.front().number, result.steps.front().expires_in_ms, result.at};
+  };
+  x.core.keys.transact(x.single_step(encode), std::move(single));
 }
 
 void handle(const Exchange& x, wire::Delete& erase) {
@@ -134,7 +151,7 @@ void handle(const Exchange& x, wire::Unwatch& unwatch) {
 
 void handle(const Exchange& x, wire::Lock& lock) {
   x.core.locks.lock(x.request<core::Grant>(),
-                    {lock.handle, std::move(lock.key), std::move(lock.value), lock.limit, lock.wait_ms});
+                    {lock.handle, std::move(lock.key), std::move(lock.value), {lock.limit, lock.shared}, lock.wait_ms});
 }
 
 void handle(const Exchange& x, wire::Unlock& unlock) { x.core.locks.unlock(x.request<Position>(), unlock.handle); }
@@ -171,7 +188,8 @@ void handle(const Exchange& x, wire::ListJobs& /*list*/) {
 }
 
 void handle(const Exchange& x, wire::Claim& claim) {
-  x.core.claims.claim(x.request<core::ClaimedTask>(), {claim.handle, std::move(claim.type), claim.job, claim.wait_ms, claim.commit, claim.abort});
+  x.core.claims.claim(x.request<core::ClaimedTask>(),
+                      {claim.handle, std::move(claim.type), claim.job, claim.wait_ms, claim.commit, claim.abort});
 }
 
 void handle(const Exchange& x, wire::Unclaim& unclaim) { x.core.claims.unclaim(x.request<Position>(), unclaim.handle); }
@@ -264,6 +282,7 @@ const core::TextMap<Method>& methods() {
       method<wire::End>(Needs::kSession, Priority::kReleases),
       method<wire::Get>(Needs::kSessionOrCached),
       method<wire::Put>(),
+      method<wire::Add>(),
       method<wire::Delete>(),
       method<wire::Txn>(),
       method<wire::List>(Needs::kSessionOrCached),

@@ -1,4 +1,5 @@
-// put, get, exists and del.
+// put, add, get, exists and del.
+#include <absl/strings/numbers.h>
 #include <fmt/format.h>
 
 #include "libclient/base/limits.h"
@@ -16,10 +17,11 @@ constexpr Option kIfRevisionOption{"--if-revision", "N", "Only if the key was la
 constexpr Option kIfLockOption{"--if-lock", "LOCK", "Only while LOCK is held with the token in --token"};
 constexpr Option kTokenOption{"--token", "T", "The fencing token for --if-lock"};
 
-/// The conditions that the options put on a write to `key`, which must outlive them.
-class WriteConditions {
+/// The conditions and the TTL that the options put on a write to `key`, which must outlive them.
+class WriteOptions {
  public:
-  WriteConditions(const Arguments& arguments, const std::string& key) : lock_(arguments.key("--if-lock")) {
+  WriteOptions(const Arguments& arguments, const std::string& key)
+      : lock_(arguments.key("--if-lock")), ttl_(arguments.positive_duration("--ttl").value_or(Millis(0))) {
     arguments.need("--token", {"--if-lock"});
     arguments.need("--if-lock", {"--token"});
     arguments.exclude("--if-absent", {"--if-revision"});
@@ -31,25 +33,42 @@ class WriteConditions {
       all_.push_back({.test = MUSTER_IF_LOCK, .key = lock_.c_str(), .token = *token});
     }
   }
-  WriteConditions(const WriteConditions&) = delete;
+  WriteOptions(const WriteOptions&) = delete;
 
   muster_options options(unsigned flags = 0) const {
-    return {.flags = flags, .conditions = all_.data(), .condition_count = all_.size()};
+    return {.flags = flags, .conditions = all_.data(), .condition_count = all_.size(), .ttl_ms = ttl_.count()};
   }
 
  private:
   std::string lock_;
+  Millis ttl_;
   std::vector<muster_condition> all_;
 };
 
 int run_put(const Arguments& arguments) {
   const std::string key = arguments.key("KEY");
-  const WriteConditions conditions(arguments, key);
+  const WriteOptions write(arguments, key);
   const std::string value =
       arguments.has("VALUE") ? *arguments.text("VALUE") : read_input("the value", base::kMaxValueBytes);
-  const muster_options options = conditions.options();
+  const muster_options options = write.options();
   const Reply reply = Client(arguments).ask(muster_put, key.c_str(), bytes_of(value), &options);
   if (arguments.json()) print_json({{"revision", reply->revision}});
+  return kDone;
+}
+
+int run_add(const Arguments& arguments) {
+  arguments.need("--ttl", {"--renew"});
+  const std::string key = arguments.key("KEY");
+  const std::string given = arguments.text("N").value_or("1");
+  std::int64_t amount = 0;
+  if (!absl::SimpleAtoi(given, &amount)) {
+    arguments.refuse(fmt::format("{} is not a whole number of 64 bits", base::quote(given)));
+  }
+  const WriteOptions write(arguments, key);
+  const muster_options options = write.options(flag_if(arguments.has("--renew"), MUSTER_RENEW));
+  const Reply reply = Client(arguments).ask(muster_add, key.c_str(), amount, &options);
+  print_line(arguments.json() ? json_text(sum_json(reply->number, reply->revision, reply->expires_in_ms))
+                              : std::to_string(reply->number));
   return kDone;
 }
 
@@ -79,9 +98,9 @@ int run_exists(const Arguments& arguments) {
 int run_del(const Arguments& arguments) {
   const std::string key = arguments.key("KEY");
   if (key == "/" && !arguments.has("--all")) arguments.refuse("deleting the root needs --all");
-  const WriteConditions conditions(arguments, key);
-  const muster_options options = conditions.options(flag_if(arguments.has("--recursive"), MUSTER_RECURSIVE) |
-                                                    flag_if(arguments.has("--all"), MUSTER_ALL));
+  const WriteOptions write(arguments, key);
+  const muster_options options = write.options(flag_if(arguments.has("--recursive"), MUSTER_RECURSIVE) |
+                                               flag_if(arguments.has("--all"), MUSTER_ALL));
   const Reply reply = Client(arguments).ask(muster_delete, key.c_str(), &options);
   if (arguments.json()) print_json({{"deleted", reply->deleted}, {"revision", reply->revision}});
   if (reply->deleted == 0 && !arguments.json()) {
@@ -99,13 +118,42 @@ Command put_command() {
       .operands = {"KEY", "[VALUE]"},
       .summary = "Write a key",
       .description = R"(With no `VALUE`, the value is all of standard input, up to 1 MiB. If a condition does not hold,
-nothing is written and the exit status is 1. `--json` prints `{"revision"}`.)",
-      .options = {{"--if-absent", "", "Only if the key does not exist"},
+nothing is written and the exit status is 1. `--json` prints `{"revision"}`.
+
+With `--ttl`, the key outlives this command and is deleted after `D`: never sooner, and usually
+within a second. Each put starts the time again, and one without `--ttl` makes the key permanent.)",
+      .options = {{"--ttl", "D", "Delete the key after D"},
+                  {"--if-absent", "", "Only if the key does not exist"},
                   kIfRevisionOption,
                   kIfLockOption,
                   kTokenOption},
-      .example = "muster put /config/mode live\nmuster put /config/motd --if-absent < motd.txt",
+      .example =
+          "muster put /config/mode live\nmuster put /config/motd --if-absent < motd.txt\n"
+          "muster put /silence/db-1 deploying --ttl 10m",
       .run = run_put};
+}
+
+Command add_command() {
+  return {.name = "add",
+          .operands = {"KEY", "[N]"},
+          .summary = "Add to a counter, and print the sum",
+          .description =
+              R"(Adds `N` (default 1), which may be negative, to the whole number in `KEY`, all at once. A missing key
+counts as 0. A value that is not a whole number, or a sum that passes 64 bits, is refused with the
+exit status 65. `--json` prints `{"number", "revision"}`, and `expires_in_ms` if the key has a TTL.
+
+An add leaves a key's TTL running, and `--ttl` only gives one to a key that has none. So the count
+starts afresh `D` after the first add, which makes a rate limiter with a fixed window. With
+`--renew`, it starts afresh only when nobody has added for `D`.)",
+          .options = {{"--ttl", "D", "Delete the key after D, unless it has a TTL already"},
+                      {"--renew", "", "Start the TTL again even if it has one"},
+                      kIfRevisionOption,
+                      kIfLockOption,
+                      kTokenOption},
+          .example =
+              "muster add /builds/number\n"
+              "[ \"$(muster add /rate/alice --ttl 1m)\" -le 100 ] || echo 'over the limit'",
+          .run = run_add};
 }
 
 Command get_command() {
@@ -113,7 +161,8 @@ Command get_command() {
       .name = "get",
       .operands = {"KEY"},
       .summary = "Print a key's value",
-      .description = "Prints the exact bytes, and adds a newline only on a terminal. Exits 1 if there is no such key.",
+      .description = R"(Prints the exact bytes, and adds a newline only on a terminal. Exits 1 if there is no such key.
+For a key with a TTL, `--json` has `ttl_ms` and the time left, `expires_in_ms`.)",
       .options = {kCachedOption},
       .example = "muster get /config/mode",
       .run = run_get};

@@ -37,13 +37,16 @@ int list_keys(const Arguments& arguments) {
 }
 
 int list_as_table(const Arguments& arguments) {
-  Table table({"KEY", "VERSION", "CREATED", "CREATED AT", "REVISION", "WRITTEN AT", "NAME", "HOST", "VALUE"});
+  Table table(
+      {"KEY", "VERSION", "CREATED", "CREATED AT", "REVISION", "WRITTEN AT", "NAME", "HOST", "EXPIRES IN", "VALUE"});
   list_path(arguments, 0, [&](const muster_result& page) {
     for (const muster_entry& entry : std::span(page.entries, page.count)) {
       const auto if_known = [&](const std::string& cell) { return entry.version != 0 ? cell : "-"; };
       table.add({entry.key, if_known(std::to_string(entry.version)), if_known(std::to_string(entry.created)),
                  if_known(time_text(entry.created_ms)), std::to_string(entry.revision), time_text(entry.time_ms),
-                 entry.author.name, entry.author.host, abridged(view_of(entry.value))});
+                 entry.author.name, entry.author.host,
+                 entry.expires_in_ms != 0 ? age_text(Millis(entry.expires_in_ms)) : "-",
+                 abridged(view_of(entry.value))});
     }
     if (page.count > 0) table.print();
   });
@@ -86,15 +89,19 @@ struct TreeNode {
   }
 };
 
+std::string lifetime_note(const muster_entry& entry) {
+  if (entry.session != 0) return fmt::format("  (ephemeral, {} on {})", entry.author.name, entry.author.host);
+  return entry.expires_in_ms != 0 ? fmt::format("  (expires in {})", age_text(Millis(entry.expires_in_ms))) : "";
+}
+
 int run_tree(const Arguments& arguments) {
   if (arguments.json()) return list_keys(arguments);
   const std::string path = arguments.key("PATH");
   TreeNode root;
   list_path(arguments, 0, [&](const muster_result& page) {
     for (const muster_entry& entry : std::span(page.entries, page.count)) {
-      root.descend(entry.key + path.size()).detail = without_controls(fmt::format(
-          " = {}{}", abridged(view_of(entry.value)),
-          entry.session != 0 ? fmt::format("  (ephemeral, {} on {})", entry.author.name, entry.author.host) : ""));
+      root.descend(entry.key + path.size()).detail =
+          without_controls(fmt::format(" = {}{}", abridged(view_of(entry.value)), lifetime_note(entry)));
     }
   });
   print_line(path + root.detail);
@@ -113,7 +120,8 @@ Command ls_command() {
 `--json` prints `{"name", "key"}` for each, or with `-r` or `-l`, each key with its value.
 
 The table of `-l` shows each key's version, the revision and time at which it was created, the
-revision, time and author of its last write, and the start of its value. Times are in UTC.)",
+revision, time and author of its last write, the time that its TTL has left, and the start of its
+value. Times are in UTC.)",
           .options = {{"--recursive", "", "Print every full key in the subtree instead", 'r'},
                       {"--long", "", "Print a table of every key in the subtree instead", 'l'},
                       kCachedListOption},
@@ -125,7 +133,9 @@ Command tree_command() {
   return {.name = "tree",
           .operands = {"[PATH]"},
           .summary = "Draw a subtree with its values",
-          .description = "Long values are cut short, and ephemeral keys name their owner. `--json` is as for `ls -r`.",
+          .description =
+              "Long values are cut short, ephemeral keys name their owner, and keys with a TTL show the time left.\n"
+              "`--json` is as for `ls -r`.",
           .options = {kCachedListOption},
           .example = "muster tree /services",
           .run = run_tree};

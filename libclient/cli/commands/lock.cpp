@@ -26,12 +26,14 @@ struct LockPlan {
       : key(arguments.key("KEY")),
         value(arguments.text("VALUE").value_or("")),
         limit(arguments.number("--limit", 1).value_or(1)),
+        shared(arguments.has("--shared")),
         wait(arguments.duration("--wait")),
         busy_status(static_cast<int>(
             arguments.number("--conflict-exit-code", 0, 255).value_or(arguments.has("--once-per") ? kDone : kNo))),
         linger(arguments.duration("--linger").value_or(kDefaultLinger)),
         quiet(arguments.has("--quiet")) {
     arguments.exclude("--once-per", {"--limit"});
+    arguments.exclude("--shared", {"--limit", "--once-per"});
     arguments.exclude("--rejoin", {"--nonblock", "--wait"});
     if (const auto length = arguments.positive_duration("--once-per")) {
       if (arguments.program().empty()) arguments.refuse("--once-per needs a command after '--'");
@@ -43,6 +45,7 @@ struct LockPlan {
   std::string key;
   std::string value;
   std::int64_t limit;
+  bool shared;
   std::optional<Millis> wait;  ///< None for no limit.
   int busy_status;
   Millis linger;
@@ -63,7 +66,7 @@ class LockAttempt {
  public:
   LockAttempt(const LockPlan& plan, Client& client, Signals& signals)
       : plan_(plan), client_(client), signals_(signals) {
-    const muster_lock_config config{.value = bytes_of(plan.value), .limit = plan.limit};
+    const muster_lock_config config{.value = bytes_of(plan.value), .limit = plan.limit, .shared = plan.shared};
     muster_lock* opened = nullptr;
     check(muster_lock_open(client.get(), plan.key.c_str(), &config, &opened));
     lock_.reset(opened);
@@ -211,6 +214,9 @@ through outages, but a database that is out of reach from the start gives 69 aft
 After 2 s it says on standard error who holds the lock, or for how much longer no lock is granted
 because the database failed over.
 
+With `--shared`, any number hold the lock at once, but never together with one who did not give it.
+They too wait for all who came earlier, so readers cannot keep a writer out.
+
 `--once-per` is for the same cron job on many hosts: one runs `CMD` in each period, and the others
 exit 0 at once. Periods are counted from 1970 in UTC, on the caller's own clock. The run is recorded
 in the key `KEY/.once-per` before it starts, so one that fails is not repeated in that period,
@@ -221,6 +227,7 @@ allows time for that run to end.)",
                       kConflictOption,
                       kQuietOption,
                       kLingerOption,
+                      {"--shared", "", "Hold it together with other shared holders", 's'},
                       {"--limit", "N", "Let N hold it at once; all its users must give the same N (default: 1)"},
                       {"--once-per", "D", "Run CMD only if no host has in this period"}},
           .example =

@@ -151,7 +151,7 @@ int run_locks(const Arguments& arguments) {
             contender.held ? "held" : "waiting",
             age_text(Millis(now_ms - contender.since_ms)),
             to_string(entry.revision),
-            to_string(contender.limit),
+            contender.shared ? "shared" : to_string(contender.limit),
             entry.author.name,
             entry.author.host,
             to_string(entry.author.pid),

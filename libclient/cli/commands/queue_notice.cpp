@@ -7,6 +7,20 @@
 #include "libclient/cli/io/text.h"
 
 namespace muster::cli {
+namespace {
+
+/// Takes the answer to muster_leader or muster_locks.
+void name_holder(const muster_result* result, void* client) {
+  const muster_contender* const first = result->leader != nullptr ? result->leader : result->locks;
+  if (first == nullptr || !first->held) return;
+  const muster_entry& holder = first->entry;
+  // The grant may have come since the question was asked.
+  if (holder.session == muster_session_id(static_cast<muster_client*>(client))) return;
+  report(fmt::format("waiting for the lock {}, which {} holds{} (pid {} on {})", base::quote(holder.key),
+                     holder.author.name, first->shared ? " shared" : "", holder.author.pid, holder.author.host));
+}
+
+}  // namespace
 
 Time QueueNotice::step() {
   if (now() >= due_) {
@@ -29,17 +43,21 @@ Time QueueNotice::step() {
   return due_;
 }
 
+/// Shared holders are no leaders, so they take a second and costlier question.
 void QueueNotice::report_holder() const {
-  const auto done = [](const muster_result* result, void* client) {
-    if (result->status != MUSTER_OK) return;
-    const muster_entry& holder = result->leader->entry;
-    // The grant may have come since the question was asked.
-    if (holder.session == muster_session_id(static_cast<muster_client*>(client))) return;
-    report(fmt::format("waiting for the lock {}, which {} holds (pid {} on {})", base::quote(holder.key),
-                       holder.author.name, holder.author.pid, holder.author.host));
+  struct Question {
+    muster_client* client;
+    std::string key;
   };
-  const muster_options options{.done = done, .user = client_.get()};
-  muster_leader(client_.get(), key_.c_str(), &options, nullptr);
+  const auto done = [](const muster_result* result, void* user) {
+    const std::unique_ptr<Question> question(static_cast<Question*>(user));
+    if (result->status != MUSTER_NOT_FOUND) return name_holder(result, question->client);
+    const muster_options options{.done = name_holder, .user = question->client};
+    muster_locks(question->client, question->key.c_str(), &options, nullptr);
+  };
+  auto* const question = new Question{client_.get(), key_};
+  const muster_options options{.done = done, .user = question};
+  if (muster_leader(client_.get(), key_.c_str(), &options, nullptr) != MUSTER_OK) delete question;
 }
 
 }  // namespace muster::cli

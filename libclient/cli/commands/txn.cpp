@@ -5,6 +5,7 @@
 #include <deque>
 #include <set>
 
+#include "libclient/base/duration.h"
 #include "libclient/base/limits.h"
 #include "libclient/base/path.h"
 #include "libclient/cli/client.h"
@@ -24,7 +25,7 @@ constexpr std::size_t kMaxTxnTextBytes = 2 * base::kMaxRequestBytes;
 }
 
 Json parse_txn(const std::string& text) {
-  // More than any transaction within the limit has: a step takes at most ten.
+  // More than any transaction within the limit has: a step takes at most twelve.
   constexpr std::size_t kMaxEvents = 16 * base::kMaxOperations;
   std::size_t events = 0;
   std::vector<std::set<std::string>> open_objects;
@@ -99,6 +100,23 @@ class TxnObject {
     return field.get<std::int64_t>();
   }
 
+  /// The amount of an add, which is 1 if it is not given.
+  std::int64_t amount() const {
+    const Json field = json_.value("amount", Json(1));
+    if (!field.is_number_integer() || (field.is_number_unsigned() && field.get<std::int64_t>() < 0)) {
+      refuse("\"amount\" must be a whole number of 64 bits, with no quotes");
+    }
+    return field.get<std::int64_t>();
+  }
+
+  std::int64_t ttl_ms() const {
+    if (!json_.contains("ttl")) return 0;
+    const auto length = base::parse_duration(text("ttl"));
+    if (!length) refuse("\"ttl\": " + length.error().message);
+    if (length->count() == 0) refuse("\"ttl\" must be more than zero");
+    return length->count();
+  }
+
   bool flag(const char* name) const {
     if (json_.contains(name) && !json_[name].is_boolean()) refuse(fmt::format("\"{}\" must be true or false", name));
     return json_.value(name, false);
@@ -168,10 +186,14 @@ class Transaction {
   }
 
   muster_step read_step(const TxnObject& object) {
-    muster_step step{static_cast<muster_op>(object.choice("op", {"get", "put", "delete"}))};
+    muster_step step{static_cast<muster_op>(object.choice("op", {"get", "put", "delete", "add"}))};
     if (step.op == MUSTER_OP_PUT) {
-      object.allow_only({"op", "key", "value", "value_base64"});
+      object.allow_only({"op", "key", "value", "value_base64", "ttl"});
       step.value = bytes_of(keep(object.value()));
+    } else if (step.op == MUSTER_OP_ADD) {
+      object.allow_only({"op", "key", "amount", "ttl", "renew"});
+      step.amount = object.amount();
+      step.flags = flag_if(object.flag("renew"), MUSTER_RENEW);
     } else if (step.op == MUSTER_OP_DELETE) {
       object.allow_only({"op", "key", "recursive", "all"});
       step.flags = flag_if(object.flag("recursive"), MUSTER_RECURSIVE) | flag_if(object.flag("all"), MUSTER_ALL);
@@ -179,6 +201,7 @@ class Transaction {
     } else {
       object.allow_only({"op", "key"});
     }
+    step.ttl_ms = object.ttl_ms();
     step.key = keep(object.key()).c_str();
     return step;
   }
@@ -189,6 +212,9 @@ class Transaction {
 Json step_json(const muster_step& step, const muster_step_result& result) {
   if (step.op == MUSTER_OP_PUT) return {{"op", "put"}, {"key", step.key}, {"revision", result.revision}};
   if (step.op == MUSTER_OP_DELETE) return {{"op", "delete"}, {"key", step.key}, {"deleted", result.deleted}};
+  if (step.op == MUSTER_OP_ADD) {
+    return sum_json(result.number, result.revision, result.expires_in_ms, {{"op", "add"}, {"key", step.key}});
+  }
   const Json found{{"op", "get"}, {"key", step.key}, {"exists", result.entry != nullptr}};
   return result.entry != nullptr ? key_json(*result.entry, found) : found;
 }
@@ -225,7 +251,8 @@ it all happens at once, and a step sees those before it. The conditions are
 and the steps are
 
     {"op": "get",    "key": K}
-    {"op": "put",    "key": K, "value": V}
+    {"op": "put",    "key": K, "value": V}           may add "ttl": "10m"
+    {"op": "add",    "key": K, "amount": N}          may add "ttl" and "renew": true, as for `add`
     {"op": "delete", "key": K}                       may add "recursive": true
                                                      and, for the root, "all": true
 
@@ -233,8 +260,8 @@ and the steps are
 limits are 1,000 conditions and steps, and 4 MiB.
 
 The output is always JSON: `{"succeeded", "revision", "results"}`, with a result for each step that
-ran. A result has `op` and `key`, and then `revision` for a put, `deleted` for a delete, and
-`exists` and the key's fields for a get.)",
+ran. A result has `op` and `key`, and then `revision` for a put, that and `number` for an add,
+`deleted` for a delete, and `exists` and the key's fields for a get.)",
           .example = R"(muster txn <<'END'
 {"if":   [{"test": "value", "key": "/config/mode", "value": "live"}],
  "then": [{"op": "put", "key": "/config/mode", "value": "drain"}],

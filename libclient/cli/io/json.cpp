@@ -27,6 +27,8 @@ Json entry_json(const muster_entry& entry, Json object) {
   object["revision"] = entry.revision;
   object["ephemeral"] = entry.session != 0;
   if (entry.session != 0) object["session"] = id_text(entry.session);
+  if (entry.ttl_ms != 0) object["ttl_ms"] = entry.ttl_ms;
+  if (entry.expires_in_ms != 0) object["expires_in_ms"] = entry.expires_in_ms;
   object["time_ms"] = entry.time_ms;
   object["author"] = author_json(entry.author);
   return object;
@@ -41,10 +43,17 @@ Json key_json(const muster_entry& entry, Json object) {
   return object;
 }
 
+Json sum_json(std::int64_t number, std::int64_t revision, std::int64_t expires_in_ms, Json object) {
+  object.update({{"number", number}, {"revision", revision}});
+  if (expires_in_ms != 0) object["expires_in_ms"] = expires_in_ms;
+  return object;
+}
+
 Json contender_json(const muster_contender& contender, bool with_value) {
   const muster_entry& entry = contender.entry;
   Json object{{"key", entry.key},         {"held", contender.held},         {"token", entry.revision},
               {"limit", contender.limit}, {"since_ms", contender.since_ms}, {"session", id_text(entry.session)}};
+  object["shared"] = contender.shared;
   if (with_value) set_value(object, view_of(entry.value));
   return author_json(entry.author, std::move(object));
 }

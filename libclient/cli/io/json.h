@@ -23,6 +23,9 @@ Json entry_json(const muster_entry& entry, Json object = Json::object());
 /// The same for a key that was read, which also has its creation and its version unless the agent is too old.
 Json key_json(const muster_entry& entry, Json object = Json::object());
 
+/// The outcome of an add, after the fields that `object` already has.
+Json sum_json(std::int64_t number, std::int64_t revision, std::int64_t expires_in_ms, Json object = Json::object());
+
 /// A place in a lock's queue.
 Json contender_json(const muster_contender& contender, bool with_value);
 

@@ -14,12 +14,14 @@ namespace {
 int run_export(const Arguments& arguments) {
   const std::string path = arguments.key("PATH");
   std::int64_t keys = 0;
+  std::int64_t expiring = 0;
   bool begun = false;
   Client(arguments).list(path, 0, [&](const muster_result& page) {
     if (!begun) print_json({{kExportMark, "begin"}, {"root", path}});
     begun = true;
     for (const muster_entry& entry : std::span(page.entries, page.count)) {
-      if (entry.session != 0) continue;
+      expiring += entry.ttl_ms != 0 ? 1 : 0;
+      if (entry.session != 0 || entry.ttl_ms != 0) continue;
       Json row{{"key", entry.key}};
       set_value(row, view_of(entry.value));
       print_json(row);
@@ -27,6 +29,7 @@ int run_export(const Arguments& arguments) {
     }
   });
   print_json({{kExportMark, "end"}, {"keys", keys}});
+  if (expiring != 0) report(fmt::format("left out the keys that have a TTL: {}", expiring));
   if (keys == 0) report(fmt::format("there is no persistent key at or below {}", base::quote(path)));
   return kDone;
 }

@@ -56,6 +56,11 @@ void check(wire::Put& request) {
   check_lists(request, request.conditions);
 }
 
+void check(wire::Add& request) {
+  check_key(request.key);
+  check_lists(request, request.conditions);
+}
+
 void check(wire::Delete& request) {
   check_key(request.key);
   check_lists(request, request.conditions);

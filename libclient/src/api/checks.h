@@ -21,6 +21,7 @@ void check_value(const std::string& key, std::string_view value);
 void check_job_name(const std::string& what, std::string_view name);
 
 void check(wire::Put& request);
+void check(wire::Add& request);
 void check(wire::Delete& request);
 void check(wire::Txn& request);
 

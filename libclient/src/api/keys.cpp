@@ -13,18 +13,20 @@ base::Condition from_c(const muster_condition& condition, const std::string& nam
 }
 
 base::Step from_c(const muster_step& step, const std::string& name) {
-  static_assert(static_cast<int>(base::Verb::kDelete) == MUSTER_OP_DELETE);
-  constexpr std::array<unsigned, 3> kFlagsByOp{0, MUSTER_EPHEMERAL, MUSTER_RECURSIVE | MUSTER_ALL};
+  static_assert(static_cast<int>(base::Verb::kAdd) == MUSTER_OP_ADD);
+  constexpr std::array<unsigned, 4> kFlagsByOp{0, MUSTER_EPHEMERAL, MUSTER_RECURSIVE | MUSTER_ALL, MUSTER_RENEW};
   const auto op = static_cast<unsigned>(step.op);
   require(op < kFlagsByOp.size() && !has(step.flags, ~kFlagsByOp[op]),
           name + " has an unknown op, or a flag that does not fit it");
-  require(step.ttl_ms == 0 && step.amount == 0, "this library has no TTL and no add", base::Code::kUnsupported);
   return {.op = static_cast<base::Verb>(op),
           .key = text_of(step.key),
           .value = text_of(step.value),
           .ephemeral = has(step.flags, MUSTER_EPHEMERAL),
           .recursive = has(step.flags, MUSTER_RECURSIVE),
-          .all = has(step.flags, MUSTER_ALL)};
+          .all = has(step.flags, MUSTER_ALL),
+          .ttl_ms = step.ttl_ms,
+          .amount = step.amount,
+          .renew = has(step.flags, MUSTER_RENEW)};
 }
 
 template <class C, class T>
@@ -55,9 +57,22 @@ muster_status muster_get(muster_client* client, const char* key, const muster_op
 
 muster_status muster_put(muster_client* client, const char* key, muster_bytes value, const muster_options* options,
                          muster_result** result) {
-  const Takes takes{.flags = MUSTER_EPHEMERAL, .conditions = true};
+  const Takes takes{.flags = MUSTER_EPHEMERAL, .conditions = true, .ttl = true};
   return entry_point(client, options, takes, result, [&](const muster_options& given) {
-    return send_if(*client, wire::Put{text_of(key), text_of(value), has(given.flags, MUSTER_EPHEMERAL)}, given, result);
+    wire::Put request{.key = text_of(key),
+                      .value = text_of(value),
+                      .ephemeral = has(given.flags, MUSTER_EPHEMERAL),
+                      .ttl_ms = given.ttl_ms};
+    return send_if(*client, std::move(request), given, result);
+  });
+}
+
+muster_status muster_add(muster_client* client, const char* key, int64_t amount, const muster_options* options,
+                         muster_result** result) {
+  const Takes takes{.flags = MUSTER_RENEW, .conditions = true, .ttl = true};
+  return entry_point(client, options, takes, result, [&](const muster_options& given) {
+    return send_if(*client, wire::Add{text_of(key), amount, given.ttl_ms, has(given.flags, MUSTER_RENEW)}, given,
+                   result);
   });
 }
 

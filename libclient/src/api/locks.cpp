@@ -21,8 +21,10 @@ muster_status muster_lock_open(muster_client* client, const char* key, const mus
   *lock = nullptr;
   return entry_point(client, nullptr, {}, nullptr, [&](const muster_options& /*defaults*/) {
     const muster_lock_config given = struct_of(config);
-    require(!given.shared, "this library has no shared locks", base::Code::kUnsupported);
-    wire::Lock request{.key = text_of(key), .value = text_of(given.value), .limit = given.limit != 0 ? given.limit : 1};
+    wire::Lock request{.key = text_of(key),
+                       .value = text_of(given.value),
+                       .limit = given.limit != 0 ? given.limit : 1,
+                       .shared = given.shared};
     require(request.limit >= 1, "a lock's limit must be at least 1");
     check_key(request.key);
     check_value(request.key, request.value);

@@ -55,11 +55,13 @@ muster_entry to_c(Arena& arena, const wire::Entry& entry) {
           .author = to_c(arena, entry.author),
           .created = entry.created.value_or(0),
           .created_ms = entry.created_ms.value_or(0),
-          .version = entry.version.value_or(0)};
+          .version = entry.version.value_or(0),
+          .ttl_ms = entry.ttl_ms.value_or(0),
+          .expires_in_ms = entry.expires_in_ms.value_or(0)};
 }
 
 muster_contender to_c(Arena& arena, const wire::Contender& contender) {
-  return {to_c(arena, contender.entry), contender.limit, contender.held, contender.since_ms};
+  return {to_c(arena, contender.entry), contender.limit, contender.held, contender.since_ms, contender.shared};
 }
 
 muster_session_info to_c(Arena& arena, const wire::SessionInfo& info) {
@@ -108,7 +110,7 @@ muster_agent_status to_c(Arena& arena, const wire::StatusReply& status) {
 }
 
 muster_step_result to_c(Arena& arena, const wire::StepResult& step) {
-  return {copy_optional(arena, step.entry), step.revision, step.deleted};
+  return {copy_optional(arena, step.entry), step.revision, step.deleted, step.number, step.expires_in_ms};
 }
 
 muster_worker to_c(Arena& arena, const base::Participant& worker) {
@@ -194,6 +196,11 @@ void OwnedResult::fill(const base::Error& error) {
 void OwnedResult::fill(const wire::GetReply& reply) {
   entry = copy_optional(arena, reply.entry);
   if (entry == nullptr) fill({base::Code::kNotFound, "there is no such key"});
+}
+
+void OwnedResult::fill(const wire::AddReply& reply) {
+  number = reply.number;
+  expires_in_ms = reply.expires_in_ms;
 }
 
 void OwnedResult::fill(const wire::TxnReply& reply) {

@@ -50,6 +50,7 @@ struct OwnedResult : muster_result {
   void fill(const wire::Empty& /*reply*/) {}
   void fill(const base::Position& reply) { revision = reply.revision; }
   void fill(const wire::GetReply& reply);
+  void fill(const wire::AddReply& reply);
   void fill(const wire::DeleteReply& reply) { deleted = reply.deleted; }
   void fill(const wire::TxnReply& reply);
   void fill(const wire::Page& reply);

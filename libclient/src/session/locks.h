@@ -26,7 +26,7 @@ class Locks {
         lease_(lease),
         on_all_stopped_(std::move(on_all_stopped)) {}
 
-  /// `request` has the key, value and limit, and has passed check().
+  /// `request` has the key, value, limit and mode, and has passed check().
   LockId open(wire::Lock request, std::function<void()> on_lost);
   void close(LockId id);
 

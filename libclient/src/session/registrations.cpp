@@ -25,6 +25,10 @@ void Registrations::write(wire::Put request, Time deadline, Done<base::Position>
   track(std::move(request), std::move(write), deadline, std::move(done));
 }
 
+void Registrations::write(wire::Add request, Time deadline, Done<wire::AddReply> done) {
+  calls_.send(std::move(request), {.deadline = deadline, .repeat = Repeat::kAtMostOnce}, std::move(done));
+}
+
 void Registrations::write(wire::Delete request, Time deadline, Done<wire::DeleteReply> done) {
   Write write{{{.op = base::Verb::kDelete, .key = request.key, .recursive = request.recursive}}};
   track(std::move(request), std::move(write), deadline, std::move(done));

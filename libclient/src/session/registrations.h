@@ -22,6 +22,7 @@ class Registrations {
 
   // Each of these sends a write, and notes what it does to the client's ephemeral keys.
   void write(wire::Put request, Time deadline, Done<base::Position> done);
+  void write(wire::Add request, Time deadline, Done<wire::AddReply> done);
   void write(wire::Delete request, Time deadline, Done<wire::DeleteReply> done);
   void write(wire::Txn request, Time deadline, Done<wire::TxnReply> done);
 

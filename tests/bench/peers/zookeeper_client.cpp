@@ -43,6 +43,8 @@ class ZooKeeperClient final : public Client {
         return start<>(
             [&](auto callback, void* context) { return zoo_adelete(handle(), place_.c_str(), -1, callback, context); },
             [this, &done](int code) { finish(code, done); });
+      case Op::kAdd:
+        return driver_.fail("ZooKeeper has no add");
       case Op::kPutEphemeral:
         return create(key, value, ZOO_EPHEMERAL, [this, &done](int code, const char*) { finish(code, done); });
     }

@@ -78,6 +78,8 @@ class LibraryClient final : public Client {
       case Op::kPut:
       case Op::kCreate:
         return muster_put(client_.native(), key.c_str(), bytes(value), &options, result);
+      case Op::kAdd:
+        return muster_add(client_.native(), key.c_str(), 1, &options, result);
       case Op::kCachedGet:
         options.flags = MUSTER_CACHED;
         [[fallthrough]];

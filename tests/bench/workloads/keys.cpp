@@ -98,6 +98,20 @@ Timing time_puts(Trial& trial, const Keys& keys, Shape shape, std::size_t value_
   return timing;
 }
 
+Timing time_adds(Trial& trial, std::size_t clients) {
+  const auto driver = trial.driver();
+  const std::vector<Client*> adders = connect_all(*driver, {clients, 1});
+  const std::string counter = make_keys(1, "/counter").front();
+  std::size_t sent = 0;
+  Loop loop(*driver, clients, [&](const Loop::Lane& lane) {
+    ++sent;
+    adders[lane.index]->send(Op::kAdd, counter, {}, lane.done);
+  });
+  const Timing timing = trial.measure(loop);
+  check(driver->call(*adders.front(), Op::kGet, counter) == std::to_string(sent), "an add was lost or repeated");
+  return timing;
+}
+
 Timing time_gets(Trial& trial, const Keys& keys, Shape shape, Op op, std::size_t value_bytes) {
   const auto driver = trial.driver();
   const std::vector<Client*> clients = connect_all(*driver, shape);

@@ -50,6 +50,8 @@ class Writers {
 };
 
 Timing time_puts(Trial& trial, const Keys& keys, Shape shape, std::size_t value_bytes = kValueBytes);
+/// Every client adds 1 to the same counter, again and again.
+Timing time_adds(Trial& trial, std::size_t clients);
 /// The keys must be as `preload` left them.
 Timing time_gets(Trial& trial, const Keys& keys, Shape shape, Op op, std::size_t value_bytes = kValueBytes);
 

@@ -42,6 +42,13 @@ auto from_64_clients(Op op, std::size_t agents = 1) {
   };
 }
 
+auto adds_from_64_clients(std::size_t agents) {
+  return [=](Trial& trial) -> Figures {
+    trial.serve({.agents = agents});
+    return {time_adds(trial, 64).rate()};
+  };
+}
+
 auto with_256_in_flight(Op op) {
   return [=](Trial& trial) -> Figures {
     trial.serve();
@@ -145,6 +152,11 @@ Suite main_suite() {
       {"put-64", raw_too, {{"durable put, 64 clients", kRate}}, from_64_clients(Op::kPut)},
       {"put-256", raw_too, {{"durable put, 256 in flight", kRate}}, with_256_in_flight(Op::kPut)},
       {"put-3-agents", all, {{"durable put, 64 clients over 3 agents", kRate}}, from_64_clients(Op::kPut, 3), "put-64"},
+      {"add-64", {Kind::kMuster}, {{"add to one counter, 64 clients", kRate}}, adds_from_64_clients(1)},
+      {"add-3-agents",
+       {Kind::kMuster},
+       {{"add to one counter, 64 clients over 3 agents", kRate}},
+       adds_from_64_clients(3)},
       {"batching", {Kind::kMuster}, {{"256 puts in flight against one", kGain}}, batching_gain},
       {"get-1", raw_too, {{"linearizable get, one at a time, median", kSeconds}}, one_at_a_time(Op::kGet)},
       {"get-64", raw_too, {{"linearizable get, 64 clients", kRate}}, from_64_clients(Op::kGet)},
