@@ -13,6 +13,7 @@ add_subdirectory(store)
 
 add_executable(muster-agent
   app/commands.cpp app/engine.cpp app/logging.cpp app/main.cpp app/manual.cpp app/serve.cpp app/systemd.cpp
+  app/zookeeper_source.cpp
   config/accounts.cpp config/config_file.cpp config/memory.cpp config/options.cpp config/size.cpp)
 # These have the heavy headers, and seldom change.
 set_source_files_properties(app/logging.cpp app/main.cpp config/config_file.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

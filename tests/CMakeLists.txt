@@ -1,6 +1,7 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
+add_subdirectory(zookeeper/client)
 add_subdirectory(sim)
 add_subdirectory(fuzz)
 add_subdirectory(support)

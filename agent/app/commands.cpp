@@ -1,6 +1,7 @@
 #include "agent/app/commands.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/str_split.h>
 #include <fmt/format.h>
 #include <spdlog/spdlog.h>
 #include <sysexits.h>
@@ -10,6 +11,8 @@
 #include <cstring>
 
 #include "agent/app/engine.h"
+#include "agent/app/zookeeper_source.h"
+#include "agent/core/nodes/nodes.h"
 
 namespace muster::agent {
 namespace {
@@ -67,6 +70,25 @@ int declare_restored(const Options& options) {
       done();
     });
   });
+}
+
+int import_zookeeper(const Options& options, const std::string& servers) {
+  const char* logins = std::getenv("ZOOKEEPER_LOGINS");
+  base::Result<SourceTree> tree = read_zookeeper(servers, absl::StrSplit(logins != nullptr ? logins : "", absl::ByAnyChar("\r\n"), absl::SkipEmpty()));
+  if (!tree) return report(tree.error());
+  const std::size_t count = tree->nodes.size();
+  std::optional<base::Error> refusal;
+  const int status = run_until_done(options, [&](Engine& engine, const std::function<void()>& done) {
+    engine.core().services().nodes.import(std::move(tree->nodes), [&refusal, done](std::optional<base::Error> error) {
+      refusal = std::move(error);
+      done();
+    });
+  });
+  if (status != EX_OK) return status;
+  if (refusal) return report({refusal->code, refusal->message + "; nothing was copied"});
+  return print(fmt::format("Copied {} nodes to {} in the namespace '{}', and left out {} ephemeral ones.\n{}", count,
+                           options.core.zookeeper_root, options.core.namespace_name, tree->ephemerals,
+                           tree->changed ? "ZooKeeper was in use meanwhile. For an exact copy, stop its clients first.\n" : ""));
 }
 
 int check_config(const Options& options) {

@@ -12,6 +12,7 @@ int serve(const Options& options, const OptionTexts& flags);
 
 int migrate(Options options);
 int declare_restored(const Options& options);
+int import_zookeeper(const Options& options, const std::string& servers);
 int check_config(const Options& options);
 int check_database(const Options& options);
 int print_schema(const std::string& dialect, bool only_fence);

@@ -108,6 +108,9 @@ int run(int argc, char** argv) {
       app.add_subcommand("check-database", "Say whether the database is fit for an agent, and change nothing");
   const CLI::App* restoring =
       app.add_subcommand("restored", "After restoring a backup, void all sessions and watches from before it");
+  std::string servers;
+  CLI::App* importing = app.add_subcommand("import-zookeeper", "Copy a running ZooKeeper's persistent nodes to --zookeeper-root");
+  importing->add_option("servers", servers, "Its connect string. $ZOOKEEPER_LOGINS may have lines of USER:PASSWORD")->required();
   // Only the build uses this command. An empty group hides it from the help.
   std::string form;
   CLI::App* documenting = app.add_subcommand("manual")->group("");
@@ -133,6 +136,7 @@ int run(int argc, char** argv) {
   if (options->dev) make_dev_directory(options->dev_directory);
   if (*migrating) return migrate(*options);
   if (*restoring) return declare_restored(*options);
+  if (*importing) return import_zookeeper(*options, servers);
 
   log_as_service(*options);
   return serve(*options, flags);

@@ -11,6 +11,7 @@
 #include "agent/core/keys/sweeper.h"
 #include "agent/core/locks/elections.h"
 #include "agent/core/locks/locks.h"
+#include "agent/core/nodes/container_sweeper.h"
 #include "agent/core/nodes/nodes.h"
 #include "agent/core/sessions/handshake.h"
 #include "agent/core/sessions/reaper.h"
@@ -87,6 +88,7 @@ struct Agent::Parts {
 
   // nodes/
   Nodes nodes{common, heartbeats, poller, sessions, clients};
+  ContainerSweeper container_sweeper{common, monitor};
 
   // admin/
   Admin admin{common, guard, heartbeats, clients};

@@ -20,13 +20,30 @@ namespace {
 int bind_and_listen(const Descriptor& socket, const addrinfo& address) {
   const int yes = 1;
   const int no = 0;
-  if (!socket) return errno;
   ::setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
   // Accepted sockets inherit this, so that a small reply does not wait for the last one to be acknowledged.
   ::setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &yes, sizeof yes);
   if (address.ai_family == AF_INET6) ::setsockopt(socket.get(), IPPROTO_IPV6, IPV6_V6ONLY, &no, sizeof no);
   if (::bind(socket.get(), address.ai_addr, address.ai_addrlen) != 0) return errno;
   return ::listen(socket.get(), SOMAXCONN) == 0 ? 0 : errno;
+}
+
+/// Makes a socket for each of the host's addresses in turn, until `open` gives 0 for one and not errno's value.
+base::Result<Descriptor> open_first(const TcpAddress& address, int flags, const auto& open) {
+  const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+  addrinfo* first = nullptr;
+  if (const int status = ::getaddrinfo(address.host.c_str(), std::to_string(address.port).c_str(), &hints, &first)) {
+    return base::Error{base::Code::kUnavailable, ::gai_strerror(status)};
+  }
+  const std::unique_ptr<addrinfo, decltype(&::freeaddrinfo)> found(first, ::freeaddrinfo);
+
+  int error = 0;
+  for (const addrinfo* each = first; each != nullptr && error != EADDRINUSE; each = each->ai_next) {
+    Descriptor socket(::socket(each->ai_family, SOCK_STREAM | SOCK_CLOEXEC | flags, 0));
+    error = socket ? open(socket, *each) : errno;
+    if (error == 0) return socket;
+  }
+  return base::Error{base::Code::kUnavailable, std::strerror(error)};
 }
 
 bool has_ipv6() { return static_cast<bool>(Descriptor(::socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC, 0))); }
@@ -49,25 +66,19 @@ std::optional<TcpAddress> parse_tcp_address(const std::string& text) {
 
 base::Result<Descriptor> listen_on(const TcpAddress& address, std::string_view option) {
   const std::string host = !address.host.empty() ? address.host : has_ipv6() ? "::" : "0.0.0.0";
-  const auto failure = [&](std::string_view reason) {
-    return base::Error{base::Code::kUnavailable,
-                       fmt::format("cannot listen on port {} of {}: {}; {} names another place", address.port,
-                                   base::quote(host), reason, option)};
-  };
-  const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
-  addrinfo* first = nullptr;
-  if (const int status = ::getaddrinfo(host.c_str(), std::to_string(address.port).c_str(), &hints, &first)) {
-    return failure(::gai_strerror(status));
-  }
-  const std::unique_ptr<addrinfo, decltype(&::freeaddrinfo)> found(first, ::freeaddrinfo);
+  base::Result<Descriptor> socket = open_first({host, address.port}, SOCK_NONBLOCK, bind_and_listen);
+  if (socket) return socket;
+  return base::Error{base::Code::kUnavailable, fmt::format("cannot listen on port {} of {}: {}; {} names another place",
+                                                           address.port, base::quote(host), socket.error().message, option)};
+}
 
-  int error = 0;
-  for (const addrinfo* each = first; each != nullptr && error != EADDRINUSE; each = each->ai_next) {
-    Descriptor socket(::socket(each->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-    error = bind_and_listen(socket, *each);
-    if (error == 0) return socket;
-  }
-  return failure(std::strerror(error));
+base::Result<Descriptor> connect_to(const TcpAddress& address, std::chrono::seconds timeout) {
+  return open_first(address, 0, [&](const Descriptor& socket, const addrinfo& each) {
+    const timeval limit{.tv_sec = timeout.count()};
+    for (const int option : {SO_SNDTIMEO, SO_RCVTIMEO}) ::setsockopt(socket.get(), SOL_SOCKET, option, &limit, sizeof limit);
+    if (::connect(socket.get(), each.ai_addr, each.ai_addrlen) == 0) return 0;
+    return errno == EINPROGRESS ? ETIMEDOUT : errno;
+  });
 }
 
 }  // namespace muster::io

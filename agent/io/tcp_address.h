@@ -1,6 +1,7 @@
-// An address for TCP, as people write it, and listening there.
+// An address for TCP, as people write it, and sockets for it.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -20,5 +21,7 @@ std::optional<TcpAddress> parse_tcp_address(const std::string& text);
 
 /// An error names `option` as the way to choose another address.
 base::Result<Descriptor> listen_on(const TcpAddress& address, std::string_view option);
+/// Gives a socket that blocks, for at most `timeout` at a time.
+base::Result<Descriptor> connect_to(const TcpAddress& address, std::chrono::seconds timeout);
 
 }  // namespace muster::io

@@ -24,7 +24,8 @@ using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
 constexpr int kHosts = 3;
-constexpr int kWorkers = 6;
+constexpr int kNativeWorkers = 6;
+constexpr int kWorkers = kNativeWorkers + 3;  // The rest are ZooKeeper's clients.
 
 long number_from_environment(const char* name, long otherwise) {
   const char* text = std::getenv(name);
@@ -35,11 +36,13 @@ long number_from_environment(const char* name, long otherwise) {
 struct Host {
   Host(const Database& database, const std::string& name, const Recorder& recorder)
       : link(database.port()),
-        agent(database.url_through(link.port()), {.flags = {"--event-retention=60s"}, .wait = false}) {
+        agent(database.url_through(link.port()),
+              {.flags = {"--event-retention=60s", "--zookeeper=" + zookeeper_port}, .wait = false}) {
     agent.wait_until_ready();
     client.emplace(Config{.socket_path = agent.socket(), .timeout = kPatience});
     watch = client->watch("/", [this, name, &recorder](const muster_event& event) {
       ASSERT_NE(event.entry, nullptr) << name << " got " << muster_event_name(event.type);
+      if (is_zookeeper_key(event.entry->key)) return;
       recorder.record({.kind = event.type == MUSTER_EVENT_DELETE ? Fact::Kind::kDeleteEvent : Fact::Kind::kPutEvent,
                        .client = name,
                        .end_us = now_us(),
@@ -51,6 +54,7 @@ struct Host {
     });
   }
 
+  std::string zookeeper_port = std::to_string(free_port());
   TcpProxy link;
   AgentProcess agent;
   std::optional<Client> client;
@@ -77,8 +81,12 @@ class Chaos : public testing::Test {
 
   void start_worker(int index) {
     const std::string name = "worker" + std::to_string(++workers_started_);
-    workers_[index].emplace(Command{
-        .args = {built("fault_worker"), hosts_[index % kHosts].agent.socket(), name, history_}, .interactive = true});
+    std::vector<std::string> args{built("fault_worker"), hosts_[index % kHosts].agent.socket(), name, history_};
+    if (index >= kNativeWorkers) {
+      args = {built("zookeeper_worker"), name, history_};
+      for (const Host& host : hosts_) args.push_back(host.zookeeper_port);
+    }
+    workers_[index].emplace(Command{.args = std::move(args), .interactive = true});
   }
 
   int pick(int count) { return std::uniform_int_distribution(0, count - 1)(random_); }
@@ -190,6 +198,7 @@ class Chaos : public testing::Test {
       std::map<std::string, std::string> replica;
       host.client->list("/", [&](const muster_entry& entry) { replica[entry.key] = unpadded(view(entry.value)); })
           .or_throw();
+      std::erase_if(replica, [](const auto& entry) { return is_zookeeper_key(entry.first); });
       EXPECT_EQ(replica, verdict.state);
     }
 
@@ -204,6 +213,8 @@ class Chaos : public testing::Test {
               << count(kRead) + count(kCachedRead) << " reads; " << tokens.size() - 1 << " grants; "
               << count(kDeleteEvent) / kHosts << " sessions ended\n";
     for (const Fact::Kind kind : {kDone, kRefused, kRead, kCachedRead, kHold}) EXPECT_GT(count(kind), 10);
+    EXPECT_GT(std::ranges::count(history, kZooKeeperLock, &Fact::key), 10)
+        << "ZooKeeper's clients seldom had their lock";
   }
 
   /// A job that committed wrote each of its keys once, with no other write between them, and any other job wrote none.

@@ -1,129 +1,33 @@
-#include <array>
-
-#include "agent/protocol/gateway.h"
 #include "agent/protocol/msgpack/front_end.h"
 #include "libclient/wire/admin_messages.h"
 #include "libclient/wire/job_messages.h"
 #include "libclient/wire/key_messages.h"
 #include "libclient/wire/lock_messages.h"
 #include "libclient/wire/session_messages.h"
-#include "tests/fuzz/script.h"
+#include "tests/fuzz/agent_rig.h"
 #include "tests/fuzz/target.h"
-#include "tests/sim/memory_store.h"
 
 namespace muster::fuzz {
 namespace {
 
-using namespace std::chrono_literals;
-
-class AgentRig {
- public:
-  AgentRig() {
-    settle();
-    for (Line& line : lines_) line.id = gateway_.accept(front_end_, {});
+int read_msgpack_frames(std::string& output) {
+  base::Parser parser{base::kMaxReplyBytes, base::kMaxReplyValues};
+  for (int successes = 0;;) {
+    const base::Parser::Parsed parsed = parser.parse(output);
+    if (parsed.state == base::Parser::State::kIncomplete) return successes;
+    const auto frame = parsed.value != nullptr ? wire::open_envelope(*parsed.value) : std::nullopt;
+    require(frame.has_value(), "the agent writes only frames");
+    if (frame->kind == wire::Envelope::Kind::kReply && frame->error == nullptr) ++successes;
+    output.erase(0, parsed.size);
   }
-
-  void play(const Scene& scene) {
-    gateway_.receive(lines_[0].id, scene.bytes);
-    if (scene.then == Cue::kSplit) return;
-    if (scene.then == Cue::kReconnect) reconnect(lines_[0], /*by_client=*/scene.bytes.size() % 2 == 1);
-    if (scene.then == Cue::kSwitch) std::swap(lines_[0], lines_[1]);
-    if (scene.then == Cue::kTrouble) outage_ = !outage_;
-    settle();
-    if (scene.then == Cue::kShortWait) pass(300ms);
-    if (scene.then == Cue::kLongWait) pass(70s);
-  }
-
-  void serve_a_newcomer() {
-    outage_ = false;
-    pass(2s);
-    Line& line = lines_[0];
-    reconnect(line, true);
-    std::string bytes;
-    wire::write_request(bytes, 1, wire::Hello{});
-    wire::write_request(bytes, 2, wire::Put{"/newcomer's"});
-    gateway_.receive(line.id, bytes);
-    pass(2s);
-    require(line.successes == 2, "one client's input costs another nothing");
-  }
-
- private:
-  struct Line {
-    protocol::ConnectionId id{};
-    std::string output;
-    int successes = 0;
-  };
-
-  /// Ids are small numbers, so that a fuzzer can hit on them. The first secret's halves are the same, since compilers
-  /// draw them in different orders.
-  std::uint64_t draw() { return 2 * (++draws_ == 3 ? 2 : draws_); }
-
-  void reconnect(Line& line, bool by_client) {
-    gateway_.closed(line.id, by_client);
-    line = {gateway_.accept(front_end_, {})};
-  }
-
-  void pass(base::Duration length) {
-    constexpr int kSteps = 3;
-    for (int step = 0; step < kSteps; ++step) {
-      now_ += length / kSteps;
-      store_.now_ms += base::to_ms(length / kSteps);
-      settle();
-    }
-  }
-
-  void settle() {
-    constexpr int kMaxRounds = 20'000;
-    for (int round = 0;; ++round) {
-      require(round < kMaxRounds, "the agent comes to rest");
-      agent_.advance(now_);
-      const core::Call* call = agent_.next_call();
-      if (call != nullptr) agent_.answered(outage_ ? core::Failure{"down"} : store_.execute(*call));
-      gateway_.take_needing_flush();
-      const bool wrote = read(lines_[0]) || read(lines_[1]);
-      if (call == nullptr && !wrote && agent_.next_wake() > now_) return;
-    }
-  }
-
-  bool read(Line& line) {
-    if (line.id == protocol::ConnectionId{}) return false;
-    const protocol::Traffic traffic = gateway_.traffic(line.id);
-    if (traffic.close) reconnect(line, false);
-    if (traffic.close || traffic.output.empty()) return traffic.close;
-    line.output += traffic.output;
-    gateway_.sent(line.id, traffic.output.size());
-    for (;;) {
-      const base::Parser::Parsed parsed = parser_.parse(line.output);
-      if (parsed.state == base::Parser::State::kIncomplete) return true;
-      const auto frame = parsed.value != nullptr ? wire::open_envelope(*parsed.value) : std::nullopt;
-      require(frame.has_value(), "the agent writes only frames");
-      if (frame->kind == wire::Envelope::Kind::kReply && frame->error == nullptr) ++line.successes;
-      line.output.erase(0, parsed.size);
-    }
-  }
-
-  base::Instant now_{1h};
-  std::uint64_t draws_ = 0;
-  sim::MemoryStore store_;
-  bool outage_ = false;
-  core::Agent agent_{{.agent = core::AgentId{1},
-                      .max_watches = 4,
-                      .max_requests = 8,
-                      .batch_bytes = 300,
-                      .recent_event_bytes = 500,
-                      .output_window_bytes = 200},
-                     {.random = [this] { return draw(); }, .warn = [](const std::string&) {}},
-                     now_};
-  protocol::MsgpackFrontEnd front_end_;
-  protocol::Gateway gateway_{agent_};
-  std::array<Line, 2> lines_;
-  base::Parser parser_{base::kMaxReplyBytes, base::kMaxReplyValues};
-};
+}
 
 void run_agent(std::string_view input) {
-  AgentRig rig;
-  for (const Scene& scene : read_script(input)) rig.play(scene);
-  rig.serve_a_newcomer();
+  std::string newcomer;
+  wire::write_request(newcomer, 1, wire::Hello{});
+  wire::write_request(newcomer, 2, wire::Put{"/newcomer's"});
+  protocol::MsgpackFrontEnd front_end;
+  AgentRig(front_end, read_msgpack_frames).run(input, newcomer);
 }
 
 template <class Request>

@@ -17,9 +17,9 @@ extern "C" __attribute__((visibility("default"))) std::size_t LLVMFuzzerCustomMu
                                                                                       unsigned seed) {
   std::mt19937 random(seed);
   if (random() % 4 == 0) return LLVMFuzzerMutate(data, size, max_size);
-  const std::vector<std::string>& seeds = muster::fuzz::MUSTER_FUZZ_TARGET().seeds;
+  const auto& [run, seeds, change_value] = muster::fuzz::MUSTER_FUZZ_TARGET();
   const std::string_view input(reinterpret_cast<const char*>(data), size);
   const bool afresh = size < 2 || random() % 20 == 0;
-  return muster::fuzz::mutate(afresh ? seeds[random() % seeds.size()] : input, seeds, random)
+  return muster::fuzz::mutate(afresh ? seeds[random() % seeds.size()] : input, seeds, change_value, random)
       .copy(reinterpret_cast<char*>(data), max_size);
 }

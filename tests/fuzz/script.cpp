@@ -42,8 +42,9 @@ void write_shallow(base::Writer& out, const base::Value& value) {
   value.type == Type::kMap ? out.map(value.size) : out.nil();
 }
 
-/// Replaces one value of the first frame.
-void change_value(std::string& bytes, std::mt19937& random) {
+}  // namespace
+
+void change_msgpack(std::string& bytes, std::mt19937& random) {
   base::Parser parser(base::kMaxRequestBytes, base::kMaxRequestValues);
   const base::Parser::Parsed parsed = parser.parse(bytes);
   if (parsed.value == nullptr) return;
@@ -59,8 +60,6 @@ void change_value(std::string& bytes, std::mt19937& random) {
   }
   bytes.replace(0, parsed.size, changed);
 }
-
-}  // namespace
 
 Script read_script(std::string_view input) {
   Script script(1);
@@ -86,7 +85,8 @@ std::string write_script(const Script& script) {
   return input;
 }
 
-std::string mutate(std::string_view input, const std::vector<std::string>& seeds, std::mt19937& random) {
+std::string mutate(std::string_view input, const std::vector<std::string>& seeds, ValueChanger change_value,
+                   std::mt19937& random) {
   Script script = read_script(input);
   const auto scene = script.begin() + static_cast<std::ptrdiff_t>(random() % script.size());
   switch (random() % 10) {

@@ -31,8 +31,13 @@ using Script = std::vector<Scene>;
 Script read_script(std::string_view input);
 std::string write_script(const Script& script);
 
+/// Replaces one value of the first frame in `bytes`.
+using ValueChanger = void (*)(std::string& bytes, std::mt19937& random);
+void change_msgpack(std::string& bytes, std::mt19937& random);
+
 /// Changes one value, frame or cue, and mostly leaves what is well formed so, to get past the parser.
-std::string mutate(std::string_view input, const std::vector<std::string>& seeds, std::mt19937& random);
+std::string mutate(std::string_view input, const std::vector<std::string>& seeds, ValueChanger change_value,
+                   std::mt19937& random);
 
 /// Aborts unless `holds`, which is how a fuzzer hears of a failure.
 void require(bool holds, std::string_view promise);

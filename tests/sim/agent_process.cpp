@@ -64,7 +64,11 @@ void AgentProcess::crash() {
 void AgentProcess::run() {
   agent_->advance(scheduler_.now() + clock_ahead());
   for (const auto& action : std::exchange(posted_, {})) action();
-  for (auto& socket : std::exchange(backlog_, {})) sockets_[gateway_->accept(front_end_, {})] = std::move(socket);
+  for (auto& socket : std::exchange(backlog_, {})) {
+    const bool is_native = socket->protocol == Protocol::kMuster;
+    const protocol::ConnectionId id = is_native ? gateway_->accept(front_end_, {}) : gateway_->accept(zookeeper_, {.address = "10.0.0.1"});
+    sockets_[id] = std::move(socket);
+  }
   read_sockets();
   if (const core::Call* call = agent_->next_call()) database_.call(line_, *call);
 
@@ -72,6 +76,8 @@ void AgentProcess::run() {
   for (auto ready = gateway_->take_needing_flush(); !ready.empty(); ready = gateway_->take_needing_flush()) {
     for (const protocol::ConnectionId id : ready) write_socket(id);
   }
+  // Flushing can take a message that was paused, and so make work for the store.
+  if (const core::Call* call = agent_->next_call()) database_.call(line_, *call);
   check_replica();
   // Like the real one, it does not wait for clients that will not read their goodbye.
   if (agent_->finished() && (sockets_.empty() || scheduler_.random.one_in(4))) return crash();

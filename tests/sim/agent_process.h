@@ -8,6 +8,7 @@
 
 #include "agent/protocol/gateway.h"
 #include "agent/protocol/msgpack/front_end.h"
+#include "agent/protocol/zookeeper/front_end.h"
 #include "tests/sim/database.h"
 #include "tests/sim/socket.h"
 
@@ -45,6 +46,7 @@ class AgentProcess final : public Process {
   Database::Line line_;
   std::unique_ptr<core::Agent> agent_;
   protocol::MsgpackFrontEnd front_end_;
+  protocol::ZooKeeperFrontEnd zookeeper_{2181, scheduler_.now()};
   std::optional<protocol::Gateway> gateway_;
   std::vector<std::function<void()>> posted_;
   std::vector<std::shared_ptr<Socket>> backlog_;

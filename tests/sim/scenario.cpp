@@ -25,6 +25,8 @@ Scenario::Scenario(Random& random) {
 
   hosts = random.pick({1, 2, 2, 3});
   clients = hosts + 1 + random.below(2);
+  if (random.one_in(3)) zookeeper_clients = 2 + random.below(2);
+  settings.zookeeper_container_delay = random.pick({1ms, 1000ms});
   think_time = length / random.pick({2, 4, 8, 16});
 
   settings.batch_bytes = random.pick<std::size_t>({100, 600, settings.batch_bytes});

@@ -47,6 +47,7 @@ struct Scenario {
 
   std::size_t hosts = 0;
   std::size_t clients = 0;
+  std::size_t zookeeper_clients = 0;
   std::vector<std::chrono::milliseconds> session_timeouts;
   Duration think_time{};
 

@@ -6,6 +6,7 @@
 #include "tests/sim/lock_workload.h"
 #include "tests/sim/session_workload.h"
 #include "tests/sim/watch_workload.h"
+#include "tests/sim/zookeeper_workload.h"
 
 namespace muster::sim {
 namespace {
@@ -29,6 +30,7 @@ void run(Scheduler& scheduler) {
   WatchWorkload watches(world, watch_checks);
   JobChecks job_checks(world);
   JobWorkload jobs(world, job_checks);
+  ZooKeeperWorkload zookeeper(world);
   Faults faults(world, session_checks);
 
   for (std::size_t host = 0; host < world.scenario.hosts; ++host) world.start_agent(host);
@@ -38,6 +40,7 @@ void run(Scheduler& scheduler) {
   world.run_for(world.scenario.length);
 
   world.wind_down();
+  zookeeper.finish();
   world.run_for(std::max(world.calm_from() - scheduler.now(), kRecoveryStep));
   for (const Instant deadline = scheduler.now() + kRecoveryTime; !world.outstanding().empty();) {
     if (scheduler.now() >= deadline) throw Violation("progress", "{}", world.outstanding());

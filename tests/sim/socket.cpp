@@ -22,7 +22,7 @@ std::string Pipe::read() {
   buffer_.erase(0, bytes.size());
   if (!buffer_.empty() || closed_) reader_.poke();
   if (std::exchange(writer_waits_, false)) writer_.poke();
-  if (scheduler_.tracing()) trace(bytes);
+  if (scheduler_.tracing() && protocol_ == Protocol::kMuster) trace(bytes);
   return bytes;
 }
 

@@ -8,11 +8,13 @@
 
 namespace muster::sim {
 
+enum class Protocol { kMuster, kZooKeeper };
+
 /// One direction of a socket.
 class Pipe {
  public:
-  Pipe(Scheduler& scheduler, Process& writer, Process& reader, std::size_t capacity_bytes)
-      : scheduler_(scheduler), writer_(writer), reader_(reader), capacity_bytes_(capacity_bytes) {}
+  Pipe(Scheduler& scheduler, Process& writer, Process& reader, std::size_t capacity_bytes, Protocol protocol)
+      : scheduler_(scheduler), writer_(writer), reader_(reader), capacity_bytes_(capacity_bytes), protocol_(protocol) {}
 
   /// Returns how much it took.
   std::size_t write(std::string_view bytes);
@@ -30,6 +32,7 @@ class Pipe {
   Process& writer_;
   Process& reader_;
   std::size_t capacity_bytes_;
+  Protocol protocol_;
   std::string buffer_;
   bool writer_waits_ = false;
   bool closed_ = false;
@@ -37,9 +40,10 @@ class Pipe {
 };
 
 struct Socket {
-  Socket(Scheduler& scheduler, Process& client, Process& agent, std::size_t capacity_bytes)
-      : requests(scheduler, client, agent, capacity_bytes), replies(scheduler, agent, client, capacity_bytes) {}
+  Socket(Scheduler& scheduler, Process& client, Process& agent, std::size_t capacity_bytes, Protocol its_protocol = Protocol::kMuster)
+      : protocol(its_protocol), requests(scheduler, client, agent, capacity_bytes, protocol), replies(scheduler, agent, client, capacity_bytes, protocol) {}
 
+  Protocol protocol;
   Pipe requests;
   Pipe replies;
 };

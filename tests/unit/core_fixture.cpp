@@ -151,6 +151,7 @@ void CoreTest::run() {
     bool busy = false;
     for (Node& node : nodes_) busy = step(node) || busy;
     for (Client& client : clients_) busy = client.read() || busy;
+    busy = step_others() || busy;
     if (!busy) return;
   }
   FAIL() << "the agents never come to rest";

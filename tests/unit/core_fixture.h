@@ -122,6 +122,9 @@ class CoreTest : public testing::Test {
     return static_cast<bool>(node.agent->replica().records().find(Kind::kData, key));
   }
 
+  /// Lets a fixture that has clients of another kind take their turn. Says whether they did anything.
+  virtual bool step_others() { return false; }
+
   sim::MemoryStore store_;
   Lines warnings_;
 

@@ -18,8 +18,11 @@ Stat Node::stat() const {
             .aversion = state.acl_version,
             .num_children = state.children};
   if (state.implied) {
-    stat.czxid = stat.mzxid = record.lineage().created;
-    stat.ctime = stat.mtime = record.lineage().created_ms;
+    stat.czxid = record.lineage().created;
+    stat.ctime = record.lineage().created_ms;
+    // Its key may have been deleted at any of the record's changes, and a watch that is set again must not miss that.
+    stat.mzxid = record.revision();
+    stat.mtime = record.time_ms();
   }
   if (key) {
     const KeyDetail detail = key_detail(key);

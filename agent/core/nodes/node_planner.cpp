@@ -121,10 +121,9 @@ NodeResult<Node> NodePlanner::create(const NodeWrite& write) {
   if (draft_.peek(Kind::kData, key) || draft_.peek(Kind::kNode, key)) return NodeError::kNodeExists;
   if (parent.value.key && parent.value.key.owner() != SessionId{}) return NodeError::kEphemeralParent;
 
-  const bool container = write.mode == CreateMode::kContainer;
-  if (container || !acl->empty()) {
-    draft_.put(make_node_record(key, {.container = container, .acl = std::move(*acl)}, author_), {});
-  }
+  NodeState state{.acl = std::move(*acl)};
+  if (write.mode == CreateMode::kContainer) state.container_ms = to_ms(settings_.zookeeper_container_delay);
+  if (state.container_ms || !state.acl.empty()) draft_.put(make_node_record(key, state, author_), {});
   return Node(put_key(key, write, {}, is_ephemeral(write.mode) ? session_ : SessionId{}, {}), {});
 }
 
@@ -154,7 +153,7 @@ NodeResult<Node> NodePlanner::set_data(const NodeWrite& write) {
   const Record previous = node.value.key;
   const SessionId owner = previous ? previous.owner() : SessionId{};
   // Any of ZooKeeper's clients may set another's ephemeral node, but a native client's ephemeral key is its own.
-  const SessionDetail* owner_detail = sessions_.find(owner);
+  const SessionDetail* owner_detail = session_table_.find(owner);
   if (owner != SessionId{} && (owner_detail == nullptr || !owner_detail->zookeeper)) return NodeError::kNoAuth;
   if (!has_version(node.value, write.version)) return NodeError::kBadVersion;
   const std::string_view key = previous ? previous.key() : node.value.record.key();

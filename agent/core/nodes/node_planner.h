@@ -2,10 +2,9 @@
 // error.
 #pragma once
 
-#include "agent/core/commit/draft.h"
 #include "agent/core/model/key_record.h"
-#include "agent/core/model/session_table.h"
-#include "agent/core/nodes/acl.h"
+#include "agent/core/nodes/node_client.h"
+#include "agent/core/sessions/sessions.h"
 
 namespace muster::core {
 
@@ -44,16 +43,10 @@ void prepare_root(Draft& draft, const NodeRoot& root, const AuthorPtr& author);
 /// Whether the path is one of those nodes, or the root.
 bool is_system_path(std::string_view path);
 
-class NodePlanner {
+class NodePlanner : private Common {
  public:
-  NodePlanner(Draft& draft, const NodeRoot& root, const SessionTable& sessions, const Credentials& credentials,
-              SessionId session, const AuthorPtr& author)
-      : draft_(draft),
-        root_(root),
-        sessions_(sessions),
-        credentials_(credentials),
-        session_(session),
-        author_(author) {}
+  NodePlanner(const Common& common, Draft& draft, const NodeRoot& root, const NodeClient& writer)
+      : Common(common), draft_(draft), root_(root), credentials_(writer.credentials), session_(writer.client.session->id), author_(writer.client.author) {}
 
   /// Gives the node as the write leaves it. After an error the caller must roll the draft back.
   NodeResult<Node> plan(const NodeWrite& write);
@@ -72,7 +65,6 @@ class NodePlanner {
 
   Draft& draft_;
   const NodeRoot& root_;
-  const SessionTable& sessions_;
   const Credentials& credentials_;
   SessionId session_;
   const AuthorPtr& author_;

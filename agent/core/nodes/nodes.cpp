@@ -16,13 +16,11 @@ class Nodes::WriteOperation final : public RequestOperation<Written> {
     results_.clear();
     error_ = NodeError::kNone;
     refusal_.reset();
-    const Session& session = *writer_.client.session;
-    failure_ = nodes_.sessions_.require_current(draft, session);
+    failure_ = nodes_.sessions_.require_current(draft, *writer_.client.session);
     if (writer_.lost_a_write) failure_ = Error{Code::kUnavailable, "an earlier write of this client has failed"};
     if (failure_) return;
 
-    NodePlanner planner(draft, nodes_.root_, nodes_.session_table_, writer_.credentials, session.id,
-                        writer_.client.author);
+    NodePlanner planner(nodes_, draft, nodes_.root_, writer_);
     for (const NodeWrite& write : writes_) {
       NodeResult<Node> result = planner.plan(write);
       error_ = result.error;
@@ -103,6 +101,17 @@ void Nodes::admit(NodeClient& newcomer, Request<Done> request) {
     return Done{};
   };
   pipeline_.submit(make_write(std::move(request), plan, std::identity()));
+}
+
+void Nodes::import(std::vector<ImportedNode> nodes, std::function<void(std::optional<Error>)> done) {
+  const auto refusal = std::make_shared<std::optional<Error>>();
+  pipeline_.submit(
+      [this, nodes = std::move(nodes), refusal](Draft& draft) {
+        *refusal = plan_import(draft, root_, nodes, self_);
+        if (!*refusal) *refusal = quota_.check(draft);
+        if (*refusal) draft.roll_back();
+      },
+      [refusal, done = std::move(done)] { done(*refusal); });
 }
 
 void Nodes::departed(const Client& client) {

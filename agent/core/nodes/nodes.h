@@ -3,6 +3,7 @@
 
 #include <absl/container/inlined_vector.h>
 
+#include "agent/core/nodes/node_import.h"
 #include "agent/core/nodes/node_planner.h"
 #include "agent/core/nodes/node_reads.h"
 #include "agent/core/sessions/sessions.h"
@@ -36,6 +37,9 @@ class Nodes : private Common {
   /// Answers once the client's earlier requests are answered, and the replica is as fresh as the database is now.
   void sync(Request<Done> request);
   void write(NodeClient& writer, Request<Written> request, NodeWrites writes);
+
+  /// Adds all the nodes in one transaction, or none of them.
+  void import(std::vector<ImportedNode> nodes, std::function<void(std::optional<Error>)> done);
 
   NodeReads& reads() { return reads_; }
   NodeWatches& watches() { return watches_; }

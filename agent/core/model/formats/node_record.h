@@ -7,6 +7,7 @@
 // had a child, and whose state is otherwise the default, needs no record.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -40,12 +41,13 @@ struct NodeState {
   Revision pzxid = 0;
   std::int64_t step = 0;  ///< How many events come before this record in its transaction.
   bool implied = false;   ///< Whether the node began, or went on, without a key.
-  bool container = false;
+  /// Only a container has this, which is how long it stays once it is empty.
+  std::optional<std::int64_t> container_ms;
   std::int32_t first_version = 0;  ///< The node's version when its key was added.
   std::int32_t acl_version = 0;
   Acl acl;  ///< It is empty if anyone may do anything.
 
-  MUSTER_FIELDS(children, creates, pzxid, step, implied, container, first_version, acl_version, acl);
+  MUSTER_FIELDS(children, creates, pzxid, step, implied, container_ms, first_version, acl_version, acl);
 };
 
 Record make_node_record(std::string_view key, const NodeState& state, AuthorPtr author);

@@ -1,0 +1,2 @@
+add_library(muster_zookeeper_client STATIC client.cpp lock_recipe.cpp)
+target_link_libraries(muster_zookeeper_client PUBLIC muster_core)
