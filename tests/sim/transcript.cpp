@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "agent/core/model/formats/node_record.h"
 #include "libclient/wire/envelope.h"
 #include "libclient/wire/types.h"
 
@@ -73,8 +74,11 @@ std::string render(const base::Value& value, std::span<const std::string_view> h
 std::string render(const core::Event& event) {
   constexpr auto kActions = std::to_array<std::string_view>({"add", "update", "delete"});
   const core::Record& record = event.record;
-  return fmt::format("{} {}={}{}@{} by {}", kActions.at(static_cast<std::size_t>(event.action)), record.key(),
-                     shorten(record.value()), record.detail(), record.revision(), record.author()->name);
+  const std::string value = record.kind() == core::Kind::kNode
+                                ? fmt::format("(node of {})", core::node_state(record).children)
+                                : shorten(record.value());
+  return fmt::format("{} {}={}{}@{} by {}", kActions.at(static_cast<std::size_t>(event.action)), record.key(), value,
+                     record.detail(), record.revision(), record.author()->name);
 }
 
 std::string render(const core::Call& call) {

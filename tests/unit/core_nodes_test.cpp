@@ -161,5 +161,22 @@ TEST_F(CoreNodes, ALargeMultiWritesItsParentOnce) {
   EXPECT_EQ(keeper.stat("/s0000004999")->czxid, before + 1);
 }
 
+TEST_F(CoreNodes, ATtlNodeGoesOnceItIsOldAndHasNoChildren) {
+  Node& node = start();
+  Keeper& keeper = join(node);
+  NodeWrite expiring = Keeper::create("/t", CreateMode::kTtl);
+  expiring.ttl_ms = 2000;
+  keeper.must(expiring);
+  pass(1500ms);
+  keeper.must(Keeper::set("/t", "renewed"));
+  pass(1900ms);
+  keeper.must(Keeper::create("/t/child"));
+  pass(5s);
+  EXPECT_TRUE(has(node, "/zk/t"));
+  keeper.must(Keeper::erase("/t/child"));
+  pass(100ms);
+  EXPECT_FALSE(keeper.stat("/t"));
+}
+
 }  // namespace
 }  // namespace muster::core

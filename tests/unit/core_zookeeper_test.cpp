@@ -209,5 +209,32 @@ TEST_F(CoreZooKeeper, MonitorsLearnWhetherTheAgentServes) {
   EXPECT_THAT(warnings_, IsEmpty());
 }
 
+TEST_F(CoreZooKeeper, AfterAFailoverNobodyIsServedUntilThePauseIsOver) {
+  Node& node = start();
+  Keeper& misled = join(node);
+  Keeper& unharmed = join(node);
+  unharmed.must(Keeper::create("/e", CreateMode::kEphemeral));
+  unharmed.hang_up();
+  sim::MemoryStore standby = store_;
+  misled.must(Keeper::create("/lost"));
+  node.reach = Reach::kCut;
+  pass(1100ms);
+  standby.now_ms = store_.now_ms;
+  store_ = standby;
+  store_.fail_over();
+  node.reach = Reach::kFine;
+  pass(2s);
+  EXPECT_FALSE(misled.open());
+
+  misled.join(node);
+  EXPECT_EQ(misled.expiries, 1);
+  unharmed.join(node);
+  pass(27s);
+  EXPECT_EQ(unharmed.connections, 1);
+  pass(4s);
+  unharmed.join(node);
+  EXPECT_THAT(unharmed.children("/"), ElementsAre("e", "zookeeper"));
+}
+
 }  // namespace
 }  // namespace muster::core

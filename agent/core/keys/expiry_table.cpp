@@ -20,6 +20,7 @@ ExpiryTable::ExpiryTable(const Common& common)
                        // The add comes first, so that a clock is not forgotten while its only key is updated.
                        if (event.action != Action::kDelete) add(event.record);
                        remove(previous);
+                       if (event.record.kind() == Kind::kNode) children_changed(event.record.key());
                      })} {}
 
 Ttl ExpiryTable::start(std::int64_t length_ms) const {
@@ -68,7 +69,7 @@ void ExpiryTable::learn_from(const Record& marker) {
 
 void ExpiryTable::add(const Record& key) {
   const std::optional<Ttl> ttl = key_detail(key).ttl;
-  if (!ttl) return;
+  if (!ttl || is_spared(key, *ttl)) return;
   Clock& clock = clocks_[ttl->from.agent];
   clock.keys[{due_ms(*ttl), key.revision()}] = key;
   learn(ttl->from.agent, clock, milliseconds(ttl->from.ms) + least_age(ttl->from, key));
@@ -78,8 +79,21 @@ void ExpiryTable::remove(const Record& key) {
   const std::optional<Ttl> ttl = key_detail(key).ttl;
   if (!ttl) return;
   const auto clock = clocks_.find(ttl->from.agent);
+  if (clock == clocks_.end()) return;
   clock->second.keys.erase({due_ms(*ttl), key.revision()});
   if (clock->second.keys.empty()) clocks_.erase(clock);
+}
+
+/// A node that its children keep from expiring is left out of the table meanwhile.
+void ExpiryTable::children_changed(std::string_view path) {
+  const Record key = replica_.records().find(Kind::kData, path);
+  const std::optional<Ttl> ttl = key_detail(key).ttl;
+  if (ttl && is_spared(key, *ttl)) return remove(key);
+  if (ttl && ttl->of_node) add(key);
+}
+
+bool ExpiryTable::is_spared(const Record& key, const Ttl& ttl) const {
+  return ttl.of_node && node_state(replica_.records().find(Kind::kNode, key.key())).children > 0;
 }
 
 /// What is known of the clocks stays true whatever became of the records, so it is kept.

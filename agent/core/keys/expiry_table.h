@@ -45,6 +45,8 @@ class ExpiryTable : private Common {
   void learn_from(const Record& marker);
   void add(const Record& key);
   void remove(const Record& key);
+  void children_changed(std::string_view path);
+  bool is_spared(const Record& key, const Ttl& ttl) const;
   void rebuild();
 
   absl::btree_map<AgentId, Clock> clocks_;

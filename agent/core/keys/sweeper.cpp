@@ -66,6 +66,8 @@ std::vector<Record> Sweeper::due_keys() const {
 void Sweeper::plan(Draft& draft) const {
   const std::string detail = Cause(Cause::kTtl).detail();
   for (const Record& key : due_keys()) {
+    // A node may have been given a child that this agent has not seen, or that is only in this batch.
+    if (key_detail(key).ttl->of_node && node_state(draft.tree().read(key.key())).children > 0) continue;
     if (draft.get(Kind::kData, key.key()) == key) draft.erase(key, self_, detail);
   }
 }

@@ -24,6 +24,7 @@ std::string detail_text(const KeyDetail& detail) {
     json["ttl_ms"] = detail.ttl->length_ms;
     json["from"] = json_of(detail.ttl->from);
     json["expires_ms"] = detail.ttl->expires_ms;
+    if (detail.ttl->of_node) json["of_node"] = true;
   }
   return json.empty() ? "" : json.dump();
 }
@@ -34,7 +35,7 @@ KeyDetail key_detail(const Record& record) try {
   const auto number = [&](const char* name) { return json.value(name, std::int64_t{0}); };
   KeyDetail detail{.null = json.value("null", false), .step = number("step"), .created_step = number("created_step")};
   if (json.contains("ttl_ms")) {
-    const Ttl ttl{json.at("ttl_ms"), reading_of(json.at("from")), json.at("expires_ms")};
+    const Ttl ttl{json.at("ttl_ms"), reading_of(json.at("from")), json.at("expires_ms"), json.value("of_node", false)};
     if (ttl.length_ms > 0 && is_plausible(ttl.length_ms) && is_plausible(ttl.from.ms)) detail.ttl = ttl;
   }
   return detail;

@@ -1,8 +1,8 @@
 // What a key's record holds besides its value. This is a stored format: add to it, and never change it.
 //
 // The detail is JSON with those members of KeyDetail that are not 0 or false, and is empty if there are none. A TTL is
-// the members "ttl_ms", "from" and "expires_ms". The marker `clocks` has "at", in the form of "from", and "readings", a
-// list of [agent, ms].
+// the members "ttl_ms", "from", "expires_ms" and "of_node". The marker `clocks` has "at", in the form of "from", and
+// "readings", a list of [agent, ms].
 #pragma once
 
 #include <optional>
@@ -24,6 +24,7 @@ struct Ttl {
   std::int64_t length_ms = 0;
   ClockReading from;
   std::int64_t expires_ms = 0;  ///< It is on the database's clock, and only for people to read.
+  bool of_node = false;         ///< Whether it is that of a ZooKeeper node, which stays for as long as it has children.
 };
 
 struct KeyDetail {

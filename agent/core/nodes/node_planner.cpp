@@ -92,6 +92,12 @@ bool NodePlanner::has_version(const Node& node, std::int32_t version) const {
          static_cast<std::int32_t>(node.key ? node.state.first_version + draft_.version_of(node.key) - 1 : 0);
 }
 
+Ttl NodePlanner::start_ttl(std::int64_t length_ms) const {
+  Ttl ttl = expiries_.start(length_ms);
+  ttl.of_node = true;
+  return ttl;
+}
+
 Record NodePlanner::put_key(std::string_view key, const NodeWrite& write, KeyDetail detail, SessionId owner,
                             const Record& previous) {
   detail.null = !write.data;
@@ -124,7 +130,9 @@ NodeResult<Node> NodePlanner::create(const NodeWrite& write) {
   NodeState state{.acl = std::move(*acl)};
   if (write.mode == CreateMode::kContainer) state.container_ms = to_ms(settings_.zookeeper_container_delay);
   if (state.container_ms || !state.acl.empty()) draft_.put(make_node_record(key, state, author_), {});
-  return Node(put_key(key, write, {}, is_ephemeral(write.mode) ? session_ : SessionId{}, {}), {});
+  KeyDetail detail;
+  if (has_ttl(write.mode)) detail.ttl = start_ttl(write.ttl_ms);
+  return Node(put_key(key, write, detail, is_ephemeral(write.mode) ? session_ : SessionId{}, {}), {});
 }
 
 NodeResult<Node> NodePlanner::erase(const NodeWrite& write) {
@@ -157,7 +165,14 @@ NodeResult<Node> NodePlanner::set_data(const NodeWrite& write) {
   if (owner != SessionId{} && (owner_detail == nullptr || !owner_detail->zookeeper)) return NodeError::kNoAuth;
   if (!has_version(node.value, write.version)) return NodeError::kBadVersion;
   const std::string_view key = previous ? previous.key() : node.value.record.key();
-  node.value.key = put_key(key, write, previous ? key_detail(previous) : KeyDetail{}, owner, previous);
+  const KeyDetail old = key_detail(previous);
+  KeyDetail detail{.created_step = old.created_step};
+  // A node's TTL starts again. A native client's is dropped, as it is by a plain put.
+  if (old.ttl && old.ttl->of_node) {
+    draft_.depend(On::kRecord, Kind::kData, key);
+    detail.ttl = start_ttl(old.ttl->length_ms);
+  }
+  node.value.key = put_key(key, write, detail, owner, previous);
   return node;
 }
 

@@ -2,7 +2,7 @@
 // error.
 #pragma once
 
-#include "agent/core/model/key_record.h"
+#include "agent/core/keys/expiry_table.h"
 #include "agent/core/nodes/node_client.h"
 #include "agent/core/sessions/sessions.h"
 
@@ -45,8 +45,15 @@ bool is_system_path(std::string_view path);
 
 class NodePlanner : private Common {
  public:
-  NodePlanner(const Common& common, Draft& draft, const NodeRoot& root, const NodeClient& writer)
-      : Common(common), draft_(draft), root_(root), credentials_(writer.credentials), session_(writer.client.session->id), author_(writer.client.author) {}
+  NodePlanner(const Common& common, Draft& draft, const NodeRoot& root, const ExpiryTable& expiries,
+              const NodeClient& writer)
+      : Common(common),
+        draft_(draft),
+        root_(root),
+        expiries_(expiries),
+        credentials_(writer.credentials),
+        session_(writer.client.session->id),
+        author_(writer.client.author) {}
 
   /// Gives the node as the write leaves it. After an error the caller must roll the draft back.
   NodeResult<Node> plan(const NodeWrite& write);
@@ -60,11 +67,13 @@ class NodePlanner : private Common {
 
   NodeResult<Node> open(std::string_view path, std::int32_t permission, Dependency::On on);
   bool has_version(const Node& node, std::int32_t version) const;
+  Ttl start_ttl(std::int64_t length_ms) const;
   Record put_key(std::string_view key, const NodeWrite& write, KeyDetail detail, SessionId owner,
                  const Record& previous);
 
   Draft& draft_;
   const NodeRoot& root_;
+  const ExpiryTable& expiries_;
   const Credentials& credentials_;
   SessionId session_;
   const AuthorPtr& author_;
