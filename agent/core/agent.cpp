@@ -91,7 +91,9 @@ struct Agent::Parts {
   ContainerSweeper container_sweeper{common, monitor};
 
   // admin/
-  Admin admin{common, guard, heartbeats, clients};
+  SilentSessions silent_sessions{common, monitor, heartbeats, sessions};
+  SessionEnds session_ends{common};
+  Admin admin{common, guard, heartbeats, silent_sessions, clients};
   Shutdown shutdown{common, heartbeats, sessions};
   const Subscription on_stopping = shutdown.dismissing.subscribe([this] {
     sweeper.stop();
@@ -153,9 +155,16 @@ Stats Agent::stats() const {
   Stats stats{.status = status(),
               .sessions = parts_->session_table.all().size(),
               .jobs_active = parts_->job_table.active().size(),
+              .silent_agents = parts_->silent_sessions.silent_agents(),
+              .sessions_ended = parts_->session_ends.counts(),
               .watches = parts_->watches.count(),
               .watch_lag = parts_->watches.lag()};
-  for (const Contender& contender : parts_->lock_table.under("/")) stats.locks_held += contender.held ? 1 : 0;
+  for (const Contender& contender : parts_->lock_table.under("/")) {
+    stats.locks_held += contender.held ? 1 : 0;
+    if (!contender.record.value().empty()) continue;
+    std::int64_t& longest_ms = contender.held ? stats.longest_hold_ms : stats.longest_wait_ms;
+    longest_ms = std::max(longest_ms, parts_->database.now_ms() - contender.since_ms);
+  }
   stats.lock_waiters = parts_->lock_table.contenders() - stats.locks_held;
   for (const auto& [type, submitted_ms, job] : parts_->job_table.active()) {
     stats.tasks_running += parts_->job_table.find(job)->running;

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "agent/core/admin/admin.h"
+#include "agent/core/admin/session_ends.h"
 
 namespace muster::core {
 
@@ -48,12 +49,17 @@ struct Services {
 
 struct Stats {
   Status status;
-  // These five count the whole namespace.
+  // These count the whole namespace.
   std::size_t sessions = 0;
   std::size_t locks_held = 0;
   std::size_t lock_waiters = 0;
   std::size_t jobs_active = 0;
   std::size_t tasks_running = 0;
+  std::size_t silent_agents = 0;
+  SessionEnds::Counts sessions_ended;
+  // These leave out elections, where a leader holds and a stand-by waits for as long as all is well.
+  std::int64_t longest_hold_ms = 0;
+  std::int64_t longest_wait_ms = 0;
 
   std::size_t watches = 0;
   Revision watch_lag = 0;

@@ -89,6 +89,7 @@ void Server::accept_connections(int listening_fd, protocol::FrontEnd& front_end)
     starved_ = false;
     std::optional<core::Peer> peer = address.ss_family == AF_UNIX ? local_peer(fd.get()) : remote_peer(address);
     if (!peer) continue;
+    if (peer->uid >= 0) peer->user = user_names_.find(static_cast<uid_t>(peer->uid));
     const protocol::ConnectionId id = gateway_.accept(front_end, std::move(*peer));
     const int number = fd.get();
     auto& socket = sockets_[id] =

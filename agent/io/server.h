@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "agent/io/loop.h"
+#include "agent/io/user_names.h"
 #include "agent/protocol/gateway.h"
 #include "libclient/base/descriptor.h"
 
@@ -52,6 +53,7 @@ class Server {
   bool starved_ = false;
   absl::flat_hash_map<protocol::ConnectionId, std::unique_ptr<Socket>> sockets_;
   std::vector<char> buffer_;
+  UserNames user_names_;
 };
 
 }  // namespace muster::io

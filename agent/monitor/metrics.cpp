@@ -91,6 +91,18 @@ std::string Metrics::text(const core::Stats& stats) const {
   gauge("muster_sessions", "Sessions in the namespace that own something.", stats.sessions);
   gauge("muster_locks_held", "Locks held in the namespace.", stats.locks_held);
   gauge("muster_lock_waiters", "Waiters for locks in the namespace.", stats.lock_waiters);
+  gauge("muster_lock_longest_hold_seconds", "The longest that a present holder has had its lock, elections aside.",
+        static_cast<double>(stats.longest_hold_ms) / 1000);
+  gauge("muster_lock_longest_wait_seconds", "The longest that a present waiter has waited, elections aside.",
+        static_cast<double>(stats.longest_wait_ms) / 1000);
+  gauge("muster_silent_agents", "Agents whose heartbeats have stopped. Only the agent that leads counts them.",
+        stats.silent_agents);
+  auto& ends = prometheus::BuildCounter()
+                   .Name("muster_sessions_ended_total")
+                   .Help("Sessions in the namespace that owned something and have ended.")
+                   .Register(now);
+  for (const auto& [cause, count] : stats.sessions_ended)
+    ends.Add({{"cause", cause}}).Increment(static_cast<double>(count));
   gauge("muster_jobs_active", "Jobs in the namespace that have not ended.", stats.jobs_active);
   gauge("muster_tasks_running", "Tasks of those jobs that a worker has.", stats.tasks_running);
 

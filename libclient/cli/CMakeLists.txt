@@ -4,8 +4,9 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 pkg_check_modules(ABSL_STRINGS REQUIRED absl_strings)
 list(FILTER ABSL_STRINGS_LIBRARIES INCLUDE REGEX ^absl_)
+pkg_check_modules(NCURSES REQUIRED ncursesw)
 # Static libraries are preferred, because each shared one adds to the time that `muster get` takes to start.
-foreach(name csv xxhash z ${ABSL_STRINGS_LIBRARIES})
+foreach(name csv xxhash z ${ABSL_STRINGS_LIBRARIES} ${NCURSES_LIBRARIES})
   find_library(MUSTER_CLI_${name} NAMES lib${name}.a ${name} HINTS ${ABSL_STRINGS_LIBRARY_DIRS} REQUIRED)
   list(APPEND libraries ${MUSTER_CLI_${name}})
 endforeach()
@@ -21,6 +22,8 @@ list(FILTER sources EXCLUDE REGEX "manual/(completion|man_page).cpp$")
 add_executable(muster_cli ${sources})
 # A unity build has one unit, so that nlohmann/json is compiled once.
 set_target_properties(muster_cli PROPERTIES OUTPUT_NAME muster UNITY_BUILD_BATCH_SIZE 0)
+set_source_files_properties(operators/screen.cpp PROPERTIES
+  SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS "${NCURSES_CFLAGS}")
 target_link_libraries(muster_cli PRIVATE
   muster_manual muster_static muster_wire fmt::fmt-header-only nlohmann_json::nlohmann_json
   ${libraries})

@@ -3,9 +3,14 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
+
 #include "libclient/base/limits.h"
+#include "libclient/base/path.h"
 #include "libclient/cli/failure.h"
 #include "libclient/cli/io/streams.h"
+#include "libclient/cli/io/text.h"
 
 namespace muster::cli {
 namespace {
@@ -39,6 +44,20 @@ std::pair<int, std::string_view> exit_and_advice(muster_status status) {
   }
 }
 
+/// The name of the command that `muster` runs, or of its script if that is an interpreter. No other argument is shown,
+/// since any may be a secret.
+std::string default_name(const std::vector<std::string>& program) {
+  static constexpr auto kInterpreters = std::to_array<std::string_view>(
+      {"sh", "bash", "dash", "zsh", "python", "python3", "perl", "ruby", "node", "php"});
+  const auto file_name = [](const std::string& path) { return path.substr(path.rfind('/') + 1); };
+  if (program.empty()) return "muster";
+  std::string name = file_name(program[0]);
+  if (program.size() > 1 && !program[1].starts_with('-') && std::ranges::count(kInterpreters, name) > 0) {
+    name = file_name(program[1]);
+  }
+  return !name.empty() && name.size() <= base::kMaxNameBytes && base::is_printable(name) ? name : "muster";
+}
+
 }  // namespace
 
 void check(muster_status status, const char* message) {
@@ -59,7 +78,7 @@ Client::Client(const Arguments& arguments)
     // Through the environment, so that a wrapped command finds the same agent.
     must(setenv("MUSTER_SOCKET", socket->c_str(), 1), "set MUSTER_SOCKET");
   }
-  const std::string name = arguments.text("--name").value_or("muster");
+  const std::string name = arguments.text("--name").value_or(default_name(arguments.program()));
   const muster_config config{.name = name.c_str(),
                              .session_timeout_ms = session_timeout_.count(),
                              .timeout_ms = timeout_.count(),
@@ -103,6 +122,18 @@ void Client::require_database() {
   }
 }
 
+bool Client::database_is_away() {
+  const Reply status = ask(muster_get_status, nullptr);
+  return !status->agent->ready && status->agent->registry != 0;
+}
+
+void Client::report_cached(std::string_view what) {
+  const Reply status = ask(muster_get_status, nullptr);
+  const muster_agent_status& agent = *status->agent;
+  report(fmt::format("{} from the agent's memory, as of {} ago{}{}", what, age_text(Millis(agent.heartbeat_age_ms)),
+                     agent.ready ? "" : ", since it has no database: ", agent.problem));
+}
+
 bool Client::in_touch() const {
   const muster_state state = muster_client_state(get());
   return state == MUSTER_CONNECTED || state == MUSTER_RECONNECTED;
@@ -130,7 +161,7 @@ Time Client::report_outage() {
 }
 
 void Client::wait(const std::vector<int>& others, Time until) {
-  until = std::min(until, report_outage());
+  if (reports_outages_) until = std::min(until, report_outage());
   // With no events asked for, poll reports only that the other end has gone.
   std::vector<pollfd> fds{{ends_with_output_ ? STDOUT_FILENO : -1, 0}, {muster_fd(get()), POLLIN}};
   for (const int fd : others) fds.push_back({fd, POLLIN});
@@ -154,6 +185,15 @@ Watch::Watch(Client& client, const std::string& path, const muster_options& opti
   handle_.reset(opened);
 }
 
+Watch::Watch(Client& client, Handler handler) : client_(client), handler_(std::move(handler)) {}
+
+muster_status Watch::start(const std::string& path, const muster_options* options) {
+  muster_watch* opened = nullptr;
+  const muster_status status = muster_watch_open(client_.get(), path.c_str(), deliver, this, options, &opened);
+  handle_.reset(opened);
+  return status;
+}
+
 void Watch::deliver(const muster_event* event, void* self) {
   Watch& watch = *static_cast<Watch*>(self);
   if (watch.client_.callback_failure_) return;
@@ -172,7 +212,13 @@ Request::Request(const std::function<muster_status(const muster_options*)>& star
     **slot = Answer{result->status, result->message, result->revision, result->token};
     if (result->agent != nullptr) (**slot)->grants_resume_in = Millis(result->agent->grants_resume_in_ms);
     if (const muster_task_info* task = result->task) {
-      (**slot)->assignment = {.job = task->job, .number = task->number, .attempt = task->attempt, .label = task->label, .prefix = task->prefix, .text = std::string(view_of(task->text)), .winners = {task->winners, task->winners + task->winner_count}};
+      (**slot)->assignment = {.job = task->job,
+                              .number = task->number,
+                              .attempt = task->attempt,
+                              .label = task->label,
+                              .prefix = task->prefix,
+                              .text = std::string(view_of(task->text)),
+                              .winners = {task->winners, task->winners + task->winner_count}};
     }
   };
   if (const muster_status status = start(&options); status != MUSTER_OK) {

@@ -55,13 +55,19 @@ class Client {
     return Reply(result);
   }
 
+  /// The same, but null after the failure `expected`.
+  template <class Call, class... Parameters>
+  Reply ask_unless(muster_status expected, Call call, Parameters... parameters) {
+    const WaitNotice notice(waiting_text());
+    muster_result* result = nullptr;
+    if (const muster_status status = call(get(), parameters..., &result); status != expected) check(status);
+    return Reply(result);
+  }
+
   /// The same, but null if what it asks for does not exist.
   template <class Call, class... Parameters>
   Reply find(Call call, Parameters... parameters) {
-    const WaitNotice notice(waiting_text());
-    muster_result* result = nullptr;
-    if (const muster_status status = call(get(), parameters..., &result); status != MUSTER_NOT_FOUND) check(status);
-    return Reply(result);
+    return ask_unless(MUSTER_NOT_FOUND, call, parameters...);
   }
 
   /// The same for what only a message needs: null after any failure.
@@ -81,6 +87,11 @@ class Client {
   /// Whether the agent and its database are answering.
   bool in_touch() const;
 
+  /// Whether the agent has had its database and lost it, so that it can answer only from memory.
+  bool database_is_away();
+  /// Says that `what` comes from the agent's memory, how old that is, and why.
+  void report_cached(std::string_view what);
+
   /// Waits up to --timeout to be in touch with the database. It is for calls that would wait through an outage.
   void require_database();
 
@@ -90,6 +101,9 @@ class Client {
 
   /// Makes `wait` end the program when the reader of standard output goes.
   void end_with_output() { ends_with_output_ = true; }
+
+  /// Keeps `wait` from writing to standard error, for a command that fills the screen.
+  void keep_quiet() { reports_outages_ = false; }
 
   /// Tells `listener` of the socket now, then of each new one, and with -1 of each that closes. Null ends that.
   void share_socket(std::function<void(int)> listener);
@@ -103,6 +117,7 @@ class Client {
   Millis timeout_;
   Millis session_timeout_;
   bool ends_with_output_ = false;
+  bool reports_outages_ = true;
   Time outage_start_ = kNever;
   bool outage_reported_ = false;
   int socket_ = -1;
@@ -121,8 +136,12 @@ class Watch {
   /// `open` is muster_watch_open or muster_follow.
   Watch(Client& client, const std::string& path, const muster_options& options, Handler handler,
         decltype(&muster_watch_open) open = muster_watch_open);
+  /// A watch that does nothing until `start`, which may be asynchronous, and may be called again if it fails.
+  Watch(Client& client, Handler handler);
   Watch(const Watch&) = delete;
   Watch& operator=(const Watch&) = delete;
+
+  muster_status start(const std::string& path, const muster_options* options);
 
  private:
   static void deliver(const muster_event* event, void* self);
@@ -153,6 +172,11 @@ class Request {
     std::int64_t token = 0;
     Assignment assignment;
     Millis grants_resume_in{};  ///< From a status.
+
+    /// Whether the same request may succeed later.
+    bool is_transient() const {
+      return status == MUSTER_UNAVAILABLE || status == MUSTER_UNKNOWN_OUTCOME || status == MUSTER_SESSION_ENDED;
+    }
   };
 
   /// `start` makes the library call with the options that it is given.

@@ -12,7 +12,7 @@ namespace muster::cli {
   X(put) X(add) X(get) X(exists) X(del) X(ls) X(tree) X(txn) \
   X(watch) X(history) \
   X(register) X(lock) X(elect) X(leader) \
-  X(status) X(agents) X(sessions) X(locks) X(evict) \
+  X(status) X(agents) X(sessions) X(locks) X(evict) X(top) \
   X(export) X(load) X(job_submit) X(job_work) X(job_show) X(job_ls) X(job_wait) X(job_cancel) \
   X(help) X(completion) X(manual)
 // clang-format on
@@ -33,7 +33,7 @@ std::span<const Option> common_options() {
       {"--json", "", "Print one JSON object a line"},
       {"--timeout", "D", "How long a request, or reaching the agent, may take (default: 5s)"},
       {"--session-timeout", "D", "How long keys and locks outlast silence, from 1s to 1h (default: 30s)"},
-      {"--name", "NAME", "The client's name, shown beside what it writes and holds (default: muster)"},
+      {"--name", "NAME", "The client's name, shown beside what it writes and holds (default: CMD's, or muster)"},
       {"--help", "", "Show help, with an example", 'h'},
       {"--version", "", "Show the version"},
   });

@@ -98,8 +98,9 @@ typedef struct muster_author {
   const char* host;
   int64_t uid;
   int64_t pid;
-  const char* job; /* The label of the job that made the write, if one did. The rest then names its submitter. */
-  int64_t reserved[1];
+  const char* job;  /* The label of the job that made the write, if one did. The rest then names its submitter. */
+  const char* user; /* The name that the uid has on that host; empty if it is not known. */
+  int64_t reserved[2];
 } muster_author;
 
 typedef struct muster_entry {
@@ -125,7 +126,12 @@ typedef struct muster_contender {
   bool held;
   int64_t since_ms; /* When it was granted, or if it waits, when it joined. */
   bool shared;
-  int64_t reserved[8];
+  /* Only muster_locks fills the next four. The last three are as in muster_session_info. */
+  bool election; /* Whether it has a value. */
+  bool evicted;
+  int64_t silent_ms;
+  int64_t ends_in_ms;
+  int64_t reserved[6];
 } muster_contender;
 
 typedef struct muster_step_result {
@@ -170,7 +176,9 @@ typedef struct muster_session_info {
   int64_t keys;
   int64_t locks;
   bool evicted;
-  int64_t reserved[8];
+  int64_t silent_ms;  /* How long its client or agent has been silent, once that is longer than usual; otherwise 0. */
+  int64_t ends_in_ms; /* If it is silent or evicted: about how long it has left. 0 while the database is away. */
+  int64_t reserved[6];
 } muster_session_info;
 
 typedef struct muster_agent_info {
@@ -220,7 +228,7 @@ void muster_result_free(muster_result* result);
 /* ---- Options ---- */
 
 typedef enum muster_flag {
-  MUSTER_CACHED = 1 << 0,    /* get, list: answer from the agent's memory, even with the database down. */
+  MUSTER_CACHED = 1 << 0,    /* get, list, locks: answer from the agent's memory, even with the database down. */
   MUSTER_KEYS_ONLY = 1 << 1, /* get, list: leave values empty. */
   MUSTER_CHILDREN = 1 << 2,  /* list: give the names one level down. */
   MUSTER_EPHEMERAL = 1 << 3, /* put: the key goes when the session ends. */
@@ -229,6 +237,7 @@ typedef enum muster_flag {
   MUSTER_EXACT = 1 << 6,     /* watch: that key alone. */
   MUSTER_SNAPSHOT = 1 << 7,  /* watch: start with the present keys. */
   MUSTER_HISTORY = 1 << 8,   /* watch: give the kept events up to now, then end. */
+  MUSTER_LOCKS = 1 << 9,     /* watch, with MUSTER_HISTORY: give a delete for each contender that left a lock. */
   MUSTER_RENEW = 1 << 12     /* add: start the TTL again, even if the key has one. */
 } muster_flag;
 
@@ -411,6 +420,15 @@ typedef enum muster_event_type {
   MUSTER_EVENT_LEADER    /* From muster_follow. */
 } muster_event_type;
 
+/* A contender's time in a lock's queue, which ended at its event's time. */
+typedef struct muster_tenure {
+  int64_t token;
+  int64_t joined_ms;
+  bool held;
+  int64_t granted_ms; /* 0 if it never held the lock, or the agent that removed it had started after the grant. */
+  int64_t reserved[4];
+} muster_tenure;
+
 typedef struct muster_event {
   muster_event_type type;
   int64_t revision;
@@ -423,11 +441,12 @@ typedef struct muster_event {
   int64_t horizon_time_ms; /* Also 0 if no event at all is kept. */
   /* Only in a history: the entry's value is empty because a large delete did not keep it. */
   int value_omitted;
-  /* Why a key went that no client deleted: "exited", "expired", "evicted", "rewound" or "ttl". Later releases may add
-   * others. It is empty for every other event. */
+  /* Why a key went that no client deleted: "exited", "expired", "evicted", "rewound" or "ttl". A contender may also
+   * have "released" or "abandoned", and later releases may add others. It is empty for every other event. */
   const char* cause;
-  const muster_author* by; /* Who asked for the eviction, or NULL. */
-  int64_t reserved[10];
+  const muster_author* by;     /* Who asked for the eviction, or NULL. */
+  const muster_tenure* tenure; /* With MUSTER_LOCKS, unless release 0.1.0 wrote the event; otherwise NULL. */
+  int64_t reserved[9];
 } muster_event;
 
 typedef void (*muster_event_fn)(const muster_event* event, void* user);
@@ -438,7 +457,7 @@ const char* muster_event_name(muster_event_type type);
 /* Calls `on_event` for each change at or below `path`, once and in order, through outages and new sessions. A slow
  * callback costs bounded memory. Events may come before this returns. `watch` may be NULL; it is set before the first
  * event. If an asynchronous start fails, no event comes, and the handle must still be closed. Fills `revision` for
- * `done`. Takes `from_revision`. Flags: MUSTER_EXACT, MUSTER_SNAPSHOT, MUSTER_HISTORY. */
+ * `done`. Takes `from_revision`. Flags: MUSTER_EXACT, MUSTER_SNAPSHOT, MUSTER_HISTORY, MUSTER_LOCKS. */
 muster_status muster_watch_open(muster_client* client, const char* path, muster_event_fn on_event, void* user,
                                 const muster_options* options, muster_watch** watch);
 
@@ -511,7 +530,7 @@ muster_status muster_sessions(muster_client* client, const muster_options* optio
 /* Fills `agents`. */
 muster_status muster_agents(muster_client* client, const muster_options* options, muster_result** result);
 
-/* Fills `locks` with the holders and waiters of every lock at or below `path`, in order. */
+/* Fills `locks` with the holders and waiters of every lock at or below `path`, in order. Flags: MUSTER_CACHED. */
 muster_status muster_locks(muster_client* client, const char* path, const muster_options* options,
                            muster_result** result);
 

@@ -47,9 +47,9 @@ struct SessionInfo {
   std::int64_t time_ms = 0;
   std::int64_t keys = 0;
   std::int64_t locks = 0;
-  bool evicted = false;
+  Outlook outlook;
 
-  MUSTER_FIELDS(session, client, agent, session_timeout_ms, time_ms, keys, locks, evicted);
+  MUSTER_FIELDS(session, client, agent, session_timeout_ms, time_ms, keys, locks, flat(outlook));
 };
 
 struct SessionsReply {

@@ -162,8 +162,9 @@ struct Watch {
   bool reset = false;
   bool history = false;
   std::optional<std::int64_t> timeout_ms;
+  bool locks = false;
 
-  MUSTER_FIELDS(watch, path, exact, from, snapshot, resume, reset, history, timeout_ms);
+  MUSTER_FIELDS(watch, path, exact, from, snapshot, resume, reset, history, timeout_ms, essential(locks));
 };
 
 struct Unwatch {
@@ -183,6 +184,16 @@ struct Horizon {
   MUSTER_FIELDS(revision, time_ms);
 };
 
+/// A contender's time in a lock's queue, which ended with the event that has it.
+struct Tenure {
+  base::Revision token = 0;
+  std::int64_t joined_ms = 0;
+  bool held = false;
+  std::int64_t granted_ms = 0;
+
+  MUSTER_FIELDS(token, joined_ms, held, granted_ms);
+};
+
 struct Event {
   static constexpr std::string_view kMethod = "event";
 
@@ -194,9 +205,10 @@ struct Event {
   std::optional<bool> value_omitted;      ///< Only in a history, for a delete whose last value is no longer known.
   std::optional<std::string_view> cause;  ///< Why a key went that no client deleted.
   std::optional<Author> by;               ///< Who asked for the eviction that was the cause.
+  std::optional<Tenure> tenure;           ///< Only in a history of locks.
   base::WatchId watch{};
 
-  MUSTER_FIELDS(type, entry, flat(at), error, horizon, value_omitted, cause, by, watch);
+  MUSTER_FIELDS(type, entry, flat(at), error, horizon, value_omitted, cause, by, tenure, watch);
 };
 
 /// Writes the event's notification up to the id of its watch, which the caller appends. This much is the same for every

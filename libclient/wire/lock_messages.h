@@ -47,8 +47,11 @@ struct Contender {
   bool held = false;
   std::int64_t since_ms = 0;  ///< When it was granted, or if it waits, when it joined.
   bool shared = false;
+  // The agent fills these two only in a list of locks.
+  bool election = false;  ///< Whether it has a value.
+  Outlook outlook;
 
-  MUSTER_FIELDS(flat(entry), limit, held, since_ms, shared);
+  MUSTER_FIELDS(flat(entry), limit, held, since_ms, shared, election, flat(outlook));
 };
 
 struct LeaderReply {
@@ -80,8 +83,9 @@ struct LeaderChanged {
 
 struct LocksReply {
   std::vector<Contender> locks;
+  base::Position at;  ///< Only for a cached request.
 
-  MUSTER_FIELDS(locks);
+  MUSTER_FIELDS(locks, flat(at));
 };
 
 struct Locks {
@@ -90,8 +94,9 @@ struct Locks {
 
   std::string path = "/";
   std::optional<std::int64_t> timeout_ms;
+  bool cached = false;
 
-  MUSTER_FIELDS(path, timeout_ms);
+  MUSTER_FIELDS(path, timeout_ms, cached);
 };
 
 }  // namespace muster::wire

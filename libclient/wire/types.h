@@ -18,9 +18,19 @@ struct Author {
   std::string_view host;
   std::int64_t uid = 0;
   std::int64_t pid = 0;
-  std::optional<std::string_view> job;  ///< The label of the job that made the write.
+  std::optional<std::string_view> job;   ///< The label of the job that made the write.
+  std::optional<std::string_view> user;  ///< The name that the uid has on that host.
 
-  MUSTER_FIELDS(name, host, uid, pid, job);
+  MUSTER_FIELDS(name, host, uid, pid, job, user);
+};
+
+/// Whether a session is on its way to its end.
+struct Outlook {
+  std::int64_t silent_ms = 0;
+  bool evicted = false;
+  std::int64_t ends_in_ms = 0;
+
+  MUSTER_FIELDS(silent_ms, evicted, ends_in_ms);
 };
 
 struct Entry {

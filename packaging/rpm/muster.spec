@@ -39,6 +39,7 @@ BuildRequires:  pkgconfig(libpq)
 BuildRequires:  pkgconfig(libsystemd)
 BuildRequires:  pkgconfig(libuv)
 BuildRequires:  pkgconfig(libxxhash)
+BuildRequires:  pkgconfig(ncursesw)
 BuildRequires:  pkgconfig(openssl)
 BuildRequires:  pkgconfig(prometheus-cpp-core)
 BuildRequires:  pkgconfig(sqlite3)
@@ -89,7 +90,7 @@ pkg-config and CMake.
 %cmake_install
 install -D -m 0644 -t %{buildroot}%{_unitdir} packaging/systemd/*
 install -D -m 0600 -t %{buildroot}%{_sysconfdir}/muster packaging/agent.toml
-install -D -m 0644 -t %{buildroot}%{_datadir}/muster helm/muster/alerts.yaml
+install -D -m 0644 -t %{buildroot}%{_datadir}/muster helm/muster/alerts.yaml helm/muster/dashboard.json
 install -d %{buildroot}%{_localstatedir}/lib/muster
 
 %check

@@ -127,7 +127,7 @@ TEST_F(Views, AgreeWithAnAgentAfterRandomChanges) {
     const auto known = client.call(wire::Sessions{});
     for (const wire::SessionInfo& info : known->sessions) {
       sessions.push_back({std::to_string(fmt::underlying(info.session)), std::to_string(info.session_timeout_ms),
-                          info.evicted ? "yes" : "no"});
+                          info.outlook.evicted ? "yes" : "no"});
     }
     ASSERT_THAT(
         select("session_id, timeout_ms, CASE WHEN evicted THEN 'yes' ELSE 'no' END", "muster_client_heartbeat", "1"),

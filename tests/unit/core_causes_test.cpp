@@ -68,5 +68,64 @@ TEST_F(CoreCauses, ADeleteThatIsLoggedWithoutItsValueKeepsItsCause) {
               HasSubstr("value_omitted cause=exited"));
 }
 
+class CoreSilence : public CoreCauses {
+ protected:
+  std::size_t markers() const { return a_.agent->replica().records().with_prefix(Kind::kMarker, kSilentPrefix).size(); }
+};
+
+TEST_F(CoreSilence, AClientThatPingsCostsNoWriteEvenIfItsAgentStandsStill) {
+  const Revision before = store_.head();
+  pass(20s);
+  b_.reach = Reach::kCut;
+  pass(2s);
+  b_.reach = Reach::kFine;
+  pass(5s);
+  EXPECT_EQ(store_.head(), before);
+}
+
+TEST_F(CoreSilence, ASilentClientEndsWhenItWasSaidToAndLeavesNoMarker) {
+  owner_.pinging = false;
+  pass(4s);
+  EXPECT_THAT(watcher_.ask(wire::Sessions{}), HasSubstr("silent_ms=4000 ends_in_ms=2000"));
+  pass(1900ms);
+  EXPECT_TRUE(has(a_, "/k"));
+  pass(3s);
+  EXPECT_FALSE(has(a_, "/k"));
+  EXPECT_EQ(markers(), 0);
+}
+
+TEST_F(CoreSilence, TheLeaderCountsADeadAgentAndClearsUpAfterIt) {
+  owner_.pinging = false;
+  pass(4s);
+  EXPECT_EQ(markers(), 1);
+  EXPECT_EQ(a_.agent->stats().silent_agents, 0);
+  b_.reach = Reach::kStopped;
+  pass(10s);
+  EXPECT_EQ(markers(), 0);
+  EXPECT_EQ(a_.agent->stats().silent_agents, 1);
+  EXPECT_EQ(a_.agent->stats().sessions_ended.at("expired"), 1);
+}
+
+TEST_F(CoreSilence, AnAgentThatStoppedInGoodOrderIsNotSilent) {
+  owner_.close();
+  b_.agent->shut_down();
+  pass(10s);
+  EXPECT_EQ(a_.agent->stats().silent_agents, 0);
+}
+
+TEST_F(CoreSilence, AnElectionIsNoStuckLock) {
+  wire::Lock candidacy = lock(1, "/election");
+  candidacy.value = "me";
+  owner_.ask(candidacy);
+  watcher_.ask(candidacy);
+  pass(5s);
+  owner_.ask(lock(2));
+  pass(2s);
+  watcher_.ask(lock(2));
+  pass(1s);
+  EXPECT_EQ(a_.agent->stats().longest_hold_ms, 3000);
+  EXPECT_EQ(a_.agent->stats().longest_wait_ms, 1000);
+}
+
 }  // namespace
 }  // namespace muster::core

@@ -238,7 +238,8 @@ TEST_F(CoreSessions, AnEndedSessionNeverComesBack) {
   pass(5s);
   EXPECT_TRUE(has(a_, "/k"));
   pass(2s);
-  EXPECT_EQ(dial(b_).ask(client.resumption()), "hello: in_touch at 4");
+  // The session, its key and the marker of its silence have each come and gone.
+  EXPECT_EQ(dial(b_).ask(client.resumption()), "hello: in_touch at 6");
 }
 
 TEST_F(CoreSessions, AnAgentThatSawLostWritesEndsSessionsAndResetsWatches) {

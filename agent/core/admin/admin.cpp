@@ -5,8 +5,7 @@
 namespace muster::core {
 namespace {
 
-/// Heartbeats are at most a second apart, so an agent whose last one is this old has missed two.
-constexpr std::int64_t kStaleHeartbeatMs = 3000;
+constexpr std::size_t kMaxListedContenders = 100'000;
 
 /// Evicting a session takes admin access to everything, or to each of the keys and locks that the session has.
 bool may_evict(Draft& draft, const Principal& principal, SessionId session) {
@@ -46,13 +45,14 @@ void Admin::sessions(Request<std::vector<SessionSummary>> request) {
   if (!request.principal().may(Right::kAdmin, "/"))
     return request.reply(request.principal().denial(Right::kAdmin, "/"));
   request.count_scan(ScanCost::kRecords);
+  silent_.refresh();
   read(pipeline_, std::move(request), [this](auto& asked) {
     std::vector<SessionSummary> summaries;
     for (const auto& [id, detail] : session_table_.all()) {
       const std::vector<Record> owned = replica_.records().owned_by(id);
       summaries.push_back({replica_.records().find(Kind::kSession, session_key(id)), detail,
                            std::ranges::count(owned, Kind::kData, &Record::kind),
-                           std::ranges::count(owned, Kind::kLock, &Record::kind)});
+                           std::ranges::count(owned, Kind::kLock, &Record::kind), silent_.outlook(id)});
     }
     asked.reply(std::move(summaries));
   });
@@ -76,6 +76,24 @@ void Admin::agents(Request<std::vector<AgentSummary>> request) {
     }
     asked.reply(std::move(summaries));
   });
+}
+
+void Admin::locks(Request<LockListing> request, std::string path, Consistency consistency) {
+  if (auto error = request.principal().authorize(Right::kRead, path)) return request.reply(*error);
+  if (lock_table_.contenders() > kFewRecords) request.count_scan(ScanCost::kRecords);
+  silent_.refresh();
+  const auto serve = [this, path = std::move(path), consistency](auto& asked) {
+    const std::vector<Contender> contenders = lock_table_.under(path);
+    if (contenders.size() > kMaxListedContenders) {
+      return asked.reply(Error{Code::kLimit, "more than 100,000 holders and waiters; ask for a narrower path"});
+    }
+    LockListing listing;
+    if (consistency == Consistency::kCached) listing.at = replica_.position();
+    for (const Contender& each : contenders)
+      listing.contenders.emplace_back(each, silent_.outlook(each.record.owner()));
+    asked.reply(std::move(listing));
+  };
+  read(pipeline_, std::move(request), serve, consistency);
 }
 
 void Admin::evict(Request<Position> request, SessionId session) {

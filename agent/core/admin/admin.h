@@ -1,7 +1,7 @@
-// What operators ask for: status, sessions, agents, and eviction.
+// What operators ask for: status, sessions, agents, locks, and eviction.
 #pragma once
 
-#include "agent/core/sessions/sessions.h"
+#include "agent/core/admin/silent_sessions.h"
 
 namespace muster::core {
 
@@ -29,6 +29,12 @@ struct SessionSummary {
   SessionDetail detail;
   std::int64_t keys = 0;
   std::int64_t locks = 0;
+  Outlook outlook;
+};
+
+struct LockListing {
+  std::vector<std::pair<Contender, Outlook>> contenders;
+  Position at;  ///< Only a cached listing has it.
 };
 
 struct AgentSummary {
@@ -40,18 +46,22 @@ struct AgentSummary {
 
 class Admin : private Common {
  public:
-  Admin(const Common& common, const FailoverGuard& guard, Heartbeats& heartbeats, const Clients& clients)
-      : Common(common), guard_(guard), heartbeats_(heartbeats), clients_(clients) {}
+  Admin(const Common& common, const FailoverGuard& guard, Heartbeats& heartbeats, SilentSessions& silent,
+        const Clients& clients)
+      : Common(common), guard_(guard), heartbeats_(heartbeats), silent_(silent), clients_(clients) {}
 
   Status status() const;
   void sessions(Request<std::vector<SessionSummary>> request);
   void agents(Request<std::vector<AgentSummary>> request);
+  /// The holders and waiters of the locks at or below `path`.
+  void locks(Request<LockListing> request, std::string path, Consistency consistency);
   /// Marks the session, which then ends when its client lets go of it or its timeout passes.
   void evict(Request<Position> request, SessionId session);
 
  private:
   const FailoverGuard& guard_;
   Heartbeats& heartbeats_;
+  SilentSessions& silent_;
   const Clients& clients_;
 };
 

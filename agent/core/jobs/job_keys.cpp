@@ -102,7 +102,8 @@ std::optional<Error> write_keys(Draft& draft, const Job& job, JobSummary& info) 
   for (const Record& part : parts) draft.erase(part, job.record.author());
 
   const Author& submitter = *job.record.author();
-  const AuthorPtr author = make_author(submitter.name, submitter.host, submitter.uid, submitter.pid, info.label);
+  const AuthorPtr author =
+      make_author(submitter.name, submitter.host, submitter.uid, submitter.pid, submitter.user, info.label);
   std::deque<FinalRow> rows = final_rows(parts);
   if (info.replace) {
     erase_others(draft, rows, author, info);

@@ -8,8 +8,6 @@
 namespace muster::core {
 namespace {
 
-constexpr std::size_t kMaxListedContenders = 100'000;
-
 /// The error for a contender that asks for another limit than the first in the queue has.
 std::optional<Error> check_limit(std::string_view lock, std::int64_t theirs, std::int64_t asked) {
   if (theirs == asked || theirs == kUnknownLimit) return std::nullopt;
@@ -131,16 +129,6 @@ void Locks::unlock(Request<Position> request, LockHandle handle) {
   if (found == places_.end()) return pipeline_.after_sync(std::move(done));
   const PlacePtr place = found->second;
   leave(place, {Code::kCancelled, "the wait was cancelled"}, std::move(done));
-}
-
-void Locks::list(Request<std::vector<Contender>> request, std::string path) {
-  if (auto error = request.principal().authorize(Right::kRead, path)) return request.reply(*error);
-  if (lock_table_.contenders() > kFewRecords) request.count_scan(ScanCost::kRecords);
-  read(pipeline_, std::move(request), [this, path = std::move(path)](auto& asked) {
-    std::vector<Contender> contenders = lock_table_.under(path);
-    if (contenders.size() <= kMaxListedContenders) return asked.reply(std::move(contenders));
-    asked.reply(Error{Code::kLimit, "more than 100,000 holders and waiters; ask for a narrower path"});
-  });
 }
 
 Locks::PlacePtr Locks::add_place(SessionPtr session, LockHandle handle, std::string lock) {

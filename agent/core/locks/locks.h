@@ -32,7 +32,6 @@ class Locks : private Common {
   void lock(Request<Grant> request, LockRequest wanted);
   /// Releases the lock or ends the wait, and answers when that is committed.
   void unlock(Request<Position> request, LockHandle handle);
-  void list(Request<std::vector<Contender>> request, std::string path);
 
  private:
   class EnqueueOperation;

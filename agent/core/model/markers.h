@@ -1,4 +1,4 @@
-// The records that say something about the namespace as a whole. This is a stored format: add to it, and never change
+// The records that say something to every agent of the namespace. This is a stored format: add to it, and never change
 // it.
 //
 //   key               detail               says
@@ -9,6 +9,7 @@
 //   longest_timeout   "timeout_ms"         a session has recently had this timeout, which is above the default
 //   trees                                  which subtrees are served to ZooKeeper's clients; see formats/node_record.h
 //   clocks            see key_record.h     how far the clocks have come that keys' TTLs are counted on
+//   silent SESSION    "agent", "heard_ms"  that agent has not heard from the session's client since that time
 #pragma once
 
 #include <initializer_list>
@@ -23,6 +24,7 @@ inline constexpr std::string_view kFailoverPrefix = "failover ";  ///< The numbe
 inline constexpr std::string_view kPauseKey = "pause";
 inline constexpr std::string_view kLongestTimeoutKey = "longest_timeout";
 inline constexpr std::string_view kClocksKey = "clocks";
+inline constexpr std::string_view kSilentPrefix = "silent ";  ///< The session's key follows.
 
 Record make_marker(std::string_view key, AuthorPtr author,
                    std::initializer_list<std::pair<const char*, std::int64_t>> numbers = {});

@@ -10,19 +10,26 @@ namespace muster::core {
 namespace {
 
 Author read_author(const nlohmann::json& json, std::string text) {
-  return {json.at("name"), json.at("host"), json.at("uid"), json.at("pid"), std::move(text), json.value("job", "")};
+  return {json.at("name"),        json.at("host"), json.at("uid"),       json.at("pid"),
+          json.value("user", ""), std::move(text), json.value("job", "")};
 }
 
 }  // namespace
 
-std::string Author::describe() const { return fmt::format("{} (uid {}, pid {} on {})", name, uid, pid, host); }
+std::string Author::describe() const {
+  // A client that came over the network has no user and no pid.
+  if (uid < 0) return fmt::format("{} (at {})", name, host);
+  return fmt::format("{} (user {}, pid {} on {})", name, user.empty() ? std::to_string(uid) : user, pid, host);
+}
 
-AuthorPtr make_author(std::string name, std::string host, std::int64_t uid, std::int64_t pid, std::string job) {
+AuthorPtr make_author(std::string name, std::string host, std::int64_t uid, std::int64_t pid, std::string user,
+                      std::string job) {
   nlohmann::json object{{"name", name}, {"host", host}, {"uid", uid}, {"pid", pid}};
+  if (!user.empty()) object["user"] = user;
   if (!job.empty()) object["job"] = job;
   std::string json = object.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
   return std::make_shared<const Author>(
-      Author{std::move(name), std::move(host), uid, pid, std::move(json), std::move(job)});
+      Author{std::move(name), std::move(host), uid, pid, std::move(user), std::move(json), std::move(job)});
 }
 
 AuthorPtr AuthorTable::intern(std::string_view json) {

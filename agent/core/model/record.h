@@ -40,16 +40,18 @@ struct Author {
   std::string host;
   std::int64_t uid = 0;
   std::int64_t pid = 0;
-  std::string json;  ///< The stored form: {"name", "host", "uid", "pid"}, and "job" if there is one.
+  std::string user;  ///< The name that the uid has on that host. It is empty if that is not known.
+  std::string json;  ///< The stored form: {"name", "host", "uid", "pid"}, and "user" and "job" unless they are empty.
   std::string job;   ///< The label of the job that wrote on this author's behalf, if one did.
 
-  /// For a message, such as "deploy (uid 1000, pid 52 on web-1)".
+  /// For a message, such as "deploy (user ann, pid 52 on web-1)".
   std::string describe() const;
 };
 
 using AuthorPtr = std::shared_ptr<const Author>;
 
-AuthorPtr make_author(std::string name, std::string host, std::int64_t uid, std::int64_t pid, std::string job = {});
+AuthorPtr make_author(std::string name, std::string host, std::int64_t uid, std::int64_t pid, std::string user = {},
+                      std::string job = {});
 
 /// Parses stored authors, and shares one copy among the records that have the same.
 class AuthorTable {

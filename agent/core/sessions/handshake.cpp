@@ -45,7 +45,8 @@ void SessionHandshake::greet(Request<Welcome> request, Greeting greeting) {
   if (auto error = check(greeting)) return request.reply(*error);
   Client& client = request.client();
   const Peer& peer = client.principal.peer();
-  client.author = make_author(greeting.name, peer.address.empty() ? settings_.host : peer.address, peer.uid, peer.pid);
+  client.author =
+      make_author(greeting.name, peer.address.empty() ? settings_.host : peer.address, peer.uid, peer.pid, peer.user);
   if (const SessionPtr old = client.session; old && (!greeting.previous || greeting.previous->id != old->id)) {
     sessions_.detach(client);
     sessions_.release(*old);

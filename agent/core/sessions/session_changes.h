@@ -32,19 +32,19 @@ inline void erase_contender(Draft& draft, const LockTable& locks, const Record& 
   draft.erase(record, record.author(), departure_detail(cause, tenure));
 }
 
+/// Removes a record of any kind that a session owns.
+inline void erase_owned(Draft& draft, const LockTable& locks, const Record& record, const AuthorPtr& author,
+                        const Cause& cause) {
+  if (record.kind() == Kind::kLock) return erase_contender(draft, locks, record, cause);
+  draft.erase(record, author, cause.detail());
+}
+
 /// Removes a session, with all that it owns. If it was evicted, that is the cause, whatever ended it afterwards.
 inline void end_session(Draft& draft, const LockTable& locks, SessionId session, const AuthorPtr& author, Cause cause) {
   if (const Record own = draft.get(Kind::kSession, session_key(session))) {
     if (Cause eviction = cause_of(own); !eviction.name.empty()) cause = std::move(eviction);
   }
-  const std::string detail = cause.detail();
-  for (const Record& record : draft.owned_by(session)) {
-    if (record.kind() == Kind::kLock) {
-      erase_contender(draft, locks, record, cause);
-    } else {
-      draft.erase(record, author, detail);
-    }
-  }
+  for (const Record& record : draft.owned_by(session)) erase_owned(draft, locks, record, author, cause);
 }
 
 }  // namespace muster::core

@@ -268,9 +268,8 @@ void Sessions::check_possessions(Session& session, const std::vector<Possession>
         if (!serves(draft, id)) return;
         for (const Possession& each : revived) {
           const Record record = draft.get(each.record.kind(), each.record.key());
-          if (record && record.owner() == id && record.kind() != Kind::kSession) {
-            draft.erase(record, author, Cause(Cause::kRewound).detail());
-          }
+          if (!record || record.owner() != id || record.kind() == Kind::kSession) continue;
+          erase_owned(draft, lock_table_, record, author, Cause::kRewound);
         }
       },
       {});

@@ -81,6 +81,7 @@ class Sessions : private Common {
   /// Whether the session has a record that names this agent. It may have been evicted.
   bool serves(Draft& draft, SessionId session) const;
   SessionPtr find(SessionId session) const;
+  const absl::btree_map<SessionId, SessionPtr>& all() const { return local_; }
   /// How long an agent that is told to stop should go on serving the clients that it has now.
   Duration stop_delay() const;
 

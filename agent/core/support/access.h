@@ -19,6 +19,7 @@ struct Peer {
   std::int64_t pid = 0;
   std::string address;
   std::uint16_t port = 0;
+  std::string user;  ///< The uid's name, if it is known. It is only for people to read.
 };
 
 /// Each right includes those before it.

@@ -51,9 +51,13 @@ class Watches::StartOperation final : public RequestOperation<Position> {
   std::weak_ptr<Watch> watch_;
 };
 
-bool Watches::Watch::covers(const Record& record) const {
-  return record.kind() == Kind::kData &&
-         (query.exact ? record.key() == query.path : base::within(record.key(), query.path));
+bool Watches::Watch::covers(const Event& event) const {
+  const Record& record = event.record;
+  if (query.locks ? record.kind() != Kind::kLock || event.action != Action::kDelete : record.kind() != Kind::kData) {
+    return false;
+  }
+  const std::string_view key = query.locks ? lock_of(record) : record.key();
+  return query.exact ? key == query.path : base::within(key, query.path);
 }
 
 Watches::Watches(const Common& common, Poller& poller, History& history, Snapshots& snapshots, const Clients& clients)
@@ -71,6 +75,9 @@ void Watches::watch(Request<Position> request, WatchQuery query) {
   if (auto error = request.principal().authorize(Right::kRead, query.path)) return request.reply(*error);
   if (query.snapshot && (query.from || query.history)) {
     return request.reply(Error{Code::kInvalid, "a watch starts with a snapshot or from a revision, not both"});
+  }
+  if (query.locks && (!query.history || query.reset || query.resume)) {
+    return request.reply(Error{Code::kInvalid, "locks have a history, but cannot be watched"});
   }
   Client& client = request.client();
   unwatch(client, query.id);
@@ -208,7 +215,7 @@ bool Watches::replay(const WatchPtr& watch) {
     auto event = range->after(watch->cursor);
     if (watch->ending.horizon_ms == 0) watch->ending.horizon_ms = event->record.time_ms();
     for (; event != range->events.end() && watch->cursor < goal && !watch->client->congested(); ++event) {
-      const bool covered = watch->covers(event->record);
+      const bool covered = watch->covers(*event);
       if (covered && event->value_omitted() && !event->deleted && !watch->until) {
         // The event was read from the log, so its value is known only if the transaction is still kept.
         if (!is_kept(watch->cursor) || range == &*kept_) set_state(*watch, State::kResetting);

@@ -24,6 +24,7 @@ struct WatchQuery {
   bool resume = false;           ///< Whether a reset takes the place of a refusal, if `from` is not in the log.
   bool reset = false;            ///< Whether it starts with a reset.
   bool history = false;          ///< Whether it ends at the present revision.
+  bool locks = false;            ///< Whether a history is of those who left locks' queues, and not of keys.
 };
 
 class Watches : private Common {
@@ -54,7 +55,7 @@ class Watches : private Common {
 
   struct Watch {
     explicit Watch(Timers& timers) : timer(timers) {}
-    bool covers(const Record& record) const;
+    bool covers(const Event& event) const;
 
     WatchQuery query;
     Client* client = nullptr;

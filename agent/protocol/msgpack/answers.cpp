@@ -6,6 +6,7 @@ namespace {
 wire::Author author_of(const core::Author& author) {
   wire::Author sent{author.name, author.host, author.uid, author.pid};
   if (!author.job.empty()) sent.job = author.job;
+  if (!author.user.empty()) sent.user = author.user;
   return sent;
 }
 
@@ -35,6 +36,10 @@ wire::Contender contender_of(const core::Contender& contender) {
                         contender.mode.shared};
   shown.entry.key = core::lock_of(contender.record);
   return shown;
+}
+
+wire::Outlook outlook_of(const core::Outlook& outlook) {
+  return {outlook.silent_ms, outlook.evicted, outlook.ends_in_ms};
 }
 
 }  // namespace
@@ -82,10 +87,14 @@ wire::LeaderReply to_wire(const core::Leadership& leadership) {
   return {leadership.leader ? std::optional(contender_of(*leadership.leader)) : std::nullopt, leadership.at};
 }
 
-wire::LocksReply to_wire(const std::vector<core::Contender>& contenders) {
-  wire::LocksReply reply;
-  for (const core::Contender& contender : contenders)
-    reply.locks.emplace_back(contender_of(contender)).entry.value = {};
+wire::LocksReply to_wire(const core::LockListing& listing) {
+  wire::LocksReply reply{.at = listing.at};
+  for (const auto& [contender, outlook] : listing.contenders) {
+    wire::Contender& shown = reply.locks.emplace_back(contender_of(contender));
+    shown.election = !shown.entry.value.empty();
+    shown.entry.value = {};
+    shown.outlook = outlook_of(outlook);
+  }
   return reply;
 }
 
@@ -112,9 +121,9 @@ wire::StatusReply to_wire(const core::Status& status, const core::Settings& sett
 
 wire::SessionsReply to_wire(const std::vector<core::SessionSummary>& sessions) {
   wire::SessionsReply reply;
-  for (const auto& [record, detail, keys, locks] : sessions) {
+  for (const auto& [record, detail, keys, locks, outlook] : sessions) {
     reply.sessions.push_back({record.owner(), author_of(record), detail.agent, detail.timeout.count(), record.time_ms(),
-                              keys, locks, detail.evicted});
+                              keys, locks, outlook_of(outlook)});
   }
   return reply;
 }
@@ -138,6 +147,12 @@ wire::Event to_wire(const core::WatchEvent& event) {
     message.entry->value = event.deleted.value();
   } else if (event.record && event.record.detail().starts_with(core::kValueOmitted)) {
     message.value_omitted = true;
+  }
+  if (event.record && event.record.kind() == core::Kind::kLock) {
+    message.entry->key = core::lock_of(event.record);
+    if (const auto tenure = core::tenure_of(event.record)) {
+      message.tenure = {tenure->token, tenure->joined_ms, tenure->held, tenure->granted_ms};
+    }
   }
   if (event.cause) message.cause = event.cause->name;
   if (event.cause && event.cause->by) message.by = author_of(*event.cause->by);

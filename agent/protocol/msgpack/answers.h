@@ -24,7 +24,7 @@ wire::TxnReply to_wire(const core::TransactionResult& result);
 wire::Page to_wire(const core::ListingPage& page);
 inline wire::LockReply to_wire(core::Grant grant) { return {grant.token, grant.at}; }
 wire::LeaderReply to_wire(const core::Leadership& leadership);
-wire::LocksReply to_wire(const std::vector<core::Contender>& contenders);
+wire::LocksReply to_wire(const core::LockListing& listing);
 inline wire::JobReply to_wire(const core::JobAnswer& answer) { return {answer.job, answer.created, answer.at}; }
 inline wire::JobsReply to_wire(const std::vector<core::JobSummary>& jobs) { return {jobs}; }
 inline wire::ClaimReply to_wire(const core::ClaimedTask& task) {
@@ -50,6 +50,7 @@ std::size_t encoded_size(const Answer& answer) {
   if constexpr (std::same_as<Answer, core::Lookup>) bytes = bytes_of(answer.record);
   if constexpr (std::same_as<Answer, core::Leadership>) bytes = answer.leader ? answer.leader->record.bytes() : 0;
   if constexpr (std::same_as<Answer, core::ListingPage>) bytes = answer.bytes + kEntryBytes * answer.records.size();
+  if constexpr (std::same_as<Answer, core::LockListing>) bytes = answer.contenders.size() * 2 * kEntryBytes;
   if constexpr (base::kIs<Answer, std::vector>) bytes = answer.size() * (kEntryBytes + sizeof(answer.front()));
   if constexpr (std::same_as<Answer, core::ClaimedTask>)
     bytes = answer.text.size() + (answer.winners ? answer.winners->size() : 0);

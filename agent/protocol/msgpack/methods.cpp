@@ -140,7 +140,7 @@ void handle(const Exchange& x, wire::More& more) {
 
 void handle(const Exchange& x, wire::Watch& watch) {
   x.core.watches.watch(x.request<Position>(), {watch.watch, std::move(watch.path), watch.exact, watch.from,
-                                               watch.snapshot, watch.resume, watch.reset, watch.history});
+                                               watch.snapshot, watch.resume, watch.reset, watch.history, watch.locks});
 }
 
 void handle(const Exchange& x, wire::Unwatch& unwatch) {
@@ -157,7 +157,7 @@ void handle(const Exchange& x, wire::Lock& lock) {
 void handle(const Exchange& x, wire::Unlock& unlock) { x.core.locks.unlock(x.request<Position>(), unlock.handle); }
 
 void handle(const Exchange& x, wire::Locks& locks) {
-  x.core.locks.list(x.request<std::vector<core::Contender>>(), std::move(locks.path));
+  x.core.admin.locks(x.request<core::LockListing>(), std::move(locks.path), consistency(locks.cached));
 }
 
 void handle(const Exchange& x, wire::Leader& leader) {
@@ -291,7 +291,7 @@ const core::TextMap<Method>& methods() {
       method<wire::Unwatch>(Needs::kHello, Priority::kImmediate),
       method<wire::Lock>(),
       method<wire::Unlock>(Needs::kSession, Priority::kReleases),
-      method<wire::Locks>(),
+      method<wire::Locks>(Needs::kSessionOrCached),
       method<wire::Leader>(),
       method<wire::SubmitJob>(),
       method<wire::ShowJob>(),

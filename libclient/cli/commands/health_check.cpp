@@ -20,8 +20,9 @@ std::optional<CheckRules> CheckRules::from(const Arguments& arguments) {
                     .fall = arguments.number("--fall", 1).value_or(2)};
 }
 
-HealthCheck::HealthCheck(CheckRules rules, Client& client, Signals& signals)
+HealthCheck::HealthCheck(CheckRules rules, std::string_view consequence, Client& client, Signals& signals)
     : rules_(std::move(rules)),
+      consequence_(consequence),
       client_(client),
       signals_(signals),
       null_device_(must(open("/dev/null", O_RDWR | O_CLOEXEC), "open /dev/null")) {}
@@ -53,10 +54,10 @@ void HealthCheck::count(const Outcome& outcome) {
   passes_ = outcome.succeeded() ? passes_ + 1 : 0;
   failures_ = outcome.succeeded() ? 0 : failures_ + 1;
   if (passes_ == rules_.rise) {
-    if (health_ == Health::kFailing) report("the check passes");
+    if (failing()) report("the check passes");
     health_ = Health::kPassing;
-  } else if (failures_ == rules_.fall && health_ != Health::kFailing) {
-    report(fmt::format("the check {}; the key stays out until it passes", outcome_text(outcome)));
+  } else if (failures_ >= rules_.fall && (passing() || (!failing() && now() >= start_period_end_))) {
+    report(fmt::format("the check {}; {}", outcome_text(outcome), consequence_));
     health_ = Health::kFailing;
   }
 }

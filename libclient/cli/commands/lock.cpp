@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include "libclient/base/path.h"
+#include "libclient/cli/commands/health_check.h"
 #include "libclient/cli/commands/once_per.h"
 #include "libclient/cli/commands/queue_notice.h"
 #include "libclient/cli/failure.h"
@@ -20,6 +21,8 @@ constexpr Option kConflictOption{"--conflict-exit-code", "CODE", "The exit statu
 
 constexpr Option kQuietOption{"--quiet", "", "Do not say that it is waiting for the lock", 'q'};
 
+constexpr Millis kDefaultStartPeriod(30'000);
+
 /// What the command line asks of a lock.
 struct LockPlan {
   explicit LockPlan(const Arguments& arguments)
@@ -31,7 +34,15 @@ struct LockPlan {
         busy_status(static_cast<int>(
             arguments.number("--conflict-exit-code", 0, 255).value_or(arguments.has("--once-per") ? kDone : kNo))),
         linger(arguments.duration("--linger").value_or(kDefaultLinger)),
-        quiet(arguments.has("--quiet")) {
+        quiet(arguments.has("--quiet")),
+        check_rules(CheckRules::from(arguments)),
+        has_program(!arguments.program().empty()) {
+    arguments.need("--check", {"--start-period"});
+    if (check_rules && has_program)
+      check_rules->start_period = arguments.duration("--start-period").value_or(kDefaultStartPeriod);
+    if (check_rules && !has_program && (arguments.has("--start-period") || arguments.has("--nonblock") || wait)) {
+      arguments.refuse("with --check, each of --start-period, --nonblock and --wait needs a command after '--'");
+    }
     arguments.exclude("--once-per", {"--limit"});
     arguments.exclude("--shared", {"--limit", "--once-per"});
     arguments.exclude("--rejoin", {"--nonblock", "--wait"});
@@ -50,6 +61,8 @@ struct LockPlan {
   int busy_status;
   Millis linger;
   bool quiet;
+  std::optional<CheckRules> check_rules;
+  bool has_program;
   std::optional<Period> period;
 };
 
@@ -75,8 +88,13 @@ class LockAttempt {
   /// Returns the token. Throws Failure if the lock stays busy or a signal ends the wait.
   std::int64_t acquire() {
     const Time give_up = plan_.wait ? now() + *plan_.wait : kNever;
+    // With no command, the check is of a service that runs whether it leads or not, and decides whether it campaigns.
+    if (plan_.check_rules && !plan_.has_program)
+      health_.emplace(*plan_.check_rules, "standing down until it passes", client_, signals_);
     for (;;) {
+      await_health();
       const Request::Answer answer = wait_in_queue(give_up);
+      if (health_ && answer.status == MUSTER_CANCELLED) continue;
       if (answer.status == MUSTER_BUSY) fail_as_busy();
       if (answer.status != MUSTER_SESSION_ENDED || now() >= give_up) {
         check(answer.status, answer.message.c_str());
@@ -88,8 +106,8 @@ class LockAttempt {
 
   /// Holds it until a signal. Gives the exit status, or nothing if the lock was lost.
   std::optional<int> hold() {
-    while (held()) {
-      client_.wait({signals_.fd()});
+    while (may_go_on()) {
+      wait();
       if (signals_.next_ending()) return kDone;
     }
     return std::nullopt;
@@ -101,6 +119,7 @@ class LockAttempt {
     if (!held()) return std::nullopt;
     Child child({.program = program, .grace = grace_for(client_), .deadline = kill_time(), .linger = plan_.linger},
                 client_, signals_);
+    if (plan_.check_rules) health_.emplace(*plan_.check_rules, "stopping the command", client_, signals_);
     // The supervisor stops the command when the lock is lost. If it has not by `overdue`, it is frozen, and we do.
     Time overdue = kNever;
     while (!child.outcome()) {
@@ -108,13 +127,15 @@ class LockAttempt {
         child.kill();
         overdue = now() + grace_for(client_);
       }
-      client_.wait({signals_.fd(), child.fd()}, overdue);
+      // A command that is ending is expected to fail its check.
+      if (told_to_end_ || child.command_ended() || overdue != kNever) health_.reset();
+      wait(overdue, child.fd());
       while (const auto signal = signals_.next()) {
         child.forward(*signal);
         told_to_end_ |= signal->asks_to_end();
       }
       child.set_deadline(kill_time());
-      if (!held() && overdue == kNever) {
+      if (!may_go_on() && overdue == kNever) {
         child.stop();
         overdue = kill_time() + grace_for(client_) / 2;
       }
@@ -124,8 +145,33 @@ class LockAttempt {
 
   bool told_to_end() const { return told_to_end_; }
 
+  /// Lets go of the lock, after `hold` or `run` has given nothing, and says why they did.
+  std::string let_go() {
+    const bool lost = !held();
+    health_.reset();
+    if (lost && muster_lock_release(lock_.get(), nullptr) == MUSTER_SESSION_ENDED) return muster_last_error();
+    return fmt::format("the lock {} was {}", base::quote(plan_.key),
+                       failed_check_ ? "given up, since the check failed" : "lost: its lease was about to expire");
+  }
+
  private:
   bool held() const { return muster_lock_token(lock_.get()) != 0; }
+  bool may_go_on() const { return held() && !failed_check_; }
+
+  void wait(Time until = kNever, int child = -1) {
+    client_.wait({signals_.fd(), child, health_ ? health_->fd() : -1},
+                 std::min(until, health_ ? health_->due() : kNever));
+    if (health_) health_->step();
+    failed_check_ |= health_ && health_->failing();
+  }
+
+  void await_health() {
+    while (health_ && !health_->passing()) {
+      wait();
+      end_if_signalled();
+    }
+    failed_check_ = false;
+  }
 
   /// When SIGKILL must go out. libmuster warns of a loss T/6 before the lease ends: the command gets half of that to
   /// stop, and the other half is for SIGKILL to take effect.
@@ -141,7 +187,8 @@ class LockAttempt {
         [&](const muster_options* options) { return muster_lock_acquire(lock_.get(), wait_ms, options, nullptr); });
     QueueNotice notice(client_, plan_.key, /*wanted=*/!plan_.quiet && !(plan_.period && is_unattended()));
     while (!request.answer()) {
-      client_.wait({signals_.fd()}, notice.step());
+      wait(notice.step());
+      if (failed_check_) muster_lock_cancel(lock_.get());
       end_if_signalled();
     }
     return *request.answer();
@@ -163,6 +210,8 @@ class LockAttempt {
   Client& client_;
   Signals& signals_;
   Owned<muster_lock, muster_lock_close> lock_;
+  std::optional<HealthCheck> health_;
+  bool failed_check_ = false;
   bool told_to_end_ = false;
 };
 
@@ -190,11 +239,8 @@ int run_lock(const Arguments& arguments) {
     }
     if (status) return *status;
 
-    const std::string loss = fmt::format("the lock {} was lost{}", base::quote(plan.key),
-                                         arguments.program().empty() ? "" : ", so the command was stopped");
-    if (!arguments.has("--rejoin") || attempt.told_to_end()) {
-      throw Failure(kLockLost, loss + "; the session was evicted or its lease ran out, so check 'muster status'");
-    }
+    const std::string loss = attempt.let_go() + (plan.has_program ? "; the command was stopped" : "");
+    if (!arguments.has("--rejoin") || attempt.told_to_end()) throw Failure(kLockLost, loss);
     report(loss + "; campaigning again");
   }
 }
@@ -244,8 +290,19 @@ Command elect_command() {
       .summary = "Run a command while this candidate leads",
       .description = R"(Campaigns, and from then on is as `lock`. While it leads, `muster leader` shows `VALUE`. With
 `--rejoin`, a leader that loses the lock stops its command, campaigns again, and starts the command
-afresh when it wins. If the command exits by itself, so does `muster`.)",
+afresh when it wins. If the command exits by itself, so does `muster`.
+
+With `--check`, a leader that hangs loses the lead. The check is as for `register`, and runs while
+`CMD` does. Once it has passed, or `--start-period` is over, `--fall` failures in a row stop the
+command as the loss of the lock would. With no `CMD`, the check runs all the time, and this candidate
+campaigns and leads only while it passes.)",
       .options = {{"--rejoin", "", "Campaign again after losing the lead"},
+                  {"--check", "CMD", "Lead only while this line of shell succeeds"},
+                  kCheckIntervalOption,
+                  kCheckTimeoutOption,
+                  {"--rise", "N", "Count as healthy after N passes in a row (default: 1)"},
+                  {"--fall", "N", "Give up the lead after N failures in a row (default: 2)"},
+                  {"--start-period", "D", "How long CMD has to become healthy (default: 30s)"},
                   kNonblockOption,
                   kWaitOption,
                   kConflictOption,

@@ -7,20 +7,25 @@ namespace muster::cli {
 namespace {
 
 /// SIGTERM is held back until the key is out, so that new work stops coming first, but for no longer than this.
-constexpr Millis kLongestSignalDelay(500);
+constexpr Millis kLongestRemoval(500);
 
 int run_register(const Arguments& arguments) {
   const std::string key = arguments.key("KEY");
   const std::optional<CheckRules> rules = CheckRules::from(arguments);
   const Millis linger = arguments.duration("--linger").value_or(kDefaultLinger);
+  const Millis drain = arguments.duration("--drain").value_or(Millis(0));
+  if (arguments.has("--drain") && arguments.program().empty()) arguments.refuse("--drain needs a command after '--'");
   Client client(arguments);
+  // With a check the command does not wait for the key, so it need not wait for the database either.
+  if (!rules) client.require_database();
   Registration registration(client, key, *arguments.text("VALUE"));
   Signals signals;
   std::optional<Child> service;
   std::optional<HealthCheck> health;
-  if (rules) health.emplace(*rules, client, signals);
+  if (rules) health.emplace(*rules, "the key stays out until it passes", client, signals);
 
   bool leaving = false;  // After SIGTERM or the command's end, the key stays out.
+  Time removal_due = kNever;
   Time sigterm_due = kNever;
   for (;;) {
     while (const auto signal = signals.next()) {
@@ -28,7 +33,7 @@ int run_register(const Arguments& arguments) {
         if (signal->ends()) return arguments.program().empty() ? kDone : signals.status_for(signal->number);
       } else if (signal->number == SIGTERM) {
         leaving = true;
-        sigterm_due = std::min(sigterm_due, now() + kLongestSignalDelay);
+        removal_due = std::min(removal_due, now() + kLongestRemoval);
         muster_announce_close(client.get());
       } else {
         service->forward(*signal);
@@ -38,7 +43,12 @@ int run_register(const Arguments& arguments) {
     if (service && service->command_ended()) leaving = true;
 
     registration.step(!leaving && (!health || health->passing()));
-    if (sigterm_due != kNever && (!registration.removing() || !client.in_touch() || now() >= sigterm_due)) {
+    if (removal_due != kNever && (!registration.removing() || !client.in_touch() || now() >= removal_due)) {
+      // No work can be on its way to a command whose key was never there.
+      sigterm_due = std::min(sigterm_due, now() + (registration.was_put() ? drain : Millis(0)));
+      removal_due = kNever;
+    }
+    if (now() >= sigterm_due) {
       service->forward({SIGTERM});
       sigterm_due = kNever;
     }
@@ -50,7 +60,7 @@ int run_register(const Arguments& arguments) {
     }
 
     client.wait({signals.fd(), service ? service->fd() : -1, health ? health->fd() : -1},
-                std::min({registration.due(), sigterm_due, health ? health->due() : kNever}));
+                std::min({registration.due(), removal_due, sigterm_due, health ? health->due() : kNever}));
     if (health) health->step();
   }
 }
@@ -68,16 +78,22 @@ until SIGTERM, SIGINT, SIGHUP or SIGQUIT. On SIGTERM it takes the key out before
 signal, so that new work stops coming first, but waits at most half a second for that. It never stops
 the command over a lost session: it puts the key back, as it does if someone deletes it.
 
-With `--check`, the command starts at once, and the key is there only while the check passes. The
-check is a line for `/bin/sh`, and passes by exiting 0. Its standard output is discarded.)",
+With `--drain`, the command goes on serving for that long between the key's removal and SIGTERM.
+Allow enough for whatever watches the key to stop sending work, and for that work to end.
+
+With `--check`, the command starts at once, even if the database is away, and the key is there only
+while the check passes. The check is a line for `/bin/sh`, and passes by exiting 0. Its standard
+output is discarded.)",
           .options = {{"--check", "CMD", "Hold the key only while this line of shell succeeds"},
-                      {"--check-interval", "D", "The time from the start of one check to the next (default: 2s)"},
-                      {"--check-timeout", "D", "Kill a check after D, and count it as failed (default: 5s)"},
+                      kCheckIntervalOption,
+                      kCheckTimeoutOption,
                       {"--rise", "N", "Put the key after N passes in a row (default: 1)"},
                       {"--fall", "N", "Take it out after N failures in a row (default: 2)"},
+                      {"--drain", "D",
+                       "After SIGTERM, wait D between taking the key out and passing the signal on (default: 0)"},
                       kLingerOption},
           .example =
-              "muster register /services/web/a 127.0.0.1:8080 \\\n"
+              "muster register /services/web/a 127.0.0.1:8080 --drain 5s \\\n"
               "  --check 'curl -fs http://127.0.0.1:8080/health' -- ./server",
           .run = run_register};
 }

@@ -16,7 +16,7 @@ Registration::Registration(Client& client, std::string key, std::string value)
     : client_(client),
       key_(std::move(key)),
       value_(std::move(value)),
-      deletions_(client, key_, {.flags = MUSTER_EXACT}, [this](const muster_event& event) {
+      deletions_(client, key_, MUSTER_EXACT, [this](const muster_event& event) {
         if (event.type == MUSTER_EVENT_DELETE) deleted_revision_ = event.revision;
         if (event.type == MUSTER_EVENT_RESET) put_revision_ = deleted_revision_ = 0;
       }) {}
@@ -27,6 +27,10 @@ bool Registration::present() const {
 }
 
 void Registration::step(bool wanted) {
+  // The key is put only once its deletes are watched.
+  deletions_.step();
+  due_ = deletions_.due();
+  if (!deletions_.started()) return;
   collect_answers();
   if (now() >= notice_time_) {
     report(
@@ -61,9 +65,7 @@ void Registration::collect_answers() {
     const Request::Answer answer = *adding_->answer();
     adding_.reset();
     notice_time_ = kNever;
-    const bool transient = answer.status == MUSTER_UNAVAILABLE || answer.status == MUSTER_UNKNOWN_OUTCOME ||
-                           answer.status == MUSTER_SESSION_ENDED;
-    if (!was_put_ && !transient) check(answer.status, answer.message.c_str());
+    if (!was_put_ && !answer.is_transient()) check(answer.status, answer.message.c_str());
     if (answer.status != MUSTER_OK) return note_failure(answer);
     was_put_ = true;
     put_revision_ = answer.revision;

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "libclient/cli/client.h"
+#include "libclient/cli/background_watch.h"
 
 namespace muster::cli {
 
@@ -40,7 +40,7 @@ class Registration {
   Time notice_time_ = kNever;  ///< When to say that the key is still awaited.
   Time due_ = kNever;
   std::string last_failure_;
-  Watch deletions_;
+  BackgroundWatch deletions_;
 };
 
 }  // namespace muster::cli

@@ -1,14 +1,14 @@
 // watch and history.
 #include <fmt/format.h>
 
-#include "libclient/base/path.h"
 #include "libclient/cli/client.h"
 #include "libclient/cli/commands/watch_state.h"
 #include "libclient/cli/failure.h"
 #include "libclient/cli/io/json.h"
 #include "libclient/cli/io/streams.h"
-#include "libclient/cli/io/table.h"
 #include "libclient/cli/io/text.h"
+#include "libclient/cli/operators/history.h"
+#include "libclient/cli/operators/words.h"
 
 namespace muster::cli {
 namespace {
@@ -21,10 +21,10 @@ Json event_json(const muster_event& event) {
   return object;
 }
 
-std::string cause_text(const muster_event& event) {
-  if (event.by != nullptr) return fmt::format("{} by {} on {}", event.cause, event.by->name, event.by->host);
+/// What made a change, if that was not simply its author's request.
+std::string cause_cell(const muster_event& event) {
   if (*event.entry->author.job != '\0') return fmt::format("job {}", event.entry->author.job);
-  return *event.cause != '\0' ? event.cause : "-";
+  return *event.cause != '\0' ? cause_text(event) : "-";
 }
 
 std::string event_line(const muster_event& event, bool json) {
@@ -71,49 +71,23 @@ int run_watch(const Arguments& arguments) {
   return kDone;
 }
 
-/// Says how far back a history looked, where an empty or short one could be taken for the whole story.
-void report_horizon(const muster_event& end, const std::string& path, bool empty) {
-  if (end.horizon_time_ms != 0) {
-    report(fmt::format("looked back to revision {}, at {}; older events are no longer kept", end.horizon_revision,
-                       time_text(end.horizon_time_ms)));
-  } else if (end.horizon_revision != 0) {
-    report(fmt::format("events before revision {} are no longer kept, and there are none since", end.horizon_revision));
-  } else if (empty) {
-    report(fmt::format("found no events at or below {}", base::quote(path)));
-  }
-}
-
 int run_history(const Arguments& arguments) {
-  constexpr std::size_t kRowsAlignedTogether = 10'000;
-  const std::string path = arguments.key("PATH");
-  const muster_options options{.flags = MUSTER_HISTORY, .from_revision = first_revision(arguments)};
+  const std::int64_t from = first_revision(arguments);
+  if (arguments.has("--locks")) return print_lock_history(arguments, from);
   Client client(arguments);
   client.require_database();
   const std::int64_t now_ms = client.database_time_ms();
-  Table table({"REVISION", "TIME", "AGE", "EVENT", "KEY", "NAME", "HOST", "UID", "PID", "CAUSE", "VALUE"});
-  std::size_t rows = 0;
-  bool complete = false;
-  const Watch watch(client, path, options, [&](const muster_event& event) {
-    complete = event.type == MUSTER_EVENT_END;
-    if (complete) {
-      if (!arguments.json()) table.print();
-      flush_output();
-      report_horizon(event, path, rows == 0);
-    }
-    if (event.entry == nullptr) return;
-    ++rows;
-    if (arguments.json()) return print_json(event_json(event));
+  HistoryPrinter printer(arguments,
+                         {"REVISION", "TIME", "AGE", "EVENT", "KEY", "NAME", "HOST", "USER", "PID", "CAUSE", "VALUE"});
+  printer.read(client, {.from_revision = from}, [&](const muster_event& event) {
+    if (arguments.json()) return printer.add_json(event_json(event));
     const muster_entry& entry = *event.entry;
-    table.add({std::to_string(entry.revision), time_text(entry.time_ms), age_text(Millis(now_ms - entry.time_ms)),
-               muster_event_name(event.type), entry.key, entry.author.name, entry.author.host,
-               std::to_string(entry.author.uid), std::to_string(entry.author.pid), cause_text(event),
-               event.value_omitted != 0 ? "(not kept)" : abridged(view_of(entry.value))});
-    if (rows % kRowsAlignedTogether == 0) table.print();
+    printer.add_row({std::to_string(entry.revision), time_text(entry.time_ms), age_text(Millis(now_ms - entry.time_ms)),
+                     muster_event_name(event.type), entry.key, entry.author.name, entry.author.host,
+                     user_text(entry.author), std::to_string(entry.author.pid), cause_cell(event),
+                     event.value_omitted != 0 ? "(not kept)" : abridged(view_of(entry.value))});
   });
-  while (!complete) {
-    client.wait();
-    if (!complete) client.require_database();
-  }
+  printer.finish();
   return kDone;
 }
 
@@ -134,7 +108,11 @@ With `--state`, it runs `CMD` instead: at the start, even if there are no keys, 
 The command's standard input is the whole subtree, as one JSON array of keys in order. Runs never
 overlap, and changes that come during one lead to one more. If the command fails, `muster` says so
 and runs it again after 1 s, then 2 s, and so on up to a minute, or sooner after a change. A run that
-lasts over 5 s is reported. A daemon that the command starts is left alone.)",
+lasts over 5 s is reported. A daemon that the command starts is left alone.
+
+If the database is away at the start, `CMD` runs with the keys in the agent's memory and with
+`MUSTER_CACHED=1`, and `muster` says so. It runs again when the database is back. If the agent has
+not yet had a database, `muster` waits.)",
           .options = {{"--from", "REV", "Start at this revision, inclusive; exit 65 if it is no longer kept"},
                       {"--snapshot", "", "Start with the present keys, as events of type snapshot"},
                       {"--count", "N", "Exit after N events"},
@@ -148,17 +126,27 @@ lasts over 5 s is reported. A daemon that the command starts is left alone.)",
 }
 
 Command history_command() {
-  return {
-      .name = "history",
-      .operands = {"PATH"},
-      .summary = "Show who changed what, and when",
-      .description = R"(Prints the events at or below `PATH` that the agent still keeps (by default, two hours of them),
-oldest first, and exits. Times are in UTC. The table cuts long values short; `--json` does not.
+  return {.name = "history",
+          .operands = {"[PATH]"},
+          .summary = "Show who changed what, or who held which lock",
+          .description =
+              R"(Prints the events at or below `PATH` (default `/`) that the agent still keeps, two hours of them by
+default, oldest first. Times are in UTC. The table cuts long values short; `--json` does not.
 If older events are no longer kept, it says on standard error how far back it looked.
-A delete of over 4 MiB does not keep all its old values; those show as `(not kept)`, or `null`.)",
-      .options = {{"--from", "REV", "Start at this revision, inclusive"}},
-      .example = "muster history /config/mode",
-      .run = run_history};
+A delete of over 4 MiB does not keep all its old values; those show as `(not kept)`, or `null`.
+A delete that no client asked for has a `cause`, and after an eviction, `by`.
+
+With `--locks`, it prints a row for each holder and waiter in the order that they left, and then for
+those still there: how long it waited and held, and how that ended. A `?` is a time that is not
+known, because the agent started after the grant. `--json` prints `{"key", "token", "held",
+"joined_ms", "granted_ms", "ended_ms", "cause", "by", "session"}` and the client's fields, with
+`null` for what has not happened or is not known.)",
+          .options = {{"--from", "REV", "Start at this revision, inclusive"},
+                      {"--locks", "", "Show who waited for and held locks, in place of changes to keys"}},
+          .example =
+              "muster history /config/mode\n"
+              "muster history --locks /locks/backup",
+          .run = run_history};
 }
 
 }  // namespace muster::cli

@@ -5,6 +5,7 @@
 
 #include <map>
 
+#include "libclient/cli/background_watch.h"
 #include "libclient/cli/failure.h"
 #include "libclient/cli/io/json.h"
 #include "libclient/cli/io/streams.h"
@@ -17,6 +18,7 @@ namespace {
 constexpr Millis kFirstRunRetry(1000);
 constexpr Millis kLongestRunRetry(60'000);
 constexpr Millis kLongRun(5000);
+constexpr Millis kFallbackRetry(1000);
 
 bool output_is_closed() {
   pollfd output{STDOUT_FILENO, 0};
@@ -28,11 +30,27 @@ class SubtreeState {
  public:
   explicit SubtreeState(Millis debounce) : debounce_(debounce) {}
 
+  /// Takes the subtree from the agent's memory, to stand in until the watch's snapshot comes.
+  void load_cached(Client& client, const std::string& path) {
+    std::map<std::string, std::string> listed;
+    client.list(path, MUSTER_CACHED, [&](const muster_result& page) {
+      for (const muster_entry& entry : std::span(page.entries, page.count)) {
+        listed[entry.key] = json_text(entry_json(entry));
+      }
+    });
+    entries_ = std::move(listed);
+    cached_ = whole_ = true;
+    latest_ = now();
+  }
+
+  bool cached() const { return cached_; }
+
   void apply(const muster_event& event) {
-    if (event.type == MUSTER_EVENT_RESET) {
+    if (event.type == MUSTER_EVENT_RESET || cached_) {
       entries_.clear();
-      whole_ = false;
-    } else if (event.type == MUSTER_EVENT_SYNCED) {
+      cached_ = whole_ = false;
+    }
+    if (event.type == MUSTER_EVENT_SYNCED) {
       whole_ = true;
       latest_ = now();
     } else if (event.type == MUSTER_EVENT_DELETE) {
@@ -63,6 +81,7 @@ class SubtreeState {
   Millis debounce_;
   std::map<std::string, std::string> entries_;
   bool whole_ = false;
+  bool cached_ = false;
   Time quiet_ = kNever;
   Time latest_ = kNever;
 };
@@ -77,6 +96,15 @@ Descriptor memory_file(std::string_view content) {
   return file;
 }
 
+/// It does nothing if the database is there, or the agent has nothing in memory to give.
+void fall_back_to_memory(Client& client, const std::string& path, SubtreeState& state) try {
+  if (!client.database_is_away()) return;
+  state.load_cached(client, path);
+  client.report_cached("the command gets the keys");
+} catch (const Failure& failure) {
+  if (failure.status() != kUnavailable) throw;
+}
+
 }  // namespace
 
 int watch_state(const Arguments& arguments) {
@@ -84,14 +112,22 @@ int watch_state(const Arguments& arguments) {
   SubtreeState state(arguments.duration("--debounce").value_or(Millis(100)));
   const std::optional<Millis> run_timeout = arguments.positive_duration("--run-timeout");
   Client client(arguments);
-  const Watch watch(client, path, {.flags = MUSTER_SNAPSHOT}, [&](const muster_event& event) { state.apply(event); });
+  BackgroundWatch watch(client, path, MUSTER_SNAPSHOT, [&](const muster_event& event) { state.apply(event); });
   Signals signals;
   std::optional<Child> handler;
   std::optional<Signal> ending;
   Millis retry_delay = kFirstRunRetry;
   Time notice_time = kNever;
+  Time fallback_time = now();
   for (;;) {
-    client.wait({signals.fd(), handler ? handler->fd() : -1}, handler ? notice_time : state.due());
+    watch.step();
+    if (watch.started() || state.cached()) fallback_time = kNever;
+    if (now() >= fallback_time) {
+      fall_back_to_memory(client, path, state);
+      fallback_time = now() + kFallbackRetry;
+    }
+    client.wait({signals.fd(), handler ? handler->fd() : -1},
+                std::min({handler ? notice_time : state.due(), watch.due(), fallback_time}));
     while (const auto signal = signals.next()) {
       if (handler) handler->forward(*signal);
       if (signal->ends()) ending = signal;
@@ -118,6 +154,7 @@ int watch_state(const Arguments& arguments) {
     if (ending) return signals.status_for(ending->number);
     if (now() >= state.due()) {
       const Descriptor input = memory_file(state.take());
+      must(state.cached() ? setenv("MUSTER_CACHED", "1", 1) : unsetenv("MUSTER_CACHED"), "set MUSTER_CACHED");
       Launch launch{
           .program = arguments.program(), .role = Role::kHandler, .input = input.get(), .grace = grace_for(client)};
       if (run_timeout) launch.deadline = now() + *run_timeout + launch.grace;

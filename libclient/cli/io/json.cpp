@@ -17,6 +17,7 @@ void set_value(Json& object, std::string_view bytes) {
 
 Json author_json(const muster_author& author, Json object) {
   object.update({{"name", author.name}, {"host", author.host}, {"uid", author.uid}, {"pid", author.pid}});
+  if (*author.user != '\0') object["user"] = author.user;
   if (*author.job != '\0') object["job"] = author.job;
   return object;
 }

@@ -27,15 +27,21 @@ void Table::add(Row row) {
   rows_.push_back(std::move(row));
 }
 
-void Table::print() {
+std::vector<std::string> Table::take_lines() {
+  std::vector<std::string> lines;
   for (Row& row : rows_) {
     while (!row.empty() && row.back().empty()) row.pop_back();
+    std::string& line = lines.emplace_back();
     for (std::size_t column = 0; column < row.size(); ++column) {
-      cli::print(column + 1 == row.size() ? row[column] : fmt::format("{:{}}  ", row[column], widths_[column]));
+      line += column + 1 == row.size() ? row[column] : fmt::format("{:{}}  ", row[column], widths_[column]);
     }
-    cli::print("\n");
   }
   rows_.clear();
+  return lines;
+}
+
+void Table::print() {
+  for (const std::string& line : take_lines()) print_line(line);
 }
 
 }  // namespace muster::cli

@@ -16,6 +16,9 @@ class Table {
 
   void add(Row row);
 
+  /// Gives the rows added since the last call, as lines with no newline.
+  std::vector<std::string> take_lines();
+
   /// Prints the rows added since the last call. Columns never narrow, so a long table can be printed in parts.
   void print();
 

@@ -13,7 +13,7 @@ A command that has waited for 2 s, for the agent, its database, a lock or a key,
 With `--json`, each line is one object. A key is printed as
 
     {"key":"/a","value":"1","revision":7,"ephemeral":false,"time_ms":1900000000000,
-     "author":{"name":"muster","host":"web-1","uid":1000,"pid":4242},
+     "author":{"name":"muster","host":"web-1","uid":1000,"pid":4242,"user":"ann"},
      "created":5,"created_ms":1899999990000,"version":2}
 
 and an ephemeral key also has `session`. If a job wrote the key, `author` has its label as `job`.
@@ -21,7 +21,8 @@ and an ephemeral key also has `session`. If a job wrote the key, `author` has it
 is 1 then and one more after each update. `watch` and `history` leave out the last three fields, and
 put `type` in front of an event. A value that is not UTF-8 comes as `value_base64` in place of
 `value`. Session, agent and registry ids are strings of 16 hex digits. Times are in milliseconds
-since 1970, on the database's clock.)"},
+since 1970, on the database's clock. `user` is the name that the uid has on the author's host, and is
+left out if it has none.)"},
       {"Wrapped commands",
        R"(`lock`, `elect` and `register` run the command that follows `--` directly, with no shell. It gets
 standard input and the terminal, so Ctrl-C, Ctrl-Z, `fg` and pipelines work as they do without
@@ -29,6 +30,9 @@ standard input and the terminal, so Ctrl-C, Ctrl-Z, `fg` and pipelines work as t
 control. `muster` exits with its status, which is 128 plus the signal's number if a signal ended it.
 As PID 1 of a container, `muster` also reaps orphans. Under systemd, set `KillMode=mixed`: by default
 it signals the command as well as `muster`, so the command gets SIGTERM early, and twice.
+
+Unless `--name` is given, the client is named after the command's file, or after the script's if the
+command is an interpreter such as `sh` or `python3`. No other argument is shown.
 
 After SIGTERM, SIGINT or SIGQUIT, an agent that is being stopped too waits up to 25 s for `muster`,
 so that the key or lock goes when the command does.
@@ -55,7 +59,8 @@ engine, systemd, a remote host), and it cannot signal a process that has changed
 it waits for that one. Use `MUSTER_TOKEN` to fence such work.)"},
       {"Environment", R"(    MUSTER_SOCKET  The agent's socket, unless --socket is given. With --socket, it is
                    set for the commands that muster runs.
-    MUSTER_TOKEN   Set for a command that runs under a lock: the fencing token.)"},
+    MUSTER_TOKEN   Set for a command that runs under a lock: the fencing token.
+    MUSTER_CACHED  1 for a command that watch --state runs with keys from the agent's memory.)"},
       {"Exit status", R"(    0    Done.
     1    No: not found, condition failed, lock busy or wait timed out, job cancelled.
     64   Wrong usage.

@@ -134,7 +134,9 @@ muster_status muster_agents(muster_client* client, const muster_options* options
 
 muster_status muster_locks(muster_client* client, const char* path, const muster_options* options,
                            muster_result** result) {
-  return send_plain(client, options, result, [&] { return wire::Locks{text_of(path)}; });
+  return entry_point(client, options, {.flags = MUSTER_CACHED}, result, [&](const muster_options& given) {
+    return send(*client, wire::Locks{.path = text_of(path), .cached = has(given.flags, MUSTER_CACHED)}, given, result);
+  });
 }
 
 muster_status muster_evict(muster_client* client, int64_t session, const muster_options* options,

@@ -53,12 +53,14 @@ const char* muster_event_name(muster_event_type type) {
 muster_status muster_watch_open(muster_client* client, const char* path, muster_event_fn on_event, void* user,
                                 const muster_options* options, muster_watch** watch) {
   if (watch != nullptr) *watch = nullptr;
-  const Takes takes{.flags = MUSTER_EXACT | MUSTER_SNAPSHOT | MUSTER_HISTORY, .from_revision = true};
+  const Takes takes{.flags = MUSTER_EXACT | MUSTER_SNAPSHOT | MUSTER_HISTORY | MUSTER_LOCKS, .from_revision = true};
   return entry_point(client, options, takes, nullptr, [&](const muster_options& given) {
     wire::Watch request{.path = text_of(path),
                         .exact = has(given.flags, MUSTER_EXACT),
                         .snapshot = has(given.flags, MUSTER_SNAPSHOT),
-                        .history = has(given.flags, MUSTER_HISTORY)};
+                        .history = has(given.flags, MUSTER_HISTORY),
+                        .locks = has(given.flags, MUSTER_LOCKS)};
+    if (request.locks && !request.history) return fail(MUSTER_INVALID, "MUSTER_LOCKS needs MUSTER_HISTORY");
     if (given.from_revision < 0) return fail(MUSTER_INVALID, "a revision must not be negative");
     if (given.from_revision > 0) request.from = given.from_revision;
     if (request.snapshot && (request.from || request.history)) {

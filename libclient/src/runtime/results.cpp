@@ -42,8 +42,16 @@ void copy_all(OwnedResult& result, const std::vector<T>& values, const C*& field
 }
 
 muster_author to_c(Arena& arena, const wire::Author& author) {
-  return {arena.text(author.name), arena.text(author.host), author.uid, author.pid,
-          arena.text(author.job.value_or(""))};
+  return {arena.text(author.name),
+          arena.text(author.host),
+          author.uid,
+          author.pid,
+          arena.text(author.job.value_or("")),
+          arena.text(author.user.value_or(""))};
+}
+
+muster_tenure to_c(Arena& /*arena*/, const wire::Tenure& tenure) {
+  return {tenure.token, tenure.joined_ms, tenure.held, tenure.granted_ms};
 }
 
 muster_entry to_c(Arena& arena, const wire::Entry& entry) {
@@ -61,7 +69,15 @@ muster_entry to_c(Arena& arena, const wire::Entry& entry) {
 }
 
 muster_contender to_c(Arena& arena, const wire::Contender& contender) {
-  return {to_c(arena, contender.entry), contender.limit, contender.held, contender.since_ms, contender.shared};
+  return {.entry = to_c(arena, contender.entry),
+          .limit = contender.limit,
+          .held = contender.held,
+          .since_ms = contender.since_ms,
+          .shared = contender.shared,
+          .election = contender.election,
+          .evicted = contender.outlook.evicted,
+          .silent_ms = contender.outlook.silent_ms,
+          .ends_in_ms = contender.outlook.ends_in_ms};
 }
 
 muster_session_info to_c(Arena& arena, const wire::SessionInfo& info) {
@@ -72,7 +88,9 @@ muster_session_info to_c(Arena& arena, const wire::SessionInfo& info) {
           .time_ms = info.time_ms,
           .keys = info.keys,
           .locks = info.locks,
-          .evicted = info.evicted};
+          .evicted = info.outlook.evicted,
+          .silent_ms = info.outlook.silent_ms,
+          .ends_in_ms = info.outlook.ends_in_ms};
 }
 
 muster_agent_info to_c(Arena& arena, const wire::AgentInfo& info) {
@@ -245,6 +263,7 @@ OwnedEvent::OwnedEvent(const wire::Event& event) : muster_event{.revision = even
   value_omitted = event.value_omitted.has_value();
   cause = event.cause ? arena.text(*event.cause) : "";
   by = copy_optional(arena, event.by);
+  tenure = copy_optional(arena, event.tenure);
   if (event.horizon) {
     horizon_revision = event.horizon->revision;
     horizon_time_ms = event.horizon->time_ms;

@@ -28,7 +28,7 @@ void Session::advance(Time now) {
   if (phase_ == Phase::kStopped) return;
   if (timers_.now() >= lease_.lost_at()) {
     require_hello();
-    lose_lease("the session's lease ran out");
+    lose_lease("the session's lease expired");
     send_hello();
   }
   timers_.run_due();

@@ -26,7 +26,10 @@ Watches::Shared Watches::find(WatchId id) const {
 
 /// The request that carries a watch on from where it stopped. A snapshot has no cursor, so it starts over.
 wire::Watch Watches::continuation(const Watch& watch) {
-  wire::Watch request{.path = watch.request.path, .exact = watch.request.exact, .history = watch.request.history};
+  wire::Watch request{.path = watch.request.path,
+                      .exact = watch.request.exact,
+                      .history = watch.request.history,
+                      .locks = watch.request.locks};
   if (request.history) {
     if (watch.cursor > 0 || watch.request.from) request.from = watch.cursor + 1;
   } else if (watch.in_snapshot) {

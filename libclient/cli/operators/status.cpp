@@ -1,13 +1,13 @@
-// status, agents, sessions, locks and evict.
+// status, agents, sessions and locks.
 #include <fmt/format.h>
 
-#include "libclient/base/path.h"
 #include "libclient/cli/client.h"
 #include "libclient/cli/failure.h"
 #include "libclient/cli/io/json.h"
 #include "libclient/cli/io/streams.h"
 #include "libclient/cli/io/table.h"
 #include "libclient/cli/io/text.h"
+#include "libclient/cli/operators/words.h"
 
 namespace muster::cli {
 namespace {
@@ -118,33 +118,54 @@ int run_sessions(const Arguments& arguments) {
     return author_json(session.client, {{"session", id_text(session.session)},
                                         {"agent", id_text(session.agent)},
                                         {"evicted", session.evicted},
+                                        {"silent_ms", session.silent_ms},
+                                        {"ends_in_ms", session.ends_in_ms},
                                         {"session_timeout_ms", session.session_timeout_ms},
                                         {"time_ms", session.time_ms},
                                         {"keys", session.keys},
                                         {"locks", session.locks}});
   };
   const auto as_row = [](const muster_session_info& session, std::int64_t now_ms) -> Table::Row {
+    const char* const unless_evicted = session.silent_ms != 0 ? "silent" : "active";
     return {id_text(session.session),
-            session.evicted ? "evicted" : "active",
+            session.evicted ? "evicted" : unless_evicted,
             session.client.name,
+            user_text(session.client),
             session.client.host,
             to_string(session.client.pid),
             age_text(Millis(now_ms - session.time_ms)),
             age_text(Millis(session.session_timeout_ms)),
             to_string(session.keys),
             to_string(session.locks),
-            id_text(session.agent)};
+            id_text(session.agent),
+            outlook_text(session)};
   };
-  return print_items(arguments, client, std::span(reply->sessions, reply->count),
-                     {"SESSION", "STATE", "NAME", "HOST", "PID", "AGE", "TIMEOUT", "KEYS", "LOCKS", "AGENT"}, as_json,
-                     as_row);
+  return print_items(
+      arguments, client, std::span(reply->sessions, reply->count),
+      {"SESSION", "STATE", "NAME", "USER", "HOST", "PID", "AGE", "TIMEOUT", "KEYS", "LOCKS", "AGENT", "NOTE"}, as_json,
+      as_row);
 }
 
 int run_locks(const Arguments& arguments) {
   const std::string path = arguments.key("PATH");
   Client client(arguments);
-  const Reply reply = client.ask(muster_locks, path.c_str(), nullptr);
-  const auto as_json = [](const muster_contender& contender) { return contender_json(contender, false); };
+  Reply reply =
+      client.database_is_away() ? nullptr : client.ask_unless(MUSTER_UNAVAILABLE, muster_locks, path.c_str(), nullptr);
+  const bool cached = !reply;
+  if (cached) {
+    const muster_options options{.flags = MUSTER_CACHED};
+    reply = client.ask(muster_locks, path.c_str(), &options);
+    client.report_cached("these locks are");
+  }
+  const auto as_json = [&](const muster_contender& contender) {
+    Json object = contender_json(contender, false);
+    object.update({{"election", contender.election},
+                   {"evicted", contender.evicted},
+                   {"silent_ms", contender.silent_ms},
+                   {"ends_in_ms", contender.ends_in_ms},
+                   {"cached", cached}});
+    return object;
+  };
   const auto as_row = [](const muster_contender& contender, std::int64_t now_ms) -> Table::Row {
     const muster_entry& entry = contender.entry;
     return {entry.key,
@@ -153,25 +174,15 @@ int run_locks(const Arguments& arguments) {
             to_string(entry.revision),
             contender.shared ? "shared" : to_string(contender.limit),
             entry.author.name,
+            user_text(entry.author),
             entry.author.host,
             to_string(entry.author.pid),
-            id_text(entry.session)};
+            id_text(entry.session),
+            outlook_text(contender)};
   };
   return print_items(arguments, client, std::span(reply->locks, reply->count),
-                     {"LOCK", "STATE", "FOR", "TOKEN", "LIMIT", "NAME", "HOST", "PID", "SESSION"}, as_json, as_row);
-}
-
-int run_evict(const Arguments& arguments) {
-  const std::string given = *arguments.text("SESSION");
-  const std::int64_t session = parse_number<std::int64_t>(given, 16).value_or(0);
-  if (given.size() != id_text(0).size() || session <= 0) {
-    arguments.refuse(
-        fmt::format("{} is not a session id, the 16 hex digits that 'muster sessions' shows", base::quote(given)));
-  }
-  const Reply reply = Client(arguments).find(muster_evict, session, nullptr);
-  if (!reply) throw Failure(kNo, fmt::format("there is no session {}; 'muster sessions' lists them", given));
-  if (arguments.json()) print_json({{"session", id_text(session)}, {"revision", reply->revision}});
-  return kDone;
+                     {"LOCK", "STATE", "FOR", "TOKEN", "LIMIT", "NAME", "USER", "HOST", "PID", "SESSION", "NOTE"},
+                     as_json, as_row);
 }
 
 }  // namespace
@@ -201,12 +212,13 @@ Command agents_command() {
 }
 
 Command sessions_command() {
-  return {
-      .name = "sessions",
-      .summary = "List the sessions that own something",
-      .description = "Shows each session that has an ephemeral key, or that holds or waits for a lock, on any host.",
-      .example = "muster sessions",
-      .run = run_sessions};
+  return {.name = "sessions",
+          .summary = "List the sessions that own something",
+          .description =
+              R"(Shows each session that has an ephemeral key, or that holds or waits for a lock, on any host. Its
+state is `active`, `silent` or `evicted`, and for the last two a note says when it will end.)",
+          .example = "muster sessions",
+          .run = run_sessions};
 }
 
 Command locks_command() {
@@ -215,20 +227,16 @@ Command locks_command() {
           .summary = "Show who holds each lock and who waits",
           .description =
               R"(Shows the locks and elections at or below `PATH` (default `/`), each with its queue in order. `--json`
-prints `{"key", "held", "token", "limit", "since_ms", "session", "name", "host", "uid", "pid"}`.)",
+prints `{"key", "held", "token", "limit", "since_ms", "session", "name", "host", "uid", "pid"}`,
+and `user`, `election`, `evicted`, `silent_ms`, `ends_in_ms` and `cached`.
+
+A note marks a contender that is evicted or silent, and says about when its session will end. It is
+silent once its agent has been for 3 s, or its own process for a quarter of its session timeout.
+
+If the database is away, the list comes from the agent's memory. `muster` then says on standard
+error how old it is, and `cached` is true.)",
           .example = "muster locks /locks/backup",
           .run = run_locks};
-}
-
-Command evict_command() {
-  return {.name = "evict",
-          .operands = {"SESSION"},
-          .summary = "End a session, with its keys and locks",
-          .description =
-              R"(Stops the session's renewals. It ends when its client has let go or its timeout has passed, so two
-holders never overlap. The client may open a new session: `register` and `elect --rejoin` do.)",
-          .example = R"x(muster evict "$(muster leader /leaders/scheduler --json | jq -r .session)")x",
-          .run = run_evict};
 }
 
 }  // namespace muster::cli
