@@ -91,9 +91,39 @@ groups:
           summary: "The agents of {{ $labels.job }} begin {{ $value | humanize }} write transactions a second"
           description: On PostgreSQL these use transaction ids, and bring forward the vacuum that freezes every table of the server. Look for a client that writes in a loop.
 
-      - alert: MusterLocksHeldBack
+      - alert: MusterLocksPaused
         expr: muster_grants_resume_in_seconds > 0
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} grants no lock for another {{ $value | humanizeDuration }}"
-          description: The database failed over, and may have lost grants. Locks are held back until the leases of their holders have run out.
+          description: The database failed over, and may have lost grants. The pause lasts until the leases of their holders have run out.
+
+      # The rest are about the namespace, of which every agent reports the same.
+      - alert: MusterLockStuck
+        expr: max by (job) (muster_lock_longest_wait_seconds) > 900
+        labels: {severity: warning}
+        annotations:
+          summary: "A client of {{ $labels.job }} has waited {{ $value | humanizeDuration }} for a lock"
+          description: "`muster top` shows the lock and its holder, and `muster evict --lock` takes it away."
+
+      - alert: MusterAgentSilent
+        expr: max by (job) (muster_silent_agents) > 0
+        for: 30s
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} of the agents of {{ $labels.job }} have stopped sending heartbeats"
+          description: Their clients lose their keys and locks as their sessions run out. `muster agents` names the hosts.
+
+      - alert: MusterSessionsExpired
+        expr: max by (job) (increase(muster_sessions_ended_total{cause="expired"}[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Sessions of {{ $labels.job }} have expired"
+          description: A client or its host froze, died or was cut off. `muster history` and `muster history --locks` show what it lost.
+
+      - alert: MusterSessionsEvicted
+        expr: max by (job) (increase(muster_sessions_ended_total{cause="evicted"}[10m])) > 0
+        labels: {severity: info}
+        annotations:
+          summary: "Sessions of {{ $labels.job }} were evicted"
+          description: "`muster history` and `muster history --locks` show by whom."

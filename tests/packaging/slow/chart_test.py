@@ -65,9 +65,6 @@ class Values(Case):
         (agent,) = self.render(pod_spec([]), memory="1.5Gi", maxLogBytes=10_000_000_000)["initContainers"]
         self.assertLessEqual({"--memory=1.5Gi", "--max-log-bytes=10000000000"}, set(agent["args"]))
 
-    def test_the_alerts_fire_when_they_should(self):
-        run("promtool", "test", "rules", HERE / "slow/alerts_test.yaml")
-
 
 class Installed(Case):
     @classmethod

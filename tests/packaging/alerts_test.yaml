@@ -1,5 +1,5 @@
 # For `promtool test rules`. Agents `well` and `joining` are healthy, and each of the others has the faults that it is named for.
-rule_files: [../../../helm/muster/alerts.yaml]
+rule_files: [../../helm/muster/alerts.yaml]
 tests:
   - interval: 1m
     input_series:
@@ -45,6 +45,16 @@ tests:
       - {series: 'muster_database_write_transactions_total{instance="busy-1", job="busy"}', values: 0+90000x40}
       - {series: 'muster_database_write_transactions_total{instance="busy-2", job="busy"}', values: 0+90000x40}
       - {series: 'muster_grants_resume_in_seconds{instance="failed-over"}', values: 0x38 30 0}
+      - {series: 'muster_lock_longest_wait_seconds{instance="well", job="well"}', values: 800x40}
+      - {series: 'muster_silent_agents{instance="well", job="well"}', values: 0x38 1 0}
+      - {series: 'muster_sessions_ended_total{instance="well", job="well", cause="exited"}', values: 0+50x40}
+      - {series: 'muster_sessions_ended_total{instance="well", job="well", cause="expired"}', values: 0x10 3x29}
+      - {series: 'muster_lock_longest_wait_seconds{instance="stuck-1", job="stuck"}', values: 0+60x40}
+      - {series: 'muster_lock_longest_wait_seconds{instance="stuck-2", job="stuck"}', values: 0+60x40}
+      - {series: 'muster_silent_agents{instance="leads", job="dead-host"}', values: 0x37 1 1}
+      - {series: 'muster_silent_agents{instance="follows", job="dead-host"}', values: 0x40}
+      - {series: 'muster_sessions_ended_total{instance="leads", job="dead-host", cause="expired"}', values: 0x35 1x4}
+      - {series: 'muster_sessions_ended_total{instance="any", job="evicting", cause="evicted"}', values: 0x35 1x4}
     promql_expr_test:
       - expr: count by (alertname, instance, job) (ALERTS{alertstate="firing"})
         eval_time: 39m
@@ -60,4 +70,8 @@ tests:
           - {labels: '{alertname="MusterLogNearlyFull", instance="long-log"}', value: 1}
           - {labels: '{alertname="MusterConnectingOften", instance="reconnecting"}', value: 1}
           - {labels: '{alertname="MusterTransactionRateHigh", job="busy"}', value: 1}
-          - {labels: '{alertname="MusterLocksHeldBack", instance="failed-over"}', value: 1}
+          - {labels: '{alertname="MusterLocksPaused", instance="failed-over"}', value: 1}
+          - {labels: '{alertname="MusterLockStuck", job="stuck"}', value: 1}
+          - {labels: '{alertname="MusterAgentSilent", job="dead-host"}', value: 1}
+          - {labels: '{alertname="MusterSessionsExpired", job="dead-host"}', value: 1}
+          - {labels: '{alertname="MusterSessionsEvicted", job="evicting"}', value: 1}
