@@ -117,6 +117,13 @@ TEST_F(Load, DryRunFindsAnEphemeralKeyInTheWayThoughItHasTheSameValue) {
   expect_failure("muster load -", 1, "'/k0' is ephemeral", json_lines(1, "v"));
 }
 
+TEST_F(Load, AKeyWithATtlIsChangedThoughItHasTheSameValue) {
+  out("muster put /k0 v --ttl 1h");
+  EXPECT_THAT(out("muster load - --dry-run", json_lines(1, "v")), HasSubstr("1 to change"));
+  EXPECT_THAT(out("muster load -", json_lines(1, "v")), HasSubstr("1 changed"));
+  EXPECT_EQ(client_.get("/k0")->entry->expires_in_ms, 0);
+}
+
 TEST_F(Load, DryRunChecksFilesWithNoAgent) {
   const Finished finished = sh("muster load - --dry-run --socket absent.sock", json_lines(1, "v"));
   EXPECT_EQ(finished.status, 0);

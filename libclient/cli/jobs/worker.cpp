@@ -35,13 +35,13 @@ void Worker::on_answer(const Request::Answer& answer) {
     if (has_no_more_tasks_) return;
     check(answer.status, answer.message.c_str());
     failing_ = false;
-    has_commit_task_ = answer.assignment.number == MUSTER_COMMIT_TASK;
+    runs_commit_task_ = answer.assignment.number == MUSTER_COMMIT_TASK;
     work_ = start_(answer.assignment);
   } else if (answer.status != MUSTER_OK && muster_task_running(task_.get())) {
     if (failing_) check(answer.status, answer.message.c_str());
     // The agent would refuse the same rows again, so only an internal error is worth another attempt. But a commit
     // task may have succeeded, so nothing but its own word may cancel the job.
-    fail(answer.message, /*fatal=*/answer.status != MUSTER_INTERNAL && !has_commit_task_);
+    fail(answer.message, /*fatal=*/answer.status != MUSTER_INTERNAL && !runs_commit_task_);
   }
 }
 

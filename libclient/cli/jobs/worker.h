@@ -55,8 +55,8 @@ class Worker {
   Start start_;
   bool one_job_;
   bool has_no_more_tasks_ = false;
-  bool failing_ = false;            ///< The worker has already tried to report that this attempt failed.
-  bool has_commit_task_ = false;
+  bool failing_ = false;  ///< The worker has already tried to report that this attempt failed.
+  bool runs_commit_task_ = false;
   std::optional<Request> request_;  ///< With no work, it is a claim.
   Owned<muster_task, muster_task_close> task_;
   std::unique_ptr<Work> work_;  ///< It is destroyed first, so it has stopped before another worker gets the task.
