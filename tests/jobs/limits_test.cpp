@@ -72,7 +72,7 @@ TEST_F(JobLimit, LoadRefusesTooManyKeysByNameUnlessChunkedAndExpiresNoSession) {
   ASSERT_OK(client_.put("/p/last", "v"));
   EXPECT_EQ(run_checked(shell("muster load fits.jsonl more.jsonl --chunked --label j --prefix /p --replace"), 300s),
             "j: FINISHED, 250000 written, 0 deleted, 0 bad (250000 added, 0 changed, 0 unchanged)\n"
-            "j.2: FINISHED, 1 written, 0 deleted, 0 bad (1 added, 0 changed, 0 unchanged)\n"
+            "j.2: FINISHED, 1 written, 0 deleted, 0 bad (0 added, 1 changed, 0 unchanged)\n"
             "j.3: FINISHED, 0 written, 1 deleted, 0 bad (0 added, 0 changed, 0 unchanged)\n");
   EXPECT_THAT(states.lines(), Not(Contains("disconnected")));
   EXPECT_EQ(client_.status()->agent->keys, 250'002);

@@ -41,7 +41,7 @@ int ErrorTail::relay() {
 
 std::string ErrorTail::finish() {
   for (int piece = 0; piece < kPiecesInTheLargestPipe && pass_on_some(); ++piece) continue;
-  const std::string text = without_controls(tail_.substr(0, tail_.find_last_not_of(" \t\r\n") + 1));
+  std::string text = without_controls(tail_.substr(0, tail_.find_last_not_of(" \t\r\n") + 1));
   if (text.size() <= kShownTailBytes) return text;
   return "..." + text.substr(base::clip(text, text.size() - kShownTailBytes).size());
 }
