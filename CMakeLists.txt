@@ -17,6 +17,8 @@ if(NOT DEFINED CMAKE_UNITY_BUILD)
 endif()
 
 option(MUSTER_INSTALL "Add Muster's files to the install target" ${PROJECT_IS_TOP_LEVEL})
+option(MUSTER_PYTHON_PACKAGE "Build the Python package even without the tests, as pip does" OFF)
+set(MUSTER_PYTHON /usr/bin/python3 CACHE FILEPATH "The Python, 3.10 or later, for that package and for the tests")
 option(MUSTER_WERROR "Treat compiler warnings as errors" OFF)
 set(MUSTER_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize takes them")
 
@@ -47,6 +49,9 @@ endif()
 include_directories(${PROJECT_SOURCE_DIR})
 
 add_subdirectory(libclient)
+if(MUSTER_PYTHON_PACKAGE OR (BUILD_TESTING AND NOT MUSTER_LIBRARY_ONLY))
+  add_subdirectory(libclient/python)
+endif()
 if(MUSTER_LIBRARY_ONLY)
   return()
 endif()

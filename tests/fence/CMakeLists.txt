@@ -12,8 +12,10 @@ add_executable(fence_tests frozen_test.cpp recipes_test.cpp rights_test.cpp toke
 set_target_properties(fence_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 target_compile_definitions(fence_tests PRIVATE MUSTER_DOCS_DIR="${PROJECT_SOURCE_DIR}/docs")
 target_compile_options(fence_tests PRIVATE -O0)  # It only waits for servers, and this shortens the time to compile it.
+target_compile_definitions(fence_tests PRIVATE
+  MUSTER_PYTHON="${MUSTER_PYTHON}" MUSTER_PYTHON_PATH="${PROJECT_BINARY_DIR}/python")
 target_link_libraries(fence_tests PRIVATE fence_connection GTest::gmock GTest::gtest_main)
-add_dependencies(fence_tests muster_cli muster-agent)
+add_dependencies(fence_tests muster_cli muster-agent muster_python)
 
 add_test(NAME fence_postgres COMMAND fence_tests --gtest_filter=-Mysql*)
 add_test(NAME fence_mariadb COMMAND fence_tests --gtest_filter=-Postgres*)

@@ -1,4 +1,6 @@
-// Runs the recipes of docs/fence.md, with Muster in the application's database.
+// Runs the recipes of docs/fence.md, and the one of docs/python.md that uses the fence, with Muster in the
+// application's database.
+#include <csignal>
 #include <filesystem>
 
 #include "tests/fence/fixture.h"
@@ -33,6 +35,30 @@ void follow_recipe(const std::string& heading) {
 TEST(PostgresFenceRecipe, Leader) { follow_recipe("A leader that writes to tables"); }
 TEST(PostgresFenceRecipe, Migration) { follow_recipe("A migration on PostgreSQL"); }
 TEST(MysqlFenceRecipe, Migration) { follow_recipe("A migration on MySQL"); }
+
+TEST(PostgresFenceRecipe, APythonLeaderIsSucceededAndWritesNothingOnceItIsFencedOut) {
+  Database& database = Database::shared();
+  const AgentProcess agent(database.fresh());
+  database.sql("CREATE TABLE invoice (id serial, sent_by text)");
+  const auto leader = [&](const std::string& name) {
+    return Command{
+        .args = {MUSTER_PYTHON, "-B", MUSTER_DOCS_DIR "/../libclient/python/recipes/leader.py", name, database.url()},
+        .env = {{"PYTHONPATH", MUSTER_PYTHON_PATH}, {"MUSTER_SOCKET", agent.socket()}}};
+  };
+  const auto writes = [&](const std::string& name) {
+    return eventually([&] { return !database.sql("SELECT 1 FROM invoice WHERE sent_by = '" + name + "'").empty(); });
+  };
+  Process east(leader("east"));
+  ASSERT_TRUE(writes("east")) << east.err();
+  const Process west(leader("west"));
+  east.signal(SIGKILL);
+  ASSERT_TRUE(writes("west")) << west.err();
+
+  // To the database, this is a successor that took over while west was frozen. West still believes that it leads.
+  database.sql("BEGIN; SELECT muster_fence('/leaders/billing', 1000000000000000); DELETE FROM invoice; COMMIT");
+  EXPECT_TRUE(eventually([&] { return west.out().find("is stale") != std::string::npos; })) << west.err();
+  EXPECT_TRUE(database.sql("SELECT 1 FROM invoice").empty());
+}
 
 }  // namespace
 }  // namespace muster::test

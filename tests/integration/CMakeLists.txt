@@ -1,5 +1,3 @@
-set(MUSTER_PYTHON /usr/bin/python3 CACHE FILEPATH "A Python 3.10 or later that has the msgpack package")
-
 add_executable(integration_tests
   examples_test.cpp keys_test.cpp library_test.cpp locks_test.cpp operators_test.cpp server_test.cpp sessions_test.cpp
   watches_test.cpp)

@@ -3,14 +3,10 @@
 
 import os
 import socket
-import sys
 import unittest
-from pathlib import Path
 
 import msgpack
-
-sys.path.insert(0, str(Path(__file__).parents[2] / "libclient" / "examples"))
-from client import Client, Refused  # noqa: E402
+from protocol_client import Client, Refused
 
 
 class Conformance(unittest.TestCase):

@@ -99,15 +99,6 @@ TEST_F(Examples, CountersInCxxLoseNoIncrement) {
   EXPECT_EQ(client_.get("/counter").value(), "40");
 }
 
-TEST_F(Examples, ThePythonClientRegistersWatchesAndLocks) {
-  const Process python(on(agent_, {MUSTER_PYTHON, MUSTER_SOURCE_DIR "/libclient/examples/client.py", "py", "here"}));
-  ASSERT_TRUE(prints(python, "leading with token"));
-  EXPECT_EQ(client_.leader("/locks/web").value(), "py");
-  EXPECT_EQ(client_.get("/services/web/py").value(), "here");
-  ASSERT_OK(client_.put("/services/web/b", ""));
-  EXPECT_TRUE(prints(python, "add /services/web/b"));
-}
-
 TEST_F(Examples, TheAgentConformsToTheProtocolAsPythonReadsIt) {
   const Finished finished =
       run(on(agent_, {MUSTER_PYTHON, "-B", MUSTER_SOURCE_DIR "/tests/integration/conformance_test.py"}));

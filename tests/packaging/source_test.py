@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import sys
 import unittest
 
 from harness import HERE, SOURCE, Case, check_journey, run
@@ -28,6 +29,10 @@ class FromSource(Case):
                 (self.tree / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy(SOURCE / name, self.tree / name)
 
+    def commit(self):
+        for command in ("init -q", "add -A", "-c user.name=test -c user.email=test@muster.invalid commit -qm test"):
+            run("git", *command.split(), cwd=self.tree)
+
     def install(self, command):
         """Runs a command as it is printed, with a sudo that only runs its arguments. Gives the variables to use it."""
         sudo = 'sudo() { [ "$1" = ldconfig ] || "$@"; }; '
@@ -51,9 +56,24 @@ class FromSource(Case):
         run("cmake", "-S", HERE / "consumer", "-B", self.scratch / "consumer", env=env)
         run("cmake", "--build", self.scratch / "consumer", env=env)
 
+    def test_pip_builds_a_wheel_from_a_git_url_and_its_fixtures_serve_a_users_test(self):
+        self.commit()
+        url = documented("docs/python.md", r"pip install '(git\+[^']*)'")
+        url = re.sub(r"https://[^#]*", f"file://{self.tree}", url)
+        run(sys.executable, "-m", "venv", "--system-site-packages", "--without-pip", self.scratch / "venv")
+        python = [self.scratch / "venv/bin/python", "-m"]
+        run(*python, "pip", "wheel", "--no-index", "--no-build-isolation", "--no-cache-dir", url, cwd=self.scratch,
+            env=QUICK, timeout=BUILD_TIMEOUT_S)
+        (wheel,) = self.scratch.glob("muster-*-cp310-abi3-linux_*.whl")
+        shutil.rmtree(self.tree)
+        run(*python, "pip", "install", "--no-index", wheel)
+        self.assertTrue(list((self.scratch / "venv").rglob("muster/py.typed")))
+        (self.scratch / "test_app.py").write_text(documented("docs/python.md", r"```python\n(def test_.*?)```"))
+        agent = {"MUSTER_AGENT": SOURCE / "build/dev/bin/muster-agent"}
+        self.assertIn("1 passed", run(*python, "pytest", "test_app.py", cwd=self.scratch, env=agent))
+
     def test_a_c_project_fetches_the_library_and_keeps_its_own_settings(self):
-        for command in ("init -q", "add -A", "-c user.name=test -c user.email=test@muster.invalid commit -qm test"):
-            run("git", *command.split(), cwd=self.tree)
+        self.commit()
         snippet = documented("docs/deploying.md", r"```cmake\n(.*?)```")
         snippet = re.sub(r"GIT_REPOSITORY \S+ GIT_TAG [^\s)]+", f"GIT_REPOSITORY file://{self.tree} GIT_TAG HEAD", snippet)
         project, build = self.scratch / "app", self.scratch / "app/build"

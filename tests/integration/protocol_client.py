@@ -1,14 +1,11 @@
-#!/usr/bin/python3
-"""A Muster client in one page, from docs/protocol.md and the msgpack package alone.
+"""A client that is written from docs/protocol.md and the msgpack package alone, to check the agent against that page.
 
-Run as a program, it registers, follows its peers and takes a lock: client.py NAME ADDRESS
 It has no thread, so it keeps its session alive only while it is waiting for a reply or a notification.
 """
 
 import os
 import select
 import socket
-import sys
 import time
 from collections import deque
 from typing import Any
@@ -107,22 +104,3 @@ class Client:
 
     def _extend_lease(self, asked: float, reply: Fields) -> None:
         self._lease_end = max(self._lease_end, asked + (reply.get("lease_ms") or 0) / 1000)
-
-
-def main(name: str, address: str) -> int:
-    client = Client(name)
-    client.call("put", key=f"/services/web/{name}", value=address, ephemeral=True)
-    client.call("watch", watch=1, path="/services/web", snapshot=True)
-    print("leading with token", client.lock(1, "/locks/web", value=name), flush=True)
-    while client.has_lease():
-        while client.notifications:
-            method, event = client.notification()
-            if method == "event" and event.get("entry"):
-                print(event["type"], event["entry"]["key"], flush=True)
-        client.poll()
-    print("the lock is lost", file=sys.stderr)
-    return 75
-
-
-if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]) if len(sys.argv) == 3 else "usage: client.py NAME ADDRESS")
