@@ -40,6 +40,7 @@ Suite wide_suite();
 Suite tenant_suite();
 Suite bulk_suite();
 Suite steady_suite();
+Suite python_suite();
 
 /// Has a runtime compile the paths of puts and gets before anything is timed.
 void rehearse(Trial& trial);
