@@ -2,6 +2,8 @@
 
 import concurrent.futures
 import gc
+import os
+import pwd
 import threading
 import time
 
@@ -133,3 +135,14 @@ def test_an_elections_leader_can_be_read_and_followed(client, other):
             assert (leader.text, leader.token, leader.held, leader.author.name) == ("east", held.token, True, "tester")
             assert other.leader("/e") == leader and len(leader) == len(leader._fields)
         assert next(leaders) is None
+
+
+def test_operators_see_a_locks_queue_and_its_history(client):
+    with client.lock("/e", "east") as held:
+        token = held.token
+        (place,) = client.locks("/e", cached=True)
+        assert (place.election, place.evicted, place.silent, place.ends_in) == (True, False, 0, None)
+        assert place.author.user == pwd.getpwuid(os.getuid()).pw_name
+    left, end = client.watch("/e", history=True, locks=True)
+    assert (left.cause, left.tenure.token, left.tenure.held, end.type) == ("released", token, True, "end")
+    assert left.tenure.joined <= left.tenure.granted <= left.entry.time

@@ -18,7 +18,7 @@ from .locks import AsyncLock, Lock
 from .mirror import AsyncMirror, Mirror
 from .records import (
     AgentInfo, Author, BadRow, Contender, Entry, Event, Job, Participant, SessionInfo, State, Status, StepResult, Sum,
-    Task, TxnResult, Value,
+    Task, Tenure, TxnResult, Value,
 )
 from .streams import AsyncLeaders, AsyncStates, AsyncWatch, Leaders, States, Watch
 from .transactions import Condition, Step, if_absent, if_exists, if_lock, if_revision, if_value
@@ -31,7 +31,7 @@ __all__ = [
     "AsyncLock", "AsyncRegistration", "AsyncMirror", "AsyncWatch", "AsyncLeaders", "AsyncStates", "AsyncWorker",
     "Condition", "Step", "if_absent", "if_exists", "if_lock", "if_revision", "if_value",
     "AgentInfo", "Author", "BadRow", "Contender", "Entry", "Event", "Job", "Participant", "SessionInfo", "State",
-    "Status", "StepResult", "Sum", "Task", "TxnResult", "Value",
+    "Status", "StepResult", "Sum", "Task", "Tenure", "TxnResult", "Value",
     "Busy", "Cancelled", "Closed", "ConditionFailed", "Denied", "Error", "HistoryGone", "InternalError", "Invalid",
     "LimitExceeded", "LockLost", "NotFound", "OwnershipError", "SessionEnded", "Unavailable", "UnknownOutcome",
     "Unsupported",

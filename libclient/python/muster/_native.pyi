@@ -76,6 +76,7 @@ ALL: int
 EXACT: int
 SNAPSHOT: int
 HISTORY: int
+LOCKS: int
 RENEW: int
 IF_EXISTS: int
 IF_ABSENT: int

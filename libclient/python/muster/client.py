@@ -78,9 +78,11 @@ class BaseClient(Keys, Jobs, Resource):
             return None
 
     @operation
-    async def locks(self, path: str = "/", *, timeout: float | None = None) -> Sequence[Contender]:
+    async def locks(
+        self, path: str = "/", *, cached: bool = False, timeout: float | None = None
+    ) -> Sequence[Contender]:
         """Gives the holders and waiters of every lock at or below `path`, in order, without their values."""
-        return (await self._request(_native.locks, (path,), options(timeout))).many
+        return (await self._request(_native.locks, (path,), options(timeout, flag(cached, _native.CACHED)))).many
 
     @operation
     async def status(self, *, timeout: float | None = None) -> Status:

@@ -19,6 +19,7 @@ class Author(NamedTuple):
     uid: int
     pid: int
     job: str  # The label of the job that made the write, if one did. The rest then names its submitter.
+    user: str  # The name that the uid has on that host, if it is known.
 
 
 class Entry(NamedTuple):
@@ -53,10 +54,24 @@ class Contender(NamedTuple):
     shared: bool
     limit: int
     since: float  # When it was granted, or if it waits, when it joined.
+    # Only `locks` fills these four. The last three are as in SessionInfo.
+    election: bool
+    evicted: bool
+    silent: float
+    ends_in: float | None
 
     @property
     def text(self) -> str:
         return self.value.decode()
+
+
+class Tenure(NamedTuple):
+    """A contender's time in a lock's queue, which ended at its event's time."""
+
+    token: int
+    joined: float
+    held: bool
+    granted: float | None  # None if it never held the lock, or the time is not known.
 
 
 class Event(NamedTuple):
@@ -73,6 +88,7 @@ class Event(NamedTuple):
     by: Author | None  # Who asked for the eviction that deleted it.
     horizon: int  # At the end of a history whose older events are no longer kept: the oldest revision looked at.
     value_omitted: bool  # In a history: the value is empty because a large delete did not keep it.
+    tenure: Tenure | None  # In a history of locks.
 
     @property
     def key(self) -> str:
@@ -142,6 +158,8 @@ class SessionInfo(NamedTuple):
     keys: int
     locks: int
     evicted: bool
+    silent: float  # How long its client or agent has been silent, once that is longer than usual.
+    ends_in: float | None  # If it is silent or evicted: about how long it has left.
 
 
 class AgentInfo(NamedTuple):

@@ -191,18 +191,20 @@ class BaseWatch(Stream[Event]):
         snapshot: bool = False,
         from_revision: int | None = None,
         history: bool = False,
+        locks: bool = False,
         timeout: float | None = None,
     ) -> None:
         """Yields each change at or below `path`, once and in order, through outages and new sessions.
 
         It starts now, or with a `snapshot` of the present keys, or at `from_revision`. With `history` it yields the
-        kept events up to now, and ends. With `exact` it watches that key alone.
+        kept events up to now, and ends. With `locks` as well, those are a delete for each contender that left a lock.
+        With `exact` it watches that key alone.
         """
         if from_revision is not None and from_revision < 1:
             raise Invalid("revisions count from 1")
         super().__init__(client)
         flags = flag(exact, _native.EXACT) | flag(snapshot, _native.SNAPSHOT) | flag(history, _native.HISTORY)
-        given = options(timeout, flags, from_revision=from_revision or 0)
+        given = options(timeout, flags | flag(locks, _native.LOCKS), from_revision=from_revision or 0)
         self._backlog.start(_native.watch_open, (path, self._backlog.ticket), given)
 
 

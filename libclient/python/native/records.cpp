@@ -32,6 +32,7 @@ Object to_python(muster_bytes bytes) {
 Object to_python(const muster_author& author);
 Object to_python(const muster_entry& entry);
 Object to_python(const muster_contender& contender);
+Object to_python(const muster_tenure& tenure);
 Object to_python(const muster_step_result& step);
 Object to_python(const muster_agent_status& status);
 Object to_python(const muster_session_info& session);
@@ -70,7 +71,7 @@ Object record(const char* name, Fields... fields) {
 }
 
 Object to_python(const muster_author& author) {
-  return record("Author", author.name, author.host, author.uid, author.pid, author.job);
+  return record("Author", author.name, author.host, author.uid, author.pid, author.job, author.user);
 }
 
 Object to_python(const muster_entry& entry) {
@@ -82,7 +83,13 @@ Object to_python(const muster_entry& entry) {
 Object to_python(const muster_contender& contender) {
   const muster_entry& entry = contender.entry;
   return record("Contender", entry.key, entry.value, entry.revision, entry.session, &entry.author, contender.held,
-                contender.shared, contender.limit, Milliseconds{contender.since_ms});
+                contender.shared, contender.limit, Milliseconds{contender.since_ms}, contender.election,
+                contender.evicted, Milliseconds{contender.silent_ms}, OptionalMilliseconds{contender.ends_in_ms});
+}
+
+Object to_python(const muster_tenure& tenure) {
+  return record("Tenure", tenure.token, Milliseconds{tenure.joined_ms}, tenure.held,
+                OptionalMilliseconds{tenure.granted_ms});
 }
 
 Object to_python(const muster_step_result& step) {
@@ -101,7 +108,7 @@ Object to_python(const muster_agent_status& status) {
 Object to_python(const muster_session_info& session) {
   return record("SessionInfo", session.session, &session.client, session.agent,
                 Milliseconds{session.session_timeout_ms}, Milliseconds{session.time_ms}, session.keys, session.locks,
-                session.evicted);
+                session.evicted, Milliseconds{session.silent_ms}, OptionalMilliseconds{session.ends_in_ms});
 }
 
 Object to_python(const muster_agent_info& agent) {
@@ -180,7 +187,7 @@ Object to_python(const muster_event& event) {
   if (event.status != MUSTER_OK) return make_error(event.status, event.message);
   if (event.type == MUSTER_EVENT_LEADER) return to_python(event.leader);
   return record("Event", muster_event_name(event.type), event.revision, event.entry, event.cause, event.by,
-                event.horizon_revision, event.value_omitted != 0);
+                event.horizon_revision, event.value_omitted != 0, event.tenure);
 }
 
 Object make_error(muster_status status, const char* message) {
