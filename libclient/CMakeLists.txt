@@ -3,7 +3,7 @@ add_subdirectory(wire)
 
 # The session logic has no I/O, so that tests can drive it in virtual time.
 add_library(muster_client_logic STATIC
-  src/session/calls.cpp src/session/jobs.cpp src/session/locks.cpp
+  src/session/calls.cpp src/session/jobs.cpp src/session/locks.cpp src/session/once_per.cpp
   src/session/registrations.cpp src/session/session.cpp src/session/tasks.cpp src/session/watches.cpp)
 target_link_libraries(muster_client_logic PUBLIC muster_wire)
 

@@ -30,7 +30,7 @@ ALLOWED = {
     "agent/core/locks": SESSIONS,
     "agent/core/watches": SESSIONS + ["agent/core/keys"],
     "agent/core/jobs": SESSIONS,
-    "agent/core/nodes": SESSIONS + ["agent/core/keys"],
+    "agent/core/nodes": SESSIONS,
     "agent/core/admin": SESSIONS,
     "agent/core": BASE,
     "agent/protocol": PROTOCOL,

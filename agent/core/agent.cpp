@@ -87,7 +87,7 @@ struct Agent::Parts {
   TaskResults task_results{common, job_table, sessions, job_committer};
 
   // nodes/
-  Nodes nodes{common, heartbeats, poller, sessions, expiries, clients};
+  Nodes nodes{common, heartbeats, poller, sessions, clients};
   ContainerSweeper container_sweeper{common, monitor};
 
   // admin/

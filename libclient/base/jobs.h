@@ -40,8 +40,9 @@ struct Row {
   std::string key;
   std::string value;
   bool erase = false;
+  std::int64_t ttl_ms = 0;
 
-  MUSTER_FIELDS(key, binary(value), named("delete", erase));
+  MUSTER_FIELDS(key, binary(value), named("delete", erase), essential(ttl_ms));
 };
 
 // The agent also stores the next two in its records, so their fields never change.
@@ -113,7 +114,7 @@ struct JobSummary {
   MUSTER_FIELDS(job, label, type, state, cause, error, prefix, replace, max_filter_ratio, job_timeout_ms, max_attempts,
                 submitter, tasks, tasks_done, tasks_running, attempts, staged, good, bad, written, deleted, bad_rows,
                 workers, submitted_ms, committed_ms, ended_ms, commit_revision, added, changed, unchanged,
- has_commit_task, has_abort_task, committing, aborting, last_failure);
+                has_commit_task, has_abort_task, committing, aborting, last_failure);
 };
 
 }  // namespace muster::base

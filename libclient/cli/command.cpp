@@ -11,7 +11,7 @@ namespace muster::cli {
 #define MUSTER_COMMANDS(X) \
   X(put) X(add) X(get) X(exists) X(del) X(ls) X(tree) X(txn) \
   X(watch) X(history) \
-  X(register) X(lock) X(elect) X(leader) \
+  X(register) X(lock) X(last_run) X(elect) X(leader) \
   X(status) X(agents) X(sessions) X(locks) X(evict) X(top) \
   X(export) X(load) X(job_submit) X(job_work) X(job_show) X(job_ls) X(job_wait) X(job_cancel) \
   X(help) X(completion) X(manual)

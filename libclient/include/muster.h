@@ -194,6 +194,26 @@ typedef struct muster_agent_info {
   int64_t reserved[8];
 } muster_agent_info;
 
+typedef enum muster_run_state {
+  MUSTER_RUN_UNKNOWN, /* Only its beginning was recorded, as release 0.1.0 does. */
+  MUSTER_RUN_RUNNING,
+  MUSTER_RUN_FINISHED,
+  MUSTER_RUN_NOT_STARTED, /* Its work could not be started, so its period was given back. */
+  MUSTER_RUN_ABANDONED    /* Its lock has gone and its end was not recorded, as when its host dies. */
+} muster_run_state;
+
+/* One run of a job that is to run once a period. Its times are since 1970, on its host's clock. */
+typedef struct muster_run {
+  muster_run_state state;
+  const char* host;
+  int64_t period_start_ms;
+  int64_t period_ms;
+  int64_t started_ms;
+  int64_t duration_ms; /* This and the next are known once it is finished or not started. */
+  int64_t exit_status;
+  int64_t reserved[4];
+} muster_run;
+
 /* The answer to any request. Each call says which fields it fills; the rest are zero. */
 typedef struct muster_result {
   muster_status status;
@@ -219,7 +239,8 @@ typedef struct muster_result {
   bool created;
   int64_t number;
   int64_t expires_in_ms;
-  int64_t reserved[16];
+  const muster_run* run;
+  int64_t reserved[15];
 } muster_result;
 
 /* Frees a blocking call's result. NULL is allowed. */
@@ -238,7 +259,8 @@ typedef enum muster_flag {
   MUSTER_SNAPSHOT = 1 << 7,  /* watch: start with the present keys. */
   MUSTER_HISTORY = 1 << 8,   /* watch: give the kept events up to now, then end. */
   MUSTER_LOCKS = 1 << 9,     /* watch, with MUSTER_HISTORY: give a delete for each contender that left a lock. */
-  MUSTER_RENEW = 1 << 12     /* add: start the TTL again, even if the key has one. */
+  MUSTER_RENEW = 1 << 12,    /* add: start the TTL again, even if the key has one. */
+  MUSTER_DRY_RUN = 1 << 13   /* once_begin: record nothing. */
 } muster_flag;
 
 typedef enum muster_test {
@@ -518,6 +540,28 @@ void muster_lock_close(muster_lock* lock);
 /* Fills `leader` and `revision`, or fails with MUSTER_NOT_FOUND. */
 muster_status muster_leader(muster_client* client, const char* key, const muster_options* options,
                             muster_result** result);
+
+/* ---- Once a period ---- */
+
+/* For a job that many hosts try and one is to run in each period. Call it with the lock held, and do the work only if
+ * it fills `succeeded` with true: then no run had been made in the period, and this one is recorded. Periods are
+ * counted from 1970 on this host's clock, and `at_ms` is a time in the one that is meant, or 0 for now. Fills `run`
+ * with the run before, if there was one. Fails with MUSTER_CONDITION if the lock is not held. With MUSTER_DRY_RUN it
+ * only says whether a run is due, and needs no lock. Ask that first, so that a late host does not keep the lock from
+ * others. The records are the keys LOCK/.once-per and LOCK/.last-run. */
+muster_status muster_once_begin(muster_lock* lock, int64_t period_ms, int64_t at_ms, const muster_options* options,
+                                muster_result** result);
+
+/* Records how this handle's run ended, where 0 is success. Call it before the release; it works after a loss too. If
+ * the work was never `started`, the period is given back, so that another call may make its run. */
+muster_status muster_once_end(muster_lock* lock, bool started, int64_t exit_status, const muster_options* options);
+
+/* Fills `run` with the latest under the lock `key`, or fails with MUSTER_NOT_FOUND. */
+muster_status muster_last_run(muster_client* client, const char* key, const muster_options* options,
+                              muster_result** result);
+
+/* A run's state as a word, such as "not_started". */
+const char* muster_run_state_name(muster_run_state state);
 
 /* ---- Operators ---- */
 

@@ -200,6 +200,10 @@ class Client {
   Result leader(std::string_view key, const Options& options = {}) const { return call(muster_leader, key, options); }
   Result locks(std::string_view path, const Options& options = {}) const { return call(muster_locks, path, options); }
 
+  Result last_run(std::string_view key, const Options& options = {}) const {
+    return call(muster_last_run, key, options);
+  }
+
   Result put(std::string_view key, std::string_view value, const Options& options = {}) const {
     return call(muster_put, key, options, bytes(value));
   }
@@ -309,6 +313,14 @@ class Lock {
   }
 
   Result release(const Options& options = {}) const { return detail::request(options, muster_lock_release, native()); }
+
+  Result once_begin(std::chrono::milliseconds period, std::int64_t at_ms = 0, const Options& options = {}) const {
+    return detail::request(options, muster_once_begin, native(), period.count(), at_ms);
+  }
+
+  Result once_end(bool started, std::int64_t exit_status, const Options& options = {}) const {
+    return detail::request(options, muster_once_end, native(), started, exit_status);
+  }
 
   void cancel() const { muster_lock_cancel(native()); }
   std::int64_t token() const { return muster_lock_token(native()); }

@@ -159,8 +159,9 @@ typedef struct muster_task_info {
 typedef struct muster_row {
   const char* key; /* The job's prefix is put before it. */
   muster_bytes value;
-  bool erase; /* Delete the key instead. */
-  int64_t reserved[2];
+  bool erase;     /* Delete the key instead. */
+  int64_t ttl_ms; /* It counts from the job's commit. */
+  int64_t reserved[1];
 } muster_row;
 
 typedef struct muster_report {

@@ -26,6 +26,17 @@ TEST_F(Expiry, ReadsShowTheTimeLeft) {
   expect_failure("muster txn", 65, "must be a string", R"({"then": [{"op": "add", "key": "/l", "ttl": 5}]})");
 }
 
+TEST_F(Expiry, AnExportKeepsTheTimeLeftAndNoOtherFileGivesOne) {
+  out(R"(muster put /e/text v --ttl 2h; printf '\xff' | muster put /e/bytes --ttl 2h; muster put /e/lasts v
+         muster export /e > all.jsonl; muster del -r /e; muster load all.jsonl)");
+  const std::string hours = "muster ls -r /e --json | jq -sc 'map((.expires_in_ms // 0) / 3600000 | round)'";
+  EXPECT_EQ(out(hours), "[2,0,2]\n");
+  EXPECT_EQ(out("grep -v muster_export all.jsonl > plain.jsonl; muster load plain.jsonl >&2; " + hours), "[0,0,0]\n");
+  const Finished refused = sh(R"(sed 's/"expires_in_ms":/&-/' all.jsonl > bad.jsonl; muster load bad.jsonl)");
+  EXPECT_NE(refused.status, 0);
+  EXPECT_THAT(refused.out + refused.err, HasSubstr("expires_in_ms"));
+}
+
 TEST_F(Add, PrintsTheSumAndRefusesWhatIsNoNumber) {
   EXPECT_EQ(out("muster add /n; muster add /n 10; muster add /n -12; muster get /n"), "1\n11\n-1\n-1");
   EXPECT_EQ(out("echo 41 | muster put /n; muster add /n --ttl 1h --json | jq -c '[.number, .expires_in_ms > 0]'"),

@@ -223,6 +223,41 @@ TEST_F(Lock, OncePerSkipsQuietlyWhileAnEarlierRunHasTheLock) {
   EXPECT_EQ(out("muster lock /c --once-per 1h -- echo ran"), "ran\n");
 }
 
+TEST_F(Lock, OncePerRecordsHowEachRunEnded) {
+  expect_failure("muster last-run /c", 1, "no run");
+  out("muster lock /c --once-per 3000d -- sleep 0.1");
+  EXPECT_THAT(out("muster last-run /c"), MatchesRegex("the run on .* ago\\) succeeded after .*"));
+  EXPECT_EQ(out("muster last-run /c --json | jq '.duration_ms >= 100 and .host == \"'$(uname -n)'\"'"), "true\n");
+  const Finished late = sh("muster last-run /c --within 1ms");
+  EXPECT_EQ(late.status, 1);
+  EXPECT_THAT(late.out, HasSubstr("overdue"));
+
+  EXPECT_EQ(sh("muster lock /failed --once-per 3000d -- sh -c 'exit 127'").status, 127);
+  EXPECT_EQ(out("muster lock /failed --once-per 3000d -- echo again"), "");
+  EXPECT_THAT(sh("muster last-run /failed || echo $?").out, MatchesRegex(".*failed with status 127.*\n1\n"));
+
+  Process killed = start("muster lock /killed --once-per 3000d -- sleep 60");
+  ASSERT_TRUE(soon("muster last-run /killed | grep 'still running'"));
+  killed.kill();
+  EXPECT_TRUE(soon("muster last-run /killed | grep abandoned"));
+}
+
+TEST_F(Lock, OncePerIsNotUsedUpByACommandThatCannotBeStarted) {
+  out("printf '#!/no/such/shell\\n' > broken; chmod +x broken; touch plain");
+  expect_failure("muster lock /c -- muster lock /c --once-per 3000d -- no-such-program", 127, "cannot run");
+  expect_failure("muster lock /c --once-per 3000d -- ./plain", 126, "cannot run");
+  expect_failure("muster lock /c --once-per 3000d -- ./broken", 127, "cannot run");
+  EXPECT_THAT(sh("muster last-run /c").out, HasSubstr("could not start"));
+  EXPECT_EQ(out("muster lock /c --once-per 3000d -- echo ran"), "ran\n");
+}
+
+TEST_F(Lock, OncePerHonoursARecordThatHasOnlyThePeriod) {
+  out("muster put /c/.once-per $(date +%s)000");
+  EXPECT_EQ(out("muster lock /c --once-per 3000d -- echo ran"), "");
+  EXPECT_EQ(sh("muster last-run /c --json | jq -r .state").out, "unknown\n");
+  expect_failure("muster put /c/.once-per soon; muster lock /c --once-per 1h -- true", 65, "does not hold a time");
+}
+
 TEST_F(Lock, OncePerWarnsOfARunFromTheFuture) {
   out("muster put /c/.once-per 99999999999999");
   expect_failure("muster lock /c --once-per 1h -- echo ran", 0, "check its clock");

@@ -60,12 +60,13 @@ class Recipe : public AgentTest {
 };
 
 TEST_F(Recipe, Cron) { follow("Cron on many hosts, once a tick"); }
+TEST_F(Recipe, RateLimit) { follow("A rate limit"); }
 TEST_F(Recipe, Nginx) { follow("nginx that follows healthy back ends"); }
 TEST_F(Recipe, StandBy) { follow("Active and stand-by"); }
 TEST_F(Recipe, Operator) { follow("Three in the morning"); }
 
 TEST_F(Recipe, NoneIsLeftUntried) {
-  EXPECT_EQ(read_recipes().size(), 4) << "docs/recipes.md has a new section with a script: add a test for it";
+  EXPECT_EQ(read_recipes().size(), 5) << "docs/recipes.md has a new section with a script: add a test for it";
 }
 
 }  // namespace

@@ -172,5 +172,22 @@ TEST_F(Locks, AnyoneCanReadAndFollowTheLeader) {
   EXPECT_EQ(told_.wait(3), (Lines{"leader", "leader first", "leader second"}));
 }
 
+TEST_F(Locks, OnceAPeriodNeedsTheLockAndGivesBackAPeriodWhoseWorkWasNotStarted) {
+  const Lock lock(client_, "/cron");
+  EXPECT_TRUE(lock.once_begin(1000ms, 5500, {.flags = MUSTER_DRY_RUN})->succeeded);
+  EXPECT_THAT(lock.once_begin(1000ms, 5500), Is(MUSTER_CONDITION));
+  ASSERT_OK(lock.acquire());
+  EXPECT_TRUE(lock.once_begin(1000ms, 5500)->succeeded);
+  EXPECT_EQ(client_.last_run("/cron").or_throw()->run->state, MUSTER_RUN_RUNNING);
+  ASSERT_OK(lock.once_end(true, 3));
+  EXPECT_THAT(lock.once_end(true, 0), Is(MUSTER_INVALID));
+  EXPECT_EQ(lock.once_begin(1000ms, 5999).or_throw()->run->exit_status, 3);
+
+  EXPECT_TRUE(lock.once_begin(1000ms, 6000)->succeeded);
+  ASSERT_OK(lock.once_end(false, 127));
+  EXPECT_FALSE(lock.once_begin(1000ms, 5000).or_throw()->succeeded);
+  EXPECT_TRUE(lock.once_begin(1000ms, 6000)->succeeded);
+}
+
 }  // namespace
 }  // namespace muster::test

@@ -16,6 +16,13 @@ void LockChecks::finished(const Attempt& attempt) {
   attempts_.remove_if([&](const Attempt& other) { return &other == &attempt; });
 }
 
+void LockChecks::ran(const std::string& key, std::int64_t period_start_ms) {
+  world_.scheduler.count("periodic runs");
+  if (!runs_.emplace(key, period_start_ms).second && world_.ledger.rewinds() == 0) {
+    throw Violation("L8", "{} had a second run in the period from {}", key, period_start_ms);
+  }
+}
+
 bool LockChecks::relies_on_lock(const Attempt& attempt) const {
   if (attempt.token == 0 || !attempt.client->active() || attempt.restores != world_.ledger.restores) return false;
   return (attempt.client->running() && !attempt.told_lost) ||

@@ -1,8 +1,9 @@
-// What holders believe, against what the database has: L1 to L5, and L7.
+// What holders believe, against what the database has: L1 to L5, L7 and L8.
 #pragma once
 
 #include <list>
 #include <map>
+#include <set>
 
 #include "tests/sim/world.h"
 
@@ -34,6 +35,8 @@ class LockChecks final : public Check {
   Attempt& begin(ClientProcess& client, std::string key, std::int64_t limit);
   void granted(Attempt& attempt, const wire::LockReply& reply);
   void finished(const Attempt& attempt);
+  /// A holder has begun the work of a period.
+  void ran(const std::string& key, std::int64_t period_start_ms);
 
   Follower& follow(const ClientProcess& client, std::string key);
   void told(Follower& follower, const wire::LeaderReply& news) const;
@@ -51,6 +54,7 @@ class LockChecks final : public Check {
   World& world_;
   std::list<Attempt> attempts_;
   std::list<Follower> followers_;
+  std::set<std::pair<std::string, std::int64_t>> runs_;
   /// By lock, and by whether the grant was shared.
   std::map<std::pair<std::string, bool>, const Moment*> last_tokens_;
 };

@@ -52,11 +52,29 @@ void LockWorkload::hold(const ContestPtr& contest) {
   ClientProcess& client = contest->client;
   const LockChecks::Attempt& attempt = *contest->attempt;
   keys_.get(client, "/k/guarded", /*cached=*/true);
+  if (world_.random.one_in(3)) run_once(client, attempt);
   const Duration held = world_.random.up_to(world_.random.one_in(4) ? 2 * client.timeout : 300ms);
   // It may come after the release, as a stale holder's would.
   const base::Condition fence{.test = base::Test::kLock, .key = attempt.key, .token = attempt.token};
   client.later(world_.random.up_to(2 * held), [this, &client, fence] { keys_.put(client, "/k/guarded", {fence}); });
   client.later(held, [this, contest] { finish(*contest); });
+}
+
+/// Hosts' clocks differ, so some ask for a period that others have left.
+void LockWorkload::run_once(ClientProcess& client, const LockChecks::Attempt& attempt) {
+  constexpr std::int64_t kPeriodMs = 1000;
+  const std::int64_t at_ms = base::to_ms(world_.scheduler.now().time_since_epoch() - world_.random.up_to(2s));
+  const client::Run run{client::RunState::kRunning, client::OncePer::period_start(at_ms, kPeriodMs), kPeriodMs,
+                        attempt.token};
+  const auto once = client.session().once_per(attempt.key);
+  once->begin(run, /*dry_run=*/false, client.session().now() + 2s,
+              [=, this, &client, key = attempt.key](const auto& reply) {
+                if (!reply || !reply->due) return;
+                const bool started = !world_.random.one_in(4);
+                if (started) checks_.ran(key, run.period_start_ms);
+                client.later(world_.random.up_to(1s),
+                             [=, &client] { once->end(started, 0, client.session().now() + 1s, client::kIgnore); });
+              });
 }
 
 void LockWorkload::finish(Contest& contest) {

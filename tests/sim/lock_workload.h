@@ -1,5 +1,5 @@
-// Clients contend for a lock, shared or not, and a semaphore, do fenced work while they hold them, and follow the
-// leader.
+// Clients contend for a lock, shared or not, and a semaphore, do fenced and periodic work while they hold them, and
+// follow the leader.
 #pragma once
 
 #include "tests/sim/key_workload.h"
@@ -21,6 +21,7 @@ class LockWorkload final : public Workload {
   using ContestPtr = std::shared_ptr<Contest>;
 
   void hold(const ContestPtr& contest);
+  void run_once(ClientProcess& client, const LockChecks::Attempt& attempt);
   void finish(Contest& contest);
 
   World& world_;

@@ -2,7 +2,7 @@ add_executable(unit_tests wire_test.cpp)
 target_link_libraries(unit_tests PRIVATE muster_wire GTest::gmock GTest::gtest_main)
 add_test(NAME unit COMMAND unit_tests)
 
-add_executable(client_unit_tests client_locks_test.cpp client_session_test.cpp client_watches_test.cpp)
+add_executable(client_unit_tests client_locks_test.cpp client_once_per_test.cpp client_session_test.cpp client_watches_test.cpp)
 target_link_libraries(client_unit_tests PRIVATE muster_client_logic GTest::gmock GTest::gtest_main)
 add_test(NAME client_unit COMMAND client_unit_tests)
 set_tests_properties(client_unit PROPERTIES TIMEOUT 60)

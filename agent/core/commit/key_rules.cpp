@@ -12,6 +12,20 @@ std::optional<Error> check_value(std::string_view key, std::string_view value) {
                fmt::format("the value for {} has {} bytes; the limit is 1 MiB", base::quote(key), value.size())};
 }
 
+std::optional<Error> check_ttl(std::string_view key, std::int64_t ttl_ms) {
+  if (ttl_ms >= 0 && ttl_ms <= base::kMaxTtl.count()) return std::nullopt;
+  return Error{ttl_ms < 0 ? Code::kInvalid : Code::kLimit,
+               fmt::format("the TTL for {} is {} ms; the limit is from 1 ms to 3,650 days", base::quote(key), ttl_ms)};
+}
+
+ClockReading read_clock(const Common& common) {
+  return {common.settings_.agent, to_ms(common.timers_.now().time_since_epoch()), common.settings_.boot};
+}
+
+Ttl start_ttl(const Common& common, std::int64_t length_ms) {
+  return {length_ms, read_clock(common), common.database_.now_ms() + length_ms};
+}
+
 std::optional<Error> check_ownership(const Record& record, const Record& previous) {
   if (!previous || previous.owner() == record.owner()) return std::nullopt;
   const std::string key = base::quote(record.key());

@@ -88,8 +88,7 @@ void JobCommitter::submit_step(JobId id, bool visible) {
                      if (const auto found = steps_.find(id); found != steps_.end()) found->second.in_pipeline = false;
                      schedule(id);
                    },
-                   commits ? Operation::Mode::kBackgroundWrite
-                                                                           : Operation::Mode::kWrite);
+                   commits ? Operation::Mode::kBackgroundWrite : Operation::Mode::kWrite);
 }
 
 void JobCommitter::plan(Draft& draft, JobId id, bool visible) const {
@@ -107,7 +106,7 @@ void JobCommitter::plan(Draft& draft, JobId id, bool visible) const {
     const Task& task = *job->task(*job->exhausted.begin());
     give_up_on(draft, *job, task, task.state.error.empty() ? "its worker died or lost its session" : task.state.error);
   } else if (job->ready_to_commit()) {
-    commit_job(draft, *job, quota_);
+    commit_job(*this, draft, *job);
   } else if (job->has_many_outdated_states()) {
     drop_outdated_states(draft, *job);
   }

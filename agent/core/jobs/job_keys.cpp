@@ -19,6 +19,7 @@ struct FinalRow {
   const Record* part = nullptr;  ///< What the two view.
   std::uint32_t order = 0;       ///< Its place by the plan, and then by row.
   bool erase = false;
+  std::int64_t ttl_ms = 0;
 };
 
 /// The last write of each key, sorted by key.
@@ -27,7 +28,8 @@ std::deque<FinalRow> final_rows(const std::vector<Record>& parts) {
   for (const Record& part : parts) {
     const auto stored = stored_rows(part);
     for (const StoredRow& row : *stored)
-      rows.push_back({row.key, row.value, &part, static_cast<std::uint32_t>(rows.size()), row.erase});
+      rows.push_back(
+          {row.key, row.value, &part, static_cast<std::uint32_t>(rows.size()), row.erase, row.ttl_ms.value_or(0)});
   }
   std::ranges::sort(
       rows, [](const FinalRow& a, const FinalRow& b) { return std::tie(a.key, b.order) < std::tie(b.key, a.order); });
@@ -71,7 +73,8 @@ bool already_has(const Record& key, std::string_view value) {
   return key && key.owner() == SessionId{} && key.detail().empty() && key.value() == value;
 }
 
-std::optional<Error> write_row(Draft& draft, const FinalRow& row, const AuthorPtr& author, JobSummary& info) {
+std::optional<Error> write_row(const Common& common, Draft& draft, const FinalRow& row, const AuthorPtr& author,
+                               JobSummary& info) {
   const std::string key = info.prefix + std::string(row.key);
   Record previous = draft.peek(Kind::kData, key);
   const bool in_the_way = previous && previous.owner() != SessionId{} && info.committing;
@@ -81,11 +84,12 @@ std::optional<Error> write_row(Draft& draft, const FinalRow& row, const AuthorPt
     ++info.deleted;
   }
   if (row.erase) return std::nullopt;
-  if (already_has(previous, row.value)) {
+  if (row.ttl_ms == 0 && already_has(previous, row.value)) {
     ++info.unchanged;
     return std::nullopt;
   }
-  Record record = Record::borrowing({.key = key, .value = row.value, .author = author}, *row.part);
+  const std::string detail = row.ttl_ms != 0 ? detail_text({start_ttl(common, row.ttl_ms)}) : "";
+  Record record = Record::borrowing({.key = key, .value = row.value, .detail = detail, .author = author}, *row.part);
   if (auto error = check_ownership(record, previous)) return error;
   draft.put(std::move(record), previous);
   ++(previous ? info.changed : info.added);
@@ -95,7 +99,7 @@ std::optional<Error> write_row(Draft& draft, const FinalRow& row, const AuthorPt
 
 }  // namespace
 
-std::optional<Error> write_keys(Draft& draft, const Job& job, JobSummary& info) {
+std::optional<Error> write_keys(const Common& common, Draft& draft, const Job& job, JobSummary& info) {
   // The staged rows go first, so that an agent which reads this transaction need never hold both them and the keys.
   std::vector<Record> parts = draft.with_prefix(Kind::kPart, job_prefix(job.id()));
   std::erase_if(parts, [](const Record& part) { return task_of(part) == 0; });
@@ -114,7 +118,7 @@ std::optional<Error> write_keys(Draft& draft, const Job& job, JobSummary& info) 
   std::ranges::sort(rows, {}, &FinalRow::order);
   // Each row's memory goes to the records that follow.
   for (; !rows.empty(); rows.pop_front()) {
-    if (auto error = write_row(draft, rows.front(), author, info)) return error;
+    if (auto error = write_row(common, draft, rows.front(), author, info)) return error;
   }
   return std::nullopt;
 }

@@ -33,6 +33,8 @@ std::optional<Error> check_part(const StagedPart& part) {
   std::size_t bytes = 0;
   for (const base::Row& row : part.rows) {
     if (auto error = check_value(row.key, row.value)) return error;
+    if (auto error = check_ttl(row.key, row.ttl_ms)) return error;
+    if (row.erase && row.ttl_ms != 0) return Error{Code::kInvalid, "a row that deletes its key takes no TTL"};
     bytes += row.key.size() + row.value.size();
   }
   for (const std::string& text : part.tasks) {
@@ -57,6 +59,7 @@ Result<Record> make_part(const StagedPart& part, const StoredJob& job, const Aut
     }
     const std::string_view value = row.erase ? std::string_view() : row.value;
     rows.push_back({std::string_view(key).substr(job.info.prefix.size()), value, row.erase});
+    if (row.ttl_ms != 0) rows.back().ttl_ms = row.ttl_ms;
     volume.add({1, std::ssize(key) + std::ssize(value)});
   }
   for (const std::string& text : part.tasks) {

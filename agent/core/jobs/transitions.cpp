@@ -31,7 +31,7 @@ struct Refusal {
 };
 
 /// Writes the job's keys into the draft, unless something refuses them. These are all the checks that there are.
-std::optional<Refusal> check_and_write(Draft& draft, const Job& job, const Quota& quota, JobSummary& info) {
+std::optional<Refusal> check_and_write(const Common& common, Draft& draft, const Job& job, JobSummary& info) {
   // The quotient rounds as the ratio did when it was typed. A product would not: 100 times 0.29 is less than 29.
   if (info.bad > 0 &&
       static_cast<double>(info.bad) / static_cast<double>(info.good + info.bad) > info.max_filter_ratio) {
@@ -43,8 +43,8 @@ std::optional<Refusal> check_and_write(Draft& draft, const Job& job, const Quota
                    "the job staged no rows, so it would only empty its prefix; to allow that, submit it with 'all'"};
   }
   if (auto problem = past_job_limits(job.staged)) return Refusal{base::Cause::kLoading, *problem};
-  std::optional<Error> error = write_keys(draft, job, info);
-  if (!error) error = quota.check(draft);
+  std::optional<Error> error = write_keys(common, draft, job, info);
+  if (!error) error = common.quota_.check(draft);
   if (error) return Refusal{base::Cause::kLoading, error->message};
   return std::nullopt;
 }
@@ -115,11 +115,11 @@ void end_abort(Draft& draft, const Job& job, std::string_view more_error) {
   erase_work(draft, job);
 }
 
-void commit_job(Draft& draft, const Job& job, const Quota& quota) {
+void commit_job(const Common& common, Draft& draft, const Job& job) {
   StoredJob next = *read_job(draft, job);
   if (next.info.committing) {
-    write_keys(draft, job, next.info);
-  } else if (std::optional<Refusal> refusal = check_and_write(draft, job, quota, next.info)) {
+    write_keys(common, draft, job, next.info);
+  } else if (std::optional<Refusal> refusal = check_and_write(common, draft, job, next.info)) {
     draft.roll_back();
     return cancel_job(draft, job, refusal->cause, std::move(refusal->error));
   } else if (next.info.has_commit_task) {

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "agent/core/commit/quota.h"
+#include "agent/core/commit/common.h"
 #include "agent/core/jobs/job_table.h"
 
 namespace muster::core {
@@ -28,9 +28,9 @@ void give_up_on(Draft& draft, const Job& job, const Task& task, std::string_view
 void end_abort(Draft& draft, const Job& job, std::string_view more_error = {});
 
 /// Moves a job from LOADING, with every task done, to COMMITTED with all the staged writes, or else to CANCELLED with
-/// none. A job with a commit task takes two calls. The first makes every check and leaves it committing, and the second,
-/// once that task is done, makes none. It must begin its transaction.
-void commit_job(Draft& draft, const Job& job, const Quota& quota);
+/// none. A job with a commit task takes two calls. The first makes every check and leaves it committing, and the
+/// second, once that task is done, makes none. It must begin its transaction.
+void commit_job(const Common& common, Draft& draft, const Job& job);
 
 /// Moves a job from COMMITTED to FINISHED.
 void finish_job(Draft& draft, const Job& job);

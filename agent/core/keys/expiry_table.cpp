@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "agent/core/commit/key_rules.h"
+
 namespace muster::core {
 namespace {
 
@@ -23,10 +25,6 @@ ExpiryTable::ExpiryTable(const Common& common)
                        if (event.record.kind() == Kind::kNode) children_changed(event.record.key());
                      })} {}
 
-Ttl ExpiryTable::start(std::int64_t length_ms) const {
-  return {length_ms, own_reading(), database_.now_ms() + length_ms};
-}
-
 std::int64_t ExpiryTable::time_left_ms(const Record& key) const {
   const std::optional<Ttl> ttl = key_detail(key).ttl;
   if (!ttl) return 0;
@@ -37,7 +35,7 @@ std::int64_t ExpiryTable::time_left_ms(const Record& key) const {
 }
 
 ClockReadings ExpiryTable::readings() const {
-  ClockReadings known{own_reading()};
+  ClockReadings known{read_clock(*this)};
   for (const auto& [agent, clock] : clocks_) {
     known.readings.emplace_back(agent, to_ms(timers_.now().time_since_epoch() + clock.ahead));
   }
@@ -48,7 +46,7 @@ ClockReadings ExpiryTable::readings() const {
 /// virtual machine share a boot but not a clock, so the database's clock must say so too.
 Duration ExpiryTable::least_age(const ClockReading& reading, const Record& record) const {
   if (reading.boot == 0 || reading.boot != settings_.boot) return {};
-  const std::int64_t age_ms = std::min(own_reading().ms - reading.ms - 1, database_.now_ms() - record.time_ms());
+  const std::int64_t age_ms = std::min(read_clock(*this).ms - reading.ms - 1, database_.now_ms() - record.time_ms());
   return milliseconds(std::max<std::int64_t>(age_ms, 0));
 }
 

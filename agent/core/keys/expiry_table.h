@@ -24,8 +24,6 @@ class ExpiryTable : private Common {
 
   explicit ExpiryTable(const Common& common);
 
-  /// A TTL that begins now.
-  Ttl start(std::int64_t length_ms) const;
   /// It is 0 for a key with no TTL, and otherwise at least 1.
   std::int64_t time_left_ms(const Record& key) const;
 
@@ -37,9 +35,6 @@ class ExpiryTable : private Common {
   Signal<AgentId, const Clock&> advanced;
 
  private:
-  ClockReading own_reading() const {
-    return {settings_.agent, to_ms(timers_.now().time_since_epoch()), settings_.boot};
-  }
   Duration least_age(const ClockReading& reading, const Record& record) const;
   void learn(AgentId agent, Clock& clock, Duration reading);
   void learn_from(const Record& marker);

@@ -69,8 +69,7 @@ std::optional<Error> check_fields(const Step& step) {
   const auto invalid = [&](std::string_view why) {
     return Error{Code::kInvalid, fmt::format("the {} of {} {}", base::name_of(step.op), base::quote(step.key), why)};
   };
-  if (step.ttl_ms > base::kMaxTtl.count()) return Error{Code::kLimit, "the limit of a TTL is 3,650 days"};
-  if (step.ttl_ms < 0) return invalid("has a negative TTL");
+  if (auto error = check_ttl(step.key, step.ttl_ms)) return error;
   if (step.ttl_ms != 0 && !writes_value(step)) return invalid("takes no TTL");
   if (step.ttl_ms != 0 && step.ephemeral) return invalid("cannot both have a TTL and be ephemeral");
   if (step.op != Verb::kAdd && (step.amount != 0 || step.renew)) return invalid("takes no 'amount' and no 'renew'");
@@ -220,7 +219,7 @@ class Keys::TransactionOperation final : public RequestOperation<TransactionResu
   /// With no `ttl` that is running already, the key gets the step's own, if that has one.
   std::optional<Error> write(Draft& draft, const Step& step, std::string_view value, std::optional<Ttl> ttl,
                              const Record& previous, TransactionResult::Step& result) const {
-    if (!ttl && step.ttl_ms != 0) ttl = keys_.expiries_.start(step.ttl_ms);
+    if (!ttl && step.ttl_ms != 0) ttl = start_ttl(keys_, step.ttl_ms);
     result.found = Record({.key = step.key,
                            .value = value,
                            .detail = ttl ? detail_text({ttl}) : "",

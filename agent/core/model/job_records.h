@@ -30,7 +30,7 @@ struct StoredSummary : JobSummary {
   MUSTER_FIELDS(job, label, type, state, cause, error, prefix, replace, max_filter_ratio, job_timeout_ms, max_attempts,
                 submitter, tasks, tasks_done, attempts, staged, good, bad, written, deleted, bad_rows, workers,
                 submitted_ms, committed_ms, commit_revision, ended_ms, added, changed, unchanged, has_commit_task,
- has_abort_task, committing, aborting);
+                has_abort_task, committing, aborting);
 };
 
 /// The room in the namespace that is kept for a job's keys while its commit task runs. The measures are those of Usage.
@@ -82,8 +82,9 @@ struct StoredRow {
   std::string_view key;
   std::string_view value;
   bool erase = false;
+  std::optional<std::int64_t> ttl_ms;
 
-  MUSTER_FIELDS(named("k", key), named_binary("v", value), named("d", erase));
+  MUSTER_FIELDS(named("k", key), named_binary("v", value), named("d", erase), named("t", ttl_ms));
 };
 
 struct Volume {

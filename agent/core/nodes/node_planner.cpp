@@ -93,7 +93,7 @@ bool NodePlanner::has_version(const Node& node, std::int32_t version) const {
 }
 
 Ttl NodePlanner::start_ttl(std::int64_t length_ms) const {
-  Ttl ttl = expiries_.start(length_ms);
+  Ttl ttl = core::start_ttl(*this, length_ms);
   ttl.of_node = true;
   return ttl;
 }

@@ -2,7 +2,7 @@
 // error.
 #pragma once
 
-#include "agent/core/keys/expiry_table.h"
+#include "agent/core/commit/key_rules.h"
 #include "agent/core/nodes/node_client.h"
 #include "agent/core/sessions/sessions.h"
 
@@ -45,12 +45,10 @@ bool is_system_path(std::string_view path);
 
 class NodePlanner : private Common {
  public:
-  NodePlanner(const Common& common, Draft& draft, const NodeRoot& root, const ExpiryTable& expiries,
-              const NodeClient& writer)
+  NodePlanner(const Common& common, Draft& draft, const NodeRoot& root, const NodeClient& writer)
       : Common(common),
         draft_(draft),
         root_(root),
-        expiries_(expiries),
         credentials_(writer.credentials),
         session_(writer.client.session->id),
         author_(writer.client.author) {}
@@ -73,7 +71,6 @@ class NodePlanner : private Common {
 
   Draft& draft_;
   const NodeRoot& root_;
-  const ExpiryTable& expiries_;
   const Credentials& credentials_;
   SessionId session_;
   const AuthorPtr& author_;

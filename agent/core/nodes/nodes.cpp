@@ -20,7 +20,7 @@ class Nodes::WriteOperation final : public RequestOperation<Written> {
     if (writer_.lost_a_write) failure_ = Error{Code::kUnavailable, "an earlier write of this client has failed"};
     if (failure_) return;
 
-    NodePlanner planner(nodes_, draft, nodes_.root_, nodes_.expiries_, writer_);
+    NodePlanner planner(nodes_, draft, nodes_.root_, writer_);
     for (const NodeWrite& write : writes_) {
       NodeResult<Node> result = planner.plan(write);
       error_ = result.error;
@@ -71,11 +71,10 @@ class Nodes::WriteOperation final : public RequestOperation<Written> {
 };
 
 Nodes::Nodes(const Common& common, const Heartbeats& heartbeats, Poller& poller, const Sessions& sessions,
-             const ExpiryTable& expiries, const Clients& clients)
+             const Clients& clients)
     : Common(common),
       poller_(poller),
       sessions_(sessions),
-      expiries_(expiries),
       root_(settings_.zookeeper_root),
       watches_(common, root_, clients),
       reads_(common, root_, watches_),

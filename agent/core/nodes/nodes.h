@@ -29,7 +29,7 @@ struct Written {
 class Nodes : private Common {
  public:
   Nodes(const Common& common, const Heartbeats& heartbeats, Poller& poller, const Sessions& sessions,
-        const ExpiryTable& expiries, const Clients& clients);
+        const Clients& clients);
 
   /// Takes on a client that has just been given a session. The session gets a record before the answer, since its
   /// client will come back with nothing to show but its id and password.
@@ -53,7 +53,6 @@ class Nodes : private Common {
 
   Poller& poller_;
   const Sessions& sessions_;
-  const ExpiryTable& expiries_;
   const NodeRoot root_;
   NodeWatches watches_;
   NodeReads reads_;

@@ -1,4 +1,5 @@
 // lock and elect.
+#include <absl/cleanup/cleanup.h>
 #include <fmt/format.h>
 
 #include "libclient/base/path.h"
@@ -113,12 +114,23 @@ class LockAttempt {
     return std::nullopt;
   }
 
+  /// The same as `run`, and it records how the run of a period ended.
+  std::optional<int> run_period(const std::vector<std::string>& program) try {
+    const std::optional<int> status = run(program);
+    Period::end_run(lock_.get(), started_, status.value_or(kLockLost));
+    return status;
+  } catch (const Failure& failure) {
+    Period::end_run(lock_.get(), started_, failure.status());
+    throw;
+  }
+
   /// Holds it while `program` runs. Gives its status, or nothing if the loss of the lock cut it short.
   std::optional<int> run(const std::vector<std::string>& program) {
     end_if_signalled();
     if (!held()) return std::nullopt;
     Child child({.program = program, .grace = grace_for(client_), .deadline = kill_time(), .linger = plan_.linger},
                 client_, signals_);
+    const absl::Cleanup note_start = [&] { started_ = child.may_have_started(); };
     if (plan_.check_rules) health_.emplace(*plan_.check_rules, "stopping the command", client_, signals_);
     // The supervisor stops the command when the lock is lost. If it has not by `overdue`, it is frozen, and we do.
     Time overdue = kNever;
@@ -143,6 +155,7 @@ class LockAttempt {
     return child.outcome()->stopped ? std::nullopt : std::optional(child.exit_status());
   }
 
+  muster_lock* lock() const { return lock_.get(); }
   bool told_to_end() const { return told_to_end_; }
 
   /// Lets go of the lock, after `hold` or `run` has given nothing, and says why they did.
@@ -213,20 +226,22 @@ class LockAttempt {
   std::optional<HealthCheck> health_;
   bool failed_check_ = false;
   bool told_to_end_ = false;
+  bool started_ = false;
 };
 
 int run_lock(const Arguments& arguments) {
   const LockPlan plan(arguments);
   Client client(arguments);
   client.require_database();
-  // The record is read before the lock is taken too. Otherwise a host whose clock is behind could take the lock only to
-  // find its period done, and so make another host skip the next period's run.
-  if (plan.period && plan.period->has_run(client)) return skip_period();
   Signals signals;
   for (;;) {
     LockAttempt attempt(plan, client, signals);
+    // A host that takes the lock and then runs nothing makes the others skip the period. So one whose clock is behind,
+    // or that lacks the program, must find that out first.
+    if (plan.period && !plan.period->is_due(attempt.lock())) return skip_period();
+    if (plan.period) require_startable(arguments.program().front());
     const std::int64_t token = attempt.acquire();
-    if (plan.period && !plan.period->record_run(client, token)) return skip_period();
+    if (plan.period && !plan.period->begin_run(attempt.lock())) return skip_period();
 
     std::optional<int> status;
     if (arguments.program().empty()) {
@@ -235,7 +250,7 @@ int run_lock(const Arguments& arguments) {
       status = attempt.hold();
     } else {
       must(setenv("MUSTER_TOKEN", std::to_string(token).c_str(), 1), "set MUSTER_TOKEN");
-      status = attempt.run(arguments.program());
+      status = plan.period ? attempt.run_period(arguments.program()) : attempt.run(arguments.program());
     }
     if (status) return *status;
 
@@ -266,8 +281,9 @@ They too wait for all who came earlier, so readers cannot keep a writer out.
 `--once-per` is for the same cron job on many hosts: one runs `CMD` in each period, and the others
 exit 0 at once. Periods are counted from 1970 in UTC, on the caller's own clock. The run is recorded
 in the key `KEY/.once-per` before it starts, so one that fails is not repeated in that period,
-unless you delete that key. A period is skipped if an earlier run still has the lock, unless `-w`
-allows time for that run to end.)",
+unless you delete that key. A command that cannot be started does not use up the period. A period
+is skipped if an earlier run still has the lock, unless `-w` allows time for that run to end.
+`muster last-run KEY` says how the last run went.)",
           .options = {kNonblockOption,
                       kWaitOption,
                       kConflictOption,

@@ -1,4 +1,4 @@
-// `lock --once-per`: which period this is, and whether its run has been made.
+// `lock --once-per`, on top of libmuster's rule.
 #pragma once
 
 #include <string>
@@ -7,22 +7,24 @@
 
 namespace muster::cli {
 
-/// The period that this host's clock is in at construction. Periods are counted from 1970 in UTC.
-/// The key KEY/.once-per holds the start of the last period that had a run, in milliseconds.
+/// The period that this host's clock is in at construction, however long the wait for the lock then is.
 class Period {
  public:
   Period(std::string lock_key, Millis length);
 
-  bool has_run(Client& client) const;
-
+  /// It needs no lock.
+  bool is_due(muster_lock* lock) const { return ask(lock, MUSTER_DRY_RUN); }
   /// Records the run, before it starts. False if it has been made already.
-  bool record_run(Client& client, std::int64_t token) const;
+  bool begin_run(muster_lock* lock) const { return ask(lock, 0); }
+  /// It only warns if it cannot record the end, since the command's own status matters more.
+  static void end_run(muster_lock* lock, bool started, int exit_status);
 
  private:
+  bool ask(muster_lock* lock, unsigned flags) const;
+
   std::string lock_key_;
-  std::string record_key_;
   Millis length_;
-  Millis start_;
+  Millis asked_at_;
 };
 
 }  // namespace muster::cli

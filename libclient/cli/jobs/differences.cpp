@@ -20,7 +20,8 @@ std::optional<Difference> difference_of(const base::Row& row, const muster_entry
                                    base::quote(row.key), base::quote(entry->author.name), entry->author.pid,
                                    base::quote(entry->author.host)));
   }
-  return view_of(entry->value) == row.value && entry->expires_in_ms == 0 ? Difference::kUnchanged : Difference::kChanged;
+  const bool has_ttl = entry->ttl_ms != 0 || row.ttl_ms != 0;
+  return view_of(entry->value) == row.value && !has_ttl ? Difference::kUnchanged : Difference::kChanged;
 }
 
 /// Null if the values are more than one transaction may get.

@@ -14,22 +14,20 @@ namespace {
 int run_export(const Arguments& arguments) {
   const std::string path = arguments.key("PATH");
   std::int64_t keys = 0;
-  std::int64_t expiring = 0;
   bool begun = false;
   Client(arguments).list(path, 0, [&](const muster_result& page) {
     if (!begun) print_json({{kExportMark, "begin"}, {"root", path}});
     begun = true;
     for (const muster_entry& entry : std::span(page.entries, page.count)) {
-      expiring += entry.ttl_ms != 0 ? 1 : 0;
-      if (entry.session != 0 || entry.ttl_ms != 0) continue;
+      if (entry.session != 0) continue;
       Json row{{"key", entry.key}};
       set_value(row, view_of(entry.value));
+      if (entry.expires_in_ms != 0) row["expires_in_ms"] = entry.expires_in_ms;
       print_json(row);
       ++keys;
     }
   });
   print_json({{kExportMark, "end"}, {"keys", keys}});
-  if (expiring != 0) report(fmt::format("left out the keys that have a TTL: {}", expiring));
   if (keys == 0) report(fmt::format("there is no persistent key at or below {}", base::quote(path)));
   return kDone;
 }
@@ -44,7 +42,8 @@ Command export_command() {
       .description =
           R"(Prints `{"key", "value"}` for each persistent key at or below `PATH` (default `/`), sorted, and all from
 one revision. A value that is not UTF-8 comes as `value_base64`. The first and last lines are
-`{"muster_export": ...}`, by which `load` knows `PATH` and notices a file that was cut short.)",
+`{"muster_export": ...}`, by which `load` knows `PATH` and notices a file that was cut short. A key with
+a TTL has its time left in `expires_in_ms`, and gets that much again when it is loaded.)",
       .example = "muster export /config > config.jsonl",
       .run = run_export};
 }

@@ -21,7 +21,8 @@ void Spool::add(const SourceRow& row, bool full_key) {
     auto& [hash, first] = *first_seen_.try_emplace(hash_of(*key), here).first;
     first.last_row = rows_;
     if (first.spelling != here.spelling) other_spellings_.try_emplace(hash, here);
-    append(row.erase ? RowHeader::Kind::kErase : RowHeader::Kind::kPut, full_key, row.line, row.key, row.value);
+    append(row.erase ? RowHeader::Kind::kErase : RowHeader::Kind::kPut, full_key, row.line, row.key, row.value,
+           row.ttl_ms);
     ++keys_;
     ++open_slice_.keys;
     bytes_ += key->size() + row.value.size();
@@ -34,14 +35,15 @@ void Spool::add(const SourceRow& row, bool full_key) {
   if (++open_slice_.rows == base::kMaxPartRows || buffer_.size() >= kSliceBytes) finish_slice();
 }
 
-void Spool::append(RowHeader::Kind kind, bool full_key, std::int64_t line, std::string_view key,
-                   std::string_view value) {
+void Spool::append(RowHeader::Kind kind, bool full_key, std::int64_t line, std::string_view key, std::string_view value,
+                   std::int64_t ttl_ms) {
   const RowHeader header{line,
                          kind,
                          full_key,
                          static_cast<std::uint32_t>(files_.size() - 1),
                          static_cast<std::uint32_t>(key.size()),
-                         static_cast<std::uint32_t>(value.size())};
+                         static_cast<std::uint32_t>(value.size()),
+                         ttl_ms};
   buffer_.append(reinterpret_cast<const char*>(&header), sizeof header).append(key).append(value);
 }
 
@@ -90,7 +92,7 @@ std::vector<base::Row> Spool::read(const Slice& slice, RowCounts& counts, Overru
     } else {
       ++counts.good;
       if (overruled == Overruled::kSkip && first_seen_.at(hash_of(target)).last_row != row) continue;
-      rows.push_back({std::move(target), std::string(value), header.kind == RowHeader::Kind::kErase});
+      rows.push_back({std::move(target), std::string(value), header.kind == RowHeader::Kind::kErase, header.ttl_ms});
     }
   }
   return rows;

@@ -70,10 +70,12 @@ class Spool {
     std::uint32_t file = 0;
     std::uint32_t key_size = 0;
     std::uint32_t value_size = 0;
+    std::int64_t ttl_ms = 0;
   };
 
   static Hash hash_of(std::string_view text);
-  void append(RowHeader::Kind kind, bool full_key, std::int64_t line, std::string_view key, std::string_view value);
+  void append(RowHeader::Kind kind, bool full_key, std::int64_t line, std::string_view key, std::string_view value,
+              std::int64_t ttl_ms = 0);
   std::string collision(std::string_view source_key, const std::string& key) const;
 
   std::string prefix_;

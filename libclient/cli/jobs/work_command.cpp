@@ -36,8 +36,8 @@ const char* option_for(const Assignment& task) {
   return task.number == 0 ? "--plan" : "--run";
 }
 
-/// Whether a commit command itself said that it has failed. A shell's statuses from 126 up say only that a program could
-/// not be run or was killed, and then this attempt or an earlier one may have committed.
+/// Whether a commit command itself said that it has failed. A shell's statuses from 126 up say only that a program
+/// could not be run or was killed, and then this attempt or an earlier one may have committed.
 bool reports_failure(const Outcome& outcome) {
   return !outcome.stopped && outcome.exit_code > 0 && outcome.exit_code < kCannotRun && outcome.exit_code != kTryAgain;
 }
@@ -145,7 +145,7 @@ class CommandWork final : public Work {
       if (!key) return counts_.add_bad(name_, row.line, key.error().message);
       ++counts_.good;
       bytes += row.key.size() + row.value.size();
-      rows.push_back({std::string(row.key), std::string(row.value), row.erase});
+      rows.push_back({std::string(row.key), std::string(row.value), row.erase, row.ttl_ms});
     }};
     for (std::size_t lines = 0; lines < base::kMaxPartRows && bytes < base::kMaxPartBytes && !drained_; ++lines) {
       drained_ = !reader_->next(sink);

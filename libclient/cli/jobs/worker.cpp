@@ -50,7 +50,7 @@ void Worker::perform(const Work::Step& step) {
   if (const auto* rows = std::get_if<std::vector<base::Row>>(&step)) {
     std::vector<muster_row> native;
     native.reserve(rows->size());
-    for (const base::Row& row : *rows) native.push_back({row.key.c_str(), bytes_of(row.value), row.erase});
+    for (const base::Row& row : *rows) native.push_back({row.key.c_str(), bytes_of(row.value), row.erase, row.ttl_ms});
     request_.emplace([&](auto* options) { return muster_task_stage(task, native.data(), native.size(), options); });
   } else if (const auto* texts = std::get_if<std::vector<std::string>>(&step)) {
     std::vector<muster_bytes> native(texts->size());

@@ -1,5 +1,7 @@
 #include "libclient/cli/process/child.h"
 
+#include <absl/strings/str_split.h>
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/wait.h>
 
@@ -22,6 +24,12 @@ void set_job_control_signals(int how) {
 void restore_job_control_signals() {
   for (const int number : {SIGTSTP, SIGTTIN, SIGTTOU}) std::signal(number, std::signal(number, SIG_IGN));
   set_job_control_signals(SIG_UNBLOCK);
+}
+
+[[noreturn]] void fail_to_start(const std::string& program, int cause) {
+  throw Failure(cause == ENOENT ? kNoSuchProgram : kCannotRun,
+                fmt::format("cannot run {}: {}; check its path and mode, and use sh -c for a line of shell",
+                            base::quote(program), std::strerror(cause)));
 }
 
 }  // namespace
@@ -93,11 +101,7 @@ const std::optional<Outcome>& Child::outcome() {
   if (supervisor_lost_ && launch_.role == Role::kWrapped) {
     throw Failure(kSystemFault, "the supervising process died, so the command was killed; run it again");
   }
-  if (const int cause = outcome_ ? outcome_->start_errno : 0; cause != 0) {
-    throw Failure(cause == ENOENT ? kNoSuchProgram : kCannotRun,
-                  fmt::format("cannot run {}: {}; check its path and mode, and use sh -c for a line of shell",
-                              base::quote(launch_.program.front()), std::strerror(cause)));
-  }
+  if (!may_have_started()) fail_to_start(launch_.program.front(), outcome_->start_errno);
   return outcome_;
 }
 
@@ -112,6 +116,20 @@ void Child::set_deadline(Time deadline) {
   if (launch_.deadline == deadline) return;
   launch_.deadline = deadline;
   channel_.send({.kind = Message::Kind::kDeadline, .deadline = deadline});
+}
+
+void require_startable(const std::string& program) {
+  const bool searched = program.find('/') == std::string::npos;
+  const char* const path = searched ? std::getenv("PATH") : "";
+  if (path == nullptr) return;
+  int cause = ENOENT;
+  for (const auto directory : absl::StrSplit(path, ':')) {
+    const std::string file = directory.empty() ? program : std::string(directory) + '/' + program;
+    if (faccessat(AT_FDCWD, file.c_str(), X_OK, AT_EACCESS) == 0) return;
+    if (errno == EACCES) cause = EACCES;
+    if (errno != EACCES && errno != ENOENT && errno != ENOTDIR) return;
+  }
+  fail_to_start(program, cause);
 }
 
 std::string outcome_text(const Outcome& outcome) {

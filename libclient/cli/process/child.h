@@ -29,6 +29,9 @@ class Child {
   /// The status that a shell would give for the outcome.
   int exit_status();
 
+  /// Whether the command may have been started, as of the last call of `outcome`.
+  bool may_have_started() const { return !outcome_ || outcome_->start_errno == 0; }
+
   /// Whether the command itself has ended, as of the last call of `outcome`. What it started may still be running.
   bool command_ended() const { return command_ended_; }
 
@@ -63,6 +66,9 @@ inline Millis grace_for(const Client& client) { return client.session_timeout() 
 
 inline constexpr Option kLingerOption{"--linger", "D",
                                       "How long what CMD leaves running gets to end by itself (default: 10s)"};
+
+/// Throws the Failure that starting `program` would, if that is plain without trying.
+void require_startable(const std::string& program);
 
 /// Such as "exited with status 3".
 std::string outcome_text(const Outcome& outcome);

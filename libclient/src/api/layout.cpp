@@ -26,3 +26,4 @@ static_assert(sizeof(muster_task_config) == 56);
 static_assert(sizeof(muster_task_info) == 120);
 static_assert(sizeof(muster_row) == 48);
 static_assert(sizeof(muster_report) == 64);
+static_assert(sizeof(muster_run) == 88);

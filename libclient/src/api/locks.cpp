@@ -1,4 +1,6 @@
-// muster.h: locks and elections.
+// muster.h: locks, elections, and the once-a-period rule.
+#include <sys/utsname.h>
+
 #include "libclient/src/api/handles.h"
 
 using namespace muster;
@@ -12,7 +14,14 @@ struct muster_lock final : Holding<muster_lock> {
     if (session.locks().token(id) != 0) report_loss();
   }
 
+  OncePer& runs(Session& session) {
+    if (!once_per) once_per = session.once_per(key);
+    return *once_per;
+  }
+
   LockId id{};
+  std::string key;
+  std::shared_ptr<OncePer> once_per;
 };
 
 muster_status muster_lock_open(muster_client* client, const char* key, const muster_lock_config* config,
@@ -28,10 +37,10 @@ muster_status muster_lock_open(muster_client* client, const char* key, const mus
     require(request.limit >= 1, "a lock's limit must be at least 1");
     check_key(request.key);
     check_value(request.key, request.value);
-    return std::make_shared<muster_lock>(*client, given.on_lost, given.user)
-        ->add_to_client(lock, [&](Session& session, const auto& on_lost) {
-          return session.locks().open(std::move(request), on_lost);
-        });
+    const auto made = std::make_shared<muster_lock>(*client, given.on_lost, given.user);
+    made->key = request.key;
+    return made->add_to_client(
+        lock, [&](Session& session, const auto& on_lost) { return session.locks().open(std::move(request), on_lost); });
   });
 }
 
@@ -70,4 +79,47 @@ void muster_lock_close(muster_lock* lock) { close_handle(lock); }
 muster_status muster_leader(muster_client* client, const char* key, const muster_options* options,
                             muster_result** result) {
   return send_plain(client, options, result, [&] { return wire::Leader{text_of(key)}; });
+}
+
+muster_status muster_once_begin(muster_lock* lock, int64_t period_ms, int64_t at_ms, const muster_options* options,
+                                muster_result** result) {
+  return entry_point(client_of(lock), options, {MUSTER_DRY_RUN}, result, [&](const muster_options& given) {
+    require(period_ms > 0 && at_ms >= 0, "a period must be more than zero, and its time must not be negative");
+    const auto now_ms = std::chrono::floor<milliseconds>(std::chrono::system_clock::now().time_since_epoch()).count();
+    utsname machine{};
+    uname(&machine);
+    Run run{.state = RunState::kRunning,
+            .period_start_ms = OncePer::period_start(at_ms != 0 ? at_ms : now_ms, period_ms),
+            .period_ms = period_ms,
+            .started_ms = now_ms,
+            .host = machine.nodename};
+    return lock->client.request(given, result, [&](Session& session, Time deadline, const Completion& completion) {
+      run.token = session.locks().token(lock->id);
+      lock->runs(session).begin(run, has(given.flags, MUSTER_DRY_RUN), deadline, completion);
+    });
+  });
+}
+
+muster_status muster_once_end(muster_lock* lock, bool started, int64_t exit_status, const muster_options* options) {
+  return entry_point(client_of(lock), options, {}, nullptr, [&](const muster_options& given) {
+    return lock->client.request(given, nullptr, [&](Session& session, Time deadline, const Completion& completion) {
+      lock->runs(session).end(started, exit_status, deadline, completion);
+    });
+  });
+}
+
+muster_status muster_last_run(muster_client* client, const char* key, const muster_options* options,
+                              muster_result** result) {
+  return entry_point(client, options, {}, result, [&](const muster_options& given) {
+    std::string lock = text_of(key);
+    check_key(lock);
+    return client->request(given, result, [&](Session& session, Time deadline, const Completion& completion) {
+      session.once_per(lock)->last(deadline, completion);
+    });
+  });
+}
+
+const char* muster_run_state_name(muster_run_state state) {
+  const bool known = static_cast<unsigned>(state) <= MUSTER_RUN_ABANDONED;
+  return base::name_of(known ? static_cast<RunState>(state) : RunState::kUnknown).begin();
 }

@@ -69,7 +69,7 @@ muster_status muster_task_stage(muster_task* task, const muster_row* rows, size_
     for (const muster_row& row : span_of(rows, count, "rows")) {
       wire::Put put{.key = text_of(row.key), .value = row.erase ? "" : text_of(row.value)};
       check(put);
-      batch.rows.push_back({std::move(put.key), std::move(put.value), row.erase});
+      batch.rows.push_back({std::move(put.key), std::move(put.value), row.erase, row.ttl_ms});
     }
   });
 }

@@ -131,6 +131,17 @@ muster_step_result to_c(Arena& arena, const wire::StepResult& step) {
   return {copy_optional(arena, step.entry), step.revision, step.deleted, step.number, step.expires_in_ms};
 }
 
+muster_run to_c(Arena& arena, const Run& run) {
+  static_assert(static_cast<int>(RunState::kAbandoned) == MUSTER_RUN_ABANDONED);
+  return {.state = static_cast<muster_run_state>(run.state),
+          .host = arena.text(run.host),
+          .period_start_ms = run.period_start_ms,
+          .period_ms = run.period_ms,
+          .started_ms = run.started_ms,
+          .duration_ms = run.duration_ms,
+          .exit_status = run.exit_status};
+}
+
 muster_worker to_c(Arena& arena, const base::Participant& worker) {
   return {arena.text(worker.name), arena.text(worker.host), worker.pid};
 }
@@ -235,6 +246,11 @@ void OwnedResult::fill(const wire::Page& reply) {
 void OwnedResult::fill(const wire::LeaderReply& reply) {
   leader = copy_optional(arena, reply.leader);
   if (leader == nullptr) fill({base::Code::kNotFound, "there is no leader"});
+}
+
+void OwnedResult::fill(const RunReply& reply) {
+  succeeded = reply.due;
+  run = copy_optional(arena, reply.last);
 }
 
 void OwnedResult::fill(const wire::LocksReply& reply) { copy_all(*this, reply.locks, locks); }

@@ -6,6 +6,7 @@
 #include <memory_resource>
 
 #include "libclient/include/muster.h"
+#include "libclient/src/session/once_per.h"
 #include "libclient/wire/admin_messages.h"
 #include "libclient/wire/job_messages.h"
 #include "libclient/wire/key_messages.h"
@@ -56,6 +57,7 @@ struct OwnedResult : muster_result {
   void fill(const wire::Page& reply);
   void fill(const wire::LockReply& reply) { token = reply.token; }
   void fill(const wire::LeaderReply& reply);
+  void fill(const RunReply& reply);
   void fill(const wire::LocksReply& reply);
   void fill(const wire::StatusReply& reply);
   void fill(const wire::SessionsReply& reply);

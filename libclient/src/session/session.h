@@ -13,6 +13,7 @@
 #include "libclient/src/session/lease.h"
 #include "libclient/src/session/listings.h"
 #include "libclient/src/session/locks.h"
+#include "libclient/src/session/once_per.h"
 #include "libclient/src/session/pinger.h"
 #include "libclient/src/session/registrations.h"
 #include "libclient/src/session/tasks.h"
@@ -82,6 +83,9 @@ class Session {
   Registrations& registrations() { return registrations_; }
   Jobs& jobs() { return jobs_; }
   Tasks& tasks() { return tasks_; }
+  std::shared_ptr<OncePer> once_per(const std::string& lock) {
+    return std::make_shared<OncePer>(timers_, calls_, lock);
+  }
 
   /// Gives up every lock and ends the session. `done` is called when nothing is left to wait for.
   void end(Time deadline, const std::function<void()>& done);

@@ -45,10 +45,10 @@ JsonRecord read_dump(Source& source, const RowSink& sink,
 }
 
 void emit_decoded(const JsonRecord& record, std::string_view key, const JsonField& field, const RowSink& sink,
-                  bool exported = false) {
+                  bool exported = false, std::int64_t ttl_ms = 0) {
   const std::optional<std::string> value = decoded(field);
   if (!value) return sink.bad(record.line, "its value is not base64");
-  sink.row({.line = record.line, .key = key, .value = *value, .exported = exported});
+  sink.row({.line = record.line, .key = key, .value = *value, .exported = exported, .ttl_ms = ttl_ms});
 }
 
 /// Emits a row of JSON Lines or of a plain array.
@@ -59,7 +59,15 @@ void emit_plain(const JsonRecord& record, std::string_view text, const RowSink& 
   if (std::ranges::count(std::array{record.value.present(), record.value_base64.present(), erase}, true) != 1) {
     return sink.bad(record.line, R"(it needs exactly one of "value", "value_base64" and "delete": true)");
   }
-  if (record.value_base64.present()) return emit_decoded(record, record.key.text, record.value_base64, sink, exported);
+  // In any other file the name could mean something else, and must not make a key vanish.
+  const bool expires = exported && record.expires_in_ms.present();
+  const std::int64_t ttl_ms = expires ? parse_number<std::int64_t>(record.expires_in_ms.text).value_or(0) : 0;
+  if (expires && (erase || ttl_ms <= 0 || ttl_ms > base::kMaxTtl.count())) {
+    return sink.bad(record.line,
+                    R"(its "expires_in_ms" needs a value, and must be a whole number, from 1 ms to 3,650 days)");
+  }
+  if (record.value_base64.present())
+    return emit_decoded(record, record.key.text, record.value_base64, sink, exported, ttl_ms);
   std::string_view value = record.value.text;
   if (!erase && !record.value.is_string()) {
     value = written_value(text.substr(record.value.begin, record.value.end - record.value.begin));
@@ -71,7 +79,12 @@ void emit_plain(const JsonRecord& record, std::string_view text, const RowSink& 
                     "it looks like a row of a Consul or etcd dump, in base64; load the whole dump, or give --format "
                     "jsonl to store it as written");
   }
-  sink.row({.line = record.line, .key = record.key.text, .value = value, .erase = erase, .exported = exported});
+  sink.row({.line = record.line,
+            .key = record.key.text,
+            .value = value,
+            .erase = erase,
+            .exported = exported,
+            .ttl_ms = ttl_ms});
 }
 
 }  // namespace

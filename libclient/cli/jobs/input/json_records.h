@@ -46,13 +46,15 @@ struct JsonRecord {
         {"mod_revision", &JsonRecord::mod_revision},
         {"root", &JsonRecord::root},
         {"keys", &JsonRecord::keys},
+        {"expires_in_ms", &JsonRecord::expires_in_ms},
     });
     const std::string lower = lowered(name);
     const auto* found = std::ranges::find(kFields, lower, [](const auto& field) { return field.first; });
     return found == kFields.end() ? nullptr : &(this->*found->second);
   }
 
-  JsonField key, value, value_base64, erase, mark, flags, lease, header, kvs, more, count, mod_revision, root, keys;
+  JsonField key, value, value_base64, erase, mark, flags, lease, header, kvs, more, count, mod_revision, root, keys,
+      expires_in_ms;
   bool has_other_fields = false;
   bool has_error_field = false;  ///< It has a field in which HTTP services commonly describe an error.
   bool is_object = false;

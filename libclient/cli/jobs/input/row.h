@@ -16,6 +16,7 @@ struct SourceRow {
   bool erase = false;
   std::string_view problem;  ///< Why the row is bad, if it is.
   bool exported = false;     ///< It lies between the first and last lines of an export.
+  std::int64_t ttl_ms = 0;
 };
 
 /// What the command line says about input that could be read in two ways.
