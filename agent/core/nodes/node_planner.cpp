@@ -45,7 +45,9 @@ void prepare_root(Draft& draft, const NodeRoot& root, const AuthorPtr& author) {
   for (const std::string_view path : kSystemPaths) {
     const std::string key = root.key_of(path);
     if (tree.read(key) || draft.get(Kind::kData, key, On::kExistence)) continue;
-    if (path == "/zookeeper/config") tree.write(key, {.acl = {{kMayRead, "world", "anyone"}}}, {}, author);
+    if (path == "/zookeeper/config") {
+      tree.write(key, {.acl_version = -1, .acl = {{kMayRead, "world", "anyone"}}}, {}, author);
+    }
     draft.put(Record({.key = key, .author = author}), {});
     // ZooKeeper is born with these nodes, so they use up no sequence number.
     const Record parent = tree.read(base::parent(key));

@@ -306,8 +306,9 @@ void Sessions::reconcile(SessionId id) {
     if (detail->evicted) close(*session, {}, eviction_text(detail->eviction));
   } else if (detail != nullptr) {
     // Either the session has moved, or a write of its last agent committed late. A client that is still here will
-    // resume, and so find out which.
-    if (session->client != nullptr) session->client->dismiss("another agent has the session");
+    // resume, and so find out which. One of ZooKeeper's that is resuming now needs no second try for that.
+    Client* const client = session->client;
+    if (client != nullptr && !(client->resuming && detail->zookeeper)) client->dismiss("another agent has the session");
     close(*session);
     forget(*session);
   } else if (session->stored == Session::Stored::kYes) {

@@ -210,7 +210,8 @@ void ZooKeeperConnection::node_changed(core::NodeChange change, std::string_view
 }
 
 void ZooKeeperConnection::notify(core::Notice notice) {
-  if (std::holds_alternative<core::SessionEnded>(notice)) drop();
+  // A client that is resuming hears of the end in the answer to its greeting.
+  if (std::holds_alternative<core::SessionEnded>(notice) && !resuming) drop();
 }
 
 /// Output that is held goes if a heartbeat commits soon. If none does, the connection is closed while half of the
