@@ -73,6 +73,17 @@ node:
   tolerations:
     - operator: Exists
 
+# ZooKeeper's protocol. A sidecar serves it to its own pod, on 127.0.0.1. With mode: node, a Service leads to every agent.
+zookeeper:
+  enabled: false
+  port: 2181
+  # The subtree that ZooKeeper's clients see as /.
+  root: /zk
+  # With mode: node, who may connect, as the `from` of a NetworkPolicy. The port asks for no password. By default, the pods
+  # of this Kubernetes namespace.
+  allowFrom:
+    - podSelector: {}
+
 # These two need the Prometheus Operator.
 podMonitor:
   enabled: false

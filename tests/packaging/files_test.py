@@ -8,7 +8,7 @@ import unittest
 from pathlib import Path
 
 import yaml
-from harness import HERE, SOURCE, VERSION, Case, check_journey, run
+from harness import HERE, SOURCE, VERSION, Case, Postgres, check_journey, eventually, four_letter_word, free_port, run
 
 BUILD = Path(os.environ["MUSTER_BUILD_DIR"])
 PACKAGING = SOURCE / "packaging"
@@ -56,6 +56,20 @@ class Files(Case):
             others = [line for line in lines if line not in databases and not ("sqlite" in database and "password" in line)]
             (self.scratch / "agent.toml").write_text("\n".join([database, *others]))
             self.assertIn("may write /services", run(AGENT, "check-config", "--config", self.scratch / "agent.toml"))
+
+    def test_the_compose_file_publishes_a_working_zookeeper_port_on_loopback_alone(self):
+        services = yaml.safe_load((PACKAGING / "compose.yaml").read_text())["services"]
+        self.assertEqual([port for each in services.values() for port in each.get("ports", [])], ["127.0.0.1:2181:2181"])
+        build = services["agent"]["build"]
+        self.assertTrue((PACKAGING / build["context"] / build["dockerfile"]).is_file())
+
+        # Each container's address becomes a port of loopback.
+        database, port = Postgres(self).start(), free_port()
+        run("createdb", f"--maintenance-db={database.url}", services["postgres"]["environment"]["POSTGRES_DB"])
+        flags = [flag.replace("@postgres/", f"@127.0.0.1:{database.port}/").replace("=:2181", f"=127.0.0.1:{port}")
+                 for flag in services["agent"]["command"]]
+        self.start(AGENT, "--socket", self.scratch / "agent.sock", *flags)
+        eventually(lambda: four_letter_word(port, "isro") == "rw", "the port")
 
     def test_every_package_has_the_projects_version(self):
         chart = yaml.safe_load((SOURCE / "helm/muster/Chart.yaml").read_text())

@@ -63,6 +63,16 @@ def fetch(port, path, method="GET", timeout=TIMEOUT_S):
         return None, ""
 
 
+def four_letter_word(port, word, host="127.0.0.1"):
+    """What a ZooKeeper port answers, which is empty if nothing listens."""
+    try:
+        with socket.create_connection((host, port), 5) as connection:
+            connection.sendall(word.encode())
+            return connection.makefile().read()
+    except OSError:
+        return ""
+
+
 class Process(subprocess.Popen):
     """A running program, in a process group of its own, with its output in a file."""
 

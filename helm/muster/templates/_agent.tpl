@@ -4,6 +4,10 @@
 {{ contains "muster" .Release.Name | ternary .Release.Name (printf "%s-muster" .Release.Name) | trunc 63 | trimSuffix "-" }}
 {{- end }}
 
+{{- define "muster.zookeeperName" -}}
+{{ include "muster.name" . | trunc 53 | trimSuffix "-" }}-zookeeper
+{{- end }}
+
 {{- define "muster.labels" -}}
 app.kubernetes.io/name: muster
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
@@ -75,12 +79,21 @@ args:
   - --{{ $flag }}={{ kindIs "string" . | ternary . (int64 .) }}
   {{- end }}
   {{- end }}
+  {{- if .Values.zookeeper.enabled }}
+  {{- if eq (int .Values.zookeeper.port) (int .Values.agent.port) }}{{ fail "zookeeper.port and agent.port must differ" }}{{ end }}
+  - --zookeeper={{ $sidecar | ternary "127.0.0.1" "" }}:{{ int .Values.zookeeper.port }}
+  - {{ printf "--zookeeper-root=%s" .Values.zookeeper.root | quote }}
+  {{- end }}
   {{- range .Values.agent.extraArgs }}
   - {{ quote . }}
   {{- end }}
 ports:
   - name: muster-metrics
     containerPort: {{ int .Values.agent.port }}
+  {{- if and .Values.zookeeper.enabled (not $sidecar) }}
+  - name: zookeeper
+    containerPort: {{ int .Values.zookeeper.port }}
+  {{- end }}
 # There is no readiness probe, since an outage would then take every pod out of service at once.
 {{- if .Values.agent.waitForDatabase }}
 # The application waits for the database, for up to a year.

@@ -7,7 +7,7 @@ import unittest
 
 import yaml
 from cluster import Cluster, Pod, SidecarWebhook
-from harness import HERE, SOURCE, Case, Postgres, check_journey, eventually, run
+from harness import HERE, SOURCE, Case, Postgres, check_journey, eventually, four_letter_word, run
 
 CHART = SOURCE / "helm/muster"
 RULES = '[[rule]]\nuid = 1000\npath = "/"\naccess = "admin"\n'
@@ -38,7 +38,9 @@ class Values(Case):
                                 "database.url=postgres://db/muster?sslmode=disable": "database.tls",
                                 "database.url=mysql://db/muster,database.tls.mode=verify-ca": "database.tls.caSecret",
                                 "mode=both": "mode", "agent.namspace=a": "namspace", "node.hostPath=/run": "hostPath",
-                                "agent.memory=lots": "memory", "agent.maxLogBytes=4": "maxLogBytes"}.items():
+                                "agent.memory=lots": "memory", "agent.maxLogBytes=4": "maxLogBytes",
+                                "zookeeper.root=zk": "root",
+                                "mode=node,zookeeper.enabled=true,zookeeper.port=9477": "must differ"}.items():
             self.assertIn(reason, run("helm", "template", CHART, "--set", "database.url=postgres://db/muster", "--set",
                                       setting, status=1))
 
@@ -196,6 +198,27 @@ class Installed(Case):
 
         del pod.security["supplementalGroups"]
         self.assertIn("denied", pod.run("worker", "sh", "-c", "! muster ls 2>&1").lower())
+
+    def test_a_sidecar_serves_zookeepers_clients_on_loopback_alone(self):
+        self.install_example("zk-sidecar", self.prepare("zk-sidecar", "restricted") | {"zookeeper": {"enabled": True}})
+        self.database.start()
+        self.pod("zk-sidecar", "deployment", "app-worker").start_agent()
+        self.assertEqual((four_letter_word(2181, "isro"), four_letter_word(2181, "isro", "127.0.0.2")), ("rw", ""))
+
+    def test_a_service_leads_the_namespaces_pods_to_the_nodes_zookeeper_ports(self):
+        values = {"mode": "node", "zookeeper": {"enabled": True, "port": 2281}}
+        self.install("zk-node", "muster", CHART, self.prepare("zk-node", "privileged") | values)
+        self.database.start()
+        node = self.pod("zk-node", "daemonset", "muster")
+        node.run("own-directory")
+        node.start_agent()
+        ports = {each["name"]: each["containerPort"] for each in node.spec["containers"][0]["ports"]}
+        service, policy = (self.cluster.get("zk-node", kind, "muster-zookeeper")["spec"] for kind in ("service", "networkpolicy"))
+        for selector in service["selector"], policy["podSelector"]["matchLabels"]:
+            self.assertLessEqual(selector.items(), node.manifest["metadata"]["labels"].items())
+        self.assertEqual(four_letter_word(ports[service["ports"][0]["targetPort"]], "isro", "127.0.0.2"), "rw")
+        self.assertEqual({ports[rule["ports"][0]["port"]]: rule.get("from") for rule in policy["ingress"]},
+                         {2281: [{"podSelector": {}}], 9477: None})
 
     def test_the_pod_monitor_finds_the_agents_and_the_rules_are_the_alerts(self):
         text = self.cluster.helm("template", CHART, "--set", "database.url=mysql://db/muster,mode=node", "--set",
