@@ -17,6 +17,7 @@ add_subdirectory(integration)
 add_subdirectory(packaging)
 add_subdirectory(jobs)
 add_subdirectory(python)
+add_subdirectory(zookeeper)
 
 add_test(NAME includes COMMAND ${MUSTER_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/includes_test.py)
 add_test(NAME docs COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/docs_test.sh)
