@@ -20,7 +20,7 @@ async def turns(count):
         await asyncio.sleep(0)
 
 
-@pytest.mark.parametrize("name", ["Client", "Lock", "Registration", "Mirror", "Watch", "Leaders", "States", "Worker"])
+@pytest.mark.parametrize("name", [name.removeprefix("Async") for name in muster.__all__ if name.startswith("Async")])
 def test_each_class_has_the_methods_of_its_blocking_twin(name):
     def methods(kind):
         return {key: inspect.isfunction(value) and list(inspect.signature(value).parameters)
@@ -53,7 +53,8 @@ async def test_elections_registrations_mirrors_and_jobs(muster_agent):
     with pytest.raises(muster.Invalid):
         len(unopened)
     mirror, leaders = await unopened, client.follow("/e")
-    async with client.registered("/s/a", "here"), client.lock("/e", "east"):
+    async with client.registered("/s/a", "here"), client.lock("/e", "east") as held, held.once_per(60) as attempt:
+        assert attempt.due
         assert await mirror.wait_for(lambda: "/s/a" in mirror, PATIENCE)
         assert await anext(leaders) is None and (await leaders.next(PATIENCE)).text == "east"
     assert await mirror.wait_for(lambda: not mirror, PATIENCE)

@@ -146,3 +146,33 @@ def test_operators_see_a_locks_queue_and_its_history(client):
     left, end = client.watch("/e", history=True, locks=True)
     assert (left.cause, left.tenure.token, left.tenure.held, end.type) == ("released", token, True, "end")
     assert left.tenure.joined <= left.tenure.granted <= left.entry.time
+
+
+def test_a_period_has_one_run_whose_end_is_recorded(client, other):
+    hour, noon = 3600, 1_700_000_000
+    lock = client.lock("/job")
+    assert client.last_run("/job") is None and lock.is_due(hour, at=noon)
+    with pytest.raises(ZeroDivisionError), lock, lock.once_per(hour, at=noon) as attempt:
+        assert attempt.due and attempt.previous is None and other.last_run("/job").state == "running"
+        raise ZeroDivisionError
+    failed = other.last_run("/job")
+    assert (failed.state, failed.exit_status, failed.period) == ("finished", 1, hour)
+    assert failed.period_start == noon - noon % hour and not lock.is_due(hour, at=noon + 1)
+
+    with other.lock("/job") as held:
+        with held.once_per(hour, at=noon + 1) as attempt:
+            assert not attempt.due
+        with held.once_per(hour, at=noon + hour) as attempt:
+            assert attempt.due and attempt.previous == failed
+    assert client.last_run("/job").exit_status == 0
+
+
+def test_a_lock_that_is_not_held_begins_no_run(client, other):
+    with pytest.raises(muster.Invalid):
+        client.lock("/job").once_per(60)
+    with pytest.raises(muster.LockLost), client.lock("/job") as held:
+        other.evict(client.session)
+        assert held.wait_lost(PATIENCE)
+        with held.once_per(60):
+            pytest.fail("the block ran")
+    assert other.last_run("/job") is None

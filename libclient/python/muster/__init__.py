@@ -16,9 +16,10 @@ from .jobs import AsyncWorker, Worker
 from .keys import AsyncRegistration, Registration
 from .locks import AsyncLock, Lock
 from .mirror import AsyncMirror, Mirror
+from .periods import AsyncAttempt, Attempt
 from .records import (
-    AgentInfo, Author, BadRow, Contender, Entry, Event, Job, Participant, SessionInfo, State, Status, StepResult, Sum,
-    Task, Tenure, TxnResult, Value,
+    AgentInfo, Author, BadRow, Contender, Entry, Event, Job, Participant, Run, SessionInfo, State, Status, StepResult,
+    Sum, Task, Tenure, TxnResult, Value,
 )
 from .streams import AsyncLeaders, AsyncStates, AsyncWatch, Leaders, States, Watch
 from .transactions import Condition, Step, if_absent, if_exists, if_lock, if_revision, if_value
@@ -27,11 +28,12 @@ __version__ = _native.version()
 
 __all__ = [
     "connect", "connect_async", "Client", "AsyncClient",
-    "Lock", "Registration", "Mirror", "Watch", "Leaders", "States", "Worker",
-    "AsyncLock", "AsyncRegistration", "AsyncMirror", "AsyncWatch", "AsyncLeaders", "AsyncStates", "AsyncWorker",
+    "Attempt", "Lock", "Registration", "Mirror", "Watch", "Leaders", "States", "Worker",
+    "AsyncAttempt", "AsyncLock", "AsyncRegistration", "AsyncMirror", "AsyncWatch", "AsyncLeaders", "AsyncStates",
+    "AsyncWorker",
     "Condition", "Step", "if_absent", "if_exists", "if_lock", "if_revision", "if_value",
-    "AgentInfo", "Author", "BadRow", "Contender", "Entry", "Event", "Job", "Participant", "SessionInfo", "State",
-    "Status", "StepResult", "Sum", "Task", "Tenure", "TxnResult", "Value",
+    "AgentInfo", "Author", "BadRow", "Contender", "Entry", "Event", "Job", "Participant", "Run", "SessionInfo",
+    "State", "Status", "StepResult", "Sum", "Task", "Tenure", "TxnResult", "Value",
     "Busy", "Cancelled", "Closed", "ConditionFailed", "Denied", "Error", "HistoryGone", "InternalError", "Invalid",
     "LimitExceeded", "LockLost", "NotFound", "OwnershipError", "SessionEnded", "Unavailable", "UnknownOutcome",
     "Unsupported",

@@ -49,11 +49,11 @@ def operation(method: Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]) -> 
 
 
 def factory(kind: Callable[Concatenate[Any, P], T]) -> Factory[P, T]:
-    """A method of a client that makes a `kind` for that client."""
+    """A method that makes a `kind`, with its own object as the first argument."""
 
     @functools.wraps(kind.__init__)  # type: ignore[misc]
-    def make(client: Any, /, *arguments: P.args, **keywords: P.kwargs) -> T:
-        return kind(client, *arguments, **keywords)
+    def make(owner: Any, /, *arguments: P.args, **keywords: P.kwargs) -> T:
+        return kind(owner, *arguments, **keywords)
 
     return cast("Factory[P, T]", make)
 
@@ -108,7 +108,7 @@ def opener(kind: Callable[Concatenate[Any, P], BlockingT]) -> Factory[P, Blockin
     """As `factory`, for a blocking kind that is open by the time the method returns."""
 
     @functools.wraps(kind.__init__)  # type: ignore[misc]
-    def make(client: Any, /, *arguments: P.args, **keywords: P.kwargs) -> BlockingT:
-        return kind(client, *arguments, **keywords).__enter__()
+    def make(owner: Any, /, *arguments: P.args, **keywords: P.kwargs) -> BlockingT:
+        return kind(owner, *arguments, **keywords).__enter__()
 
     return cast("Factory[P, BlockingT]", make)

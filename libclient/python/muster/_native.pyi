@@ -46,6 +46,9 @@ list_more: _Request
 lock_acquire: _Request
 lock_release: _Request
 leader: _Request
+once_begin: _Request
+once_end: _Request
+last_run: _Request
 get_status: _Request
 sessions: _Request
 agents: _Request
@@ -77,6 +80,7 @@ EXACT: int
 SNAPSHOT: int
 HISTORY: int
 LOCKS: int
+DRY_RUN: int
 RENEW: int
 IF_EXISTS: int
 IF_ABSENT: int

@@ -8,12 +8,11 @@ from . import _native
 from ._connection import AsyncioConnection, BlockingConnection, Connection, Settings, options
 from ._modes import Asyncio, Blocking, Resource, factory, opener, operation
 from ._waiting import flag, setting_ms
-from .errors import NotFound
 from .jobs import AsyncWorker, Jobs, Worker
 from .keys import AsyncRegistration, Keys, Registration
 from .locks import AsyncLock, Lock
 from .mirror import AsyncMirror, Mirror
-from .records import AgentInfo, Contender, SessionInfo, State, Status
+from .records import AgentInfo, Contender, Run, SessionInfo, State, Status
 from .streams import AsyncLeaders, AsyncStates, AsyncWatch, Leaders, States, Watch
 
 
@@ -72,10 +71,12 @@ class BaseClient(Keys, Jobs, Resource):
     @operation
     async def leader(self, key: str, *, timeout: float | None = None) -> Contender | None:
         """Gives the holder of an election, or None."""
-        try:
-            return (await self._request(_native.leader, (key,), options(timeout))).one  # type: ignore[no-any-return]
-        except NotFound:
-            return None
+        return await self._find(_native.leader, key, options(timeout))  # type: ignore[no-any-return]
+
+    @operation
+    async def last_run(self, key: str, *, timeout: float | None = None) -> Run | None:
+        """Gives the latest run that `once_per` began under a lock, or None."""
+        return await self._find(_native.last_run, key, options(timeout))  # type: ignore[no-any-return]
 
     @operation
     async def locks(

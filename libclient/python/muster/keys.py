@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from . import _native
-from ._connection import FAILURES, Caller, options
+from ._connection import FAILURES, Caller, Fields, Function, options
 from ._modes import Asyncio, Blocking, Resource, operation
 from ._waiting import flag
 from .errors import Closed, Error, NotFound, UnknownOutcome
@@ -16,11 +16,8 @@ class Keys(Caller):
     @operation
     async def get(self, key: str, *, cached: bool = False, timeout: float | None = None) -> Entry | None:
         """Gives the key's entry, or None. With `cached`, the agent answers from memory, even with the database down."""
-        try:
-            result = await self._request(_native.get, (key,), options(timeout, flag(cached, _native.CACHED)))
-        except NotFound:
-            return None
-        return result.one  # type: ignore[no-any-return]
+        given = options(timeout, flag(cached, _native.CACHED))
+        return await self._find(_native.get, key, given)  # type: ignore[no-any-return]
 
     @operation
     async def put(
@@ -104,6 +101,13 @@ class Keys(Caller):
     async def deregister(self, key: str, *, timeout: float | None = None) -> None:
         """Deletes an ephemeral key if this session has it, and never another's."""
         await self._request(_native.deregister, (key,), options(timeout))
+
+    async def _find(self, function: Function, key: str, given: Fields) -> Any:
+        """Gives the one thing that a request finds, or None."""
+        try:
+            return (await self._request(function, (key,), given)).one
+        except NotFound:
+            return None
 
     async def _list(self, path: str, flags: int, timeout: float | None) -> Sequence[Any]:
         page = await self._request(_native.list, (path,), options(timeout, flags))

@@ -8,9 +8,10 @@ from typing import Any
 
 from . import _native
 from ._connection import Caller, Connection, log, options
-from ._modes import Asyncio, Blocking, Resource, operation
+from ._modes import Asyncio, Blocking, Resource, factory, operation
 from ._waiting import Deadline, wait_ms
 from .errors import Busy, Closed, Invalid, LockLost, SessionEnded, UnknownOutcome
+from .periods import AsyncAttempt, Attempt, period_of
 from .records import Value
 from .transactions import Condition, if_lock
 
@@ -136,6 +137,17 @@ class BaseLock(Resource):
         claim = self._claim
         return claim is None or await claim.wait_lost(Deadline(timeout))
 
+    @operation
+    async def is_due(self, period: float, *, at: float | None = None) -> bool:
+        """Whether the period has had no run, as `once_per` would find. It records nothing, and needs no lock."""
+        claim = _Claim(self, self._client._connected())
+        try:
+            arguments = (claim.handle, *period_of(period, at))
+            result = await claim.connection.request(_native.once_begin, arguments, options(flags=_native.DRY_RUN))
+            return result.succeeded
+        finally:
+            claim.end()
+
     async def _open(self) -> None:
         await self._acquire(self._wait)
 
@@ -201,9 +213,13 @@ class BaseLock(Resource):
 class Lock(BaseLock, Blocking):
     """What `Client.lock` gives. Leaving the `with` block raises LockLost if the lock was lost meanwhile."""
 
+    once_per = factory(Attempt)
+
 
 class AsyncLock(BaseLock, Asyncio):
     """What `AsyncClient.lock` gives. If it is lost, the `async with` block is cancelled, and raises LockLost."""
+
+    once_per = factory(AsyncAttempt)
 
     _task: "asyncio.Task[Any] | None" = None  # The one that is inside the block.
     _interrupted = False

@@ -74,6 +74,18 @@ class Tenure(NamedTuple):
     granted: float | None  # None if it never held the lock, or the time is not known.
 
 
+class Run(NamedTuple):
+    """One run of work that is done once a period. Its times are on its host's clock."""
+
+    state: Literal["unknown", "running", "finished", "not_started", "abandoned"]
+    host: str
+    period_start: float
+    period: float
+    started: float
+    duration: float  # This and the next are known once it has finished.
+    exit_status: int
+
+
 class Event(NamedTuple):
     """What a watch yields.
 

@@ -33,6 +33,7 @@ Object to_python(const muster_author& author);
 Object to_python(const muster_entry& entry);
 Object to_python(const muster_contender& contender);
 Object to_python(const muster_tenure& tenure);
+Object to_python(const muster_run& run);
 Object to_python(const muster_step_result& step);
 Object to_python(const muster_agent_status& status);
 Object to_python(const muster_session_info& session);
@@ -92,6 +93,12 @@ Object to_python(const muster_tenure& tenure) {
                 OptionalMilliseconds{tenure.granted_ms});
 }
 
+Object to_python(const muster_run& run) {
+  return record("Run", muster_run_state_name(run.state), run.host, Milliseconds{run.period_start_ms},
+                Milliseconds{run.period_ms}, Milliseconds{run.started_ms}, Milliseconds{run.duration_ms},
+                run.exit_status);
+}
+
 Object to_python(const muster_step_result& step) {
   return record("StepResult", step.entry, step.revision, step.deleted, step.number,
                 OptionalMilliseconds{step.expires_in_ms});
@@ -136,6 +143,7 @@ Object one_of(const muster_result& result) {
   if (result.leader != nullptr) return to_python(result.leader);
   if (result.agent != nullptr) return to_python(result.agent);
   if (result.job != nullptr) return to_python(result.job);
+  if (result.run != nullptr) return to_python(result.run);
   return to_python(result.task);
 }
 
