@@ -158,12 +158,13 @@ void Client::start_callback_thread(CallbackQueue& queue) {
       queue.wake.wait(guard, [&] { return !queue.empty() || phase_ == Phase::kStopped; });
       if (queue.empty()) return;
       run_callbacks(guard, queue);
-      if (&queue == &ordered && session_.open_requests() > 0) await_callbacks(guard);
+      if (&queue == &ordered && session_.open_requests() == 1) await_callbacks(guard);
     }
   });
 }
 
-/// Callbacks have left requests open, so more callbacks are likely to follow at once.
+/// A callback has likely made the next request. With more in flight, the I/O thread does better, since it reads while
+/// callbacks run, and one wake-up serves many answers.
 void Client::await_callbacks(Guard& guard) {
   run_guarded(
       [&] { read_in_place_of_io_thread(guard, [&] { return !ordered.empty() || phase_ != Phase::kRunning; }); });
