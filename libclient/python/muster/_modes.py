@@ -7,6 +7,7 @@ all that it awaits blocks instead of suspending, so `run` takes it to its end in
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Callable, Coroutine, Generator
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, cast, overload
 
@@ -50,12 +51,21 @@ def operation(method: Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]) -> 
 
 def factory(kind: Callable[Concatenate[Any, P], T]) -> Factory[P, T]:
     """A method that makes a `kind`, with its own object as the first argument."""
+    return _described_as(kind, lambda owner, /, *arguments, **keywords: kind(owner, *arguments, **keywords))
 
-    @functools.wraps(kind.__init__)  # type: ignore[misc]
-    def make(owner: Any, /, *arguments: P.args, **keywords: P.kwargs) -> T:
-        return kind(owner, *arguments, **keywords)
 
-    return cast("Factory[P, T]", make)
+def opener(kind: Callable[Concatenate[Any, P], BlockingT]) -> Factory[P, BlockingT]:
+    """As `factory`, for a blocking kind that is open by the time the method returns."""
+    return _described_as(kind, lambda owner, /, *arguments, **keywords: kind(owner, *arguments, **keywords).__enter__())
+
+
+def _described_as(kind: Any, method: Any) -> Factory[Any, Any]:
+    """Gives `help` the constructor's arguments and text for the method."""
+    owner, *others = inspect.signature(kind).parameters.values()
+    method.__signature__ = inspect.Signature([inspect.Parameter("self", owner.kind), *others], return_annotation=kind)
+    method.__name__ = method.__qualname__ = kind.__name__
+    method.__doc__ = kind.__init__.__doc__
+    return cast("Factory[Any, Any]", method)
 
 
 def _blocking(method: Callable[..., Coroutine[Any, Any, T]]) -> Callable[..., T]:
@@ -102,13 +112,3 @@ class Asyncio(Resource):
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         await self._close(error)
-
-
-def opener(kind: Callable[Concatenate[Any, P], BlockingT]) -> Factory[P, BlockingT]:
-    """As `factory`, for a blocking kind that is open by the time the method returns."""
-
-    @functools.wraps(kind.__init__)  # type: ignore[misc]
-    def make(owner: Any, /, *arguments: P.args, **keywords: P.kwargs) -> BlockingT:
-        return kind(owner, *arguments, **keywords).__enter__()
-
-    return cast("Factory[P, BlockingT]", make)

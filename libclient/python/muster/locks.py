@@ -22,10 +22,10 @@ class _Claim:
     def __init__(self, lock: "BaseLock", connection: Connection) -> None:
         self.lock = lock
         self.connection = connection
-        config = (connection.listen(self), lock._value, lock._limit, lock._shared)
-        self.handle = _native.lock_open(connection.handle, lock.key, config)
         self.user = lock._user()
         self.over = False
+        config = (connection.listen(self), lock._value, lock._limit, lock._shared)
+        self.handle: _native.Handle = _native.lock_open(connection.handle, lock.key, config)
 
     def receive(self, news: Any) -> None:
         """Hears that the lock is lost, or that the client is closed."""

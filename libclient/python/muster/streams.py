@@ -25,11 +25,11 @@ class Subscription(abc.ABC):
 
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
-        self.ticket = connection.listen(self)
         self.changed = Condition(connection.sleeper)
         self.handle: _native.Handle | None = None
         self.started = False
         self.end: Error | None = None
+        self.ticket = connection.listen(self)
 
     def start(self, function: Function, arguments: Fields, given: Fields) -> None:
         self.handle = function(self.connection.handle, *arguments, (self.ticket, *given))
