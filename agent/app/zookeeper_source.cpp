@@ -31,7 +31,8 @@ class SourceSession {
     if (!socket) throw socket.error();
     socket_ = std::move(*socket);
     const auto timeout_ms = static_cast<std::int32_t>(base::to_ms(kSourceTimeout));
-    zk::Writer(output_).frame(zk::ConnectRequest{.timeout_ms = timeout_ms, .password = std::string(zk::kPasswordBytes, 0)});
+    zk::Writer(output_).frame(
+        zk::ConnectRequest{.timeout_ms = timeout_ms, .password = std::string(zk::kPasswordBytes, 0)});
     if (next_frame().take<zk::ConnectResponse>().timeout_ms <= 0) throw Error{Code::kUnavailable, "it gave no session"};
   }
 
@@ -120,7 +121,9 @@ class TreeReader {
       return;
     }
     // ZooKeeper hides the hashes in an ACL from a client that may not change it.
-    const auto is_hidden = [](const core::AclEntry& entry) { return entry.scheme == "digest" && entry.id.ends_with(":x"); };
+    const auto is_hidden = [](const core::AclEntry& entry) {
+      return entry.scheme == "digest" && entry.id.ends_with(":x");
+    };
     if (std::ranges::count(errors, NodeError::kNoAuth) > 0 || std::ranges::any_of(node.acl, is_hidden)) {
       throw Error{Code::kDenied, fmt::format("the ACL of {} keeps it from being copied; set ZOOKEEPER_LOGINS to "
                                              "USER:PASSWORD of a user who may read and administer it",
@@ -128,14 +131,15 @@ class TreeReader {
     }
     for (const NodeError error : errors) {
       if (error == NodeError::kNone) continue;
-      throw Error{Code::kUnavailable, fmt::format("it gave error {} for {}", static_cast<int>(error), base::quote(path))};
+      throw Error{Code::kUnavailable,
+                  fmt::format("it gave error {} for {}", static_cast<int>(error), base::quote(path))};
     }
     // The count of creates must cover every child that is copied.
     node.stat.cversion = later.cversion;
     node.stat.num_children = later.num_children;
     for (const std::string& name : children) {
       const std::string child = core::prefix_below(path) + name;
-      if (!core::is_system_path(child)) waiting_.push_back(child);
+      if (!core::is_system_path(chroot_.key_of(child))) waiting_.push_back(child);
     }
     tree_.nodes.push_back(std::move(node));
   }
@@ -169,7 +173,8 @@ base::Result<SourceTree> read_zookeeper(const std::string& servers, const std::v
   std::string chroot = '/' + servers.substr(slash);
   if (auto error = base::normalize(chroot)) return *error;
   base::Result<SourceTree> tree = Error{Code::kInvalid, "name a server, as in zk1:2181"};
-  const std::vector<std::string> names = absl::StrSplit(servers.substr(0, slash), absl::ByAnyChar(", "), absl::SkipEmpty());
+  const std::vector<std::string> names =
+      absl::StrSplit(servers.substr(0, slash), absl::ByAnyChar(", "), absl::SkipEmpty());
   for (const std::string& name : names) {
     const bool is_bare_host = name.ends_with(']') || (!io::parse_tcp_address(name) && name.find(':') == name.npos);
     const std::optional<io::TcpAddress> address = io::parse_tcp_address(is_bare_host ? name + ":2181" : name);

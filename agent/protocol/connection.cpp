@@ -85,6 +85,7 @@ void Connection::sent(std::size_t bytes) {
     count_output();
   }
   if (!took_input && connected()) take_input({});
+  if (input_paused_ && was_congested && !congested()) load_changed();
   if (was_congested && !congested() && connected()) clients.drained.emit(*this);
 }
 

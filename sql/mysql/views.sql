@@ -53,7 +53,7 @@ FROM muster_present WHERE kind = @data@;
 CREATE OR REPLACE VIEW muster_lock AS
 SELECT namespace, CONVERT(lock_key USING utf8mb4) COLLATE utf8mb4_bin AS lock_key, place,
        IF(shared, 1, place) <= lock_limit AND lowest_limit = highest_limit AND sharers IN (0, place)
-         AND (revision > held_back_from) IS NOT TRUE AS held,
+         AND (revision > paused_at) IS NOT TRUE AS held,
        revision AS token, lock_limit,
        CONVERT(value USING utf8mb4) AS lock_text, session_id, written_at, client_name, host, uid, pid, shared
 FROM (
@@ -68,7 +68,7 @@ FROM (
                JSON_CONTAINS(detail, '{"shared": true}') IS TRUE AS shared
         FROM muster_present p WHERE kind = @lock@) contenders
 ) queues LEFT JOIN (
-  SELECT registry, revision AS held_back_from FROM muster_present WHERE kind = @marker@ AND record_key = '@pause_key@'
+  SELECT registry, revision AS paused_at FROM muster_present WHERE kind = @marker@ AND record_key = '@pause_key@'
 ) holds USING (registry);
 
 CREATE OR REPLACE VIEW muster_client_heartbeat AS

@@ -1,4 +1,5 @@
 // The sessions and connections of ZooKeeper's clients.
+#include "agent/core/nodes/nodes.h"
 #include "tests/unit/nodes_fixture.h"
 
 namespace muster::core {
@@ -234,6 +235,73 @@ TEST_F(CoreZooKeeper, AfterAFailoverNobodyIsServedUntilThePauseIsOver) {
   pass(4s);
   unharmed.join(node);
   EXPECT_THAT(unharmed.children("/"), ElementsAre("e", "zookeeper"));
+}
+
+TEST_F(CoreZooKeeper, AStoppingAgentShowsNoChangeWhoseEventItWillNotSend) {
+  Node& stopping = start();
+  Node& other = start();
+  Keeper& watcher = join(stopping);
+  Keeper& writer = join(stopping);
+  writer.must(Keeper::create("/x"));
+  watcher.watch("/x", [](const auto&, auto&) {});
+  run();
+  stopping.reach = Reach::kSlow;
+  writer.write({Keeper::set("/x", "1")}, [](const auto&, auto&) {});
+  run();
+  watcher.write({Keeper::create("/y")}, [](const auto&, auto&) {});
+  run();
+  stopping.agent->shut_down();
+  stopping.agent->shut_down();
+  stopping.reach = Reach::kFine;
+  pass(100ms);
+  watcher.join(other);
+  EXPECT_THAT(watcher.events(), ElementsAre("changed /x"));
+}
+
+TEST_F(CoreZooKeeper, AnAbandonedResumeLeavesTheSessionWhereItWent) {
+  Node& stuck = start();
+  Node& other = start();
+  Keeper& keeper = join(other);
+  stuck.reach = Reach::kSlow;
+  keeper.join(stuck);
+  keeper.join(other);
+  stuck.reach = Reach::kFine;
+  pass(2s);
+  EXPECT_TRUE(keeper.open());
+}
+
+TEST_F(CoreZooKeeper, AClientOfAnotherZooKeeperOnlyHearsThatItHasExpired) {
+  Node& node = start();
+  Keeper& stranger = add_keeper();
+  stranger.session = SessionId{0x100000001};
+  stranger.seen = Revision{7} << 32U;
+  stranger.join(node);
+  EXPECT_EQ(stranger.expiries, 1);
+  EXPECT_EQ(node.agent->replica().revision(), 0);
+  EXPECT_THAT(warnings_, IsEmpty());
+}
+
+TEST_F(CoreZooKeeper, ListingsThatQueueBehindAWriteAreTakenAFewAtATime) {
+  Node& node = start();
+  Keeper& keeper = join(node);
+  node.reach = Reach::kSlow;
+  keeper.write({Keeper::create("/a")}, [](const auto&, auto&) {});
+  int answered = 0;
+  for (int count = 0; count < 500; ++count) {
+    keeper.ask(zk::Opcode::kGetChildren, zk::PathAndWatch{"/"}, [&](const auto&, auto&) { ++answered; });
+  }
+  run();
+  EXPECT_LT(node.agent->services().nodes.clients().begin()->second->client.requests, 50);
+  node.reach = Reach::kFine;
+  pass(100ms);
+  EXPECT_EQ(answered, 500);
+}
+
+TEST_F(CoreZooKeeper, AnAclThatWouldTakeMuchMemoryIsRefused) {
+  Keeper& keeper = join(start());
+  NodeWrite guarded = Keeper::create("/a");
+  for (int user = 0; user < 20; ++user) guarded.acl.push_back({kMayRead, "digest", fmt::format("{:500}:hash", user)});
+  EXPECT_EQ(keeper.apply(guarded), NodeError::kInvalidAcl);
 }
 
 }  // namespace

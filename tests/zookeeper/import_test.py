@@ -57,6 +57,8 @@ class Import(unittest.TestCase):
         old.call(Op.delete, "/app/queue/item-0000000699", -1)
         old.create("/app/lock")
         old.create("/app/lock/holder-", flags=EPHEMERAL | SEQUENTIAL)
+        old.create("/nested")
+        old.create("/nested/zookeeper")
         old.create("/private", b"hush")
         old.call(Op.setACL, "/private", [(31, "digest", DIGEST), (1, "ip", "127.0.0.0/8")], 0)
 
@@ -73,7 +75,7 @@ class Import(unittest.TestCase):
 
     def test_nodes_keep_their_data_versions_acls_and_sequence_numbers(self):
         last_zxid = self.old.call(Op.exists, "/app/lock", False)[0].pzxid
-        self.assertRegex(self.copy(f"127.0.0.1:{free_port()},127.0.0.1:{self.source.port}"), "705 nodes .* 1 ephemeral")
+        self.assertRegex(self.copy(f"127.0.0.1:{free_port()},127.0.0.1:{self.source.port}"), "707 nodes .* 1 ephemeral")
         self.assertEqual(self.new.tree("/"), self.old.tree("/"))
         self.assertEqual(self.new.create("/app/queue/item-", flags=SEQUENTIAL), "/app/queue/item-0000000700")
         self.assertEqual(self.new.create("/app/lock/holder-", flags=SEQUENTIAL), "/app/lock/holder-0000000001")
@@ -83,11 +85,16 @@ class Import(unittest.TestCase):
         self.copy(f"127.0.0.1:{self.source.port}/app/")
         self.assertEqual(self.new.call(Op.getChildren, "/", False)[0], ["lock", "née", "queue", "zookeeper"])
 
+    def test_a_zookeeper_that_was_never_used_starts_its_sequence_at_zero(self):
+        self.copy(f"127.0.0.1:{ZooKeeper(self.scope).wait().port}")
+        self.assertEqual(self.new.create("/first-", flags=SEQUENTIAL), "/first-0000000000")
+
     def test_nothing_is_copied_unless_all_can_be(self):
         servers = f"127.0.0.1:{self.source.port}"
         self.assertIn("the ACL of '/private'", self.copy(servers, status=64, logins=""))
         self.assertIn("has no node '/absent'", self.copy(f"{servers}/absent", status=64))
         self.assertIn("refused", self.copy(f"127.0.0.1:{free_port()}", status=69))
+        self.assertIn("'/zookeeper' exists here already", self.copy(f"{servers}/nested", status=64))
         self.new.create("/private")
         self.assertIn("'/private' exists here already", self.copy(servers, status=64))
         self.assertEqual(list(self.new.tree("/")), ["/", "/private"])

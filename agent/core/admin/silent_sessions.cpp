@@ -13,8 +13,8 @@ std::string marker_key(SessionId session) { return std::string(kSilentPrefix) + 
 SessionId session_of(const Record& marker) { return SessionId{from_hex(marker.key().substr(kSilentPrefix.size()))}; }
 AgentId agent_of(const Record& marker) { return AgentId{marker_number(marker, "agent")}; }
 
-/// libmuster pings every T/12. A client on the network, which has no uid, is ZooKeeper's and pings every T/3.
-Duration silent_after(const Session& session) { return session.detail.timeout / (session.author->uid < 0 ? 2 : 4); }
+/// libmuster pings every T/12, and ZooKeeper's clients every T/3.
+Duration silent_after(const Session& session) { return session.detail.timeout / (session.detail.zookeeper ? 2 : 4); }
 
 }  // namespace
 

@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "agent/core/commit/key_rules.h"
+#include "agent/core/model/key_record.h"
 #include "libclient/base/path.h"
 
 namespace muster::core {
@@ -68,9 +69,9 @@ void erase_others(Draft& draft, const std::deque<FinalRow>& rows, const AuthorPt
   }
 }
 
-/// Whether a put of the value would leave the key as it is. A put would also drop a detail, such as an expiry.
+/// Whether a put of the value would leave the key as it is. A put would also drop a TTL.
 bool already_has(const Record& key, std::string_view value) {
-  return key && key.owner() == SessionId{} && key.detail().empty() && key.value() == value;
+  return key && key.owner() == SessionId{} && key.value() == value && !key_detail(key).ttl;
 }
 
 std::optional<Error> write_row(const Common& common, Draft& draft, const FinalRow& row, const AuthorPtr& author,

@@ -12,7 +12,9 @@ namespace {
 
 constexpr std::size_t kMaxDigests = 64;
 constexpr std::size_t kMaxIdBytes = 512;
-constexpr std::size_t kMaxAclEntries = 1000;
+/// An ACL is read with each request for its node, and written again with each new child.
+constexpr std::size_t kMaxAclBytes = 8192;
+constexpr std::size_t kAclEntryBytes = 32;  ///< What an entry takes besides its id.
 
 std::string digest_of(std::string_view user_and_password) {
   std::array<unsigned char, SHA_DIGEST_LENGTH> hash{};
@@ -91,7 +93,7 @@ bool Credentials::allowed(const Acl& acl, std::int32_t permissions) const {
 
 std::optional<Acl> Credentials::resolve(const Acl& sent) const {
   if (sent == open_acl()) return Acl();
-  if (sent.empty() || sent.size() > kMaxAclEntries) return std::nullopt;
+  if (sent.empty() || sent.size() * kAclEntryBytes > kMaxAclBytes) return std::nullopt;
   Acl stored;
   for (auto entry = sent.begin(); entry != sent.end(); ++entry) {
     if (std::find(sent.begin(), entry, *entry) != entry) continue;
@@ -103,9 +105,10 @@ std::optional<Acl> Credentials::resolve(const Acl& sent) const {
     } else {
       return std::nullopt;
     }
-    if (stored.size() > kMaxAclEntries) return std::nullopt;
   }
-  return stored;
+  std::size_t bytes = 0;
+  for (const AclEntry& entry : stored) bytes += kAclEntryBytes + entry.id.size();
+  return bytes <= kMaxAclBytes ? std::optional(std::move(stored)) : std::nullopt;
 }
 
 Acl Credentials::show(const Acl& stored) const {

@@ -64,6 +64,8 @@ struct Node {
   Node(Record its_key, Record its_record)
       : key(std::move(its_key)), record(std::move(its_record)), state(node_state(record)) {}
 
+  /// A node that is kept for an answer has no more use for its ACL, which can be large.
+  void forget_acl() { state.acl = Acl(); }
   bool exists() const { return key || record; }
   /// It gives nothing for null data, which ZooKeeper tells from empty data.
   std::optional<std::string_view> data() const;

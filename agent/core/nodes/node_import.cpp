@@ -28,22 +28,23 @@ std::optional<Error> add_key(Draft& draft, const std::string& key, const Importe
     return refusal(node, fmt::format("exists here already, as {}; delete the root's keys first, or choose another root",
                                      base::quote(key)));
   }
-  draft.put(Record({.key = key,
-                    .value = node.data.value_or(""),
-                    .detail = detail_text({.null = !node.data}),
-                    .author = author}),
-            {});
+  draft.put(
+      Record(
+          {.key = key, .value = node.data.value_or(""), .detail = detail_text({.null = !node.data}), .author = author}),
+      {});
   return std::nullopt;
 }
 
 /// The node's children have all been added by now.
-std::optional<Error> add_state(Draft& draft, const std::string& key, const ImportedNode& node, const AuthorPtr& author) {
+std::optional<Error> add_state(Draft& draft, const std::string& key, const ImportedNode& node,
+                               const AuthorPtr& author) {
   std::optional<Acl> acl = Credentials("").resolve(node.acl);
   if (!acl) return refusal(node, "has an ACL with a scheme other than world, digest and ip; change that first");
   const Record previous = draft.tree().read(key);
   NodeState state = node_state(previous);
   // ZooKeeper shows twice its count of creates, less the children that are left.
-  const std::int64_t creates = (std::int64_t{static_cast<std::uint32_t>(node.stat.cversion)} + node.stat.num_children) / 2;
+  const std::int64_t creates =
+      (static_cast<std::uint32_t>(node.stat.cversion) + static_cast<std::uint32_t>(node.stat.num_children)) / 2;
   state.creates = node.path == "/" ? std::max(state.creates, creates) : creates;
   state.first_version = node.stat.version;
   state.acl_version = node.stat.aversion;

@@ -1,6 +1,5 @@
 #include "agent/core/nodes/node_reads.h"
 
-#include "agent/core/sessions/request.h"
 #include "agent/core/sessions/sessions.h"
 #include "libclient/base/path.h"
 
@@ -46,6 +45,7 @@ NodeResult<Stat> NodeReads::exists(NodeClient& reader, std::string_view path, bo
 NodeResult<Node> NodeReads::get(NodeClient& reader, std::string_view path, bool watch) {
   NodeResult<Node> node = open(reader, path, kMayRead);
   if (node && watch && !watches_.add(reader, path, kDataOnce)) return NodeError::kQuotaExceeded;
+  node.value.forget_acl();
   return node;
 }
 
@@ -127,15 +127,18 @@ bool NodeReads::restore(NodeClient& reader, const FormerWatches& former) {
   return fits;
 }
 
-TreeSize NodeReads::size() const {
-  TreeSize size{.nodes = 1 + static_cast<std::size_t>(count_children(parents_in(root_.key())))};
+TreeSize NodeReads::size() {
+  if (size_revision_ == replica_.revision() || timers_.now() < size_expires_at_) return size_;
+  size_revision_ = replica_.revision();
+  size_expires_at_ = timers_.now() + 1s;
+  size_ = {.nodes = 1 + static_cast<std::size_t>(count_children(parents_in(root_.key())))};
   for (const auto& [id, session] : session_table_.all()) {
-    if (session.zookeeper) ++size.sessions;
+    if (session.zookeeper) ++size_.sessions;
     for (const Record& record : replica_.records().owned_by(id)) {
-      if (record.kind() == Kind::kData && base::within(record.key(), root_.key())) ++size.ephemerals;
+      if (record.kind() == Kind::kData && base::within(record.key(), root_.key())) ++size_.ephemerals;
     }
   }
-  return size;
+  return size_;
 }
 
 }  // namespace muster::core

@@ -41,7 +41,8 @@ class NodeReads : private Common {
       : Common(common), root_(root), watches_(watches) {}
 
   Revision zxid() const { return replica_.revision(); }
-  TreeSize size() const;
+  /// It goes through the whole tree, so it is worked out at most once a second.
+  TreeSize size();
 
   NodeResult<Stat> exists(NodeClient& reader, std::string_view path, bool watch);
   NodeResult<Node> get(NodeClient& reader, std::string_view path, bool watch);
@@ -60,6 +61,9 @@ class NodeReads : private Common {
 
   const NodeRoot& root_;
   NodeWatches& watches_;
+  TreeSize size_;
+  Revision size_revision_ = -1;
+  Instant size_expires_at_;
 };
 
 }  // namespace muster::core

@@ -87,27 +87,35 @@ void NodeWatches::forget(ClientId client) {
   }
 }
 
-/// Works out what one event means for the nodes. It relies on the order of events that TreeKeeper describes.
+/// Works out what one event means for the nodes. A node that is implied comes and goes with its record, and any other
+/// with its key. This relies on the order of events that TreeKeeper describes.
 void NodeWatches::note(const Event& event, const Record& previous) {
-  const Kind kind = event.record.kind();
-  const std::string_view key = event.record.key();
-  if (count_ == 0 || (kind != Kind::kData && kind != Kind::kNode) || !base::within(key, root_.key())) return;
-  if (kind == Kind::kNode && event.action == Action::kUpdate) return;
+  if (count_ == 0 || !base::within(event.record.key(), root_.key())) return;
+  if (event.record.kind() == Kind::kData) note_key(event);
+  if (event.record.kind() == Kind::kNode) note_record(event, previous);
+}
 
-  const Records& records = replica_.records();
-  const bool added = event.action == Action::kAdd;
-  const Record node = kind == Kind::kNode && !added ? previous : records.find(Kind::kNode, key);
+void NodeWatches::note_key(const Event& event) {
+  const Record node = replica_.records().find(Kind::kNode, event.record.key());
   NodeChange change = NodeChange::kDataChanged;
-  if (event.action != Action::kUpdate) {
-    const NodeState state = node_state(node);
-    const bool is_implied = added ? state.implied : state.children > 0;
-    // A node that is implied comes and goes with its record, and any other with its key.
-    if (is_implied == (kind == Kind::kNode)) change = added ? NodeChange::kCreated : NodeChange::kDeleted;
-    if (kind == Kind::kNode && (!is_implied || records.find(Kind::kData, key))) return;
+  if (event.action == Action::kAdd && !node_state(node).implied) change = NodeChange::kCreated;
+  if (event.action == Action::kDelete && node_state(node).children == 0) change = NodeChange::kDeleted;
+  add_happening(change, event.record, node);
+}
+
+void NodeWatches::note_record(const Event& event, const Record& previous) {
+  if (event.action == Action::kUpdate || replica_.records().find(Kind::kData, event.record.key())) return;
+  if (event.action == Action::kAdd) {
+    if (node_state(event.record).implied) add_happening(NodeChange::kCreated, event.record, event.record);
+  } else if (node_state(previous).children > 0) {
+    add_happening(NodeChange::kDeleted, event.record, previous);
   }
-  const bool has_parent = change != NodeChange::kDataChanged && key != root_.key();
-  happenings_.push_back(
-      {change, event.record, node, has_parent ? records.find(Kind::kNode, base::parent(key)) : Record()});
+}
+
+void NodeWatches::add_happening(NodeChange change, const Record& subject, const Record& node) {
+  const bool concerns_parent = change != NodeChange::kDataChanged && subject.key() != root_.key();
+  const Record parent = concerns_parent ? replica_.records().find(Kind::kNode, base::parent(subject.key())) : Record();
+  happenings_.push_back({change, subject, node, parent});
 }
 
 void NodeWatches::announce() {

@@ -54,6 +54,9 @@ class NodeWatches : private Common {
   };
 
   void note(const Event& event, const Record& previous);
+  void note_key(const Event& event);
+  void note_record(const Event& event, const Record& previous);
+  void add_happening(NodeChange change, const Record& subject, const Record& node);
   void announce();
   void fire(NodeChange change, std::string_view path, const Record& node);
   void remove(ClientId client, std::string_view path, unsigned watches);

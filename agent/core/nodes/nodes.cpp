@@ -21,17 +21,14 @@ class Nodes::WriteOperation final : public RequestOperation<Written> {
     if (failure_) return;
 
     NodePlanner planner(nodes_, draft, nodes_.root_, writer_);
+    const Quota::Use use = quota_use();
     for (const NodeWrite& write : writes_) {
       NodeResult<Node> result = planner.plan(write);
-      error_ = result.error;
-      if (!result) return draft.roll_back();
+      if (result) refusal_ = nodes_.quota_.check(draft, use);
+      error_ = refusal_ ? NodeError::kQuotaExceeded : result.error;
+      if (error_ != NodeError::kNone) return draft.roll_back();
+      result.value.forget_acl();
       results_.push_back(std::move(result.value));
-    }
-    refusal_ = nodes_.quota_.check(draft, use());
-    if (refusal_) {
-      error_ = NodeError::kQuotaExceeded;
-      results_.clear();
-      draft.roll_back();
     }
   }
 
@@ -55,7 +52,7 @@ class Nodes::WriteOperation final : public RequestOperation<Written> {
 
  private:
   /// ZooKeeper's locks are ephemeral nodes, and must still work when the namespace is full.
-  Quota::Use use() const {
+  Quota::Use quota_use() const {
     const auto is_ephemeral_create = [](const NodeWrite& write) { return is_ephemeral(write.mode); };
     return std::ranges::all_of(writes_, is_ephemeral_create) ? Quota::Use::kLock : Quota::Use::kData;
   }

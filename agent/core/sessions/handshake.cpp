@@ -74,7 +74,10 @@ void SessionHandshake::greet(Request<Welcome> request, Greeting greeting) {
 void SessionHandshake::check_seen(const ResumptionPtr& resumption) {
   const auto& [revision, batch] = resumption->previous.seen;
   const RegistryId registry = resumption->previous.registry;
-  if (revision <= 0) return move(resumption);
+  // Anyone can reach the ZooKeeper port, and a client that comes from another ZooKeeper has seen other zxids.
+  const SessionDetail* detail = session_table_.find(resumption->previous.id);
+  const bool is_stranger = resumption->zookeeper && (detail == nullptr || !knows_secret(resumption->previous, *detail));
+  if (revision <= 0 || is_stranger) return move(resumption);
   if ((registry != RegistryId{} && registry != database_.registry) || revision < replica_.rewound_at() ||
       replica_.is_lost(revision)) {
     resumption->rewound = true;
@@ -115,6 +118,8 @@ void SessionHandshake::move(const ResumptionPtr& resumption) {
 SessionHandshake::Resumption::Outcome SessionHandshake::plan_move(Draft& draft, const Resumption& resumption) const {
   using enum Resumption::Outcome;
   const PreviousSession& previous = resumption.previous;
+  // ZooKeeper's clients do not number their attempts. One that has hung up is trying elsewhere.
+  if (resumption.zookeeper && !resumption.request.client().connected()) return kOvertaken;
   std::optional<SessionDetail> detail = read_session(draft, session_table_, previous.id);
   // A session that never owned anything has no record, and can go on anywhere.
   if (!detail) return !previous.owns && previous.id != SessionId{} ? kMoved : kRefused;

@@ -14,6 +14,7 @@ namespace muster::core {
 /// keep the agent from the others.
 enum class ScanCost : std::size_t {
   kReplay = 1,     ///< It goes through a page of events.
+  kUnknown = 8,    ///< It waits in the pipeline, and may turn out to go through many records.
   kRecords = 128,  ///< It goes through more than kFewRecords.
   kBudget = 256,   ///< A client's scans may add up to this before it must wait.
 };

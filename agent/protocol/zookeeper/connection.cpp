@@ -89,17 +89,18 @@ void ZooKeeperConnection::greet(std::string_view frame) {
   if (const auto refusal = check_admission(core().settings, *this, kGreetingBytes, Priority::kOpensSession)) {
     return refuse(refusal->message);
   }
-  patience_.cancel();
   phase_ = Phase::kGreeting;
   knows_read_only_ = !in.at_end();
   timeout_ =
       std::clamp(std::chrono::milliseconds(hello.timeout_ms), kMinTimeout, core().settings.zookeeper_max_timeout);
+  // The client will have given up by then, though its close may never arrive.
+  patience_.set(core().timers.now() + timeout_, [this] { drop(); });
 
   core::Greeting greeting{.name = "zookeeper", .timeout = timeout_, .zookeeper = true};
   const bool resumes = hello.session != base::SessionId{};
   // Another server's ids and passwords can have any form, and those sessions are simply not here.
   if (resumes && (hello.session < base::SessionId{} || hello.password.size() != kPasswordBytes)) {
-    return answer_greeting({});
+    return answer_expired();
   }
   if (resumes) {
     greeting.previous = {
@@ -112,17 +113,20 @@ void ZooKeeperConnection::greet(std::string_view frame) {
 void ZooKeeperConnection::welcomed(const core::Welcome& welcome, bool wanted_resumption) {
   if (wanted_resumption && !welcome.resumed) {
     // The client would believe that a new session had the old one's nodes, so it must hear that it has expired.
-    return core().sessions.end(request<core::Done>(kGreetingBytes, [this](core::Done) { answer_greeting({}); }));
+    return core().sessions.end(request<core::Done>(kGreetingBytes, [this](core::Done) { answer_expired(); }));
   }
   timeout_ = welcome.timeout;
   const ConnectResponse response{.timeout_ms = static_cast<std::int32_t>(timeout_.count()),
                                  .session = welcome.session,
                                  .password = absl::HexStringToBytes(welcome.secret)};
-  core().nodes.admit(*this,
-                     request<core::Done>(kGreetingBytes, [this, response](core::Done) { answer_greeting(response); }));
+  core().nodes.admit(*this, request<core::Done>(kGreetingBytes, [this, response](core::Done) {
+    answer_greeting(response);
+    greeted_at_ = core().timers.now();
+    phase_ = Phase::kServing;
+  }));
 }
 
-void ZooKeeperConnection::answer_greeting(ConnectResponse response) {
+void ZooKeeperConnection::answer_greeting(const ConnectResponse& response) {
   Writer out(outbox().tail());
   if (knows_read_only_) {
     out.frame(response, /*read_only=*/false);
@@ -130,9 +134,12 @@ void ZooKeeperConnection::answer_greeting(ConnectResponse response) {
     out.frame(response);
   }
   ++port_->sent;
-  greeted_at_ = core().timers.now();
-  phase_ = Phase::kServing;
-  if (response.timeout_ms == 0) finish();
+  patience_.cancel();
+}
+
+void ZooKeeperConnection::answer_expired() {
+  answer_greeting({.timeout_ms = 0});
+  finish();
 }
 
 /// Says whether it took the request. If not, that waits in the input until some of the client's others are answered.
@@ -154,6 +161,8 @@ bool ZooKeeperConnection::handle_request(std::string_view frame) {
   const std::size_t bytes = memory_of_request(opcode, frame.size());
   const std::optional<base::Error> refusal = check_admission(core().settings, *this, bytes, Priority::kNormal);
   if ((goes_alone || refusal) && requests > 0) return false;
+  // The answer to a listing is not just a reference to a record, so it must not pile up unread.
+  if (is_listing(opcode) && congested()) return false;
   if (opcode == Opcode::kCloseSession) {
     close_session(ticket);
   } else if (opcode == Opcode::kAuth) {
@@ -164,7 +173,7 @@ bool ZooKeeperConnection::handle_request(std::string_view frame) {
   } else if (refusal) {
     refuse(refusal->message);
   } else {
-    dispatch({core().nodes, *this, ticket, bytes}, opcode, in);
+    dispatch({core().nodes, *this, opcode, ticket, bytes}, in);
   }
   return true;
 }
@@ -214,17 +223,27 @@ void ZooKeeperConnection::notify(core::Notice notice) {
   if (std::holds_alternative<core::SessionEnded>(notice) && !resuming) drop();
 }
 
-/// Output that is held goes if a heartbeat commits soon. If none does, the connection is closed while half of the
-/// timeout is left for the client to reach another agent.
 bool ZooKeeperConnection::may_send() {
-  const bool was_holding = holding_;
-  holding_ = phase_ == Phase::kServing && !core().sessions.may_answer(*session);
-  if (was_holding && !holding_) patience_.cancel();
-  if (holding_ && !was_holding) {
-    const core::Instant lease_ends_at = core().timers.after_ms(core().sessions.lease(*this).remaining_ms);
-    patience_.set(std::max(greeted_at_ + timeout_ / 2, lease_ends_at - timeout_ / 2), [this] { drop(); });
-  }
-  return !holding_;
+  const bool must_hold = phase_ == Phase::kServing && !core().sessions.may_answer(*session);
+  if (must_hold && !holding_) hold_output();
+  if (holding_ && !must_hold) patience_.cancel();
+  holding_ = must_hold;
+  return !must_hold;
+}
+
+/// The output goes if a heartbeat commits soon. If none does, the connection is closed while half of the timeout is
+/// left for the client to reach another agent.
+void ZooKeeperConnection::hold_output() {
+  const core::Instant lease_ends_at = core().timers.after_ms(core().sessions.lease(*this).remaining_ms);
+  patience_.set(std::max(greeted_at_ + timeout_ / 2, lease_ends_at - timeout_ / 2), [this] { drop(); });
+}
+
+/// A client that is dismissed gets no more events. An answer would move its zxid past those that it has missed, and its
+/// next agent would then not fire them either. So its requests go unanswered.
+void ZooKeeperConnection::dismiss(std::string reason) {
+  if (phase_ == Phase::kNew && !reason.empty()) warn(reason);
+  if (phase_ != Phase::kOver && requests > 0) return drop();
+  Connection::dismiss(std::move(reason));
 }
 
 void ZooKeeperConnection::finish() {

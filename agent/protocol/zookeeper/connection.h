@@ -47,6 +47,7 @@ class ZooKeeperConnection final : public Connection, public core::NodeClient {
 
   void notify(core::Notice notice) override;
   void node_changed(core::NodeChange change, std::string_view path) override;
+  void dismiss(std::string reason) override;
   void cut_off() override { drop(); }
   /// Only closeSession ends a session, so the client is never taken to have left.
   void close(bool /*by_client*/) override;
@@ -66,10 +67,12 @@ class ZooKeeperConnection final : public Connection, public core::NodeClient {
   std::size_t handle_stranger(std::string_view input);
   void greet(std::string_view frame);
   void welcomed(const core::Welcome& welcome, bool wanted_resumption);
-  void answer_greeting(ConnectResponse response);
+  void answer_greeting(const ConnectResponse& response);
+  void answer_expired();
   bool handle_request(std::string_view frame);
   void authenticate(Ticket ticket, Reader& in);
   void close_session(Ticket ticket);
+  void hold_output();
   void finish();
   void give_up(std::string_view problem);
   ReplyHeader header_of(Ticket ticket, core::NodeError error);

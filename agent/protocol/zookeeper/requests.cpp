@@ -8,6 +8,12 @@ namespace {
 
 using core::NodeError;
 
+/// Whether the request is a list of steps or of paths.
+bool is_list(Opcode opcode) {
+  return opcode == Opcode::kMulti || opcode == Opcode::kMultiRead || opcode == Opcode::kSetWatches ||
+         opcode == Opcode::kSetWatches2;
+}
+
 void answer(const Exchange& x, NodeError error) {
   if (error != NodeError::kNone) return x.connection.fail(x.ticket, error);
   x.connection.reply(x.ticket, Empty{});
@@ -26,7 +32,9 @@ void answer(const Exchange& x, core::NodeResult<T> result) {
 template <class Serve>
 void in_turn(const Exchange& x, Serve serve) {
   if (x.connection.requests == 0) return serve(x);
-  x.nodes.sync(x.connection.request<core::Done>(x.bytes, [x, serve = std::move(serve)](core::Done) { serve(x); }));
+  auto request = x.connection.request<core::Done>(x.bytes, [x, serve = std::move(serve)](core::Done) { serve(x); });
+  if (is_listing(x.opcode)) request.count_scan(is_list(x.opcode) ? core::ScanCost::kRecords : core::ScanCost::kUnknown);
+  x.nodes.sync(std::move(request));
 }
 
 void fail_in_turn(const Exchange& x, NodeError error) {
@@ -115,11 +123,11 @@ void restore_watches(const Exchange& x, const core::FormerWatches& former) {
   answer(x, NodeError::kNone);
 }
 
-void set_watches(const Exchange& x, Opcode opcode, Reader& in) {
+void set_watches(const Exchange& x, Reader& in) {
   core::FormerWatches former;
   in.read(former.seen);
   for (auto* paths : {&former.data, &former.absent, &former.children}) in.read(*paths);
-  if (opcode == Opcode::kSetWatches2) {
+  if (x.opcode == Opcode::kSetWatches2) {
     for (auto* paths : {&former.persistent, &former.recursive}) in.read(*paths);
   }
   serve_in_turn(x, in, std::move(former), restore_watches);
@@ -131,6 +139,7 @@ struct ReadStep {
 };
 
 void serve_multi_read(const Exchange& x, const std::vector<ReadStep>& steps) {
+  if (steps.size() > core::kFewRecords) x.connection.scan_cost += static_cast<std::size_t>(core::ScanCost::kRecords);
   MultiReadReply reply;
   std::size_t bytes = 0;
   const auto add = [&]<class Reply>(std::type_identity<Reply>, auto result) {
@@ -179,14 +188,14 @@ void warn_if_full(const Exchange& x, const core::Written& written) {
   if (written.refusal) x.connection.warn(written.refusal->message);
 }
 
-void write(const Exchange& x, Opcode opcode, Reader& in) {
+void write(const Exchange& x, Reader& in) {
   core::NodeWrites writes(1);
-  if (!read_write(opcode, in, writes.front())) return fail_in_turn(x, NodeError::kUnimplemented);
+  if (!read_write(x.opcode, in, writes.front())) return fail_in_turn(x, NodeError::kUnimplemented);
   if (!in.ok()) return fail_in_turn(x, NodeError::kMarshalling);
-  const auto answered = [x, opcode](core::Written& written) {
+  const auto answered = [x](core::Written& written) {
     warn_if_full(x, written);
     if (written.error != NodeError::kNone) return answer(x, written.error);
-    x.connection.reply(x.ticket, WriteReply{opcode, std::move(written.steps.front())});
+    x.connection.reply(x.ticket, WriteReply{x.opcode, std::move(written.steps.front())});
   };
   x.nodes.write(x.connection, x.connection.request<core::Written>(x.bytes, answered), std::move(writes));
 }
@@ -217,17 +226,20 @@ void multi(const Exchange& x, Reader& in) {
 
 }  // namespace
 
+bool is_listing(Opcode opcode) {
+  return opcode == Opcode::kGetChildren || opcode == Opcode::kGetChildren2 || opcode == Opcode::kGetEphemerals ||
+         opcode == Opcode::kGetAllChildrenNumber || (is_list(opcode) && opcode != Opcode::kMulti);
+}
+
 std::size_t memory_of_request(Opcode opcode, std::size_t frame_bytes) {
   constexpr std::size_t kOverheadBytes = 600;
   // A step or a path takes a few bytes in the frame, and many more once it is read.
   constexpr std::size_t kGrowthOfLists = 8;
-  const bool is_list = opcode == Opcode::kMulti || opcode == Opcode::kMultiRead || opcode == Opcode::kSetWatches ||
-                       opcode == Opcode::kSetWatches2;
-  return kOverheadBytes + frame_bytes * (is_list ? kGrowthOfLists : 1);
+  return kOverheadBytes + frame_bytes * (is_list(opcode) ? kGrowthOfLists : 1);
 }
 
-void dispatch(const Exchange& x, Opcode opcode, Reader& in) {
-  switch (opcode) {
+void dispatch(const Exchange& x, Reader& in) {
+  switch (x.opcode) {
     case Opcode::kExists:
       return read(x, in, exists);
     case Opcode::kGetData:
@@ -252,7 +264,7 @@ void dispatch(const Exchange& x, Opcode opcode, Reader& in) {
       return read(x, in, remove_watches);
     case Opcode::kSetWatches:
     case Opcode::kSetWatches2:
-      return set_watches(x, opcode, in);
+      return set_watches(x, in);
     case Opcode::kMultiRead:
       return multi_read(x, in);
     case Opcode::kSync:
@@ -263,7 +275,7 @@ void dispatch(const Exchange& x, Opcode opcode, Reader& in) {
       x.connection.warn("it asked for reconfig; agents join a namespace by connecting to its database");
       return fail_in_turn(x, NodeError::kReconfigDisabled);
     default:
-      return write(x, opcode, in);
+      return write(x, in);
   }
 }
 

@@ -157,7 +157,7 @@ class PostgresDriver final : public Driver {
     reactor_.allow(options_.call_time);
     arguments_.registry = join.registry;
     arguments_.start().add("namespace", options_.namespace_name).add(join).add("capacity_bytes", join.capacity_bytes);
-    arguments_.add("unsafe_server", unsafe_server_).add("failovers", failovers_);
+    arguments_.add("lossy_server", lossy_server_).add("failovers", failovers_);
     const PostgresFields reply = co_await db_->call("join", arguments_);
     db_->require_durability(reply.bytes(kDurability));
     joining_ = false;
@@ -165,7 +165,7 @@ class PostgresDriver final : public Driver {
     arguments_.registry = joined.registry;
     joined.failovers = failovers_ = reply.integer(kFailovers);
     session_.server = reply.integer(kStarted);
-    unsafe_server_ = reply.integer(kWaitsForStandby) != 0 ? "" : reply.bytes(kServerId);
+    lossy_server_ = reply.integer(kWaitsForStandby) != 0 ? "" : reply.bytes(kServerId);
     co_return joined;
   }
 
@@ -291,7 +291,7 @@ class PostgresDriver final : public Driver {
   std::chrono::steady_clock::time_point asked_at_;
   bool joining_ = false;       ///< Whether the latest connection has yet to join.
   std::string backend_;        ///< Which backend that connection had, unless it went through a pooler.
-  std::string unsafe_server_;  ///< The id of the server that was last joined, unless it waited for a standby.
+  std::string lossy_server_;  ///< The id of the server that was last joined, unless it waited for a standby.
   std::int64_t failovers_ = 0;
 };
 

@@ -33,7 +33,7 @@ END $$;
 --
 -- A standby that has been left behind never learns that the primary has stopped waiting for it. So an agent says which
 -- server it last knew not to wait, and how many failovers there had been by then.
-CREATE OR REPLACE FUNCTION muster_take_over(p_registry bigint, p_unsafe_server bytea, p_failovers bigint,
+CREATE OR REPLACE FUNCTION muster_take_over(p_registry bigint, p_lossy_server bytea, p_failovers bigint,
                                             OUT failover_count bigint, OUT id text) LANGUAGE plpgsql AS $$
 DECLARE
   system text := (pg_control_system()).system_identifier || '/';
@@ -44,7 +44,7 @@ BEGIN
   id := system || left(pg_walfile_name(pg_current_wal_lsn()), 8);
   SELECT * INTO STRICT was FROM muster_counter WHERE registry = p_registry;
   lossy := was.server_id <> id AND NOT (was.waits_for_standby AND starts_with(was.server_id, system))
-           OR p_unsafe_server NOT IN ('', id::bytea) AND was.failovers <= p_failovers;
+           OR p_lossy_server NOT IN ('', id::bytea) AND was.failovers <= p_failovers;
   failover_count := was.failovers + (lossy IS TRUE)::integer;
   UPDATE muster_counter SET server_id = id, waits_for_standby = muster_waits_for_standby(), failovers = failover_count
   WHERE registry = p_registry
@@ -57,7 +57,7 @@ END $$;
 -- Here p_registry is the id that the namespace gets if it is new, and the reply gives p_server for later calls.
 CREATE OR REPLACE PROCEDURE muster_join(
   p_registry bigint, p_agent bigint, p_epoch bigint, p_namespace bytea, p_heartbeat_count bigint, p_host bytea,
-  p_pid bigint, p_version bytea, p_capacity_bytes bigint, p_unsafe_server bytea, p_failovers bigint,
+  p_pid bigint, p_version bytea, p_capacity_bytes bigint, p_lossy_server bytea, p_failovers bigint,
   INOUT reply bytea DEFAULT NULL) LANGUAGE plpgsql AS $$
 DECLARE
   started timestamptz := pg_postmaster_start_time();
@@ -71,7 +71,7 @@ BEGIN
   SELECT registry INTO STRICT p_registry FROM muster_counter WHERE namespace = p_namespace;
   PERFORM pg_advisory_xact_lock(hashint8extended(p_agent, p_registry));
   PERFORM pg_advisory_xact_lock(p_registry);
-  server := muster_take_over(p_registry, p_unsafe_server, p_failovers);
+  server := muster_take_over(p_registry, p_lossy_server, p_failovers);
 
   now_ms := muster_now_ms();
   INSERT INTO muster_agent AS a (registry, agent, epoch, host, pid, version, capacity_bytes, started_ms, joined_ms)
