@@ -126,8 +126,9 @@ typedef struct muster_contender {
   bool held;
   int64_t since_ms; /* When it was granted, or if it waits, when it joined. */
   bool shared;
-  /* Only muster_locks fills the next four. The last three are as in muster_session_info. */
-  bool election; /* Whether it has a value. */
+  /* Only muster_locks fills the next five. The last three are as in muster_session_info. */
+  bool election;     /* Whether it has a value. */
+  bool grant_unseen; /* The agent started after the grant, so `since_ms` is when it joined. */
   bool evicted;
   int64_t silent_ms;
   int64_t ends_in_ms;

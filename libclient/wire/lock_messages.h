@@ -47,11 +47,12 @@ struct Contender {
   bool held = false;
   std::int64_t since_ms = 0;  ///< When it was granted, or if it waits, when it joined.
   bool shared = false;
-  // The agent fills these two only in a list of locks.
-  bool election = false;  ///< Whether it has a value.
+  // The agent fills the rest only in a list of locks.
+  bool election = false;      ///< Whether it has a value.
+  bool grant_unseen = false;  ///< Whether it holds, and `since_ms` is only when it joined.
   Outlook outlook;
 
-  MUSTER_FIELDS(flat(entry), limit, held, since_ms, shared, election, flat(outlook));
+  MUSTER_FIELDS(flat(entry), limit, held, since_ms, shared, election, grant_unseen, flat(outlook));
 };
 
 struct LeaderReply {

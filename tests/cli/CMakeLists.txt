@@ -8,6 +8,8 @@ target_compile_options(cli_tests PRIVATE -O0)  # It only waits for processes, an
 target_link_libraries(cli_tests PRIVATE muster_test_support GTest::gmock GTest::gtest_main)
 add_dependencies(cli_tests muster_cli muster-agent)
 
-add_test(NAME cli COMMAND cli_tests --gtest_filter=-Recipe.*)
+set(on_call DuringAnOutage.*:ElectCheck.*:OnCall.*:RollingRestart.*:Top.*)
+add_test(NAME cli COMMAND cli_tests --gtest_filter=-Recipe.*:${on_call})
+add_test(NAME on_call COMMAND cli_tests --gtest_filter=${on_call})
 add_test(NAME recipes COMMAND cli_tests --gtest_filter=Recipe.*)
-set_tests_properties(cli recipes PROPERTIES TIMEOUT 300)
+set_tests_properties(cli on_call recipes PROPERTIES TIMEOUT 300)

@@ -28,7 +28,7 @@ TEST_F(OnCall, AWrappedCommandGivesItsNameAndNoOtherArgument) {
 TEST_F(OnCall, TheHistoryOfALockSaysHowEachTurnEnded) {
   out("muster lock /l --name done -- true; muster lock /l/below -- true; muster lock /lx -- true; muster put /l key");
   out("muster lock /l --name killed -- sh -c 'kill -9 $(muster locks --json | jq .pid); sleep 60' || true");
-  const Process frozen = start("muster lock /l --name frozen --session-timeout 3s");
+  const Process frozen = start("muster lock /l --name frozen --session-timeout 6s");
   ASSERT_TRUE(prints(frozen, "\n"));
   EXPECT_EQ(sh("muster lock /l --name impatient -w 100ms").status, 1);
   frozen.freeze();
@@ -61,17 +61,16 @@ TEST_F(OnCall, AGrantThatTheAgentDidNotSeeIsNotGuessed) {
   ASSERT_TRUE(queue_reaches(2));
   holder.signal(SIGTERM);
   ASSERT_TRUE(prints(second, "\n"));
-  const std::string granted = out("muster locks --json | jq .since_ms");
-  // A new agent loads the checkpoint, which has the grant once it has the first holder's end.
-  ASSERT_TRUE(
-      soon("[ $(python3 -c \"import sqlite3; print(*sqlite3.connect('muster.db').execute("
-           "'SELECT count(*) FROM muster_record').fetchone())\") = 2 ]"));
+  // A new agent starts from the checkpoint. Once that is past the grant, nothing tells it when the grant was.
+  directory_.write("checkpoint.py", R"(import sqlite3
+print(sqlite3.connect("muster.db").execute("SELECT author FROM muster_record").fetchall()))");
+  ASSERT_TRUE(soon("python3 checkpoint.py | grep second | grep -v first"));
   agent_.restart();
+  EXPECT_THAT(out("muster history --locks"), ContainsRegex("Z +\\? +\\? +[0-9]+ +second [^\n]* still holds"));
   ASSERT_TRUE(soon("muster sessions --json | jq -e --arg now $(muster status --json | jq -r .agent) '.agent == $now'"));
   second.signal(SIGTERM);
   ASSERT_EQ(second.wait(), 0);
-  EXPECT_THAT(out("muster history --locks --json | jq 'select(.name == \"second\").granted_ms'"),
-              testing::AnyOf("null\n", granted));
+  EXPECT_THAT(out("muster history --locks"), ContainsRegex("Z +\\? +\\? +[0-9]+ +second [^\n]* released"));
 }
 
 TEST_F(OnCall, AnEvictionHasTheSameCauseEverywhere) {
@@ -98,6 +97,7 @@ TEST_F(OnCall, TheDeleteOfAnEphemeralKeySaysWhy) {
   ASSERT_TRUE(soon("muster exists /s"));
   out("muster evict --name pager $(muster get /s --json | jq -r .session)");
   ASSERT_TRUE(soon("[ $(muster history /s --json | wc -l) = 3 ]"));
+  EXPECT_TRUE(reports(service, "went with its session: evicted by " + user_));
   out("muster del /s");
   ASSERT_TRUE(soon("muster exists /s"));
   service.kill();

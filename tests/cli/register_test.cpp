@@ -93,5 +93,16 @@ TEST_F(Register, ACheckThatHangsFailsAndIsKilledWithItsChildren) {
   EXPECT_EQ(sh("muster exists /s").status, 1);
 }
 
+TEST_F(Register, ADrainHoldsBackSigtermButNotSigint) {
+  Process service = start("muster register /s v --drain 1h -- sh -c 'echo $$ > pid; exec sleep 60'");
+  const pid_t command = number_in("pid");
+  service.signal(SIGTERM);
+  ASSERT_TRUE(soon("! muster exists /s"));
+  EXPECT_TRUE(is_alive(command));
+  service.signal(SIGINT);
+  EXPECT_EQ(service.wait(), 128 + SIGINT);
+  expect_failure("muster register /s v --drain 1s", 64, "--drain needs a command");
+}
+
 }  // namespace
 }  // namespace muster::test

@@ -9,8 +9,8 @@ constexpr Duration kTick = 10ms;
 constexpr Duration kPingInterval = 250ms;
 constexpr int kMaxRounds = 100'000;
 constexpr auto kNoise = std::to_array<std::string_view>(
-    {"batch", "time_ms", "since_ms", "author", "secret", "registry", "message", "reason", "version", "session",
-     "session_timeout_ms", "lease_ms", "watch", "limit", "created", "created_ms"});
+    {"batch", "time_ms", "since_ms", "grant_unseen", "author", "secret", "registry", "message", "reason", "version",
+     "session", "session_timeout_ms", "lease_ms", "watch", "limit", "created", "created_ms"});
 
 }  // namespace
 

@@ -93,6 +93,7 @@ wire::LocksReply to_wire(const core::LockListing& listing) {
     wire::Contender& shown = reply.locks.emplace_back(contender_of(contender));
     shown.election = !shown.entry.value.empty();
     shown.entry.value = {};
+    shown.grant_unseen = contender.held && !contender.grant_seen;
     shown.outlook = outlook_of(outlook);
   }
   return reply;

@@ -39,9 +39,9 @@ struct LockPlan {
         check_rules(CheckRules::from(arguments)),
         has_program(!arguments.program().empty()) {
     arguments.need("--check", {"--start-period"});
-    if (check_rules && has_program)
+    if (check_rules && has_program) {
       check_rules->start_period = arguments.duration("--start-period").value_or(kDefaultStartPeriod);
-    if (check_rules && !has_program && (arguments.has("--start-period") || arguments.has("--nonblock") || wait)) {
+    } else if (check_rules && (arguments.has("--start-period") || arguments.has("--nonblock") || wait)) {
       arguments.refuse("with --check, each of --start-period, --nonblock and --wait needs a command after '--'");
     }
     arguments.exclude("--once-per", {"--limit"});
@@ -90,8 +90,9 @@ class LockAttempt {
   std::int64_t acquire() {
     const Time give_up = plan_.wait ? now() + *plan_.wait : kNever;
     // With no command, the check is of a service that runs whether it leads or not, and decides whether it campaigns.
-    if (plan_.check_rules && !plan_.has_program)
+    if (plan_.check_rules && !plan_.has_program) {
       health_.emplace(*plan_.check_rules, "standing down until it passes", client_, signals_);
+    }
     for (;;) {
       await_health();
       const Request::Answer answer = wait_in_queue(give_up);
@@ -105,7 +106,7 @@ class LockAttempt {
     }
   }
 
-  /// Holds it until a signal. Gives the exit status, or nothing if the lock was lost.
+  /// Holds it until a signal. Gives the exit status, or nothing if the lock was lost or the check failed.
   std::optional<int> hold() {
     while (may_go_on()) {
       wait();
@@ -124,7 +125,7 @@ class LockAttempt {
     throw;
   }
 
-  /// Holds it while `program` runs. Gives its status, or nothing if the loss of the lock cut it short.
+  /// Holds it while `program` runs. Gives its status, or nothing if a loss or the check cut it short.
   std::optional<int> run(const std::vector<std::string>& program) {
     end_if_signalled();
     if (!held()) return std::nullopt;

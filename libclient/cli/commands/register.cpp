@@ -6,7 +6,7 @@
 namespace muster::cli {
 namespace {
 
-/// SIGTERM is held back until the key is out, so that new work stops coming first, but for no longer than this.
+/// The drain starts once the key is out, so that new work stops coming first, or else this long after SIGTERM.
 constexpr Millis kLongestRemoval(500);
 
 int run_register(const Arguments& arguments) {
@@ -26,6 +26,7 @@ int run_register(const Arguments& arguments) {
 
   bool leaving = false;  // After SIGTERM or the command's end, the key stays out.
   Time removal_due = kNever;
+  Time drain_end = kNever;  // There is one drain, however many signals come.
   Time sigterm_due = kNever;
   for (;;) {
     while (const auto signal = signals.next()) {
@@ -45,7 +46,8 @@ int run_register(const Arguments& arguments) {
     registration.step(!leaving && (!health || health->passing()));
     if (removal_due != kNever && (!registration.removing() || !client.in_touch() || now() >= removal_due)) {
       // No work can be on its way to a command whose key was never there.
-      sigterm_due = std::min(sigterm_due, now() + (registration.was_put() ? drain : Millis(0)));
+      drain_end = std::min(drain_end, now() + (registration.was_put() ? drain : Millis(0)));
+      sigterm_due = drain_end;
       removal_due = kNever;
     }
     if (now() >= sigterm_due) {

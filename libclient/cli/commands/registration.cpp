@@ -4,6 +4,7 @@
 
 #include "libclient/base/path.h"
 #include "libclient/cli/io/streams.h"
+#include "libclient/cli/operators/words.h"
 
 namespace muster::cli {
 namespace {
@@ -18,6 +19,9 @@ Registration::Registration(Client& client, std::string key, std::string value)
       value_(std::move(value)),
       deletions_(client, key_, MUSTER_EXACT, [this](const muster_event& event) {
         if (event.type == MUSTER_EVENT_DELETE) deleted_revision_ = event.revision;
+        if (*event.cause != '\0' && was_put_ && event.entry->session == session_) {
+          report(fmt::format("the key {} went with its session: {}", base::quote(key_), cause_text(event)));
+        }
         if (event.type == MUSTER_EVENT_RESET) put_revision_ = deleted_revision_ = 0;
       }) {}
 

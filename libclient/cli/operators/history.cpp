@@ -125,8 +125,8 @@ int print_lock_history(const Arguments& arguments, std::int64_t from_revision) {
     add({*event.entry, tenure, &event});
   });
   for (const auto& [token, contender] : by_token) {
-    add({contender->entry,
-         {token, contender->entry.time_ms, contender->held, contender->held ? contender->since_ms : 0}});
+    const bool grant_known = contender->held && !contender->grant_unseen;
+    add({contender->entry, {token, contender->entry.time_ms, contender->held, grant_known ? contender->since_ms : 0}});
   }
   printer.finish();
   return kDone;

@@ -78,12 +78,14 @@ void Overview::refresh() {
   constexpr muster_options kCached{.flags = MUSTER_CACHED, .timeout_ms = 1000};
   available_ = true;
   status_ = fetch(muster_get_status, &kAtOnce);
-  sample_revision();
   const bool ready = status_.reply && status_.reply->agent->ready;
   locks_ = fetch(muster_locks, path_.c_str(), ready ? nullptr : &kCached);
   available_ = available_ && ready;
   agents_ = fetch(muster_agents, nullptr);
   jobs_ = fetch(muster_jobs, nullptr);
+  // Those reads have brought the agent up to date, so its revision is now the namespace's.
+  if (available_) status_ = fetch(muster_get_status, &kAtOnce);
+  sample_revision();
 }
 
 void Overview::sample_revision() {

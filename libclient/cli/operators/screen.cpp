@@ -79,7 +79,7 @@ void Screen::draw(const std::vector<Line>& lines) {
   for (const Line& line : lines) {
     if (wmove(window, row++, 0) == ERR) break;
     const attr_t unless_heading = line.style == Line::Style::kWarning ? A_BOLD : A_NORMAL;
-    wattrset(window, line.style == Line::Style::kHeading ? A_REVERSE : unless_heading);
+    wattr_set(window, line.style == Line::Style::kHeading ? A_REVERSE : unless_heading, 0, nullptr);
     waddwstr(window, fitted(line.text, getmaxx(window)).c_str());
   }
   wrefresh(window);

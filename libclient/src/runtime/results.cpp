@@ -75,6 +75,7 @@ muster_contender to_c(Arena& arena, const wire::Contender& contender) {
           .since_ms = contender.since_ms,
           .shared = contender.shared,
           .election = contender.election,
+          .grant_unseen = contender.grant_unseen,
           .evicted = contender.outlook.evicted,
           .silent_ms = contender.outlook.silent_ms,
           .ends_in_ms = contender.outlook.ends_in_ms};
