@@ -465,7 +465,7 @@ typedef struct muster_event {
   /* Only in a history: the entry's value is empty because a large delete did not keep it. */
   int value_omitted;
   /* Why a key went that no client deleted: "exited", "expired", "evicted", "rewound" or "ttl". A contender may also
-   * have "released" or "abandoned", and later releases may add others. It is empty for every other event. */
+   * have "released" or "dropped", and later releases may add others. It is empty for every other event. */
   const char* cause;
   const muster_author* by;     /* Who asked for the eviction, or NULL. */
   const muster_tenure* tenure; /* With MUSTER_LOCKS, unless release 0.1.0 wrote the event; otherwise NULL. */

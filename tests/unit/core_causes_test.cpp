@@ -68,6 +68,16 @@ TEST_F(CoreCauses, ADeleteThatIsLoggedWithoutItsValueKeepsItsCause) {
               HasSubstr("value_omitted cause=exited"));
 }
 
+TEST_F(CoreCauses, ALockThatIsLeftOutOfAResumptionIsDropped) {
+  owner_.ask(lock(1));
+  pass(2s);
+  owner_.close(/*by_client=*/false);
+  dial(b_).ask(owner_.resumption());
+  EXPECT_THAT(watcher_.ask(wire::Watch{.watch = WatchId{2}, .path = "/l", .history = true, .locks = true}),
+              testing::ContainsRegex("cause=dropped tenure=token=3 joined_ms=[0-9]+ held"));
+  EXPECT_EQ(watcher_.ask(wire::Watch{.watch = WatchId{3}, .path = "/l", .locks = true}), "watch: invalid");
+}
+
 class CoreSilence : public CoreCauses {
  protected:
   std::size_t markers() const { return a_.agent->replica().records().with_prefix(Kind::kMarker, kSilentPrefix).size(); }

@@ -227,7 +227,7 @@ void Locks::leave(const PlacePtr& place, const Error& error, std::function<void(
 void Locks::plan_move(Draft& draft, const SessionMove& move) const {
   for (const Record& record : move.owned) {
     if (record.kind() == Kind::kLock && !std::ranges::binary_search(move.kept, handle_of(record))) {
-      erase_contender(draft, lock_table_, record, Cause::kAbandoned);
+      erase_contender(draft, lock_table_, record, Cause::kDropped);
     }
   }
 }

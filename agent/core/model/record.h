@@ -174,10 +174,10 @@ enum class Action : std::uint8_t { kAdd = 0, kUpdate = 1, kDelete = 2 };
 /// A delete's detail has it in the members "cause" and "by", and so does an evicted session's. The names are stored,
 /// and clients see them. A later release may have others.
 struct Cause {
-  static constexpr std::string_view kReleased = "released";    ///< The client gave up its place in a lock's queue.
-  static constexpr std::string_view kAbandoned = "abandoned";  ///< The client resumed its session without that place.
-  static constexpr std::string_view kExited = "exited";        ///< The client closed its session, or died.
-  static constexpr std::string_view kExpired = "expired";      ///< The client or its agent was silent for T.
+  static constexpr std::string_view kReleased = "released";  ///< The client gave up its place in a lock's queue.
+  static constexpr std::string_view kDropped = "dropped";    ///< The client resumed its session without that place.
+  static constexpr std::string_view kExited = "exited";      ///< The client closed its session, or died.
+  static constexpr std::string_view kExpired = "expired";    ///< The client or its agent was silent for T.
   static constexpr std::string_view kEvicted = "evicted";
   static constexpr std::string_view kRewound = "rewound";  ///< The database lost writes.
   static constexpr std::string_view kTtl = "ttl";          ///< The key's time to live passed.
