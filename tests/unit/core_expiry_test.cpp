@@ -147,6 +147,7 @@ TEST_F(CoreAdd, AgentsSettleAConflictThemselves) {
   EXPECT_EQ(ann_.ask(Add{"/k", 5}), "add: number=5 at 1");
   EXPECT_EQ(bob_.ask(Add{"/k", -7}), "add: number=-2 at 2");
   EXPECT_EQ(b_.appends(), (Lines{"append 1: conflict", "append 1: committed"}));
+  EXPECT_EQ(ann_.ask(Add{"/k", 1}), "add: number=-1 at 3");
 }
 
 TEST_F(CoreAdd, AddsThatArriveTogetherShareACommit) {
