@@ -143,6 +143,16 @@ TEST_F(CoreNodes, AContainerGoesOnceItHasHadAChildAndHasBeenEmptyForAWhile) {
   EXPECT_THAT(keeper.children("/"), ElementsAre("unused", "zookeeper"));
 }
 
+TEST_F(CoreNodes, NestedContainersWithAShortDelayDoNotTakeAHeartbeatEach) {
+  Keeper& keeper = join(start({.zookeeper_container_delay = 10ms}));
+  for (const char* path : {"/a", "/a/b", "/a/b/c", "/a/b/c/d"})
+    keeper.must(Keeper::create(path, CreateMode::kContainer));
+  keeper.must(Keeper::create("/a/b/c/d/child"));
+  keeper.must(Keeper::erase("/a/b/c/d/child"));
+  pass(1500ms);
+  EXPECT_THAT(keeper.children("/"), ElementsAre("zookeeper"));
+}
+
 TEST_F(CoreNodes, AFullNamespaceRefusesANodeAndTheLogSaysWhy) {
   Keeper& keeper = join(start({.max_keys = 4}));
   keeper.must(Keeper::create("/a"));

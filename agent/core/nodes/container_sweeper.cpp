@@ -7,14 +7,18 @@ namespace {
 
 /// More containers than this go in several transactions, with clients' writes in between.
 constexpr std::size_t kMaxSweptContainers = 4096;
+constexpr Duration kPauseAfterSweep = 100ms;
 
-bool is_empty_container(const NodeState& state) { return state.container_ms && state.creates > 0 && state.children == 0; }
+bool is_empty_container(const NodeState& state) {
+  return state.container_ms && state.creates > 0 && state.children == 0;
+}
 
 }  // namespace
 
 ContainerSweeper::ContainerSweeper(const Common& common, const AgentMonitor& monitor)
     : Common(common),
       monitor_(monitor),
+      next_look_(timers_),
       subscriptions_{monitor.observed.subscribe([this] { look(); }),
                      replica_.updated.subscribe([this](const Event& event, const Record&) {
                        if (event.record.kind() == Kind::kNode) note(event.record, event.action != Action::kDelete);
@@ -37,7 +41,11 @@ void ContainerSweeper::look() {
   const auto is_due = [&](const auto& container) { return container.second <= timers_.now(); };
   if (sweeping_ || !monitor_.is_leader() || std::ranges::none_of(empty_, is_due)) return;
   sweeping_ = true;
-  pipeline_.submit([this](Draft& draft) { plan(draft); }, [this] { sweeping_ = false; });
+  pipeline_.submit([this](Draft& draft) { plan(draft); },
+                   [this] {
+                     sweeping_ = false;
+                     next_look_.set(timers_.now() + kPauseAfterSweep, [this] { look(); });
+                   });
 }
 
 void ContainerSweeper::plan(Draft& draft) const {

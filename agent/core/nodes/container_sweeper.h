@@ -8,7 +8,7 @@
 namespace muster::core {
 
 /// A container stays for a while once it is empty, since a lock's parent would otherwise be made again for each holder.
-/// The leader looks after each of its heartbeats.
+/// The leader looks after each of its heartbeats, and soon after each sweep, which may have emptied a parent.
 class ContainerSweeper : private Common {
  public:
   ContainerSweeper(const Common& common, const AgentMonitor& monitor);
@@ -22,6 +22,7 @@ class ContainerSweeper : private Common {
   /// When each empty container is to go, by its key.
   absl::btree_map<std::string, Instant, std::less<>> empty_;
   bool sweeping_ = false;
+  Timer next_look_;
   Subscriptions subscriptions_;
 };
 
