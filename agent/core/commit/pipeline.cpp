@@ -87,15 +87,14 @@ void Pipeline::plan_batch() {
     batch.append.reservation = reservation_for(batch.unspooled_bytes, conflicts_);
     for (Event& change : batch.append.changes) change.batch = batch.append.batch;
   }
-  if (!must_spool(batch)) {
-    batch_ = std::move(batch);
+  // An agent has one spool. After a conflict nothing may overtake the batch, or it might never commit.
+  const bool is_background = batch.planned.front().operation->mode == Operation::Mode::kBackgroundWrite;
+  if (must_spool(batch) && is_background && conflicts_ == 0 && !background_) {
+    background_ = std::move(batch);
     return;
   }
-  // An agent has one spool. After a conflict nothing may overtake the batch, or it might never commit.
-  const bool overtaken =
-      batch.planned.front().operation->mode == Operation::Mode::kBackgroundWrite && conflicts_ == 0 && !background_;
-  drop_background();
-  (overtaken ? background_ : batch_) = std::move(batch);
+  if (must_spool(batch)) drop_background();
+  batch_ = std::move(batch);
 }
 
 void Pipeline::drop_background() {
@@ -109,12 +108,20 @@ Pipeline::Batch Pipeline::take_batch() {
   return batch;
 }
 
-CallBody Pipeline::next_call() {
+/// The batch that gets the next call. One that has begun goes on. Otherwise the queue and a background write take
+/// turns.
+Pipeline::Batch& Pipeline::choose_batch() {
   if (!batch_ && !queue_.empty() && (!background_ || queue_is_next_)) plan_batch();
   queue_is_next_ = !batch_;
-  if (!batch_ && must_spool(*background_)) return next_spool(*background_);
-  if (!batch_) batch_.swap(background_);
-  if (must_spool(*batch_)) return next_spool(*batch_);
+  if (batch_) return *batch_;
+  if (must_spool(*background_)) return *background_;
+  // The background write is all spooled, so its append is an ordinary batch.
+  batch_.swap(background_);
+  return *batch_;
+}
+
+CallBody Pipeline::next_call() {
+  if (Batch& chosen = choose_batch(); must_spool(chosen)) return next_spool(chosen);
 
   Append& append = batch_->append;
   batch_->sent = true;

@@ -74,6 +74,7 @@ class Pipeline {
   };
 
   void plan_batch();
+  Batch& choose_batch();
   Batch take_batch();
   bool must_spool(const Batch& batch) const;
   Spool next_spool(Batch& batch) const;
