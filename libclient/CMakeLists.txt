@@ -17,12 +17,15 @@ foreach(part muster_base muster_wire muster_client_driver muster_client_logic mu
   list(APPEND library_objects $<TARGET_OBJECTS:${part}>)
 endforeach()
 
-# The library is to stay under 400 KB, so only the codec is compiled for speed.
-target_compile_options(muster_base PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O2>)
-target_compile_options(muster_wire PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O2>)
-target_compile_options(muster_client_driver PRIVATE $<$<NOT:$<CONFIG:Debug>>:-Os -fno-rtti>)
-target_compile_options(muster_client_logic PRIVATE $<$<NOT:$<CONFIG:Debug>>:-Os -fno-rtti>)
-target_compile_options(muster_client_api PRIVATE $<$<NOT:$<CONFIG:Debug>>:-Os -fno-rtti>)
+# The library is to stay under 400 KB, so only the codec is compiled for speed, and the rest is optimised as a whole.
+set(optimised $<NOT:$<CONFIG:Debug>>)
+set(whole_program $<AND:${optimised},$<CXX_COMPILER_ID:GNU>>)
+foreach(part muster_base muster_wire)
+  target_compile_options(${part} PRIVATE $<${optimised}:-O2>)
+endforeach()
+foreach(part muster_client_driver muster_client_logic muster_client_api)
+  target_compile_options(${part} PRIVATE $<${optimised}:-Os -fno-rtti> $<${whole_program}:-flto -ffat-lto-objects>)
+endforeach()
 
 add_library(muster SHARED ${library_objects})
 add_library(muster_static STATIC ${library_objects})
@@ -35,7 +38,11 @@ foreach(library muster muster_static)
 endforeach()
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/src/muster.map)
 set_target_properties(muster PROPERTIES VERSION 1.${PROJECT_VERSION} SOVERSION 1 LINK_DEPENDS ${exports})
-target_link_options(muster PRIVATE LINKER:--version-script=${exports} LINKER:--gc-sections LINKER:--as-needed)
+target_link_options(muster PRIVATE LINKER:--version-script=${exports} LINKER:--gc-sections LINKER:--as-needed
+  $<${whole_program}:-flto -flto-partition=one -Os>)
+# No other version of GCC could link an archive that has this one's bytecode in it.
+add_custom_command(TARGET muster_static POST_BUILD VERBATIM
+  COMMAND ${CMAKE_OBJCOPY} --remove-section=.gnu.lto_* --remove-section=.gnu.debuglto_* $<TARGET_FILE:muster_static>)
 # A project with no C++ of its own links with the C compiler.
 target_link_libraries(muster_static INTERFACE $<$<LINK_LANGUAGE:C>:stdc++> $<$<LINK_LANGUAGE:C>:m>)
 
