@@ -546,15 +546,15 @@ muster_status muster_leader(muster_client* client, const char* key, const muster
 
 /* For a job that many hosts try and one is to run in each period. Call it with the lock held, and do the work only if
  * it fills `succeeded` with true: then no run had been made in the period, and this one is recorded. Periods are
- * counted from 1970 on this host's clock, and `at_ms` is a time in the one that is meant, or 0 for now. Fills `run`
- * with the run before, if there was one. Fails with MUSTER_CONDITION if the lock is not held. With MUSTER_DRY_RUN it
- * only says whether a run is due, and needs no lock. Ask that first, so that a late host does not keep the lock from
- * others. The records are the keys LOCK/.once-per and LOCK/.last-run. */
+ * counted from 1970 on this host's clock, and `at_ms` is a time in the one that is meant, at most a period ahead, or 0
+ * for now. Fills `run` with the run before, if there was one. Fails with MUSTER_CONDITION if the lock is not held. With
+ * MUSTER_DRY_RUN it only says whether a run is due, and needs no lock. Ask that first, so that a late host does not
+ * keep the lock from others. The records are the keys LOCK/.once-per and LOCK/.last-run. */
 muster_status muster_once_begin(muster_lock* lock, int64_t period_ms, int64_t at_ms, const muster_options* options,
                                 muster_result** result);
 
-/* Records how this handle's run ended, where 0 is success. Call it before the release; it works after a loss too. If
- * the work was never `started`, the period is given back, so that another call may make its run. */
+/* Records how this handle's run ended, where 0 is success. Call it before the release, or if the lock was lost, after
+ * it. If the work was never `started`, the period is given back, so that another call may make its run. */
 muster_status muster_once_end(muster_lock* lock, bool started, int64_t exit_status, const muster_options* options);
 
 /* Fills `run` with the latest under the lock `key`, or fails with MUSTER_NOT_FOUND. */

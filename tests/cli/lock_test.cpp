@@ -242,6 +242,15 @@ TEST_F(Lock, OncePerRecordsHowEachRunEnded) {
   EXPECT_TRUE(soon("muster last-run /killed | grep abandoned"));
 }
 
+TEST_F(Lock, OncePerRecordsARunWhoseLockWasLost) {
+  Process evicted = start("muster lock /c --session-timeout 10m --once-per 3000d -- sleep 60");
+  ASSERT_TRUE(soon("muster last-run /c | grep 'still running'"));
+  out("muster evict --lock /c");
+  EXPECT_EQ(evicted.wait(), 75);
+  EXPECT_THAT(evicted.err(), Not(HasSubstr("may not have been recorded")));
+  EXPECT_THAT(sh("muster last-run /c").out, HasSubstr("status 75"));
+}
+
 TEST_F(Lock, OncePerIsNotUsedUpByACommandThatCannotBeStarted) {
   out("printf '#!/no/such/shell\\n' > broken; chmod +x broken; touch plain");
   expect_failure("muster lock /c -- muster lock /c --once-per 3000d -- no-such-program", 127, "cannot run");

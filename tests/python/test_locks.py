@@ -167,6 +167,29 @@ def test_a_period_has_one_run_whose_end_is_recorded(client, other):
     assert client.last_run("/job").exit_status == 0
 
 
+def test_a_run_whose_lock_is_lost_ends_without_waiting_for_the_release(muster_agent, other):
+    with muster.connect(session_timeout=600, timeout=600) as client:
+        with pytest.raises(muster.LockLost), client.lock("/job") as held:
+            with held.once_per(3600):
+                other.evict(client.session)
+                assert held.wait_lost(PATIENCE)
+            assert held.time_left > 0
+        assert eventually(lambda: other.last_run("/job").state == "finished")
+
+
+def test_mistakes_that_would_skip_runs_or_the_lock_are_refused(client):
+    with client.lock("/job") as held:
+        with pytest.raises(muster.Invalid, match="ahead"), held.once_per(60, at=time.time() * 1000):
+            pass
+        with pytest.raises(muster.Invalid, match="with"):
+            bool(held.once_per(60))
+        with pytest.raises(SystemExit), held.once_per(60):
+            raise SystemExit(0)
+    assert client.last_run("/job").exit_status == 0
+    with pytest.raises(TypeError):
+        held.acquire(True)
+
+
 def test_a_lock_that_is_not_held_begins_no_run(client, other):
     with pytest.raises(muster.Invalid):
         client.lock("/job").once_per(60)

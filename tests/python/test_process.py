@@ -121,6 +121,24 @@ def test_after_a_fork_nothing_is_stale_and_the_parents_lock_stands(script, fork)
     assert finish(process) == "stands\n"
 
 
+def test_nothing_is_stale_in_a_child_that_closes_the_inherited_client(script):
+    process = script("""
+        import os
+        client = muster.connect(timeout=30)
+        mirror, events = client.mirror("/m"), client.watch("/m")
+        if os.fork() == 0:
+            client.close()
+            for use in (lambda: len(mirror), lambda: events.next(0)):
+                try:
+                    use()
+                except muster.Closed:
+                    print("closed")
+            os._exit(0)
+        os.wait()
+    """)
+    assert finish(process) == "closed\nclosed\n"
+
+
 def test_the_workers_of_a_pool_exclude_each_other_through_an_inherited_lock(script):
     process = script("""
         import multiprocessing

@@ -115,15 +115,17 @@ class LockAttempt {
     return std::nullopt;
   }
 
-  /// The same as `run`, and it records how the run of a period ended.
+  /// The same as `run`, and it records how the run of a period ended, unless it was cut short.
   std::optional<int> run_period(const std::vector<std::string>& program) try {
     const std::optional<int> status = run(program);
-    Period::end_run(lock_.get(), started_, status.value_or(kLockLost));
+    if (status) end_period(*status);
     return status;
   } catch (const Failure& failure) {
-    Period::end_run(lock_.get(), started_, failure.status());
+    end_period(failure.status());
     throw;
   }
+
+  void end_period(int status) const { Period::end_run(lock_.get(), started_, status); }
 
   /// Holds it while `program` runs. Gives its status, or nothing if a loss or the check cut it short.
   std::optional<int> run(const std::vector<std::string>& program) {
@@ -256,6 +258,8 @@ int run_lock(const Arguments& arguments) {
     if (status) return *status;
 
     const std::string loss = attempt.let_go() + (plan.has_program ? "; the command was stopped" : "");
+    // Every request waits for the release of a lost lock, so this comes second.
+    if (plan.period) attempt.end_period(kLockLost);
     if (!arguments.has("--rejoin") || attempt.told_to_end()) throw Failure(kLockLost, loss);
     report(loss + "; campaigning again");
   }

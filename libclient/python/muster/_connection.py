@@ -18,7 +18,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, NamedTuple, Protocol
 
 from . import _native
-from ._waiting import Condition, Sleeper, TaskSleeper, ThreadSleeper, setting_ms
+from ._waiting import Condition, Sleeper, TaskSleeper, ThreadSleeper, setting_ms, ttl_ms
 from .errors import Closed, Denied, Error, InternalError, Invalid
 from .records import Result, State
 
@@ -61,7 +61,7 @@ def options(
     from_revision: int = 0,
 ) -> Fields:
     """The fields of muster_options, but for the ticket that goes in front."""
-    return setting_ms(timeout), flags, conditions, setting_ms(ttl), from_revision
+    return setting_ms(timeout), flags, conditions, ttl_ms(ttl), from_revision
 
 
 class Connection(abc.ABC):
@@ -76,6 +76,7 @@ class Connection(abc.ABC):
         self._tickets = itertools.count(_STATES + 1)
         self._listeners: weakref.WeakValueDictionary[int, Listener] = weakref.WeakValueDictionary()
         self._closed = False
+        self._closed_by_child = False
 
     @abc.abstractmethod
     def request(self, function: Function, arguments: Fields, given: Fields) -> Awaitable[Result]:
@@ -94,7 +95,7 @@ class Connection(abc.ABC):
         """Stops the delivery, and closes the handle."""
 
     def inherited(self) -> bool:
-        return _native.inherited(self.handle)
+        return self._closed_by_child or _native.inherited(self.handle)
 
     def listen(self, listener: Listener) -> int:
         """Gives a ticket. Its news goes to `listener` for as long as that lives."""
@@ -112,6 +113,7 @@ class Connection(abc.ABC):
             return
         self._closed = True
         if self.inherited():
+            self._closed_by_child = True
             _native.close(self.handle)
         else:
             await self._shut()

@@ -35,6 +35,11 @@ def setting_ms(seconds: float | None) -> int:
     return 0 if seconds is None else wait_ms(seconds) or 1
 
 
+def ttl_ms(seconds: float | None) -> int:
+    """The library takes 0 for a key that never expires."""
+    return 0 if seconds == math.inf else setting_ms(seconds)
+
+
 class Deadline:
     def __init__(self, seconds: float | None) -> None:
         self._end = math.inf if seconds is None else time.monotonic() + checked(seconds)

@@ -120,6 +120,8 @@ class BaseLock(Resource):
     @operation
     async def acquire(self, wait: float | None = None) -> bool:
         """Waits its turn for up to `wait` seconds, by default the lock's own, and gives whether it has the lock."""
+        if wait is True:
+            raise TypeError("`wait` is in seconds; to wait without limit, leave it out")
         try:
             await self._acquire(self._wait if wait is None else wait)
         except Busy:

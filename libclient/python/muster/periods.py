@@ -20,8 +20,14 @@ def period_of(period: float, at: float | None) -> Fields:
     return wait_ms(period), 0 if at is None else math.floor(checked(at) * 1000)
 
 
+def exit_status_of(error: BaseException | None) -> int:
+    if isinstance(error, SystemExit) and isinstance(error.code, int | None):
+        return error.code or 0
+    return 0 if error is None else 1
+
+
 class BaseAttempt(Resource):
-    due = False  # Whether to do the work.
+    _due: bool | None = None
     previous: Run | None = None
 
     def __init__(self, lock: "BaseLock", period: float, *, at: float | None = None) -> None:
@@ -35,6 +41,16 @@ class BaseAttempt(Resource):
         self._claim = lock._claim
         self._period = period_of(period, at)
 
+    @property
+    def due(self) -> bool:
+        """Whether to do the work. The attempt itself is true if so."""
+        if self._due is None:
+            raise Invalid("the attempt has not begun; use `once_per` in a `with` block")
+        return self._due
+
+    def __bool__(self) -> bool:
+        return self.due
+
     async def _open(self) -> None:
         claim = self._claim
         # After a loss the request would wait for this very lock's release.
@@ -44,12 +60,15 @@ class BaseAttempt(Resource):
             result = await claim.connection.request(_native.once_begin, (claim.handle, *self._period), options())
         except ConditionFailed as error:
             raise LockLost(*error.args) from None
-        self.due, self.previous = result.succeeded, result.one
+        self._due, self.previous = result.succeeded, result.one
 
     async def _close(self, error: BaseException | None) -> None:
         if not self.due:
             return
-        arguments = (self._claim.handle, True, 0 if error is None else 1)
+        arguments = (self._claim.handle, True, exit_status_of(error))
+        if not self._claim.token():
+            # A request would wait for this very lock's release.
+            return self._claim.connection.send(_native.once_end, *arguments)
         # After a timeout the library goes on recording it. With the client closed, the run shows as abandoned.
         with contextlib.suppress(UnknownOutcome, Closed):
             await self._claim.connection.request(_native.once_end, arguments, options())

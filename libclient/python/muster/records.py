@@ -54,8 +54,9 @@ class Contender(NamedTuple):
     shared: bool
     limit: int
     since: float  # When it was granted, or if it waits, when it joined.
-    # Only `locks` fills these four. The last three are as in SessionInfo.
+    # Only `locks` fills these five. The last three are as in SessionInfo.
     election: bool
+    grant_unseen: bool  # The agent started after the grant, so `since` is when it joined.
     evicted: bool
     silent: float
     ends_in: float | None

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple, TypeVar
 
 from . import _native
-from ._waiting import flag, setting_ms
+from ._waiting import flag, ttl_ms
 from .records import Value
 
 T = TypeVar("T")
@@ -58,11 +58,11 @@ class Step(NamedTuple):
 
     @staticmethod
     def put(key: str, value: Value, *, ephemeral: bool = False, ttl: float | None = None) -> "Step":
-        return Step(_native.OP_PUT, key, value, flag(ephemeral, _native.EPHEMERAL), setting_ms(ttl))
+        return Step(_native.OP_PUT, key, value, flag(ephemeral, _native.EPHEMERAL), ttl_ms(ttl))
 
     @staticmethod
     def add(key: str, amount: int = 1, *, ttl: float | None = None, renew: bool = False) -> "Step":
-        return Step(_native.OP_ADD, key, b"", flag(renew, _native.RENEW), setting_ms(ttl), amount)
+        return Step(_native.OP_ADD, key, b"", flag(renew, _native.RENEW), ttl_ms(ttl), amount)
 
     @staticmethod
     def delete(key: str, *, recursive: bool = False, allow_root: bool = False) -> "Step":

@@ -85,7 +85,8 @@ Object to_python(const muster_contender& contender) {
   const muster_entry& entry = contender.entry;
   return record("Contender", entry.key, entry.value, entry.revision, entry.session, &entry.author, contender.held,
                 contender.shared, contender.limit, Milliseconds{contender.since_ms}, contender.election,
-                contender.evicted, Milliseconds{contender.silent_ms}, OptionalMilliseconds{contender.ends_in_ms});
+                contender.grant_unseen, contender.evicted, Milliseconds{contender.silent_ms},
+                OptionalMilliseconds{contender.ends_in_ms});
 }
 
 Object to_python(const muster_tenure& tenure) {

@@ -86,6 +86,7 @@ muster_status muster_once_begin(muster_lock* lock, int64_t period_ms, int64_t at
   return entry_point(client_of(lock), options, {MUSTER_DRY_RUN}, result, [&](const muster_options& given) {
     require(period_ms > 0 && at_ms >= 0, "a period must be more than zero, and its time must not be negative");
     const auto now_ms = std::chrono::floor<milliseconds>(std::chrono::system_clock::now().time_since_epoch()).count();
+    require(at_ms - now_ms <= period_ms, "the time is over a period ahead, and would stop all runs until then");
     utsname machine{};
     uname(&machine);
     Run run{.state = RunState::kRunning,
