@@ -8,7 +8,7 @@ On each host, with $DATABASE_URL or libpq's variables set, and the directory at 
 
 Then, from anywhere:
 
-    muster job submit orders-42 --type csv --spec 'orders /data/orders' --wait
+    muster job submit orders-42 --type csv --spec 'orders /data/orders' --needs-commit --wait
 
 Each attempt at a task copies its files into a staging table of its own. The commit task moves the winners' rows into
 the table, and records its verdict in the same transaction. That record is what makes a second commit do nothing.
@@ -21,6 +21,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from types import SimpleNamespace
@@ -107,19 +108,19 @@ def read_header(path: Path, columns: list[str]) -> tuple[str, list[str]]:
 def tidy_lines(file: TextIO, separator: str, cells: int) -> Iterator[str]:
     """COPY takes only one kind of line ending, and no blank line. This keeps line numbers and quoted text."""
     # COPY would also drop a quote in the middle of a cell, and join all the lines up to the next one.
-    stray_quote = re.compile(rf'"(?<=[^"{separator}]")[^"{separator}\r\n]')
-    opening_quote = re.compile(rf'(^|[{separator}])"([^"]|"")*$')
+    cell = f'(?:"[^"]*(?:""[^"]*)*"|[^"{separator}]*)'
+    whole_cells = re.compile(f"{cell}(?:[{separator}]{cell})*")
     quoted = False
     for number, line in enumerate(file, 1):
         continues = quoted
-        if '"' in line:
-            quoted ^= line.count('"') % 2 == 1
-            if stray_quote.search(line) or (quoted and not continues and not opening_quote.search(line)):
+        row = line.rstrip("\r\n")
+        if '"' in row:
+            quoted ^= row.count('"') % 2 == 1
+            if not whole_cells.fullmatch('"' * continues + row + '"' * quoted):
                 raise ValueError(f"line {number} has a quote inside a cell; double it, and put the cell in quotes")
         if quoted:
             yield line
             continue
-        row = line.rstrip("\r\n")
         if not continues and line.isspace():
             row = separator * (cells - 1)
         elif not continues and row == "\\.":
@@ -249,7 +250,9 @@ def commit(db: Cursor) -> None:
     conclude(db, rows, error)
     if error:
         sys.exit(error)
-    print(f"{os.environ['MUSTER_JOB']}: {rows} rows loaded")
+    # This is not buffered. A flush that failed at exit would give a status that cancels the committed job.
+    with suppress(OSError):
+        os.write(sys.stdout.fileno(), f"{os.environ['MUSTER_JOB']}: {rows} rows loaded\n".encode())
 
 
 def abort(db: Cursor) -> None:
@@ -259,6 +262,11 @@ def abort(db: Cursor) -> None:
 
 def connect() -> Cursor:
     url = os.environ.get("DATABASE_URL", "")
+    try:
+        psycopg2.extensions.parse_dsn(url)
+    except psycopg2.Error:
+        # libpq's own message quotes the password, and a task's error is stored with the job.
+        raise ValueError("$DATABASE_URL must be postgres://USER:PASSWORD@HOST/NAME, percent-encoded") from None
     connection = psycopg2.connect(url, application_name=f"csv_load {job()}", client_encoding="utf8")
     # The verdict is read after waiting for a lock, so it must not come from an earlier snapshot.
     connection.isolation_level = "READ COMMITTED"

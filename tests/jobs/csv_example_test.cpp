@@ -156,13 +156,27 @@ TEST_F(CsvExample, ReadsFilesAsSpreadsheetsSaveThem) {
 
   directory_.write("in/2.csv", "id,note\n4,a\n\\.\n5,b\n");
   expect_failure("muster job submit cut --type t --spec 'orders in' --max-attempts 1 --wait", 1, "line 3");
-  for (const char* inches : {"id,note\n4,5\" disk\n5,7\" disk\n", "id,note\n4,5\"\n5,7\"\n"}) {
+  for (const char* inches : {"id,note\n4,5\" disk\n5,7\" disk\n", "id,note\n4,5\"\n5,7\"\n", "id,note\n4,x\"\"y\n"}) {
     directory_.write("in/2.csv", inches);
     expect_failure("muster job submit quote --type t --spec 'orders in' --max-attempts 1 --wait", 1,
                    "line 2 has a quote");
   }
   directory_.write("in/2.csv", "id, note\n4, a\n");
   expect_failure("muster job submit spaced --type t --spec 'orders in' --max-attempts 1 --wait", 1, "remove the space");
+}
+
+TEST_F(CsvExample, AWorkerThatCannotPrintStillReportsItsCommit) {
+  const Process worker(shell("DATABASE_URL=" + url_ + " exec muster job work t >/dev/full" +
+                             " --plan 'sh step plan' --run 'sh step run' --commit 'sh step commit'"));
+  submit();
+  EXPECT_EQ(state(), "FINISHED");
+}
+
+TEST_F(CsvExample, TheJobsErrorDoesNotHaveThePasswordOfAWrongUrl) {
+  const Process worker(shell(
+      "DATABASE_URL=postgresql+psycopg2://u:hunter2@/d exec muster job work t --plan 'sh step plan' --run false"));
+  const Finished finished = sh("muster job submit j --type t --spec 'orders in' --max-attempts 1 --wait");
+  EXPECT_THAT(finished.err, testing::AllOf(HasSubstr("$DATABASE_URL must be"), Not(HasSubstr("hunter2"))));
 }
 
 }  // namespace
