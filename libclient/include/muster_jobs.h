@@ -80,7 +80,8 @@ typedef struct muster_job_config {
   double max_filter_ratio; /* The share of rows that may be bad, from 0 to 1. */
   int64_t job_timeout_ms;  /* Default: 4 h. */
   int64_t max_attempts;    /* At each task. Default: 3. */
-  int64_t reserved[8];
+  bool needs_commit;       /* The job has a commit task, whichever workers run its other tasks. */
+  int64_t reserved[7];
 } muster_job_config;
 
 /* A state as a word, such as "LOADING". */

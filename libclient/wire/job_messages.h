@@ -32,10 +32,11 @@ struct SubmitJob {
   double max_filter_ratio = 0;
   std::int64_t job_timeout_ms = std::int64_t{4} * 3600 * 1000;
   std::int64_t max_attempts = 3;
+  bool needs_commit = false;
   std::optional<std::int64_t> timeout_ms;
 
   MUSTER_FIELDS(label, type, binary(spec), prefix, replace, all, max_filter_ratio, job_timeout_ms, max_attempts,
-                timeout_ms);
+                essential(needs_commit), timeout_ms);
 };
 
 struct ShowJob {

@@ -79,6 +79,18 @@ TEST_F(JobCommand, FailedCommitCommandCancelsTheJobAndTheAbortCommandRuns) {
   EXPECT_EQ(keys_of(client_, "/"), Lines{});
 }
 
+TEST_F(JobCommand, JobThatNeedsACommitWaitsForAWorkerThatHasOne) {
+  const Process loader = start("muster job work t --plan 'echo x' --run true");
+  out("muster job submit j --type t --needs-commit");
+  ASSERT_TRUE(eventually([&] { return show()->job->committing; }));
+  EXPECT_THAT(out("muster top --once"), HasSubstr("LOADING (committing)"));
+
+  expect_failure("muster job work t --plan false --run false --commit ''", 64, "--commit is empty");
+  const Process committer = start("muster job work t --plan false --run false --commit '>committed'");
+  EXPECT_EQ(state(), "FINISHED");
+  EXPECT_EQ(sh("test -e committed").status, 0);
+}
+
 TEST_F(JobCommand, LineThatIsNoRowIsABadRow) {
   const Process worker = start("muster job work t --plan 'echo x' --run 'echo; echo hello'");
   expect_failure("muster job submit j --type t --wait", 1, "task 1:2: it is not valid JSON");

@@ -171,7 +171,8 @@ void handle(const Exchange& x, wire::SubmitJob& job) {
                             .replace = job.replace,
                             .max_filter_ratio = job.max_filter_ratio,
                             .job_timeout_ms = job.job_timeout_ms,
-                            .max_attempts = job.max_attempts};
+                            .max_attempts = job.max_attempts,
+                            .has_commit_task = job.needs_commit};
   x.core.jobs.submit(x.request<core::JobAnswer>(), {std::move(settings), std::move(job.spec), job.all});
 }
 

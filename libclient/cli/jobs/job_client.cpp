@@ -67,6 +67,11 @@ Json bad_rows_json(std::span<const muster_bad_row> rows) {
   return array;
 }
 
+std::string state_text(const muster_job& job, std::string_view detail) {
+  return fmt::format("{}{}{}{}", muster_job_state_name(job.state), detail, job.committing ? " (committing)" : "",
+                     job.aborting ? " (aborting)" : "");
+}
+
 Json job_json(const muster_job& job) {
   Json object{{"label", job.label}, {"state", muster_job_state_name(job.state)}};
   if (job.state == MUSTER_JOB_CANCELLED) object.update({{"cause", job.cause}, {"error", job.error}});

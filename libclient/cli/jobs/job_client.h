@@ -40,6 +40,9 @@ class JobEnd {
   Owned<muster_subscription, muster_subscription_close> handle_;
 };
 
+/// Such as "LOADING (committing)". `detail` follows the state's name.
+std::string state_text(const muster_job& job, std::string_view detail = "");
+
 Json job_json(const muster_job& job);
 Json bad_rows_json(std::span<const muster_bad_row> rows);
 

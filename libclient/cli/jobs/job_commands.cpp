@@ -39,12 +39,6 @@ int wait_for_job(const Arguments& arguments, Client& client, std::int64_t job) {
   return kDone;
 }
 
-/// Empty unless the job is committing or aborting.
-std::string_view phase_text(const muster_job& job) {
-  if (job.committing) return " (committing)";
-  return job.aborting ? " (aborting)" : "";
-}
-
 void print_state(const Arguments& arguments, const muster_job& job) {
   if (arguments.json()) return print_json(job_json(job));
   print_line(fmt::format("{}: {}", job.label, muster_job_state_name(job.state)));
@@ -59,6 +53,7 @@ int run_job_submit(const Arguments& arguments) {
   muster_job_config config = job_config(arguments, prefix);
   config.spec = bytes_of(spec);
   config.max_attempts = arguments.number("--max-attempts", 1, 100).value_or(0);
+  config.needs_commit = arguments.has("--needs-commit");
 
   Client client(arguments);
   const Reply reply = client.ask(muster_job_submit, label.c_str(), type.c_str(), &config, nullptr);
@@ -76,7 +71,7 @@ void print_job(const Arguments& arguments, const muster_job& job) {
   if (arguments.json()) return print_json(job_json(job));
   Table table;
   table.add({"label", job.label});
-  table.add({"state", fmt::format("{}{}", muster_job_state_name(job.state), phase_text(job))});
+  table.add({"state", state_text(job)});
   if (job.state == MUSTER_JOB_CANCELLED) table.add({"cause", fmt::format("{}: {}", job.cause, job.error)});
   if (*job.last_failure != '\0') table.add({"last failure", job.last_failure});
   table.add({"type", job.type});
@@ -84,13 +79,15 @@ void print_job(const Arguments& arguments, const muster_job& job) {
   table.add({"tasks", fmt::format("{} of {} done, {} running", job.tasks_done, job.tasks, job.tasks_running)});
   table.add({"attempts", fmt::format("{} (at most {} a task)", job.attempts, job.max_attempts)});
   table.add({"rows", fmt::format("{} good, {} bad (max filter ratio {})", job.good, job.bad, job.max_filter_ratio)});
-  table.add({"keys", fmt::format("{} staged, {} written, {} deleted{}", job.staged, job.written, job.deleted, job.committed_ms != 0 ? differences_text(job_json(job)) : "")});
+  table.add({"keys", fmt::format("{} staged, {} written, {} deleted{}", job.staged, job.written, job.deleted,
+                                 job.committed_ms != 0 ? differences_text(job_json(job)) : "")});
   table.add({"submitted", fmt::format("{} by {}", time_text(job.submitted_ms), worker_text(job.submitter))});
   if (job.committed_ms != 0) {
     table.add({"committed", fmt::format("{} at revision {}", time_text(job.committed_ms), job.commit_revision)});
   }
   if (job.ended_ms != 0) table.add({"ended", time_text(job.ended_ms)});
-  if (job.state <= MUSTER_JOB_LOADING && !job.committing) table.add({"times out", time_text(job.submitted_ms + job.job_timeout_ms)});
+  if (job.state <= MUSTER_JOB_LOADING && !job.committing)
+    table.add({"times out", time_text(job.submitted_ms + job.job_timeout_ms)});
   for (const muster_worker& worker : std::span(job.workers, job.worker_count))
     table.add({"worker", worker_text(worker)});
   for (const muster_bad_row& row : std::span(job.bad_rows, job.bad_row_count)) {
@@ -116,7 +113,7 @@ int run_job_ls(const Arguments& arguments) {
       continue;
     }
     const std::string cause = job.state == MUSTER_JOB_CANCELLED ? fmt::format(" ({})", job.cause) : "";
-    table.add({job.label, fmt::format("{}{}{}", muster_job_state_name(job.state), cause, phase_text(job)), fmt::format("{}/{}", job.tasks_done, job.tasks),
+    table.add({job.label, state_text(job, cause), fmt::format("{}/{}", job.tasks_done, job.tasks),
                std::to_string(job.good), std::to_string(job.bad), time_text(job.submitted_ms), job.type});
   }
   if (!arguments.json()) table.print();
@@ -152,6 +149,7 @@ not. A label is free again once its job is cancelled, or three days after it end
                       kRatioOption,
                       kJobTimeoutOption,
                       {"--max-attempts", "N", "How often each task may be tried (default: 3)"},
+                      {"--needs-commit", "", "Never finish without a worker's --commit"},
                       {"--wait", "", "Go on as 'job wait' does"}},
           .example = "muster job submit routes-42 --type routes --spec eu-west --prefix /routes --replace --wait",
           .run = run_job_submit};
@@ -189,12 +187,13 @@ it does not stop the job.)",
 }
 
 Command job_cancel_command() {
-  return {.name = "job cancel",
-          .operands = {"LABEL"},
-          .summary = "Cancel a job that has not committed",
-          .description = "Stops its tasks, and drops what they staged. Exits 1 if the job is committing or has committed.",
-          .example = "muster job cancel routes-42",
-          .run = run_job_cancel};
+  return {
+      .name = "job cancel",
+      .operands = {"LABEL"},
+      .summary = "Cancel a job that has not committed",
+      .description = "Stops its tasks, and drops what they staged. Exits 1 if the job is committing or has committed.",
+      .example = "muster job cancel routes-42",
+      .run = run_job_cancel};
 }
 
 }  // namespace muster::cli

@@ -204,8 +204,10 @@ class Load {
       print_json(object);
     } else {
       const auto count = [&](const char* name) { return counts->at(name).get<std::int64_t>(); };
-      const std::string keys = counts ? fmt::format(", {} to add, {} to change, {} unchanged, {} to delete", count("added"),
-                                                    count("changed"), count("unchanged"), count("deleted")) : "";
+      const std::string keys = counts
+                                   ? fmt::format(", {} to add, {} to change, {} unchanged, {} to delete",
+                                                 count("added"), count("changed"), count("unchanged"), count("deleted"))
+                                   : "";
       print_line(fmt::format("dry run: {} good, {} bad{}{}; nothing was written", all.good, all.bad, keys,
                              jobs > 1 ? fmt::format(", in {} jobs", jobs) : ""));
     }
@@ -261,7 +263,8 @@ class Load {
       return std::make_unique<LoadWork>(plan, task);
     };
     std::list<Worker> workers;
-    while (std::ssize(workers) < kLoadWorkers) workers.emplace_back(client, type_, muster_task_config{.job = job.id}, start);
+    while (std::ssize(workers) < kLoadWorkers)
+      workers.emplace_back(client, type_, muster_task_config{.job = job.id}, start);
     const JobEnd end(client, job.id);
     Progress progress;
     WaitReason notice;
@@ -325,11 +328,12 @@ int run_load(const Arguments& arguments) {
 }  // namespace
 
 Command load_command() {
-  return {.name = "load",
-          .operands = {"FILE..."},
-          .summary = "Load keys from files, all at once or not at all",
-          .description =
-              R"(`FILE` is a file, a directory, or `-` for standard input. It holds JSON Lines as `export` writes, CSV
+  return {
+      .name = "load",
+      .operands = {"FILE..."},
+      .summary = "Load keys from files, all at once or not at all",
+      .description =
+          R"(`FILE` is a file, a directory, or `-` for standard input. It holds JSON Lines as `export` writes, CSV
 or TSV with `key` and `value` columns, a JSON object of settings, `.env` lines, or a dump from
 `consul kv export` or `etcdctl get --prefix -w json`, and may be compressed with gzip. If two rows
 have one key, the later wins. With an export, `--replace` restores exactly the subtree that was exported.
@@ -340,21 +344,21 @@ Ctrl-C does. A file that is missing, empty, cut short, ambiguous or past a limit
 
 With `--label`, running it again carries on a load that was killed, and writes nothing if that
 finished. The same label with other files or options is an error.)",
-          .options = {kPrefixOption,
-                      kReplaceOption,
-                      kReplaceAllOption,
-                      kAllowEmptyOption,
-                      kKeysOption,
-                      {"--label", "L", "The job's label (default: a new one)"},
-                      {"--format", "F", "jsonl, json, csv, tsv, env, consul or etcd (default: by name and content)"},
-                      kRatioOption,
-                      kJobTimeoutOption,
-                      {"--dry-run", "", "Check the files, count the keys that differ, and write nothing"},
-{"--list", "", "With --dry-run, list the keys that would be added, changed or deleted"},
-{"--list-all", "", "The same, with the unchanged keys too"},
-                      {"--chunked", "", "Load over 250,000 keys or 128 MiB, as several jobs that each appear at once"}},
-          .example = "muster load flags.csv --prefix /flags --replace\nconsul kv export | muster load - --dry-run --list",
-          .run = run_load};
+      .options = {kPrefixOption,
+                  kReplaceOption,
+                  kReplaceAllOption,
+                  kAllowEmptyOption,
+                  kKeysOption,
+                  {"--label", "L", "The job's label (default: a new one)"},
+                  {"--format", "F", "jsonl, json, csv, tsv, env, consul or etcd (default: by name and content)"},
+                  kRatioOption,
+                  kJobTimeoutOption,
+                  {"--dry-run", "", "Check the files, count the keys that differ, and write nothing"},
+                  {"--list", "", "With --dry-run, list the keys that would be added, changed or deleted"},
+                  {"--list-all", "", "The same, with the unchanged keys too"},
+                  {"--chunked", "", "Load over 250,000 keys or 128 MiB, as several jobs that each appear at once"}},
+      .example = "muster load flags.csv --prefix /flags --replace\nconsul kv export | muster load - --dry-run --list",
+      .run = run_load};
 }
 
 }  // namespace muster::cli

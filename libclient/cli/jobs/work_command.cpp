@@ -167,6 +167,9 @@ class CommandWork final : public Work {
 
 int run_job_work(const Arguments& arguments) {
   if (!arguments.has("--plan") || !arguments.has("--run")) arguments.refuse("job work needs both --plan and --run");
+  for (const char* option : {"--commit", "--abort"}) {
+    if (arguments.text(option) == "") arguments.refuse(fmt::format("{} is empty, so it would always succeed", option));
+  }
   const std::int64_t count = arguments.number("--jobs", 1, 256).value_or(1);
   Client client(arguments);
   Signals signals;

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "libclient/cli/io/table.h"
+#include "libclient/cli/jobs/job_client.h"
 #include "libclient/cli/operators/words.h"
 
 namespace muster::cli {
@@ -188,9 +189,9 @@ Overview::Part Overview::contenders(bool held) const {
 Overview::Part Overview::jobs() const {
   Part part{{"RUNNING JOBS", "STATE", "FOR", "TASKS DONE", "RUNNING", "TYPE"}, jobs_.problem};
   for (const muster_job* job : items_of(jobs_.reply, &muster_result::jobs)) {
-    if (job->state == MUSTER_JOB_FINISHED || job->state == MUSTER_JOB_CANCELLED) continue;
+    if (job->state >= MUSTER_JOB_FINISHED && !job->aborting) continue;
     part.rows.push_back(
-        {{job->label, muster_job_state_name(job->state), age_since(job->submitted_ms),
+        {{job->label, state_text(*job), age_since(job->submitted_ms),
           fmt::format("{} of {}", job->tasks_done, job->tasks), std::to_string(job->tasks_running), job->type}});
   }
   return part;

@@ -43,18 +43,19 @@ class Jobs(Caller):
         max_filter_ratio: float = 0,
         job_timeout: float | None = None,
         max_attempts: int = 3,
+        needs_commit: bool = False,
         timeout: float | None = None,
     ) -> Job:
         """Submits a job to the workers of `type`. If the label already has the same request, it gives that job, and
         if it has another, it raises ConditionFailed.
 
         `replace` also deletes the prefix's other persistent keys. For the root, or with no row staged, that needs
-        `allow_all`.
+        `allow_all`. With `needs_commit` the job has a commit task, whichever workers run its other tasks.
         """
         if max_attempts < 1:
             raise Invalid("max_attempts must be at least 1")
         limits = (float(max_filter_ratio), setting_ms(job_timeout), max_attempts)
-        config = (spec, prefix, bool(replace), bool(allow_all), *limits)
+        config = (spec, prefix, bool(replace), bool(allow_all), *limits, bool(needs_commit))
         return await self._about_job(_native.job_submit, (label, type, config), timeout)
 
     @operation

@@ -150,7 +150,7 @@ void Arguments::read(PyObject* tuple, const muster_lock_config*& config) {
 void Arguments::read(PyObject* tuple, const muster_job_config*& config) {
   muster_job_config& made = *allocate<muster_job_config>(1);
   unpack(tuple, made.spec, made.prefix, made.replace, made.all, made.max_filter_ratio, made.job_timeout_ms,
-         made.max_attempts);
+         made.max_attempts, made.needs_commit);
   config = &made;
 }
 

@@ -74,7 +74,8 @@ muster_status muster_job_submit(muster_client* client, const char* label, const 
                             .spec = text_of(job.spec),
                             .replace = job.replace,
                             .all = job.all,
-                            .max_filter_ratio = job.max_filter_ratio};
+                            .max_filter_ratio = job.max_filter_ratio,
+                            .needs_commit = job.needs_commit};
     if (job.prefix != nullptr) request.prefix = job.prefix;
     if (job.job_timeout_ms != 0) request.job_timeout_ms = job.job_timeout_ms;
     if (job.max_attempts != 0) request.max_attempts = job.max_attempts;
