@@ -74,7 +74,8 @@ int declare_restored(const Options& options) {
 
 int import_zookeeper(const Options& options, const std::string& servers) {
   const char* logins = std::getenv("ZOOKEEPER_LOGINS");
-  base::Result<SourceTree> tree = read_zookeeper(servers, absl::StrSplit(logins != nullptr ? logins : "", absl::ByAnyChar("\r\n"), absl::SkipEmpty()));
+  base::Result<SourceTree> tree = read_zookeeper(
+      servers, absl::StrSplit(logins != nullptr ? logins : "", absl::ByAnyChar("\r\n"), absl::SkipEmpty()));
   if (!tree) return report(tree.error());
   const std::size_t count = tree->nodes.size();
   std::optional<base::Error> refusal;
@@ -86,9 +87,10 @@ int import_zookeeper(const Options& options, const std::string& servers) {
   });
   if (status != EX_OK) return status;
   if (refusal) return report({refusal->code, refusal->message + "; nothing was copied"});
-  return print(fmt::format("Copied {} nodes to {} in the namespace '{}', and left out {} ephemeral ones.\n{}", count,
-                           options.core.zookeeper_root, options.core.namespace_name, tree->ephemerals,
-                           tree->changed ? "ZooKeeper was in use meanwhile. For an exact copy, stop its clients first.\n" : ""));
+  return print(
+      fmt::format("Copied {} nodes to {} in the namespace '{}', and left out {} ephemeral ones.\n{}", count,
+                  options.core.zookeeper_root, options.core.namespace_name, tree->ephemerals,
+                  tree->changed ? "ZooKeeper was in use meanwhile. For an exact copy, stop its clients first.\n" : ""));
 }
 
 int check_config(const Options& options) {

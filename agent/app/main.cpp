@@ -109,8 +109,10 @@ int run(int argc, char** argv) {
   const CLI::App* restoring =
       app.add_subcommand("restored", "After restoring a backup, void all sessions and watches from before it");
   std::string servers;
-  CLI::App* importing = app.add_subcommand("import-zookeeper", "Copy a running ZooKeeper's persistent nodes to --zookeeper-root");
-  importing->add_option("servers", servers, "Its connect string. $ZOOKEEPER_LOGINS may have lines of USER:PASSWORD")->required();
+  CLI::App* importing =
+      app.add_subcommand("import-zookeeper", "Copy a running ZooKeeper's persistent nodes to --zookeeper-root");
+  importing->add_option("servers", servers, "Its connect string. $ZOOKEEPER_LOGINS may have lines of USER:PASSWORD")
+      ->required();
   // Only the build uses this command. An empty group hides it from the help.
   std::string form;
   CLI::App* documenting = app.add_subcommand("manual")->group("");

@@ -68,14 +68,16 @@ base::Result<Descriptor> listen_on(const TcpAddress& address, std::string_view o
   const std::string host = !address.host.empty() ? address.host : has_ipv6() ? "::" : "0.0.0.0";
   base::Result<Descriptor> socket = open_first({host, address.port}, SOCK_NONBLOCK, bind_and_listen);
   if (socket) return socket;
-  return base::Error{base::Code::kUnavailable, fmt::format("cannot listen on port {} of {}: {}; {} names another place",
-                                                           address.port, base::quote(host), socket.error().message, option)};
+  return base::Error{base::Code::kUnavailable,
+                     fmt::format("cannot listen on port {} of {}: {}; {} names another place", address.port,
+                                 base::quote(host), socket.error().message, option)};
 }
 
 base::Result<Descriptor> connect_to(const TcpAddress& address, std::chrono::seconds timeout) {
   return open_first(address, 0, [&](const Descriptor& socket, const addrinfo& each) {
     const timeval limit{.tv_sec = timeout.count()};
-    for (const int option : {SO_SNDTIMEO, SO_RCVTIMEO}) ::setsockopt(socket.get(), SOL_SOCKET, option, &limit, sizeof limit);
+    for (const int option : {SO_SNDTIMEO, SO_RCVTIMEO})
+      ::setsockopt(socket.get(), SOL_SOCKET, option, &limit, sizeof limit);
     if (::connect(socket.get(), each.ai_addr, each.ai_addrlen) == 0) return 0;
     return errno == EINPROGRESS ? ETIMEDOUT : errno;
   });

@@ -12,7 +12,8 @@ using test::ZooKeeperClient;
 /// A four-letter word's answer is not a frame, and is the last that its connection is sent.
 int read_zookeeper_frames(std::string& output) {
   int successes = 0;
-  for (auto size = zk::frame_size(output); size && output.size() >= zk::kSizeBytes + *size; size = zk::frame_size(output)) {
+  for (auto size = zk::frame_size(output); size && output.size() >= zk::kSizeBytes + *size;
+       size = zk::frame_size(output)) {
     zk::Reader in(std::string_view(output).substr(zk::kSizeBytes, *size));
     const auto header = in.take<zk::ReplyHeader>();
     require(in.ok(), "the agent writes only frames");
@@ -40,7 +41,8 @@ Scene greeting() { return frame(Cue::kShortWait, zk::ConnectRequest{.timeout_ms 
 
 void run_zookeeper(std::string_view input) {
   protocol::ZooKeeperFrontEnd front_end(2181, {});
-  AgentRig(front_end, read_zookeeper_frames).run(input, greeting().bytes + ask(zk::Opcode::kSync, zk::PathOnly{"/"}).bytes);
+  AgentRig(front_end, read_zookeeper_frames)
+      .run(input, greeting().bytes + ask(zk::Opcode::kSync, zk::PathOnly{"/"}).bytes);
 }
 
 std::vector<std::string> zookeeper_seeds() {
@@ -64,15 +66,16 @@ std::vector<std::string> zookeeper_seeds() {
                         write({expiring}, Cue::kShortWait),
                         write({ZooKeeperClient::erase("/a/0000000001")}),
                         frame(Cue::kLongWait, zk::RequestHeader{1, kCloseSession})};
-  const Script watches = {greeting(),
-                          ask(kAddWatch, zk::PathAndKind{"/", 1}),
-                          ask(kExists, zk::PathAndWatch{"/a", true}),
-                          ask(kSetWatches2, base::Revision{1}, Paths{"/"}, Paths{"/a/b"}, Paths{"/"}, Paths{"/a"}, Paths{"/a"}),
-                          frame(Cue::kSwitch, zk::RequestHeader{zk::kPingXid, kPing}),
-                          greeting(),
-                          write({parent, child}, Cue::kSwitch),
-                          ask(kCheckWatches, zk::PathAndKind{"/a", 3}),
-                          ask(kRemoveWatches, zk::PathAndKind{"/", 2})};
+  const Script watches = {
+      greeting(),
+      ask(kAddWatch, zk::PathAndKind{"/", 1}),
+      ask(kExists, zk::PathAndWatch{"/a", true}),
+      ask(kSetWatches2, base::Revision{1}, Paths{"/"}, Paths{"/a/b"}, Paths{"/"}, Paths{"/a"}, Paths{"/a"}),
+      frame(Cue::kSwitch, zk::RequestHeader{zk::kPingXid, kPing}),
+      greeting(),
+      write({parent, child}, Cue::kSwitch),
+      ask(kCheckWatches, zk::PathAndKind{"/a", 3}),
+      ask(kRemoveWatches, zk::PathAndKind{"/", 2})};
   const core::Acl acl{{31, "auth", ""}, {1, "ip", "10.0.0.0/8"}, {2, "digest", "user:hash"}};
   const Script acls = {greeting(),
                        ask(kAuth, zk::AuthRequest{0, "digest", "user:password"}),
@@ -95,7 +98,8 @@ std::vector<std::string> zookeeper_seeds() {
   return {write_script(nodes), write_script(watches), write_script(acls), write_script(sessions)};
 }
 
-/// Jute does not describe itself, so this overwrites, inserts or removes bytes anywhere. It then mends the frame's size.
+/// Jute does not describe itself, so this overwrites, inserts or removes bytes anywhere. It then mends the frame's
+/// size.
 void change_jute(std::string& bytes, std::mt19937& random) {
   constexpr auto kOddNumbers = std::to_array<std::int32_t>({0, 1, 2, 4, 6, 14, -1, -2, -11, 255, INT32_MAX, INT32_MIN});
   constexpr std::string_view kOddBytes("/.ab:\0\xff", 7);

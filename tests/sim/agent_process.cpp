@@ -66,7 +66,8 @@ void AgentProcess::run() {
   for (const auto& action : std::exchange(posted_, {})) action();
   for (auto& socket : std::exchange(backlog_, {})) {
     const bool is_native = socket->protocol == Protocol::kMuster;
-    const protocol::ConnectionId id = is_native ? gateway_->accept(front_end_, {}) : gateway_->accept(zookeeper_, {.address = "10.0.0.1"});
+    const protocol::ConnectionId id =
+        is_native ? gateway_->accept(front_end_, {}) : gateway_->accept(zookeeper_, {.address = "10.0.0.1"});
     sockets_[id] = std::move(socket);
   }
   read_sockets();

@@ -37,7 +37,8 @@ struct TaskState {
   bool running = false;
 
   bool exhausted(const core::JobSummary& job) const {
-    return stored.index >= 0 && !stored.done && !running && stored.attempts - stored.released_attempts >= job.max_attempts;
+    return stored.index >= 0 && !stored.done && !running &&
+           stored.attempts - stored.released_attempts >= job.max_attempts;
   }
 };
 
@@ -208,8 +209,8 @@ void JobChecks::check_note(const core::Record& note, const Moment& before, const
     if (entry.index != 0) continue;
     const Tasks planned = tasks_at(after, job);
     if (std::ssize(planned) != job_at(after, job)->tasks + 1 ||
-        !std::ranges::equal(planned | std::views::values | std::views::drop(1), winner->staged.tasks, {}, &TaskState::text,
-                            &wire::TaskText::text)) {
+        !std::ranges::equal(planned | std::views::values | std::views::drop(1), winner->staged.tasks, {},
+                            &TaskState::text, &wire::TaskText::text)) {
       throw Violation("J3 plan", "the tasks of {} are not what its planner staged", name);
     }
   }
@@ -236,7 +237,8 @@ void JobChecks::check_submission(const core::JobSummary& job, const Moment& befo
   specs_[job.job] = tasks_at(after, job.job).at(0).text;
 }
 
-void JobChecks::check_stay(const core::JobSummary& job, const core::JobSummary& was, const Moment& before, const Moment& after) const {
+void JobChecks::check_stay(const core::JobSummary& job, const core::JobSummary& was, const Moment& before,
+                           const Moment& after) const {
   if (was.aborting) {
     const Attempt* attempt = running_attempt(before, job.job, base::kAbortTask);
     if (job.aborting || attempt == nullptr || !(attempt->report || attempt->failed)) {
@@ -255,7 +257,8 @@ void JobChecks::check_stay(const core::JobSummary& job, const core::JobSummary& 
   }
 }
 
-void JobChecks::check_move(const core::JobSummary& job, const core::JobSummary& was, const Moment& before, const Moment& after) {
+void JobChecks::check_move(const core::JobSummary& job, const core::JobSummary& was, const Moment& before,
+                           const Moment& after) {
   const JobState from = was.state;
   if (!is_legal_move(from, job.state)) {
     throw Violation("J1 moves", "'{}' went from {} to {}", job.label, base::name_of(from), base::name_of(job.state));
@@ -334,11 +337,13 @@ void JobChecks::check_commit(const core::JobSummary& job, const Moment& before, 
   }
   // Only after a commit task may an ephemeral key be deleted to make way.
   const std::int64_t displaced = job.has_commit_task ? outcome->ephemeral_keys : 0;
-  if (changes != outcome->changes || job.written + job.deleted != std::ssize(changes) + displaced || displaced != outcome->ephemeral_keys) {
+  if (changes != outcome->changes || job.written + job.deleted != std::ssize(changes) + displaced ||
+      displaced != outcome->ephemeral_keys) {
     throw Violation("J6", "'{}' did not commit just what its winning attempts staged", job.label);
   }
-  if (job.added != counts[core::Action::kAdd] || job.changed != counts[core::Action::kUpdate] || job.written != job.added + job.changed ||
-      job.deleted != counts[core::Action::kDelete] || job.unchanged != outcome->unchanged) {
+  if (job.added != counts[core::Action::kAdd] || job.changed != counts[core::Action::kUpdate] ||
+      job.written != job.added + job.changed || job.deleted != counts[core::Action::kDelete] ||
+      job.unchanged != outcome->unchanged) {
     throw Violation("J6 counts", "'{}' miscounted its keys", job.label);
   }
   if (job.unchanged > 0) world_.scheduler.count("unchanged keys");

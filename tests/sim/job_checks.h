@@ -56,7 +56,8 @@ class JobChecks final : public Check {
   void check_submission(const core::JobSummary& job, const Moment& before, const Moment& after);
   void check_closing_claim(const wire::Claim& request, const wire::ClaimReply& reply) const;
   /// Checks a change of the job's record that leaves its state as it was.
-  void check_stay(const core::JobSummary& job, const core::JobSummary& was, const Moment& before, const Moment& after) const;
+  void check_stay(const core::JobSummary& job, const core::JobSummary& was, const Moment& before,
+                  const Moment& after) const;
   void check_move(const core::JobSummary& job, const core::JobSummary& was, const Moment& before, const Moment& after);
   void check_commit(const core::JobSummary& job, const Moment& before, const Moment& after) const;
   bool has_cause(const core::JobSummary& job, const Moment& before) const;

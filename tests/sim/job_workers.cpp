@@ -4,10 +4,12 @@ namespace muster::sim {
 
 void JobWorkers::start(ClientProcess& client, base::JobId job) {
   for (int count = in_step_ ? 3 : 1; count > 0; --count) {
-    const wire::Claim request{.type = std::string(kJobType), .job = job, .commit = closes_jobs_ && !misbehaves(3), .abort = closes_jobs_ && !misbehaves(3)};
+    const wire::Claim request{.type = std::string(kJobType),
+                              .job = job,
+                              .commit = closes_jobs_ && !misbehaves(3),
+                              .abort = closes_jobs_ && !misbehaves(3)};
     Worker& worker = workers_.emplace_back(Worker{client, request});
-    worker.handle = client.session().tasks().open(request,
-                                                  [this, &worker] { move_on(worker); });
+    worker.handle = client.session().tasks().open(request, [this, &worker] { move_on(worker); });
     claim(worker);
   }
 }
@@ -112,7 +114,8 @@ void JobWorkers::race_the_commit(const base::Attempt& of) {
   const std::optional<core::JobSummary> job = job_at(world_.ledger.head(), of.job);
   if (!job) return;
   ClientProcess& rival = *world_.random.pick(world_.active_clients());
-  const wire::Put put{job->prefix + world_.random.pick({"/a", "/b"}), std::string(kPlainValue), of.task == base::kCommitTask};
+  const wire::Put put{job->prefix + world_.random.pick({"/a", "/b"}), std::string(kPlainValue),
+                      of.task == base::kCommitTask};
   rival.later(world_.random.up_to(4 * world_.scenario.latency),
               [&rival, put] { rival.session().submit(put, rival.session().now() + 1s, client::kIgnore); });
 }

@@ -9,7 +9,8 @@ inline constexpr std::string_view kJobType = "load";
 
 class JobWorkers {
  public:
-  JobWorkers(World& world, JobChecks& checks) : world_(world), checks_(checks), in_step_(world.random.one_in(3)), closes_jobs_(world.random.one_in(2)) {}
+  JobWorkers(World& world, JobChecks& checks)
+      : world_(world), checks_(checks), in_step_(world.random.one_in(3)), closes_jobs_(world.random.one_in(2)) {}
 
   /// With `job`, the worker takes only that job's tasks, and stops when there can be no more.
   void start(ClientProcess& client, base::JobId job = {});
@@ -37,7 +38,7 @@ class JobWorkers {
 
   World& world_;
   JobChecks& checks_;
-  bool in_step_;  ///< Whether workers come in teams that act at the same instants, and so share batches.
+  bool in_step_;      ///< Whether workers come in teams that act at the same instants, and so share batches.
   bool closes_jobs_;  ///< Whether some workers run commit tasks, and some abort tasks.
   std::deque<Worker> workers_;
   bool winding_down_ = false;

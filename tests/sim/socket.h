@@ -40,8 +40,11 @@ class Pipe {
 };
 
 struct Socket {
-  Socket(Scheduler& scheduler, Process& client, Process& agent, std::size_t capacity_bytes, Protocol its_protocol = Protocol::kMuster)
-      : protocol(its_protocol), requests(scheduler, client, agent, capacity_bytes, protocol), replies(scheduler, agent, client, capacity_bytes, protocol) {}
+  Socket(Scheduler& scheduler, Process& client, Process& agent, std::size_t capacity_bytes,
+         Protocol its_protocol = Protocol::kMuster)
+      : protocol(its_protocol),
+        requests(scheduler, client, agent, capacity_bytes, protocol),
+        replies(scheduler, agent, client, capacity_bytes, protocol) {}
 
   Protocol protocol;
   Pipe requests;

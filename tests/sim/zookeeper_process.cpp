@@ -117,13 +117,19 @@ void ZooKeeperProcess::act() {
     case 4:
       return watch(path);
     case 5:
-      return client_.write({ZooKeeperClient::create(path, random.pick({core::CreateMode::kPersistent, core::CreateMode::kEphemeral, core::CreateMode::kContainer}))}, ignore);
+      return client_.write(
+          {ZooKeeperClient::create(path, random.pick({core::CreateMode::kPersistent, core::CreateMode::kEphemeral,
+                                                      core::CreateMode::kContainer}))},
+          ignore);
     case 6:
-      return client_.write({random.one_in(2) ? ZooKeeperClient::erase(path) : ZooKeeperClient::set(path, name)}, ignore);
+      return client_.write({random.one_in(2) ? ZooKeeperClient::erase(path) : ZooKeeperClient::set(path, name)},
+                           ignore);
     default:
       // It moves to another agent by its own choice, as a client does whose list of servers has changed.
       if (random.one_in(2)) return hang_up();
-      client_.write({ZooKeeperClient::create(path + "/m"), ZooKeeperClient::set(path, name), ZooKeeperClient::erase(path + "/m")}, ignore);
+      client_.write(
+          {ZooKeeperClient::create(path + "/m"), ZooKeeperClient::set(path, name), ZooKeeperClient::erase(path + "/m")},
+          ignore);
   }
 }
 
@@ -138,12 +144,13 @@ void ZooKeeperProcess::write_in_order() {
   for (std::size_t left = 1 + scheduler_.random.below(3); left > 0; --left) {
     const std::string value = fmt::format("{} {}", client_.connections, ++last_number_);
     client_.write({ZooKeeperClient::set(path, value)}, [](const auto&, auto&) {});
-    client_.ask(zk::Opcode::kGetData, zk::PathAndWatch{path}, [this, value](const zk::ReplyHeader& header, zk::Reader& in) {
-      if (world_.ledger.rewinds() > 0) return;
-      if (header.error != core::NodeError::kNone || in.take<std::string>() != value) {
-        throw Violation("Z1", "{} did not read its own write {}", name, value);
-      }
-    });
+    client_.ask(zk::Opcode::kGetData, zk::PathAndWatch{path},
+                [this, value](const zk::ReplyHeader& header, zk::Reader& in) {
+                  if (world_.ledger.rewinds() > 0) return;
+                  if (header.error != core::NodeError::kNone || in.take<std::string>() != value) {
+                    throw Violation("Z1", "{} did not read its own write {}", name, value);
+                  }
+                });
   }
 }
 
@@ -156,21 +163,22 @@ const Moment* ZooKeeperProcess::moment_at(core::Revision zxid) const {
 }
 
 void ZooKeeperProcess::check_children(const std::string& path) {
-  client_.ask(zk::Opcode::kGetChildren2, zk::PathAndWatch{path}, [this, path](const zk::ReplyHeader& header, zk::Reader& in) {
-    const Moment* moment = moment_at(header.zxid);
-    if (moment == nullptr) return;
-    const auto tree = tree_of(*moment);
-    const auto node = tree.find(kZooKeeperRoot.key_of(path));
-    if ((header.error == core::NodeError::kNone) != (node != tree.end())) {
-      throw Violation("Z2", "{} was misled about whether {} exists", name, path);
-    }
-    if (node == tree.end()) return;
-    auto children = in.take<std::vector<std::string>>();
-    std::ranges::sort(children);
-    if (!std::ranges::equal(children, node->second) || in.take<core::Stat>().num_children != std::ssize(children)) {
-      throw Violation("Z2", "{} was given wrong children of {}", name, path);
-    }
-  });
+  client_.ask(
+      zk::Opcode::kGetChildren2, zk::PathAndWatch{path}, [this, path](const zk::ReplyHeader& header, zk::Reader& in) {
+        const Moment* moment = moment_at(header.zxid);
+        if (moment == nullptr) return;
+        const auto tree = tree_of(*moment);
+        const auto node = tree.find(kZooKeeperRoot.key_of(path));
+        if ((header.error == core::NodeError::kNone) != (node != tree.end())) {
+          throw Violation("Z2", "{} was misled about whether {} exists", name, path);
+        }
+        if (node == tree.end()) return;
+        auto children = in.take<std::vector<std::string>>();
+        std::ranges::sort(children);
+        if (!std::ranges::equal(children, node->second) || in.take<core::Stat>().num_children != std::ssize(children)) {
+          throw Violation("Z2", "{} was given wrong children of {}", name, path);
+        }
+      });
 }
 
 void ZooKeeperProcess::watch(const std::string& path) {

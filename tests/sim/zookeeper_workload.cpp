@@ -56,7 +56,8 @@ void ZooKeeperWorkload::committed(const Moment& before, const Moment& after) {
   for (const Moment* moment : between(before, after)) {
     const core::Record& record = moment->event.record;
     if (record.kind() == core::Kind::kSession) moved_at_[record.owner()] = world_.scheduler.now();
-    const bool is_ordered = record.kind() == core::Kind::kData && record.key().starts_with(kZooKeeperRoot.key_of(kOrderedPrefix));
+    const bool is_ordered =
+        record.kind() == core::Kind::kData && record.key().starts_with(kZooKeeperRoot.key_of(kOrderedPrefix));
     if (is_ordered && moment->event.action == core::Action::kUpdate && world_.ledger.rewinds() == 0) {
       check_order(moment->previous->find(core::Kind::kData, record.key()), record);
     }
@@ -100,7 +101,8 @@ void ZooKeeperWorkload::check_order(const core::Record& previous, const core::Re
 
 void ZooKeeperWorkload::stepped() {
   if (world_.ledger.restores > 0) return;
-  if (std::ranges::count_if(processes_, &ZooKeeperProcess::holds_lock) > 1) throw Violation("Z3", "the lock has two holders");
+  if (std::ranges::count_if(processes_, &ZooKeeperProcess::holds_lock) > 1)
+    throw Violation("Z3", "the lock has two holders");
   for (const ZooKeeperProcess& process : processes_) {
     if (process.ran_at() == world_.scheduler.now() && process.trusts_session() && world_.ledger.rewinds() == 0) {
       check_trust(process);

@@ -182,7 +182,8 @@ bool JobTable::update_states(Job& job, const Record& record) {
              task.retry_at = state.backoff_ms > 0 ? when(record.time_ms(), state.backoff_ms) : Instant{};
              task.state = std::move(state);
              task.state_record = record;
-             if (!task.state.error.empty()) job.last_failure = {task.state.index, task.describe_failure(task.state.error)};
+             if (!task.state.error.empty())
+               job.last_failure = {task.state.index, task.describe_failure(task.state.error)};
            });
          });
 }

@@ -27,7 +27,8 @@ Usage usage_of(const Record& record) {
 void Usage::replace(const Record& removed, const Record& added) {
   const Usage less = usage_of(removed);
   const Usage more = usage_of(added);
-  *this = {keys + more.keys - less.keys, bytes + more.bytes - less.bytes, memory + more.memory - less.memory, allotted_keys + more.allotted_keys - less.allotted_keys};
+  *this = {keys + more.keys - less.keys, bytes + more.bytes - less.bytes, memory + more.memory - less.memory,
+           allotted_keys + more.allotted_keys - less.allotted_keys};
 }
 
 Record Records::find(Kind kind, std::string_view key) const {

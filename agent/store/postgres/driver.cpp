@@ -289,8 +289,8 @@ class PostgresDriver final : public Driver {
   CompactionSize compaction_size_;
   PageSize page_size_;
   std::chrono::steady_clock::time_point asked_at_;
-  bool joining_ = false;       ///< Whether the latest connection has yet to join.
-  std::string backend_;        ///< Which backend that connection had, unless it went through a pooler.
+  bool joining_ = false;      ///< Whether the latest connection has yet to join.
+  std::string backend_;       ///< Which backend that connection had, unless it went through a pooler.
   std::string lossy_server_;  ///< The id of the server that was last joined, unless it waited for a standby.
   std::int64_t failovers_ = 0;
 };

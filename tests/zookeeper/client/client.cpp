@@ -41,7 +41,8 @@ core::NodeWrite ZooKeeperClient::create(std::string path, core::CreateMode mode,
 }
 
 core::NodeWrite ZooKeeperClient::set(std::string path, std::string data, std::int32_t version) {
-  return {.verb = core::NodeWrite::Verb::kSetData, .path = std::move(path), .data = std::move(data), .version = version};
+  return {
+      .verb = core::NodeWrite::Verb::kSetData, .path = std::move(path), .data = std::move(data), .version = version};
 }
 
 void ZooKeeperClient::write(const std::vector<core::NodeWrite>& writes, Answered answered) {
@@ -77,7 +78,8 @@ void ZooKeeperClient::advance(base::Instant now) {
 
 void ZooKeeperClient::receive(std::string_view bytes, base::Instant now) {
   input_ += bytes;
-  for (auto size = zk::frame_size(input_); size && input_.size() >= zk::kSizeBytes + *size; size = zk::frame_size(input_)) {
+  for (auto size = zk::frame_size(input_); size && input_.size() >= zk::kSizeBytes + *size;
+       size = zk::frame_size(input_)) {
     heard_at_ = now;
     const std::string frame = input_.substr(zk::kSizeBytes, *size);
     input_.erase(0, zk::kSizeBytes + *size);

@@ -43,7 +43,9 @@ class ZooKeeperClient {
 
   static core::NodeWrite create(std::string path, core::CreateMode mode = {}, std::string data = {});
   static core::NodeWrite set(std::string path, std::string data, std::int32_t version = core::kAnyVersion);
-  static core::NodeWrite erase(std::string path) { return {.verb = core::NodeWrite::Verb::kDelete, .path = std::move(path)}; }
+  static core::NodeWrite erase(std::string path) {
+    return {.verb = core::NodeWrite::Verb::kDelete, .path = std::move(path)};
+  }
 
   std::string output;  ///< The driver takes from its front.
   base::SessionId session{};

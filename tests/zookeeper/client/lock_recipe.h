@@ -19,7 +19,9 @@ class LockRecipe {
   void notified(const zk::WatcherEvent& event);
 
   /// It does not hold the lock while it has no connection.
-  bool holds() const { return state_ == State::kHolding && client_.established() && connection_ == client_.connections; }
+  bool holds() const {
+    return state_ == State::kHolding && client_.established() && connection_ == client_.connections;
+  }
   /// The sequence number of its node, while it holds the lock.
   std::int64_t number() const { return number_; }
 
