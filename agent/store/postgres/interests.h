@@ -35,6 +35,7 @@ class Stems {
     }
   }
 
+  /// They are in order.
   std::string array() const { return postgres_array(stems_ | std::views::values, std::identity()); }
 
  private:

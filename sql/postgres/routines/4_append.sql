@@ -166,7 +166,11 @@ BEGIN
   reply := record_send(ROW(outcome, first, now_ms, reply));
 
   -- Looking for interests only after the commit finds every one that was declared too early for its agent to see it.
-  IF @schema@.muster_wake(p_registry, p_agent, p_stems, p_spooled, p_headers) THEN
+  -- One look at the index often shows that no other agent has any near the stems, at a fraction of the search's cost.
+  PERFORM FROM @schema@.muster_interest
+  WHERE name BETWEEN substr(p_stems[1], 1, 1) AND p_stems[cardinality(p_stems)] || decode('ff', 'hex')
+    AND registry + 0 = p_registry AND agent <> p_agent ORDER BY name LIMIT 1;
+  IF FOUND AND @schema@.muster_wake(p_registry, p_agent, p_stems, p_spooled, p_headers) THEN
     -- A NOTIFY holds a lock on the whole server through its commit, so that commit must not wait for the disk.
     ignored := set_config('synchronous_commit', 'off', true);
   END IF;
