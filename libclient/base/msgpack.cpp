@@ -83,7 +83,8 @@ class Flattener : public msgpack::null_visitor {
 struct Packer : msgpack::packer<Packer> {
   explicit Packer(std::string& text) : packer(*this), out(text) {}
 
-  void write(const char* bytes, std::size_t size) {
+  // The packer calls this in dozens of places.
+  [[gnu::noinline]] void write(const char* bytes, std::size_t size) {
     if (size == 1) {
       out.push_back(*bytes);
     } else {

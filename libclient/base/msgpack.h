@@ -239,7 +239,7 @@ bool decode(const Value& in, T& value, Mismatch& mismatch) {
     return decode(in, *value, mismatch);
   } else if constexpr (kIs<T, std::vector>) {
     if (in.type != Type::kArray) return mismatch.expect("an array");
-    value.assign(in.size, {});
+    value = T(in.size);
     const Value* item = in.first();
     for (auto& element : value) {
       if (!decode(*item, element, mismatch)) return false;

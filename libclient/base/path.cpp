@@ -16,7 +16,7 @@ bool control_at(std::string_view text, std::size_t at) {
   return byte < 0x20 || byte == 0x7f;
 }
 
-Error bad_key(std::string_view key, std::string_view reason) {
+[[gnu::cold]] Error bad_key(std::string_view key, std::string_view reason) {
   return {Code::kInvalid, "the key " + quote(key) + " " + std::string(reason)};
 }
 
