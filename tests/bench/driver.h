@@ -41,8 +41,8 @@ struct ClientOptions {
   bool shortest_lease = false;  ///< The shortest that the server allows.
 };
 
-/// Owns a workload's clients, and runs them all from one thread where their library allows it, so that making the load
-/// takes as little as it can from the server. The first failure closes every client, and is thrown by `until`.
+/// Owns a workload's clients, and runs from one thread those whose library has no threads of its own.
+/// The first failure closes every client, and is thrown by `until`.
 class Driver {
  public:
   using Addresses = std::vector<std::string>;

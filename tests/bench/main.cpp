@@ -22,10 +22,11 @@ namespace {
 
 constexpr std::string_view kUsage = R"(usage: ./dev bench [OPTION...] [FILTER...]
 
-A filter names a system, a suite or a workload, and may have wildcards. With no system named, all but sqlite run.
+A filter names a system, a suite or a workload, and may have wildcards. With no system named, all but sqlite and raw run.
 With no suite or workload named, main and jobs run.
 
   --duration SECONDS  of each measurement (default: 1, and 600 for steady)
+  --rounds COUNT      how often to go through the systems; each figure is the median (default: 3 with a peer, else 1)
   --scale FRACTION    shrink the counts of keys, clients and agents, to check a workload quickly
   --hold              print the servers' process ids, and wait for Enter before each workload
   --data DIRECTORY    where the servers keep their data: on a disk, and open to all users (default: /var/tmp)
@@ -36,6 +37,7 @@ With no suite or workload named, main and jobs run.
 struct Arguments {
   Settings settings;
   std::vector<std::string> filters;
+  std::optional<int> rounds;
   std::string output;
   std::string tools;
   int mode = 0;  ///< The letter of an option that asks for something other than a benchmark.
@@ -50,6 +52,7 @@ double positive(const char* text) {
 
 Arguments parse(int argc, char** argv) {
   static constexpr auto kOptions = std::to_array<option>({{"duration", required_argument, nullptr, 'd'},
+                                                          {"rounds", required_argument, nullptr, 'r'},
                                                           {"scale", required_argument, nullptr, 's'},
                                                           {"hold", no_argument, nullptr, 'p'},
                                                           {"data", required_argument, nullptr, 'D'},
@@ -64,6 +67,7 @@ Arguments parse(int argc, char** argv) {
   for (int letter = 0; (letter = getopt_long(argc, argv, "h", kOptions.data(), nullptr)) != -1;) {
     check(letter != '?', "see --help");
     if (letter == 'd') arguments.settings.duration = Seconds(positive(optarg));
+    if (letter == 'r') arguments.rounds = static_cast<int>(std::ceil(positive(optarg)));
     if (letter == 's') arguments.settings.scale = positive(optarg);
     if (letter == 'p') arguments.settings.hold = true;
     if (letter == 'D') test::temp_parent = optarg;
@@ -101,7 +105,7 @@ Results choose(const std::vector<std::string>& filters, const Systems& systems, 
   }
   if (results.systems.empty()) {
     for (const auto& system : systems) {
-      if (system->traits().name != "sqlite") results.systems.push_back(system.get());
+      if (system->traits().name != "sqlite" && system->traits().name != "raw") results.systems.push_back(system.get());
     }
   }
   for (Suite suite : suites) {
@@ -191,6 +195,23 @@ bool run_system(System& system, const Settings& settings, Results& results) {
   return ran;
 }
 
+/// A machine's speed drifts, so the systems take turns.
+void run_rounds(const Arguments& arguments, Results& results) {
+  std::vector<Results::Outcomes> rounds;
+  do {
+    std::vector<System*> measured;
+    for (System* system : results.systems) {
+      if (run_system(*system, arguments.settings, results)) measured.push_back(system);
+    }
+    results.systems = measured;
+    check(!measured.empty(), "none of those systems is installed and runs those workloads");
+    rounds.push_back(std::exchange(results.outcomes, {}));
+  } while (std::ssize(rounds) <
+           arguments.rounds.value_or(std::ranges::any_of(results.systems, &System::is_peer) ? 3 : 1));
+  results.outcomes = median_of(rounds);
+  if (rounds.size() > 1) results.conditions += fmt::format(" Each figure is the median of {} rounds.", rounds.size());
+}
+
 void save(const std::filesystem::path& path, const std::string& text) {
   if (text.empty()) return;
   std::filesystem::create_directories(path.parent_path());
@@ -214,12 +235,7 @@ int run(const Arguments& arguments) {
   Results results = choose(words, systems, suites);
   prepare_machine(arguments.settings);
   results.conditions = describe_conditions(arguments.settings);
-  std::vector<System*> measured;
-  for (System* system : results.systems) {
-    if (run_system(*system, arguments.settings, results)) measured.push_back(system);
-  }
-  results.systems = measured;
-  check(!measured.empty(), "none of those systems is installed and runs those workloads");
+  run_rounds(arguments, results);
 
   const std::string report = markdown(results);
   fmt::print("\n{}", report);

@@ -112,7 +112,31 @@ std::string details_of(const Results& results, const Suite& suite) {
   return text;
 }
 
+Outcome median_outcome(std::vector<Outcome> rounds) {
+  const auto failed = std::ranges::find_if(rounds, [](const Outcome& round) { return !round.failure.empty(); });
+  if (failed != rounds.end()) return *failed;
+  const auto middle = rounds.begin() + std::ssize(rounds) / 2;
+  Figures medians(middle->figures.size());
+  for (std::size_t row = medians.size(); row-- > 0;) {
+    std::ranges::nth_element(rounds, middle, {}, [row](const Outcome& round) { return round.figures.at(row); });
+    medians[row] = middle->figures[row];
+  }
+  middle->figures = std::move(medians);
+  return *middle;
+}
+
 }  // namespace
+
+Results::Outcomes median_of(const std::vector<Results::Outcomes>& rounds) {
+  Results::Outcomes medians;
+  for (const auto& [name, first] : rounds.front()) {
+    std::vector<Outcome> outcomes;
+    outcomes.reserve(rounds.size());
+    for (const Results::Outcomes& round : rounds) outcomes.push_back(round.at(name));
+    medians[name] = median_outcome(std::move(outcomes));
+  }
+  return medians;
+}
 
 const Outcome* Results::find(const Workload& workload, const System* system) const {
   const auto found = outcomes.find({workload.name, system});
@@ -134,8 +158,7 @@ std::optional<Comparison> compare_with_best_peer(const Results& results, const W
     const auto figure = results.figure(workload, row, system);
     const System::Traits& traits = system->traits();
     if (figure && (traits.name == "postgres" || traits.kind == Kind::kPort)) postgres = figure;
-    const bool is_peer = traits.kind == Kind::kPeer || traits.kind == Kind::kJobQueue;
-    if (figure && is_peer && (!best || times_better(*figure, *best, unit) > 1)) {
+    if (figure && system->is_peer() && (!best || times_better(*figure, *best, unit) > 1)) {
       best = figure;
       best_peer = system;
     }

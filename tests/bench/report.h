@@ -8,15 +8,21 @@
 namespace muster::bench {
 
 struct Results {
+  using Outcomes = std::map<std::pair<std::string, const System*>, Outcome>;  ///< By workload's name and system.
+
   std::vector<Suite> suites;
   std::vector<System*> systems;
   std::map<const System*, std::string> versions;
-  std::map<std::pair<std::string, const System*>, Outcome> outcomes;  ///< By workload's name and system.
+  Outcomes outcomes;
   std::string conditions;
 
   const Outcome* find(const Workload& workload, const System* system) const;
   std::optional<double> figure(const Workload& workload, std::size_t row, const System* system) const;
 };
+
+/// Each figure's median. An outcome's cost and details are those of the round with the median first figure. A failure
+/// in any round is kept.
+Results::Outcomes median_of(const std::vector<Results::Outcomes>& rounds);
 
 /// Muster on PostgreSQL against the peer that did best in one row.
 struct Comparison {

@@ -43,11 +43,11 @@ struct Shape {
 };
 
 enum class Kind {
-  kMuster,     ///< Through libmuster and the command line.
-  kRawMuster,  ///< Through the protocol, for puts and gets.
-  kPort,       ///< Muster through its ZooKeeper port, with ZooKeeper's client.
-  kPeer,       ///< Another coordination service.
-  kJobQueue,   ///< Only for jobs.
+  kMuster,       ///< Through libmuster and the command line.
+  kOtherClient,  ///< Muster through another client than the default one, for puts and gets.
+  kPort,         ///< Muster through its ZooKeeper port, with ZooKeeper's client.
+  kPeer,         ///< Another coordination service.
+  kJobQueue,     ///< Only for jobs.
 };
 
 class System {
@@ -65,6 +65,7 @@ class System {
   virtual ~System() = default;
 
   const Traits& traits() const { return traits_; }
+  bool is_peer() const { return traits_.kind == Kind::kPeer || traits_.kind == Kind::kJobQueue; }
 
   /// Empty if it is not installed.
   virtual std::string version() = 0;

@@ -8,6 +8,8 @@
 namespace muster::bench {
 namespace {
 
+/// `kFlags` are those of a client whose calls do not block.
+template <unsigned kFlags>
 class LibraryClient final : public Client {
  public:
   LibraryClient(Driver& driver, const std::string& socket, ClientOptions options)
@@ -16,8 +18,9 @@ class LibraryClient final : public Client {
         client_({.socket_path = socket,
                  .session_timeout = std::chrono::seconds(options.shortest_lease ? 1 : 0),
                  .timeout = std::chrono::seconds(60),
-                 .flags = blocks_ ? 0U : unsigned{MUSTER_NO_THREAD}}) {
-    if (!blocks_) driver.on_readable(muster_fd(client_.native()), [this] { muster_process(client_.native()); });
+                 .flags = blocks_ ? 0U : kFlags}) {
+    if (blocks_ || kFlags != MUSTER_NO_THREAD) return;
+    driver.on_readable(muster_fd(client_.native()), [this] { muster_process(client_.native()); });
   }
 
   void send(Op op, const std::string& key, std::string_view value, const Done& done) override {
@@ -53,7 +56,10 @@ class LibraryClient final : public Client {
     const Done* done;
   };
 
-  Receiver& receiver_for(const Done& done) { return receivers_.try_emplace(&done, &driver_, &done).first->second; }
+  Receiver& receiver_for(const Done& done) {
+    const std::lock_guard guard(mutex_);
+    return receivers_.try_emplace(&done, &driver_, &done).first->second;
+  }
 
   static void completed(const muster_result* result, void* user) {
     const auto& [driver, done] = *static_cast<Receiver*>(user);
@@ -95,6 +101,7 @@ class LibraryClient final : public Client {
 
   /// The client frees its locks when it closes.
   muster_lock* lock_for(const std::string& key) {
+    const std::lock_guard guard(mutex_);
     muster_lock*& lock = locks_[key];
     if (lock == nullptr) muster_lock_open(client_.native(), key.c_str(), nullptr, &lock);
     return lock;
@@ -103,6 +110,7 @@ class LibraryClient final : public Client {
   Driver& driver_;
   bool blocks_;
   Request blocked_{};
+  std::mutex mutex_;  ///< For the two maps, since callbacks make requests too.
   std::unordered_map<const Done*, Receiver> receivers_;
   std::unordered_map<std::string, muster_lock*> locks_;
   muster::Client client_;
@@ -111,7 +119,11 @@ class LibraryClient final : public Client {
 }  // namespace
 
 std::unique_ptr<Driver> library_driver(Driver::Addresses sockets) {
-  return std::make_unique<DriverOf<LibraryClient>>(std::move(sockets));
+  return std::make_unique<DriverOf<LibraryClient<0>>>(std::move(sockets));
+}
+
+std::unique_ptr<Driver> threadless_driver(Driver::Addresses sockets) {
+  return std::make_unique<DriverOf<LibraryClient<MUSTER_NO_THREAD>>>(std::move(sockets));
 }
 
 }  // namespace muster::bench

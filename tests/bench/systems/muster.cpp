@@ -110,7 +110,7 @@ std::shared_ptr<Server> MusterSystem::serve(const Setup& setup) {
 }
 
 std::unique_ptr<Driver> MusterSystem::driver(Driver::Addresses addresses) const {
-  return (traits().kind == Kind::kRawMuster ? protocol_driver : library_driver)(std::move(addresses));
+  return make_driver_(std::move(addresses));
 }
 
 bool has_database_server(const Trial& trial) {
@@ -130,13 +130,16 @@ std::size_t count_children(const muster::Client& client, std::string_view parent
 }
 
 void add_muster(Systems& systems) {
-  const auto add = [&](const char* name, const char* title, Kind kind, Engine engine) {
-    systems.push_back(std::make_unique<MusterSystem>(System::Traits{name, title, kind, {{1, 256}, {4, 64}}}, engine));
+  const auto add = [&](const char* name, const char* title, Kind kind, Engine engine,
+                       MusterSystem::MakeDriver driver = library_driver) {
+    systems.push_back(
+        std::make_unique<MusterSystem>(System::Traits{name, title, kind, {{1, 256}, {4, 64}}}, engine, driver));
   };
   add("postgres", "Muster, PostgreSQL", Kind::kMuster, Engine::kPostgres);
   add("mariadb", "Muster, MariaDB", Kind::kMuster, Engine::kMariadb);
   add("sqlite", "Muster, SQLite", Kind::kMuster, Engine::kSqlite);
-  add("raw", "Muster, PostgreSQL, raw protocol", Kind::kRawMuster, Engine::kPostgres);
+  add("no-thread", "Muster, PostgreSQL, no threads", Kind::kOtherClient, Engine::kPostgres, threadless_driver);
+  add("raw", "Muster, PostgreSQL, raw protocol", Kind::kOtherClient, Engine::kPostgres, protocol_driver);
 }
 
 }  // namespace muster::bench

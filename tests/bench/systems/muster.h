@@ -1,4 +1,4 @@
-// Muster's agents and their database, and the two ways to be their client.
+// Muster's agents and their database, and the ways to be their client.
 #pragma once
 
 #include <deque>
@@ -35,9 +35,19 @@ class MusterServer final : public Server {
   Driver::Addresses ports_;
 };
 
+/// libmuster with its defaults, where each client has its own threads.
+std::unique_ptr<Driver> library_driver(Driver::Addresses sockets);
+/// libmuster with MUSTER_NO_THREAD, where one thread runs all the clients.
+std::unique_ptr<Driver> threadless_driver(Driver::Addresses sockets);
+/// It has no watches or locks, and takes one descriptor for each client.
+std::unique_ptr<Driver> protocol_driver(Driver::Addresses sockets);
+
 class MusterSystem : public System {
  public:
-  MusterSystem(Traits traits, test::Engine engine) : System(std::move(traits)), engine_(engine) {}
+  using MakeDriver = std::unique_ptr<Driver> (*)(Driver::Addresses);
+
+  MusterSystem(Traits traits, test::Engine engine, MakeDriver make_driver = library_driver)
+      : System(std::move(traits)), engine_(engine), make_driver_(make_driver) {}
 
   test::Engine engine() const { return engine_; }
 
@@ -47,6 +57,7 @@ class MusterSystem : public System {
 
  private:
   test::Engine engine_;
+  MakeDriver make_driver_;
   std::shared_ptr<test::Database> database_;
 };
 
@@ -55,9 +66,5 @@ bool has_database_server(const Trial& trial);
 test::Database& database_of(const Trial& trial);
 muster::Client blocking_client(const Trial& trial, std::size_t agent = 0);
 std::size_t count_children(const muster::Client& client, std::string_view parent);
-
-std::unique_ptr<Driver> library_driver(Driver::Addresses sockets);
-/// It has no watches or locks, and takes one descriptor for each client.
-std::unique_ptr<Driver> protocol_driver(Driver::Addresses sockets);
 
 }  // namespace muster::bench

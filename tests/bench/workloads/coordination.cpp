@@ -70,30 +70,32 @@ void check_exclusion(Trial& trial) {
 
 }  // namespace
 
-Seconds time_put_to_watcher(Trial& trial) {
+Seconds time_put_to_watcher(Trial& trial, std::size_t watchers) {
   const auto driver = trial.driver();
   Client& writer = driver->connect();
-  Client& watcher = driver->connect();
   std::string value = make_value();
   driver->call(writer, Op::kPut, watched_key(), value);
 
-  // A round ends when both the reply and the event have come.
+  // A round ends when both the reply and the last event have come.
   const Loop::Lane* current = nullptr;
   std::atomic<int> awaited = 0;
+  std::atomic<std::size_t> unseen = 0;
   Clock::time_point sent;
   std::vector<Seconds> samples;
   const Done arrived = [&](std::string_view) {
     if (--awaited == 0) current->done({});
   };
   const Done on_value = [&](std::string_view seen) {
-    samples.emplace_back(Clock::now() - sent);
     if (seen != value) return driver->fail("a watcher got the wrong value");
+    if (--unseen > 0) return;
+    samples.emplace_back(Clock::now() - sent);
     arrived({});
   };
-  driver->watch(watcher, watched_key(), on_value);
+  for (std::size_t count = 0; count < watchers; ++count) driver->watch(driver->connect(), watched_key(), on_value);
   Loop loop(*driver, 1, [&](const Loop::Lane& lane) {
     current = &lane;
     awaited = 2;
+    unseen = watchers;
     stamp(value, lane.round + 1);
     sent = Clock::now();
     writer.send(Op::kPut, watched_key(), value, arrived);

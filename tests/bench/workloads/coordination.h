@@ -6,8 +6,8 @@
 
 namespace muster::bench {
 
-/// The median time from sending a put until another client has the value.
-Seconds time_put_to_watcher(Trial& trial);
+/// The median time from sending a put until each of the other clients has the value.
+Seconds time_put_to_watcher(Trial& trial, std::size_t watchers = 1);
 
 /// Events a second, over all watchers, from a writer that waits for each put.
 double time_fan_out(Trial& trial, std::size_t watchers);

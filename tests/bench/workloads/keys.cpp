@@ -102,7 +102,7 @@ Timing time_adds(Trial& trial, std::size_t clients) {
   const auto driver = trial.driver();
   const std::vector<Client*> adders = connect_all(*driver, {clients, 1});
   const std::string counter = make_keys(1, "/counter").front();
-  std::size_t sent = 0;
+  std::atomic<std::size_t> sent = 0;
   Loop loop(*driver, clients, [&](const Loop::Lane& lane) {
     ++sent;
     adders[lane.index]->send(Op::kAdd, counter, {}, lane.done);

@@ -37,7 +37,7 @@ auto one_at_a_time(Op op) {
 
 auto from_64_clients(Op op, std::size_t agents = 1) {
   return [=](Trial& trial) -> Figures {
-    trial.serve({.agents = agents});
+    trial.serve({.agents = trial.scaled(agents, std::min<std::size_t>(agents, 3))});
     return {time_op(trial, preload(trial), {64, 1}, op).rate()};
   };
 }
@@ -68,6 +68,18 @@ auto put_to_watcher(std::size_t agents) {
     trial.serve({.agents = agents});
     return {time_put_to_watcher(trial).count()};
   };
+}
+
+Figures put_to_50_sidecars(Trial& trial) {
+  const std::size_t watchers = trial.scaled(50, 2);
+  trial.serve({.agents = 1 + watchers});
+  return {time_put_to_watcher(trial, watchers).count()};
+}
+
+Figures hand_overs_among_sidecars(Trial& trial) {
+  const std::size_t contenders = trial.scaled(8, 2);
+  trial.serve({.agents = contenders});
+  return {time_hand_overs(trial, contenders)};
 }
 
 /// For a measurement that needs no more than a server.
@@ -146,34 +158,48 @@ void rehearse(Trial& trial) {
 Suite main_suite() {
   using enum Unit;
   const std::vector<Kind> all{Kind::kMuster, Kind::kPeer};
-  const std::vector<Kind> raw_too{Kind::kMuster, Kind::kRawMuster, Kind::kPeer};
+  const std::vector<Kind> any_client{Kind::kMuster, Kind::kOtherClient, Kind::kPeer};
   std::vector<Workload> workloads{
-      {"put-1", raw_too, {{"durable put, one at a time, median", kSeconds}}, one_at_a_time(Op::kPut)},
-      {"put-64", raw_too, {{"durable put, 64 clients", kRate}}, from_64_clients(Op::kPut)},
-      {"put-256", raw_too, {{"durable put, 256 in flight", kRate}}, with_256_in_flight(Op::kPut)},
+      {"put-1", any_client, {{"durable put, one at a time, median", kSeconds}}, one_at_a_time(Op::kPut)},
+      {"put-64", any_client, {{"durable put, 64 clients", kRate}}, from_64_clients(Op::kPut)},
+      {"put-256", any_client, {{"durable put, 256 in flight", kRate}}, with_256_in_flight(Op::kPut)},
       {"put-3-agents", all, {{"durable put, 64 clients over 3 agents", kRate}}, from_64_clients(Op::kPut, 3), "put-64"},
+      {"put-16-agents",
+       all,
+       {{"durable put, 64 clients over 16 agents", kRate}},
+       from_64_clients(Op::kPut, 16),
+       "put-64"},
       {"add-64", {Kind::kMuster}, {{"add to one counter, 64 clients", kRate}}, adds_from_64_clients(1)},
       {"add-3-agents",
        {Kind::kMuster},
        {{"add to one counter, 64 clients over 3 agents", kRate}},
        adds_from_64_clients(3)},
       {"batching", {Kind::kMuster}, {{"256 puts in flight against one", kGain}}, batching_gain},
-      {"get-1", raw_too, {{"linearizable get, one at a time, median", kSeconds}}, one_at_a_time(Op::kGet)},
-      {"get-64", raw_too, {{"linearizable get, 64 clients", kRate}}, from_64_clients(Op::kGet)},
-      {"get-256", raw_too, {{"linearizable get, 256 in flight", kRate}}, with_256_in_flight(Op::kGet)},
-      {"cached-1", raw_too, {{"cached get, one at a time, median", kSeconds}}, one_at_a_time(Op::kCachedGet)},
-      {"cached-256", raw_too, {{"cached get, 256 in flight", kRate}}, with_256_in_flight(Op::kCachedGet)},
+      {"get-1", any_client, {{"linearizable get, one at a time, median", kSeconds}}, one_at_a_time(Op::kGet)},
+      {"get-64", any_client, {{"linearizable get, 64 clients", kRate}}, from_64_clients(Op::kGet)},
+      {"get-256", any_client, {{"linearizable get, 256 in flight", kRate}}, with_256_in_flight(Op::kGet)},
+      {"cached-1", any_client, {{"cached get, one at a time, median", kSeconds}}, one_at_a_time(Op::kCachedGet)},
+      {"cached-256", any_client, {{"cached get, 256 in flight", kRate}}, with_256_in_flight(Op::kCachedGet)},
       {"watch-1", all, {{"put to watcher, median", kSeconds}}, put_to_watcher(1)},
       {"watch-2-agents", all, {{"put to watcher across 2 agents, median", kSeconds}}, put_to_watcher(2), "watch-1"},
       {"watch-200", all, {{"one writer, 200 watchers, events", kRate}}, served([](Trial& trial) {
          return time_fan_out(trial, trial.scaled(200, 4));
        })},
+      {"watch-50-agents",
+       all,
+       {{"put to the last of 50 watchers, an agent each, median", kSeconds}},
+       put_to_50_sidecars},
       {"lock-1", all, {{"lock and unlock, uncontended", kRate}}, served([](Trial& trial) {
          return time_lock_and_unlock(trial).rate();
        })},
       {"lock-8", all, {{"lock hand-overs, 8 contenders", kRate}}, served([](Trial& trial) {
          return time_hand_overs(trial, 8);
        })},
+      {"lock-8-agents",
+       all,
+       {{"lock hand-overs, 8 contenders, an agent each", kRate}},
+       hand_overs_among_sidecars,
+       "lock-8"},
       {"lock-kill", all, {{"kill -9 of a holder to the next grant", kSeconds}}, served([](Trial& trial) {
          return time_killed_holder(trial).count();
        })},

@@ -137,11 +137,6 @@ Figures hot_key(Trial& trial) {
   return {time_puts(trial, make_keys(1), {64, 1}).rate()};
 }
 
-Figures writing_agents(Trial& trial) {
-  trial.serve({.agents = trial.scaled(16, 2)});
-  return {time_puts(trial, preload(trial), {64, 1}).rate()};
-}
-
 /// By the server's own account. PostgreSQL has no counter of statements, so it is made to log them.
 double statements_so_far(test::Database& database) {
   if (database.engine() == Engine::kMariadb)
@@ -287,7 +282,6 @@ Suite wide_suite() {
         {"10,000 ephemeral keys: session's end to the last event", kSeconds}},
        many_ephemeral_keys},
       {"hot-key", muster, {{"put of one key, 64 clients over 4 agents"}}, hot_key},
-      {"agents-16", muster, {{"put, 64 clients over 16 agents"}}, writing_agents},
       {"agents-idle", muster, {{"80 idle agents: database statements for each", kLoad}}, idle_agents},
       distant(1),
       distant(3),
