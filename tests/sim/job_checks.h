@@ -4,7 +4,7 @@
 #include <deque>
 #include <map>
 
-#include "agent/core/model/job_records.h"
+#include "agent/core/model/formats/job_records.h"
 #include "tests/sim/world.h"
 
 namespace muster::sim {

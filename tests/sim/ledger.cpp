@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "agent/core/model/session_record.h"
+#include "agent/core/model/formats/session_record.h"
 #include "libclient/base/path.h"
 #include "tests/sim/scheduler.h"
 #include "tests/sim/transcript.h"

@@ -1,6 +1,6 @@
 #include "tests/sim/session_checks.h"
 
-#include "agent/core/model/session_record.h"
+#include "agent/core/model/formats/session_record.h"
 
 namespace muster::sim {
 

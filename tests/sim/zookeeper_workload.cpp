@@ -2,7 +2,7 @@
 
 #include <sstream>
 
-#include "agent/core/model/session_record.h"
+#include "agent/core/model/formats/session_record.h"
 #include "libclient/base/path.h"
 
 namespace muster::sim {

@@ -1,6 +1,6 @@
 // The parts of the store's contract that keep a fleet cheap: interests, silences, and the sizes that bound it.
-#include "agent/core/model/lock_record.h"
-#include "agent/core/model/markers.h"
+#include "agent/core/model/formats/lock_record.h"
+#include "agent/core/model/formats/markers.h"
 #include "tests/store/fixture.h"
 #include "tests/support/eventually.h"
 

@@ -1,7 +1,7 @@
 #include <random>
 #include <set>
 
-#include "agent/core/model/key_record.h"
+#include "agent/core/model/formats/key_record.h"
 #include "libclient/wire/admin_messages.h"
 #include "libclient/wire/key_messages.h"
 #include "libclient/wire/lock_messages.h"

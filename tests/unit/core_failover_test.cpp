@@ -1,5 +1,5 @@
 // The database fails over to a standby that may lack the last commits.
-#include "agent/core/model/job_records.h"
+#include "agent/core/model/formats/job_records.h"
 #include "tests/unit/core_fixture.h"
 
 namespace muster::core {

@@ -1,5 +1,5 @@
 // What keeps a namespace from harming its database or its agents: bounds, wake-ups, and reaping as agents come and go.
-#include "agent/core/model/job_records.h"
+#include "agent/core/model/formats/job_records.h"
 #include "tests/unit/core_fixture.h"
 
 namespace muster::core {

@@ -1,6 +1,6 @@
 #include <set>
 
-#include "agent/core/model/job_records.h"
+#include "agent/core/model/formats/job_records.h"
 #include "tests/unit/core_fixture.h"
 
 namespace muster::core {

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "agent/core/commit/common.h"
-#include "agent/core/model/key_record.h"
+#include "agent/core/model/formats/key_record.h"
 
 namespace muster::core {
 

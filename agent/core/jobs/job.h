@@ -3,7 +3,7 @@
 
 #include <absl/container/btree_set.h>
 
-#include "agent/core/model/job_records.h"
+#include "agent/core/model/formats/job_records.h"
 #include "agent/core/support/access.h"
 
 namespace muster::core {

@@ -5,7 +5,7 @@
 #include <tuple>
 
 #include "agent/core/commit/key_rules.h"
-#include "agent/core/model/key_record.h"
+#include "agent/core/model/formats/key_record.h"
 #include "libclient/base/path.h"
 
 namespace muster::core {

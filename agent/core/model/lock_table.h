@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "agent/core/model/lock_record.h"
+#include "agent/core/model/formats/lock_record.h"
 #include "agent/core/model/replica.h"
 
 namespace muster::core {

@@ -15,11 +15,11 @@ namespace muster::core {
 
 /// What a record is. The numbers are stored. An agent keeps records of a kind that it does not know, and acts on none.
 enum class Kind : std::uint8_t {
-  kData = 0,     ///< A client's key. See key_record.h.
-  kSession = 1,  ///< See session_record.h.
-  kLock = 2,     ///< See lock_record.h.
-  kMarker = 3,   ///< See markers.h.
-  // See job_records.h for these four.
+  kData = 0,     ///< A client's key. See formats/key_record.h.
+  kSession = 1,  ///< See formats/session_record.h.
+  kLock = 2,     ///< See formats/lock_record.h.
+  kMarker = 3,   ///< See formats/markers.h.
+  // See formats/job_records.h for these four.
   kJob = 4,
   kTaskState = 5,
   kWorker = 6,

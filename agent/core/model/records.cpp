@@ -1,6 +1,6 @@
 #include "agent/core/model/records.h"
 
-#include "agent/core/model/job_records.h"
+#include "agent/core/model/formats/job_records.h"
 
 namespace muster::core {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <span>
 
-#include "agent/core/model/markers.h"
+#include "agent/core/model/formats/markers.h"
 #include "agent/core/model/records.h"
 #include "agent/core/support/settings.h"
 #include "agent/core/support/signal.h"

@@ -4,8 +4,8 @@
 #include <absl/container/btree_map.h>
 #include <absl/container/btree_set.h>
 
+#include "agent/core/model/formats/session_record.h"
 #include "agent/core/model/replica.h"
-#include "agent/core/model/session_record.h"
 
 namespace muster::core {
 

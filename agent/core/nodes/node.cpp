@@ -2,7 +2,7 @@
 
 #include <utf8/unchecked.h>
 
-#include "agent/core/model/key_record.h"
+#include "agent/core/model/formats/key_record.h"
 #include "libclient/base/path.h"
 
 namespace muster::core {

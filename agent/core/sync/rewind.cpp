@@ -1,6 +1,6 @@
 #include "agent/core/sync/rewind.h"
 
-#include "agent/core/model/session_record.h"
+#include "agent/core/model/formats/session_record.h"
 
 namespace muster::core {
 namespace {

@@ -13,8 +13,8 @@
 #include <map>
 #include <span>
 
-#include "agent/core/model/lock_record.h"
-#include "agent/core/model/markers.h"
+#include "agent/core/model/formats/lock_record.h"
+#include "agent/core/model/formats/markers.h"
 #include "agent/store/mysql/chunk.h"
 #include "agent/store/postgres/chunk.h"
 

@@ -1,4 +1,4 @@
-#include "agent/core/model/lock_record.h"
+#include "agent/core/model/formats/lock_record.h"
 
 #include <fmt/compile.h>
 

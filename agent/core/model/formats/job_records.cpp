@@ -1,4 +1,4 @@
-#include "agent/core/model/job_records.h"
+#include "agent/core/model/formats/job_records.h"
 
 #include <fmt/compile.h>
 #include <xxhash.h>

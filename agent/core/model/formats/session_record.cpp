@@ -1,4 +1,4 @@
-#include "agent/core/model/session_record.h"
+#include "agent/core/model/formats/session_record.h"
 
 #include <fmt/compile.h>
 #include <fmt/ranges.h>

@@ -1,4 +1,4 @@
-#include "agent/core/model/markers.h"
+#include "agent/core/model/formats/markers.h"
 
 #include <nlohmann/json.hpp>
 

@@ -1,8 +1,8 @@
-#include "agent/core/model/key_record.h"
+#include "agent/core/model/formats/key_record.h"
 
 #include <nlohmann/json.hpp>
 
-#include "agent/core/model/markers.h"
+#include "agent/core/model/formats/markers.h"
 
 namespace muster::core {
 namespace {
