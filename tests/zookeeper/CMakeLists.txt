@@ -9,6 +9,7 @@ foreach(database sqlite postgres mariadb)
   add_zookeeper_test(zookeeper_differential_${database} differential_test ${database})
 endforeach()
 
+add_zookeeper_test(zookeeper_import import_test postgres)
 add_zookeeper_test(zookeeper_kazoo kazoo_test postgres)
 # It sleeps for most of two minutes, so it starts early.
 set_tests_properties(zookeeper_kazoo PROPERTIES COST 100)
