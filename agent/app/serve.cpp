@@ -186,6 +186,8 @@ int serve(const Options& options, const OptionTexts& flags) {
     base::Result<Descriptor> listening = io::listen_on(*options.zookeeper, "--zookeeper");
     if (!listening) return report(listening.error());
     service.serve_zookeeper(std::move(*listening));
+    spdlog::info("listening for ZooKeeper's clients on port {}, with {} as their root", options.zookeeper->port,
+                 options.core.zookeeper_root);
   }
   if (options.dev) {
     fmt::print("export MUSTER_SOCKET='{}'\n", absl::StrReplaceAll(listener->path(), {{"'", "'\\''"}}));
