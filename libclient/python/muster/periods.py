@@ -21,9 +21,10 @@ def period_of(period: float, at: float | None) -> Fields:
 
 
 def exit_status_of(error: BaseException | None) -> int:
-    if isinstance(error, SystemExit) and isinstance(error.code, int | None):
-        return error.code or 0
-    return 0 if error is None else 1
+    code = error.code if isinstance(error, SystemExit) else error
+    if code is None:
+        return 0
+    return code if isinstance(code, int) else 1
 
 
 class BaseAttempt(Resource):
