@@ -91,7 +91,7 @@ int run(int argc, char** argv) {
                "muster-agent");
   app.set_version_flag("--version", "muster-agent " MUSTER_VERSION_TEXT);
   app.allow_extras()->fallthrough()->require_subcommand(0, 1);
-  app.get_formatter()->column_width(34);
+  app.get_formatter()->column_width(40);
   OptionTexts flags;
   add_options(app, flags);
   std::string dialect;
