@@ -44,6 +44,8 @@ class Connection : public core::Client, public std::enable_shared_from_this<Conn
   Traffic traffic();
   /// The socket is gone. Queued work can keep the connection for long, so this lets go of its buffers.
   virtual void close(bool by_client);
+  /// Closes the connection now, whatever is unwritten.
+  void drop();
 
   /// Since when it has held a large part of a message, if it does.
   std::optional<core::Instant> unfinished_since() const;
@@ -66,8 +68,6 @@ class Connection : public core::Client, public std::enable_shared_from_this<Conn
 
   /// Leaves the message in the input until the connection's load next changes. `handle_message` returns what it gives.
   std::size_t pause_input();
-  /// Closes the connection now, whatever is unwritten.
-  void drop();
 
   /// Has `write` append a message to a string. If the client is behind, that happens once it has read what came before,
   /// so a client that does not read costs references to records and not copies of them. `bytes` is about the size of

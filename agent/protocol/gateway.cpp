@@ -20,9 +20,20 @@ std::string process_of(const Connection& connection) {
 Gateway::Gateway(core::Agent& agent)
     : pool_(std::make_shared<ConnectionPool>(ConnectionPool{agent.services()})),
       room_timer_(agent.services().timers),
-      subscription_(agent.services().stopping.subscribe([this] {
-        for (const auto& [id, connection] : connections_) connection->dismiss("the agent is shutting down");
-      })) {}
+      subscriptions_{agent.services().stopping.subscribe([this] { dismiss_all(); }),
+                     agent.replica().reloaded.subscribe([this] { drop_dismissed(); })} {}
+
+void Gateway::dismiss_all() {
+  for (const auto& [id, connection] : connections_) connection->dismiss("the agent is shutting down");
+}
+
+/// A reload may show that the database lost writes, which a dismissed client can no longer be told. One more reply
+/// would give it a later position, and its next agent could then not tell that it saw the lost ones.
+void Gateway::drop_dismissed() {
+  for (const auto& [id, connection] : connections_) {
+    if (!connection->connected()) connection->drop();
+  }
+}
 
 ConnectionId Gateway::accept(FrontEnd& front_end, core::Peer peer) {
   const std::shared_ptr<Connection> connection = front_end.connect(pool_, std::move(peer));

@@ -4,6 +4,8 @@
 #include <absl/container/btree_map.h>
 #include <absl/container/btree_set.h>
 
+#include <array>
+
 #include "agent/protocol/connection.h"
 
 namespace muster::protocol {
@@ -23,6 +25,8 @@ class Gateway {
   Traffic traffic(ConnectionId id);
 
  private:
+  void dismiss_all();
+  void drop_dismissed();
   bool admit(const Connection& connection);
   void uncount(const Connection& connection);
   void drop_oldest_unfinished();
@@ -33,7 +37,7 @@ class Gateway {
   absl::btree_map<std::string, absl::btree_set<ConnectionId>> by_process_;
   bool short_of_room_ = false;
   core::Timer room_timer_;
-  core::Subscription subscription_;
+  std::array<core::Subscription, 2> subscriptions_;
 };
 
 }  // namespace muster::protocol

@@ -142,6 +142,20 @@ TEST_F(CoreFailover, AResumptionThatItInterruptsIsCheckedAgain) {
   EXPECT_THAT(again.line(), testing::AllOf(HasSubstr("rewound"), testing::Not(HasSubstr("resumed"))));
 }
 
+TEST_F(CoreFailover, ADismissedClientGetsNoPositionThatWouldHideItsLoss) {
+  ann_.ask(Put{"/k", "old", true});
+  stop_replicating();
+  ann_.ask(Put{"/k", "lost", true});
+  a_.reach = Reach::kSlow;
+  ann_.ask(Put{"/in-flight"});
+  ann_.ask(Put{"/queued"});
+  a_.agent->shut_down();
+  a_.agent->shut_down();
+  promote();
+  EXPECT_THAT(heard_[&ann_], testing::Not(testing::Contains(StartsWith("put: at"))));
+  EXPECT_THAT(dial(b_).ask(ann_.resumption()), HasSubstr("rewound"));
+}
+
 TEST_F(CoreFailover, ACandidateIsNotShownAsLeaderUntilThePauseIsOver) {
   stop_replicating();
   promote();
