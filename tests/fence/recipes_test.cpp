@@ -40,10 +40,10 @@ TEST(PostgresFenceRecipe, APythonLeaderIsSucceededAndWritesNothingOnceItIsFenced
   Database& database = Database::shared();
   const AgentProcess agent(database.fresh());
   database.sql("CREATE TABLE invoice (id serial, sent_by text)");
+  const std::string recipe = MUSTER_DOCS_DIR "/../libclient/python/recipes/leader.py";
   const auto leader = [&](const std::string& name) {
-    return Command{
-        .args = {MUSTER_PYTHON, "-B", MUSTER_DOCS_DIR "/../libclient/python/recipes/leader.py", name, database.url()},
-        .env = {{"PYTHONPATH", MUSTER_PYTHON_PATH}, {"MUSTER_SOCKET", agent.socket()}}};
+    return Command{.args = {MUSTER_PYTHON, "-B", recipe, name, database.url()},
+                   .env = {{"PYTHONPATH", MUSTER_PYTHON_PATH}, {"MUSTER_SOCKET", agent.socket()}}};
   };
   const auto writes = [&](const std::string& name) {
     return eventually([&] { return !database.sql("SELECT 1 FROM invoice WHERE sent_by = '" + name + "'").empty(); });

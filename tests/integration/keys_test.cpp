@@ -248,6 +248,7 @@ TEST_F(Keys, AddsFromThreadsOnTwoAgentsNeverFailAndEachGetsItsOwnSum) {
   {
     const std::array clients{client_, connect(far_agent())};
     std::vector<std::jthread> threads;
+    threads.reserve(kThreads);
     for (std::size_t thread = 0; thread < kThreads; ++thread) {
       threads.emplace_back([&, thread] {
         for (std::size_t add = 0; add < kEach; ++add)

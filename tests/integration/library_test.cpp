@@ -221,6 +221,7 @@ TEST_F(Library, ThreadsThatShareAClientEachGetTheirOwnAnswersAcrossARestart) {
     }
   };
   std::vector<std::jthread> threads;
+  threads.reserve(kThreads);
   for (int number = 0; number < kThreads; ++number) threads.emplace_back(work, "/" + std::to_string(number));
   started.wait();
   agent_.restart();
