@@ -273,6 +273,21 @@ TEST_F(CoreSessions, AResumingClientThatSawLostWritesLosesItsSessionAndRevisions
   EXPECT_EQ(bystander.ask(Put{"/b", "v", true}), "put: at 1000006");
 }
 
+TEST_F(CoreSessions, ARevisionThatTheLogHasSkippedIsKnownToBeLostWithoutItsBatchId) {
+  registered(a_);
+  dial(a_).ask(wire::Hello{.resume = wire::Resume{.seen = {7}}});
+  const Position head = a_.agent->replica().position();
+  ASSERT_GT(head.revision, 7);
+
+  for (Node* node : {&a_, &start()}) {
+    EXPECT_THAT(dial(*node).ask(wire::Hello{.resume = wire::Resume{.seen = {5}}}), testing::HasSubstr("rewound"));
+    EXPECT_THAT(dial(*node).ask(wire::Hello{.resume = wire::Resume{.seen = head, .first_seen = 5}}),
+                testing::HasSubstr("rewound"));
+    EXPECT_THAT(dial(*node).ask(wire::Hello{.resume = wire::Resume{.seen = {head.revision}, .first_seen = 2}}),
+                testing::Not(testing::HasSubstr("rewound")));
+  }
+}
+
 TEST_F(CoreSessions, WhatAClientClaimsToHaveSeenCostsThatClientAlone) {
   Client& holder = registered(b_);
   holder.ask(lock(1));

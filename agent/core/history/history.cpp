@@ -22,7 +22,9 @@ std::deque<Event>::const_iterator EventRange::after(Revision revision) const {
 
 bool EventRange::has(Position position) const {
   const auto next = after(position.revision);
-  return position == (next == events.begin() ? start : std::prev(next)->position());
+  const Position found = next == events.begin() ? start : std::prev(next)->position();
+  return found.revision == position.revision && found.batch != BatchId{} &&
+         (position.batch == BatchId{} || position.batch == found.batch);
 }
 
 History::History(const Common& common, LogFollower& follower)

@@ -19,7 +19,7 @@ struct EventRange {
 
   Revision end() const { return events.empty() ? start.revision : events.back().record.revision(); }
   std::deque<Event>::const_iterator after(Revision revision) const;
-  /// Whether the log has this entry, given that its revision lies within the range.
+  /// Whether the log has this entry, given that its revision lies within the range. With no batch id, any will do.
   bool has(Position position) const;
 };
 

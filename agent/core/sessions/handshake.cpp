@@ -65,36 +65,38 @@ void SessionHandshake::greet(Request<Welcome> request, Greeting greeting) {
     resumption->trusted = local->welcomed && !greeting.zookeeper;
     move(resumption);
   } else {
+    resumption->unchecked = {{resumption->previous.first_seen}, resumption->previous.seen};
     pipeline_.after_sync([this, resumption] { check_seen(resumption); });
   }
 }
 
-/// Finds out whether the log still has the position that the client saw. With no batch id, or where the log has been
-/// pruned, nothing speaks against it.
+/// Finds out whether the log still has the positions that the client saw. Where it has been pruned, nothing speaks
+/// against them.
 void SessionHandshake::check_seen(const ResumptionPtr& resumption) {
-  const auto& [revision, batch] = resumption->previous.seen;
-  const RegistryId registry = resumption->previous.registry;
+  const PreviousSession& previous = resumption->previous;
   // Anyone can reach the ZooKeeper port, and a client that comes from another ZooKeeper has seen other zxids.
-  const SessionDetail* detail = session_table_.find(resumption->previous.id);
-  const bool is_stranger = resumption->zookeeper && (detail == nullptr || !knows_secret(resumption->previous, *detail));
-  if (revision <= 0 || is_stranger) return move(resumption);
-  if ((registry != RegistryId{} && registry != database_.registry) || revision < replica_.rewound_at() ||
-      replica_.is_lost(revision)) {
-    resumption->rewound = true;
-    return move(resumption);
-  }
-  if (revision <= replica_.revision()) {
-    const EventRange* range = history_.from(revision);
-    if (batch == BatchId{} || (range != nullptr ? range->has({revision, batch}) : revision < history_.oldest())) {
-      return move(resumption);
+  const SessionDetail* detail = session_table_.find(previous.id);
+  const bool is_stranger = resumption->zookeeper && (detail == nullptr || !knows_secret(previous, *detail));
+  if (is_stranger) return move(resumption);
+  const bool is_other_namespace = previous.registry != RegistryId{} && previous.registry != database_.registry;
+  for (std::vector<Position>& unchecked = resumption->unchecked; !unchecked.empty(); unchecked.pop_back()) {
+    const Position seen = unchecked.back();
+    if (seen.revision <= 0) continue;
+    if (is_other_namespace || seen.revision < replica_.rewound_at() || replica_.is_lost(seen.revision)) {
+      resumption->rewound = true;
+      break;
     }
-    if (range == nullptr) return history_.fetch(revision, [this, resumption] { check_seen(resumption); });
+    const EventRange* range = history_.from(seen.revision);
+    if (range == nullptr && seen.revision < history_.oldest()) continue;
+    if (range == nullptr) return history_.fetch(seen.revision, [this, resumption] { check_seen(resumption); });
+    if (seen.revision <= replica_.revision() && range->has(seen)) continue;
+    // The client may be mistaken or lying, so its word ends no session but its own.
+    environment_.warn(
+        "a client saw writes that the database no longer has; after a restore, run `muster-agent restored`");
+    resumption->rewound = true;
+    skip_revisions(resumption);
+    break;
   }
-  // The client may be mistaken or lying, so its word ends no session but its own.
-  environment_.warn(
-      "a client saw writes that the database no longer has; after a restore, run `muster-agent restored`");
-  resumption->rewound = true;
-  skip_revisions(resumption);
   move(resumption);
 }
 

@@ -62,6 +62,7 @@ class SessionHandshake : private Common {
     std::chrono::milliseconds timeout;
     PreviousSession previous;
     bool zookeeper = false;
+    std::vector<Position> unchecked;  ///< What the client saw, and has yet to be found in the log.
     bool trusted = false;  ///< Whether this agent has served the client, and so knows what its session has lost.
     bool rewound = false;
     Outcome outcome = Outcome::kRefused;
