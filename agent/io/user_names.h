@@ -13,7 +13,7 @@ namespace muster::io {
 /// on a thread of its own, and its answer is kept.
 class UserNames {
  public:
-  /// Gives an empty name if the user has none, or if the answer has not come in a few milliseconds.
+  /// Gives an empty name if the user has none, or if the answer has not come in 50 ms.
   std::string find(uid_t uid);
 
  private:

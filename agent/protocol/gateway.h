@@ -4,8 +4,6 @@
 #include <absl/container/btree_map.h>
 #include <absl/container/btree_set.h>
 
-#include <array>
-
 #include "agent/protocol/connection.h"
 
 namespace muster::protocol {
@@ -37,7 +35,7 @@ class Gateway {
   absl::btree_map<std::string, absl::btree_set<ConnectionId>> by_process_;
   bool short_of_room_ = false;
   core::Timer room_timer_;
-  std::array<core::Subscription, 2> subscriptions_;
+  core::Subscriptions subscriptions_;
 };
 
 }  // namespace muster::protocol

@@ -70,6 +70,11 @@ std::optional<Error> normalize(std::string& path) {
   return std::nullopt;
 }
 
+bool is_normal(std::string_view path) {
+  std::string normal(path);
+  return !normalize(normal) && normal == path;
+}
+
 bool within(std::string_view key, std::string_view root) {
   return root == "/" || (key.starts_with(root) && (key.size() == root.size() || key[root.size()] == '/'));
 }

@@ -12,6 +12,8 @@ namespace muster::base {
 /// Rewrites `path` in its one spelling: a leading slash, single slashes, and none at the end. The root is "/".
 [[nodiscard]] std::optional<Error> normalize(std::string& path);
 
+bool is_normal(std::string_view path);
+
 /// Whether `key` is `root` or lies below it, by whole segments. Both are normal.
 bool within(std::string_view key, std::string_view root);
 

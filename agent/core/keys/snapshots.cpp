@@ -41,14 +41,7 @@ std::vector<Record> Snapshots::collect(std::string_view path, Of of) const {
   if (of == Of::kSubtree) all.collect(Kind::kData, prefix, found);
   if (of != Of::kChildren) return found;
 
-  // The loop skips each child's own subtree, which ends before the child's name followed by '0', the character after
-  // '/'. No key holds a control character, so appending '\x01' gives the first possible key after another.
-  std::string from = prefix + '\x01';
-  for (Record next; (next = all.first_from(Kind::kData, from)) && next.key().starts_with(prefix);) {
-    from.assign(prefix).append(child_name(next.key(), path));
-    from += from.size() == next.key().size() ? '\x01' : '0';
-    found.push_back(std::move(next));
-  }
+  all.for_each_child(prefix, [&](std::string_view /*child*/, const Record& first) { found.push_back(first); });
   // "a" and "a/x" are one child, though "a-b" sorts between them.
   const auto name = [&](const Record& record) { return child_name(record.key(), path); };
   if (!std::ranges::is_sorted(found, {}, name)) std::ranges::sort(found, {}, name);

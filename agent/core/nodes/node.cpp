@@ -32,7 +32,7 @@ Stat Node::stat() const {
     }
     stat.mzxid = key.revision() - detail.step;
     stat.mtime = key.time_ms();
-    stat.version = static_cast<std::int32_t>(state.first_version + key.lineage().version - 1);
+    stat.version = version_after(key.lineage().version);
     stat.ephemeral_owner = key.owner();
     stat.data_length = static_cast<std::int32_t>(key.value().size());
   }
@@ -50,8 +50,7 @@ Stat Node::stat() const {
 }
 
 bool is_node_path(std::string_view path) {
-  std::string normal(path);
-  if (base::normalize(normal) || normal != path) return false;
+  if (!base::is_normal(path)) return false;
   // Java sees a character beyond 16 bits as two surrogates, and ZooKeeper refuses those too.
   for (auto at = path.begin(); at != path.end();) {
     const std::uint32_t character = utf8::unchecked::next(at);

@@ -69,6 +69,10 @@ struct Node {
   bool exists() const { return key || record; }
   /// It gives nothing for null data, which ZooKeeper tells from empty data.
   std::optional<std::string_view> data() const;
+  /// Its version, given how many times its key has been written.
+  std::int32_t version_after(std::int64_t writes) const {
+    return static_cast<std::int32_t>(state.first_version + writes - 1);
+  }
   /// The key must be committed by now.
   Stat stat() const;
 

@@ -29,12 +29,6 @@ std::optional<std::string_view> parent_path(std::string_view path) {
   return path.substr(0, slash);
 }
 
-/// The store takes no other text as the key of a record or of a dependency.
-bool is_valid_key(const std::string& key) {
-  std::string normal = key;
-  return !base::normalize(normal) && normal == key;
-}
-
 }  // namespace
 
 bool is_system_path(std::string_view path) { return path == "/" || std::ranges::count(kSystemPaths, path) > 0; }
@@ -76,7 +70,8 @@ NodeResult<Node> NodePlanner::plan(const NodeWrite& write) {
 /// A permission of 0 needs nothing of the ACL.
 NodeResult<Node> NodePlanner::open(std::string_view path, std::int32_t permission, On on) {
   const std::string key = root_.key_of(path);
-  if (!is_valid_key(key)) return NodeError::kNoNode;
+  // The store takes no other text as the key of a record or of a dependency.
+  if (!base::is_normal(key)) return NodeError::kNoNode;
   Node node(draft_.get(Kind::kData, key, on), draft_.tree().read(key));
   if (!node.exists()) {
     if (key != root_.key()) return NodeError::kNoNode;
@@ -90,8 +85,7 @@ NodeResult<Node> NodePlanner::open(std::string_view path, std::int32_t permissio
 
 bool NodePlanner::has_version(const Node& node, std::int32_t version) const {
   if (version == kAnyVersion) return true;
-  return version ==
-         static_cast<std::int32_t>(node.key ? node.state.first_version + draft_.version_of(node.key) - 1 : 0);
+  return version == (node.key ? node.version_after(draft_.version_of(node.key)) : 0);
 }
 
 Ttl NodePlanner::start_ttl(std::int64_t length_ms) const {

@@ -12,11 +12,6 @@ std::int32_t count_children(const std::vector<Record>& parents) {
   return count;
 }
 
-/// A read that went through many records uses up some of its client's share of the agent.
-void count_scan(Client& client, std::size_t records) {
-  if (records > kFewRecords) client.scan_cost += static_cast<std::size_t>(ScanCost::kRecords);
-}
-
 }  // namespace
 
 /// The root is there even if all its keys have been deleted.
@@ -65,7 +60,7 @@ NodeResult<Children> NodeReads::children(NodeClient& reader, std::string_view pa
       children.records.push_back(std::move(implied));
     }
   });
-  count_scan(reader.client, children.records.size());
+  reader.client.count_scan(children.records.size());
   return children;
 }
 
@@ -79,7 +74,7 @@ std::vector<Record> NodeReads::parents_in(std::string_view key) const {
 NodeResult<std::int32_t> NodeReads::descendants(const NodeClient& reader, std::string_view path) const {
   if (const NodeResult<Node> node = open(reader, path, kMayRead); !node) return node.error;
   const std::vector<Record> parents = parents_in(root_.key_of(path));
-  count_scan(reader.client, parents.size());
+  reader.client.count_scan(parents.size());
   return count_children(parents);
 }
 
@@ -91,7 +86,7 @@ NodeResult<ShownAcl> NodeReads::acl(const NodeClient& reader, std::string_view p
 
 std::vector<std::string> NodeReads::ephemerals(const NodeClient& reader, std::string_view prefix) const {
   const std::vector<Record> owned = replica_.records().owned_by(reader.client.session->id);
-  count_scan(reader.client, owned.size());
+  reader.client.count_scan(owned.size());
   std::vector<std::string> paths;
   for (const Record& record : owned) {
     if (record.kind() != Kind::kData || !base::within(record.key(), root_.key())) continue;

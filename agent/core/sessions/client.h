@@ -69,6 +69,16 @@ struct Clients {
   Signal<Client&> departed;
 };
 
+/// A scan is a request whose work grows with the namespace. A client may begin only a few at a time, so that it cannot
+/// keep the agent from the others.
+enum class ScanCost : std::size_t {
+  kReplay = 1,     ///< It goes through a page of events.
+  kUnknown = 8,    ///< It waits in the pipeline, and may turn out to go through many records.
+  kRecords = 128,  ///< It goes through more than kFewRecords.
+  kBudget = 256,   ///< A client's scans may add up to this before it must wait.
+};
+inline constexpr std::size_t kFewRecords = 256;
+
 /// A front end derives from this for each connection. Queued work may keep it alive long after its socket has gone.
 class Client {
  public:
@@ -94,6 +104,11 @@ class Client {
     if (!connected()) return;
     presence = how;
     clients.departed.emit(*this);
+  }
+
+  /// Work that has gone through many records uses up some of the client's share of the agent.
+  void count_scan(std::size_t records) {
+    if (records > kFewRecords) scan_cost += static_cast<std::size_t>(ScanCost::kRecords);
   }
 
   Clients& clients;

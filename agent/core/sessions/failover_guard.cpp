@@ -27,12 +27,12 @@ FailoverGuard::FailoverGuard(const Common& common, const LogFollower& follower)
 /// Every agent submits the marker ahead of all its other work, so nothing can commit on the new server before one does.
 /// A batch that the failover interrupted may go back to the front of the queue, so this happens again after each page.
 void FailoverGuard::mark_if_needed() {
-  if (is_unmarked()) pipeline_.submit_first([this](Draft& draft) { plan_marker(draft); }, {});
+  if (has_unseen_failover()) pipeline_.submit_first([this](Draft& draft) { plan_marker(draft); }, {});
 }
 
 void FailoverGuard::plan_marker(Draft& draft) const {
   const std::string key = fmt::format("{}{:016x}", kFailoverPrefix, database_.failovers);
-  if (!is_unmarked() || draft.get(Kind::kMarker, key)) return;
+  if (!has_unseen_failover() || draft.get(Kind::kMarker, key)) return;
   draft.raise_floor(beyond_lost_revisions(replica_.revision(), database_.now_ms()));
   draft.put(make_marker(key, self_, {{"after", replica_.revision()}}), {});
   draft.put(make_marker(kPauseKey, self_, {{"duration_ms", longest_lease_ms(draft)}}),

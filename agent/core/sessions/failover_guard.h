@@ -14,10 +14,12 @@ class FailoverGuard : private Common {
  public:
   FailoverGuard(const Common& common, const LogFollower& follower);
 
-  bool is_unmarked() const { return follower_.has_unseen_failover(); }
+  bool has_unseen_failover() const { return follower_.has_unseen_failover(); }
   /// Whether a token was made before the latest failover. Such a token must not be granted for the first time, since a
   /// higher one may have been granted in the commits that were lost.
-  bool is_outdated(Revision token) const { return is_unmarked() || token < replica_.latest_failover().marked_at; }
+  bool is_outdated(Revision token) const {
+    return has_unseen_failover() || token < replica_.latest_failover().marked_at;
+  }
   /// How much longer this agent expects the pause to last. It is 0 if there is none.
   std::int64_t pause_remaining_ms() const;
   /// A session with this timeout is about to own something. A pause must outlast its leases even if it is lost itself.

@@ -10,16 +10,6 @@
 
 namespace muster::core {
 
-/// A scan is a request whose work grows with the namespace. A client may begin only a few at a time, so that it cannot
-/// keep the agent from the others.
-enum class ScanCost : std::size_t {
-  kReplay = 1,     ///< It goes through a page of events.
-  kUnknown = 8,    ///< It waits in the pipeline, and may turn out to go through many records.
-  kRecords = 128,  ///< It goes through more than kFewRecords.
-  kBudget = 256,   ///< A client's scans may add up to this before it must wait.
-};
-inline constexpr std::size_t kFewRecords = 256;
-
 /// The memory of a request, counted against its client and the agent.
 struct MemoryCharge {
   std::shared_ptr<Client> client;

@@ -67,15 +67,15 @@ Lease Sessions::lease(const Client& client) const {
 
 /// The lease must have three quarters of the timeout left, which gives a margin of a twelfth. After a failover, such a
 /// client cannot be told that it must not act on what it reads, so it is told nothing until the pause is over.
-bool Sessions::covers_zookeeper(const Session& session) const {
+bool Sessions::lease_covers_an_answer(const Session& session) const {
   const std::optional<Instant> renewed_at = heartbeats_.renewed_at();
   return renewed_at && timers_.now() <= *renewed_at + session.detail.timeout / 4 && replica_.usable() &&
-         !guard_.is_unmarked() && guard_.pause_remaining_ms() == 0;
+         !guard_.has_unseen_failover() && guard_.pause_remaining_ms() == 0;
 }
 
 /// A ZooKeeper client that gets no answers goes to look for another agent, so its silence then says nothing of it.
 void Sessions::excuse_silence(Session& session) const {
-  if (session.detail.zookeeper && session.open && !covers_zookeeper(session)) session.heard_at = timers_.now();
+  if (session.detail.zookeeper && session.open && !lease_covers_an_answer(session)) session.heard_at = timers_.now();
 }
 
 void Sessions::end(Request<Done> request) {
@@ -232,7 +232,7 @@ std::vector<Sessions::Possession> Sessions::possessions(SessionId session) const
 /// A session whose lease has run out may have been reaped in the lost commits, and its locks granted to others. A grant
 /// may still be on its way to its client, so the lease must never be renewed.
 void Sessions::close_lapsed_holders() {
-  if (!guard_.is_unmarked()) return;
+  if (!guard_.has_unseen_failover()) return;
   const auto is_held_lock = [](const Possession& each) { return each.record.kind() == Kind::kLock && !each.waiting; };
   for (const auto& [id, session] : local_) {
     const bool lapsed = heartbeats_.renewed_at().value_or(Instant{}) + session->detail.timeout <= timers_.now();
@@ -302,8 +302,9 @@ void Sessions::reconcile(SessionId id) {
 
   if (mine) {
     session->stored = Session::Stored::kYes;
-    if (detail->evicted) session->cause = detail->eviction;
-    if (detail->evicted) close(*session, {}, eviction_text(detail->eviction));
+    if (!detail->evicted) return;
+    session->cause = detail->eviction;
+    close(*session, {}, eviction_text(detail->eviction));
   } else if (detail != nullptr) {
     // Either the session has moved, or a write of its last agent committed late. A client that is still here will
     // resume, and so find out which. One of ZooKeeper's that is resuming now needs no second try for that.

@@ -66,7 +66,7 @@ class Sessions : private Common {
   Lease lease(const Client& client) const;
   /// Whether a ZooKeeper client may be sent anything. It takes each byte to mean that its session will last for two
   /// thirds of its timeout.
-  bool may_answer(const Session& session) const { return session.open && covers_zookeeper(session); }
+  bool may_answer(const Session& session) const { return session.open && lease_covers_an_answer(session); }
   /// Ends the client's session, and answers once that is committed.
   void end(Request<Done> request);
 
@@ -119,7 +119,7 @@ class Sessions : private Common {
   void reconcile(SessionId id);
   void close(Session& session, const Cause& cause = {}, std::string reason = {});
   void forget(Session& session);
-  bool covers_zookeeper(const Session& session) const;
+  bool lease_covers_an_answer(const Session& session) const;
   void excuse_silence(Session& session) const;
   void await_expiry(Session& session, Instant due, bool overdue);
 

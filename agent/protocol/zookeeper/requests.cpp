@@ -139,7 +139,7 @@ struct ReadStep {
 };
 
 void serve_multi_read(const Exchange& x, const std::vector<ReadStep>& steps) {
-  if (steps.size() > core::kFewRecords) x.connection.scan_cost += static_cast<std::size_t>(core::ScanCost::kRecords);
+  x.connection.count_scan(steps.size());
   MultiReadReply reply;
   std::size_t bytes = 0;
   const auto add = [&]<class Reply>(std::type_identity<Reply>, auto result) {
@@ -216,7 +216,7 @@ void multi(const Exchange& x, Reader& in) {
     opcodes.push_back(opcode_of_result(header.opcode, writes.back()));
   }
   if (!in.ok()) return fail_in_turn(x, NodeError::kMarshalling);
-  if (writes.size() > core::kFewRecords) x.connection.scan_cost += static_cast<std::size_t>(core::ScanCost::kRecords);
+  x.connection.count_scan(writes.size());
   auto answered = [x, opcodes = std::move(opcodes)](core::Written& written) {
     warn_if_full(x, written);
     x.connection.reply(x.ticket, MultiReply{opcodes, std::move(written)}, x.bytes);

@@ -29,10 +29,8 @@ Reply get_together(Client& client, std::span<const base::Row> rows) {
   std::vector<muster_step> gets;
   gets.reserve(rows.size());
   for (const base::Row& row : rows) gets.push_back({.op = MUSTER_OP_GET, .key = row.key.c_str()});
-  muster_result* result = nullptr;
-  const muster_status status = muster_txn(client.get(), gets.data(), gets.size(), nullptr, 0, nullptr, &result);
-  if (status != MUSTER_LIMIT || rows.size() == 1) check(status);
-  return Reply(result);
+  const muster_status expected = rows.size() > 1 ? MUSTER_LIMIT : MUSTER_OK;
+  return client.ask_unless(expected, muster_txn, gets.data(), gets.size(), nullptr, std::size_t{0}, nullptr);
 }
 
 }  // namespace

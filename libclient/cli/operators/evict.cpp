@@ -27,9 +27,9 @@ std::int64_t evict_session(Client& client, std::int64_t session) {
 
 /// What becomes of the lock, now that the session of the holder with `token` is evicted.
 std::string prospect_text(const std::vector<const muster_contender*>& queue, std::int64_t token) {
+  if (queue.empty()) return "it has let go, and the lock is free";
   const auto next = std::ranges::find_if(queue, [&](const auto* each) { return each->entry.revision != token; });
   const std::string heir = next != queue.end() ? client_text((*next)->entry.author) : "";
-  if (queue.empty()) return "it has let go, and the lock is free";
   const muster_contender& first = *queue.front();
   if (first.entry.revision != token) return "it has let go, and the lock has passed to " + heir;
   const std::string result = heir.empty() ? "the lock will be free" : "the lock passes to " + heir;
