@@ -1,4 +1,4 @@
-option(MUSTER_BENCH_PEERS "Build the benchmark's clients for ZooKeeper, etcd and Consul" OFF)
+option(MUSTER_BENCH_PEERS "Build the benchmark's clients for the peers" OFF)
 
 find_package(fmt REQUIRED)
 
@@ -11,6 +11,7 @@ add_executable(muster-bench
   chart.cpp driver.cpp loop.cpp main.cpp report.cpp system.cpp trial.cpp usage.cpp
   systems/library_client.cpp systems/muster.cpp systems/protocol_client.cpp
   workloads/bulk_suite.cpp workloads/coordination.cpp workloads/jobs.cpp workloads/jobs_suite.cpp workloads/keys.cpp
+  workloads/far_suite.cpp workloads/features_suite.cpp workloads/locks_suite.cpp workloads/open_loop_suite.cpp
   workloads/main_suite.cpp workloads/python_suite.cpp workloads/table_load.cpp workloads/tenant_suite.cpp
   workloads/wide_suite.cpp workloads/zookeeper_suite.cpp)
 target_compile_definitions(muster-bench PRIVATE MUSTER_SLOW_FLUSH="$<TARGET_FILE:slow_flush>"
@@ -28,6 +29,6 @@ endif()
 
 # These check the workloads' results, not their speed.
 set(smoke muster-bench --duration 0.01 --scale 0.001 --data /tmp)
-add_test(NAME bench_smoke_sqlite COMMAND ${smoke} sqlite main jobs wide bulk python)
-add_test(NAME bench_smoke_postgres COMMAND ${smoke} postgres agents-idle distant-1 job-table tenant steady)
+add_test(NAME bench_smoke_sqlite COMMAND ${smoke} sqlite main open far jobs features wide bulk python)
+add_test(NAME bench_smoke_postgres COMMAND ${smoke} postgres agents-idle distant-1 fence job-table tenant steady)
 set_tests_properties(bench_smoke_sqlite bench_smoke_postgres PROPERTIES TIMEOUT 300)

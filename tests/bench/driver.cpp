@@ -6,6 +6,12 @@
 #include <stdexcept>
 
 namespace muster::bench {
+namespace {
+
+/// A condition that another thread makes true is noticed this late at most.
+constexpr std::chrono::nanoseconds kPollTime = std::chrono::milliseconds(2);
+
+}  // namespace
 
 void check(bool holds, std::string_view otherwise) {
   if (!holds) throw std::runtime_error(std::string(otherwise));
@@ -24,17 +30,22 @@ Client& Driver::connect(ClientOptions options) {
 void Driver::until(const std::function<bool()>& condition, Seconds patience) {
   const auto deadline = Clock::now() + patience;
   while (!condition() && !stopped_) {
-    poll();
+    poll(kPollTime);
     if (Clock::now() > deadline) fail("no answer came in time");
   }
+  throw_if_stopped();
+}
+
+void Driver::throw_if_stopped() {
   if (!stopped_) return;
   close();
   const std::lock_guard lock(mutex_);
   throw std::runtime_error(failure_);
 }
 
-void Driver::idle_for(Seconds time) {
-  until([end = Clock::now() + time] { return Clock::now() >= end; }, time + kPatience);
+void Driver::idle_until(Clock::time_point end) {
+  for (auto now = Clock::now(); now < end && !stopped_; now = Clock::now()) poll(std::min(end - now, kPollTime));
+  throw_if_stopped();
 }
 
 std::string Driver::call(Client& client, Op op, const std::string& key, std::string_view value) {
@@ -66,14 +77,14 @@ void Driver::on_readable(int fd, std::function<void()> action) {
   test::require(epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &event) == 0, "watch a descriptor");
 }
 
-void Driver::poll() {
+void Driver::poll(std::chrono::nanoseconds longest) {
   if (!deferred_.empty()) {
     for (const auto& action : std::exchange(deferred_, {})) action();
     return;
   }
-  constexpr int kWaitMs = 2;
+  const timespec timeout{.tv_nsec = longest.count()};
   std::array<epoll_event, 256> events;
-  const int count = epoll_wait(epoll_.get(), events.data(), events.size(), kWaitMs);
+  const int count = epoll_pwait2(epoll_.get(), events.data(), events.size(), &timeout, nullptr);
   for (int index = 0; index < count; ++index) (*static_cast<std::function<void()>*>(events[index].data.ptr))();
 }
 

@@ -55,7 +55,8 @@ class Driver {
   Client& connect(ClientOptions options = {});
 
   void until(const std::function<bool()>& condition, Seconds patience = kPatience);
-  void idle_for(Seconds time);
+  void idle_for(Seconds time) { idle_until(Clock::now() + std::chrono::duration_cast<Clock::duration>(time)); }
+  void idle_until(Clock::time_point end);
 
   // Each of these waits.
   std::string call(Client& client, Op op, const std::string& key, std::string_view value = {});
@@ -74,11 +75,13 @@ class Driver {
 
  protected:
   virtual std::unique_ptr<Client> open(const std::string& address, ClientOptions options) = 0;
-  /// Does what is ready, waiting a few milliseconds at most.
-  virtual void poll();
+  /// Does what is ready, and waits for no longer than this.
+  virtual void poll(std::chrono::nanoseconds longest);
   void close();
 
  private:
+  void throw_if_stopped();
+
   Addresses addresses_;
   Descriptor epoll_ = new_epoll();
   std::deque<std::function<void()>> readers_;

@@ -225,8 +225,9 @@ int run(const Arguments& arguments) {
 #ifdef MUSTER_BENCH_PEERS
   add_peers(systems, arguments.tools);
 #endif
-  const std::vector<Suite> suites{main_suite(),   zookeeper_suite(), jobs_suite(),   wide_suite(),
-                                  tenant_suite(), bulk_suite(),      steady_suite(), python_suite()};
+  const std::vector<Suite> suites{main_suite(),   zookeeper_suite(), open_loop_suite(), far_suite(),
+                                  locks_suite(),  jobs_suite(),      features_suite(),  wide_suite(),
+                                  tenant_suite(), bulk_suite(),      steady_suite(),    python_suite()};
   const std::vector<std::string>& words = arguments.filters;
   if (arguments.mode == 'h') return print_help(systems, suites), 0;
   if (arguments.mode == 'L') hold_lock(*choose({words.at(0)}, systems, {}).systems[0], words.at(1));

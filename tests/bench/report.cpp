@@ -158,7 +158,7 @@ std::optional<Comparison> compare_with_best_peer(const Results& results, const W
     const auto figure = results.figure(workload, row, system);
     const System::Traits& traits = system->traits();
     if (figure && (traits.name == "postgres" || traits.kind == Kind::kPort)) postgres = figure;
-    if (figure && system->is_peer() && (!best || times_better(*figure, *best, unit) > 1)) {
+    if (figure && std::isfinite(*figure) && system->is_peer() && (!best || times_better(*figure, *best, unit) > 1)) {
       best = figure;
       best_peer = system;
     }
@@ -168,6 +168,7 @@ std::optional<Comparison> compare_with_best_peer(const Results& results, const W
 }
 
 std::string show(double figure, Unit unit) {
+  if (std::isinf(figure)) return "falls behind";
   if (unit == Unit::kSeconds) return figure < 1 ? digits(1000 * figure) + " ms" : digits(figure) + " s";
   if (unit == Unit::kCores) return digits(100 * figure) + "% of a core";
   if (unit == Unit::kMib) return digits(figure) + " MiB";

@@ -11,10 +11,12 @@
 
 namespace muster::bench {
 
+inline constexpr std::chrono::microseconds kDistantOneWay{500};
+
 struct Setup {
   std::size_t agents = 1;  ///< A peer is always one node.
   std::vector<std::string> agent_flags;
-  bool distant = false;  ///< The database is 1 ms away, there and back, and each of its flushes takes 2 ms more.
+  bool distant = false;  ///< The database or the peer is 1 ms away, there and back, and its flushes take 2 ms more.
   bool cold = false;     ///< A new process, even if the system would rather keep a warm one.
   bool port = false;     ///< The agents serve ZooKeeper's protocol, and their addresses are those ports.
 };
@@ -47,6 +49,7 @@ enum class Kind {
   kOtherClient,  ///< Muster through another client than the default one, for puts and gets.
   kPort,         ///< Muster through its ZooKeeper port, with ZooKeeper's client.
   kPeer,         ///< Another coordination service.
+  kLockServer,   ///< Only for locks.
   kJobQueue,     ///< Only for jobs.
 };
 
@@ -65,7 +68,7 @@ class System {
   virtual ~System() = default;
 
   const Traits& traits() const { return traits_; }
-  bool is_peer() const { return traits_.kind == Kind::kPeer || traits_.kind == Kind::kJobQueue; }
+  bool is_peer() const { return traits_.kind >= Kind::kPeer; }
 
   /// Empty if it is not installed.
   virtual std::string version() = 0;
@@ -98,6 +101,9 @@ void await(const std::function<bool()>& condition, std::string_view what);
 
 /// Tries until a write succeeds.
 void await_first_write(const System& system, const Server& server);
+
+/// Runs a program, and gives how long it took and what it printed. Throws if it fails.
+std::pair<Seconds, std::string> time_process(std::vector<std::string> args);
 
 /// The first line that a program prints, or nothing if it fails.
 std::string first_line_of(std::vector<std::string> args);

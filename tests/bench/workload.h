@@ -36,11 +36,21 @@ struct Suite {
 Suite main_suite();
 Suite zookeeper_suite();
 Suite jobs_suite();
+Suite open_loop_suite();
+Suite far_suite();
+Suite locks_suite();
+Suite features_suite();
 Suite wide_suite();
 Suite tenant_suite();
 Suite bulk_suite();
 Suite steady_suite();
 Suite python_suite();
+
+/// The workloads with locks, for Muster and this kind of peer. Their names start with `prefix`.
+std::vector<Workload> lock_workloads(const std::string& prefix, Kind peers);
+
+/// The rate of one of the workloads in python_client.py, on the trial's server.
+double python_rate(Trial& trial, const std::string& workload);
 
 /// Has a runtime compile the paths of puts and gets before anything is timed.
 void rehearse(Trial& trial);

@@ -6,6 +6,7 @@
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <array>
 #include <deque>
 #include <list>
@@ -62,6 +63,10 @@ struct TcpProxy::State {
       eventfd_t ignored = 0;
       if (watched[0].revents != 0) eventfd_read(wake.get(), &ignored);
       if (watched[1].revents != 0) admit();
+      ready.clear();
+      for (const pollfd& each : watched) {
+        if (each.revents != 0) ready.push_back(each.fd);
+      }
       connections.remove_if([&](Connection& connection) { return !relay(connection); });
     }
   }
@@ -116,7 +121,7 @@ struct TcpProxy::State {
   bool take(Connection& connection, std::size_t index) {
     Side& from = connection.sides[index];
     Side& to = connection.sides[1 - index];
-    if (from.ended || !to.accepts()) return true;
+    if (from.ended || !to.accepts() || std::ranges::count(ready, from.socket.get()) == 0) return true;
     std::array<char, 65536> buffer;
     const ssize_t size = recv(from.socket.get(), buffer.data(), buffer.size(), MSG_DONTWAIT);
     if (size < 0 && errno == EAGAIN) return true;
@@ -167,6 +172,7 @@ struct TcpProxy::State {
   std::mutex mutex;
   Faults faults;
   std::list<Connection> connections;
+  std::vector<int> ready;  ///< The sockets that the last wait reported.
   std::size_t dropped_replies = 0;
   std::size_t requests = 0;
   bool stopping = false;

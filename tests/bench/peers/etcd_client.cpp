@@ -45,10 +45,10 @@ class EtcdDriver final : public Driver {
  private:
   std::unique_ptr<Client> open(const std::string& port, ClientOptions options) override;
 
-  void poll() override {
+  void poll(std::chrono::nanoseconds longest) override {
     void* tag = nullptr;
     bool ok = false;
-    const auto deadline = std::chrono::system_clock::now() + std::chrono::milliseconds(5);
+    const auto deadline = std::chrono::system_clock::now() + longest;
     if (queue_.AsyncNext(&tag, &ok, deadline) != grpc::CompletionQueue::GOT_EVENT) return;
     auto* call = static_cast<Call*>(tag);
     if (!call->advance(ok)) calls_.erase(call->place);

@@ -27,9 +27,15 @@ struct Recipe {
 
 class PeerServer final : public Server {
  public:
-  explicit PeerServer(const Recipe& recipe) : recipe_(recipe), args_(recipe.server(directory_, port_)) { start(); }
+  PeerServer(const Recipe& recipe, bool distant) : recipe_(recipe), args_(recipe.server(directory_, port_)) {
+    if (distant) {
+      args_.insert(args_.begin(), MUSTER_SLOW_FLUSHES);
+      proxy_.emplace(std::stoi(port_)).delay(kDistantOneWay);
+    }
+    start();
+  }
 
-  Driver::Addresses addresses() const override { return {port_}; }
+  Driver::Addresses addresses() const override { return {proxy_ ? std::to_string(proxy_->port()) : port_}; }
   std::vector<pid_t> pids() override { return {process_->pid()}; }
 
   void stop() override {
@@ -57,6 +63,7 @@ class PeerServer final : public Server {
   std::string port_ = std::to_string(test::free_port());
   Args args_;
   std::optional<test::Process> process_;
+  std::optional<test::TcpProxy> proxy_;
 };
 
 class Peer final : public System {
@@ -69,10 +76,11 @@ class Peer final : public System {
 
   /// etcd and Consul slow down as their history grows, so each workload gets a new one. A JVM is kept warm.
   std::shared_ptr<Server> serve(const Setup& setup) override {
-    if (warm_ && !setup.cold) return warm_;
-    auto server = std::make_shared<PeerServer>(recipe_);
+    const bool keeps_warm = traits().compiles_as_it_runs && !setup.cold && !setup.distant;
+    if (warm_ && keeps_warm) return warm_;
+    auto server = std::make_shared<PeerServer>(recipe_, setup.distant);
     await_first_write(*this, *server);
-    if (traits().compiles_as_it_runs && !setup.cold) warm_ = server;
+    if (keeps_warm) warm_ = server;
     return server;
   }
 
@@ -147,6 +155,29 @@ Recipe consul(const std::string& program) {
   return {{program, "version"}, server, client, consul_driver};
 }
 
+Recipe redis(const Args& durability) {
+  const auto server = [=](const test::TempDir& directory, const std::string& port) {
+    Args args{"redis-server", "--bind", "127.0.0.1", "--port", port, "--dir", directory.path()};
+    args.insert(args.end(), durability.begin(), durability.end());
+    return args;
+  };
+  return {{"redis-server", "--version"}, server, {}, redis_driver};
+}
+
+/// They are taken on the same PostgreSQL server as Muster's, by clients that connect to it themselves.
+class AdvisoryLocks final : public System {
+ public:
+  explicit AdvisoryLocks(System& postgres)
+      : System({"advisory", "advisory locks", Kind::kLockServer}), postgres_(postgres) {}
+
+  std::string version() override { return "those of the same PostgreSQL"; }
+  std::shared_ptr<Server> serve(const Setup& /*setup*/) override { return postgres_.serve({.agents = 0}); }
+  std::unique_ptr<Driver> driver(Driver::Addresses urls) const override { return advisory_driver(std::move(urls)); }
+
+ private:
+  System& postgres_;
+};
+
 /// Muster on PostgreSQL, as ZooKeeper's client finds it.
 class MusterPort final : public MusterSystem {
  public:
@@ -176,7 +207,7 @@ class GraphileWorker final : public JobQueue {
   std::unique_ptr<Driver> driver(Driver::Addresses /*addresses*/) const override { return nullptr; }
 
   Seconds time_empty_tasks(Server& server, std::size_t count) const override {
-    const std::string url = dynamic_cast<MusterServer&>(server).database().url();
+    const std::string url = server.addresses()[0];
     const test::Command command{.args = {"node", MUSTER_GRAPHILE_SCRIPT, package_, url, std::to_string(count)}};
     return Seconds(std::stod(test::run_checked(command, std::chrono::minutes(5))));
   }
@@ -203,6 +234,10 @@ void add_peers(Systems& systems, const std::string& tools) {
   add({.name = "etcd", .title = "etcd", .shapes_of_256 = {{1, 256}, {4, 64}}}, etcd());
   add({.name = "consul", .title = "Consul", .shapes_of_256 = {{256, 1}}, .skips_events = true},
       consul(root + "/consul/bin/consul"));
+  systems.push_back(std::make_unique<AdvisoryLocks>(*systems.front()));
+  add({"redis", "Redis", Kind::kLockServer}, redis({}));
+  add({"redis-fsync", "Redis, appendfsync always", Kind::kLockServer},
+      redis({"--appendonly", "yes", "--appendfsync", "always"}));
   systems.push_back(std::make_unique<GraphileWorker>(*systems.front(), root));
 }
 

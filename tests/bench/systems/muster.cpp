@@ -24,7 +24,7 @@ MusterServer::MusterServer(std::shared_ptr<test::Database> database, const Setup
     : database_(std::move(database)) {
   std::string url = database_->fresh();
   if (setup.distant) {
-    proxy_.emplace(database_->port()).delay(std::chrono::microseconds(500));
+    proxy_.emplace(database_->port()).delay(kDistantOneWay);
     url = database_->url_through(proxy_->port());
   }
   for (std::size_t index = 0; index < setup.agents; ++index) {
@@ -53,6 +53,7 @@ MusterServer::~MusterServer() {
 }
 
 Driver::Addresses MusterServer::addresses() const {
+  if (agents_.empty()) return {database_->url()};
   if (!ports_.empty()) return ports_;
   Driver::Addresses sockets;
   for (const test::AgentProcess& agent : agents_) sockets.push_back(agent.socket());

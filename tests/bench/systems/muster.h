@@ -13,7 +13,7 @@
 
 namespace muster::bench {
 
-/// Agents on a new, empty database, which is dropped with them.
+/// Agents on a new, empty database, which is dropped with them. With no agents, its address is the database's.
 class MusterServer final : public Server {
  public:
   MusterServer(std::shared_ptr<test::Database> database, const Setup& setup);

@@ -1,17 +1,9 @@
 // The comparison with the peers.
-#include <fcntl.h>
-#include <spawn.h>
-#include <sys/mman.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-#include <array>
 #include <thread>
 
 #include "tests/bench/workload.h"
 #include "tests/bench/workloads/coordination.h"
 #include "tests/bench/workloads/keys.h"
-#include "tests/support/temp_dir.h"
 
 namespace muster::bench {
 namespace {
@@ -33,6 +25,14 @@ auto one_at_a_time(Op op) {
     trial.serve();
     return {time_op(trial, preload(trial), {1, 1}, op).median.count()};
   };
+}
+
+/// The processor time is the server's, which for Muster is the agent's and the database's together.
+Figures lone_put(Trial& trial) {
+  trial.serve();
+  const Timing timing = time_puts(trial, preload(trial), {1, 1});
+  const Cost& cost = *trial.outcome().cost;
+  return {timing.median.count(), (cost.server.cores + cost.database.cores) / timing.rate()};
 }
 
 auto from_64_clients(Op op, std::size_t agents = 1) {
@@ -70,24 +70,15 @@ auto put_to_watcher(std::size_t agents) {
   };
 }
 
+Figures fan_out(Trial& trial) {
+  trial.serve();
+  return {time_fan_out(trial, trial.scaled(200, 4))};
+}
+
 Figures put_to_50_sidecars(Trial& trial) {
   const std::size_t watchers = trial.scaled(50, 2);
   trial.serve({.agents = 1 + watchers});
   return {time_put_to_watcher(trial, watchers).count()};
-}
-
-Figures hand_overs_among_sidecars(Trial& trial) {
-  const std::size_t contenders = trial.scaled(8, 2);
-  trial.serve({.agents = contenders});
-  return {time_hand_overs(trial, contenders)};
-}
-
-/// For a measurement that needs no more than a server.
-auto served(double (*measure)(Trial&)) {
-  return [=](Trial& trial) -> Figures {
-    trial.serve();
-    return {measure(trial)};
-  };
 }
 
 Figures memory_and_restart(Trial& trial) {
@@ -112,25 +103,6 @@ Figures memory_and_restart(Trial& trial) {
   const double none = std::numeric_limits<double>::quiet_NaN();
   const bool has_database = database_idle > 0;
   return {idle, full, has_database ? database_idle : none, has_database ? database_full : none, restart.count()};
-}
-
-/// test::Process would add a fork of this whole program, and up to a millisecond of polling, to the time.
-std::pair<Seconds, std::string> time_process(std::vector<std::string> args) {
-  std::vector<char*> argv(args.size() + 1);
-  std::ranges::transform(args, argv.begin(), [](std::string& arg) { return arg.data(); });
-  std::array<char*, 1> no_environment{};
-  const Descriptor output(memfd_create("output", MFD_CLOEXEC));
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, output.get(), STDOUT_FILENO);
-  pid_t pid = 0;
-  int status = -1;
-  const auto start = Clock::now();
-  if (posix_spawnp(&pid, argv[0], &actions, nullptr, argv.data(), no_environment.data()) == 0) waitpid(pid, &status, 0);
-  const Seconds elapsed = Clock::now() - start;
-  posix_spawn_file_actions_destroy(&actions);
-  check(status == 0, args[0] + " failed");
-  return {elapsed, test::read_file("/proc/self/fd/" + std::to_string(output.get()))};
 }
 
 Figures command_line(Trial& trial) {
@@ -160,7 +132,10 @@ Suite main_suite() {
   const std::vector<Kind> all{Kind::kMuster, Kind::kPeer};
   const std::vector<Kind> any_client{Kind::kMuster, Kind::kOtherClient, Kind::kPeer};
   std::vector<Workload> workloads{
-      {"put-1", any_client, {{"durable put, one at a time, median", kSeconds}}, one_at_a_time(Op::kPut)},
+      {"put-1",
+       any_client,
+       {{"durable put, one at a time, median", kSeconds}, {"the servers' CPU for each such put", kSeconds}},
+       lone_put},
       {"put-64", any_client, {{"durable put, 64 clients", kRate}}, from_64_clients(Op::kPut)},
       {"put-256", any_client, {{"durable put, 256 in flight", kRate}}, with_256_in_flight(Op::kPut)},
       {"put-3-agents", all, {{"durable put, 64 clients over 3 agents", kRate}}, from_64_clients(Op::kPut, 3), "put-64"},
@@ -182,40 +157,26 @@ Suite main_suite() {
       {"cached-256", any_client, {{"cached get, 256 in flight", kRate}}, with_256_in_flight(Op::kCachedGet)},
       {"watch-1", all, {{"put to watcher, median", kSeconds}}, put_to_watcher(1)},
       {"watch-2-agents", all, {{"put to watcher across 2 agents, median", kSeconds}}, put_to_watcher(2), "watch-1"},
-      {"watch-200", all, {{"one writer, 200 watchers, events", kRate}}, served([](Trial& trial) {
-         return time_fan_out(trial, trial.scaled(200, 4));
-       })},
+      {"watch-200", all, {{"one writer, 200 watchers, events", kRate}}, fan_out},
       {"watch-50-agents",
        all,
        {{"put to the last of 50 watchers, an agent each, median", kSeconds}},
        put_to_50_sidecars},
-      {"lock-1", all, {{"lock and unlock, uncontended", kRate}}, served([](Trial& trial) {
-         return time_lock_and_unlock(trial).rate();
-       })},
-      {"lock-8", all, {{"lock hand-overs, 8 contenders", kRate}}, served([](Trial& trial) {
-         return time_hand_overs(trial, 8);
-       })},
-      {"lock-8-agents",
-       all,
-       {{"lock hand-overs, 8 contenders, an agent each", kRate}},
-       hand_overs_among_sidecars,
-       "lock-8"},
-      {"lock-kill", all, {{"kill -9 of a holder to the next grant", kSeconds}}, served([](Trial& trial) {
-         return time_killed_holder(trial).count();
-       })},
-      {"cli",
-       all,
-       {{"get by command, whole process", kSeconds}, {"put by command, whole process", kSeconds}},
-       command_line},
-      {"restart",
-       all,
-       {{"server memory, idle", kMib},
-        {"server memory, 100,000 keys", kMib},
-        {"database memory, idle", kMib},
-        {"database memory, 100,000 keys", kMib},
-        {"restart with 100,000 keys, to the first write", kSeconds}},
-       memory_and_restart},
   };
+  std::ranges::move(lock_workloads("lock", Kind::kPeer), std::back_inserter(workloads));
+  workloads.insert(workloads.end(),
+                   {{"cli",
+                     all,
+                     {{"get by command, whole process", kSeconds}, {"put by command, whole process", kSeconds}},
+                     command_line},
+                    {"restart",
+                     all,
+                     {{"server memory, idle", kMib},
+                      {"server memory, 100,000 keys", kMib},
+                      {"database memory, idle", kMib},
+                      {"database memory, 100,000 keys", kMib},
+                      {"restart with 100,000 keys, to the first write", kSeconds}},
+                     memory_and_restart}});
   return {"main", "Against the peers", true, std::move(workloads)};
 }
 

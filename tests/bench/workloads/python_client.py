@@ -44,6 +44,30 @@ class Muster:
     def cached_get(self, key):
         check(key, self.client.get(key, cached=True).value)
 
+    def put_with_ttl(self, key):
+        self.client.put(key, VALUES[key], ttl=3600)
+
+    def add(self, key):
+        self.client.add("/features/counter")
+
+    def share_lock(self, key):
+        with self.client.lock("/features/lock", shared=True):
+            pass
+
+    def reload(self, rows):
+        """Loads the same rows each time, but for one in a thousand."""
+        label = f"python-{time.time_ns()}"
+        job = self.client.submit_job(label, "python", prefix=f"/python-{rows}")
+        with self.client.worker("python", job=job) as worker:
+            for task in worker:
+                if task.kind == "plan":
+                    worker.plan(["all"])
+                else:
+                    worker.stage((f"{row:024}", VALUES[KEYS[0]] if row % 1000 else label) for row in range(rows))
+                worker.finish()
+        if self.client.wait_for_job(job).state != "FINISHED":
+            sys.exit("a job failed")
+
     def pipelined_cached_gets(self, keys):
         async def get(client, key):
             check(key, (await client.get(key, cached=True)).value)
@@ -108,13 +132,18 @@ def main(library, address, workload, seconds):
         with system.lock:
             pass
 
+    name, _, rows = workload.partition(":")
     run = {
         "cached-1": one_at_a_time(system.cached_get),
         "cached-256": system.pipelined_cached_gets,
         "get-1": one_at_a_time(system.get),
         "put-256": system.pipelined_puts,
         "lock-1": one_at_a_time(lock_and_unlock),
-    }[workload]
+        "ttl": one_at_a_time(lambda key: system.put_with_ttl(key)),
+        "add": one_at_a_time(lambda key: system.add(key)),
+        "shared": one_at_a_time(lambda key: system.share_lock(key)),
+        "reload": one_at_a_time(lambda key: system.reload(int(rows))),
+    }[name]
     system.pipelined_puts(iter(KEYS))
     run(rounds_of(min(float(seconds), 0.5)))
     start = time.perf_counter()

@@ -182,22 +182,6 @@ Figures idle_agents(Trial& trial) {
   return {statements / timing.elapsed.count() / static_cast<double>(agents)};
 }
 
-Workload distant(std::size_t agents) {
-  const auto run = [=](Trial& trial) -> Figures {
-    if (!has_database_server(trial)) return {};
-    trial.serve({.agents = trial.scaled(agents), .distant = true});
-    const Keys keys = preload(trial);
-    const Seconds alone = time_puts(trial, keys, {1, 1}).median;
-    check(alone >= std::chrono::milliseconds(3), "a put was quicker than the way to the database and its flush");
-    return {alone.count(), time_puts(trial, keys, {64, 1}).rate()};
-  };
-  const std::string where = fmt::format("distant database, {} agent{}: ", agents, agents == 1 ? "" : "s");
-  return {fmt::format("distant-{}", agents),
-          {Kind::kMuster},
-          {{where + "put, one at a time, median", Unit::kSeconds}, {where + "put, 64 clients"}},
-          run};
-}
-
 double table_mib(test::Database& database) {
   if (database.engine() == Engine::kPostgres) {
     return std::stod(
@@ -283,9 +267,6 @@ Suite wide_suite() {
        many_ephemeral_keys},
       {"hot-key", muster, {{"put of one key, 64 clients over 4 agents"}}, hot_key},
       {"agents-idle", muster, {{"80 idle agents: database statements for each", kLoad}}, idle_agents},
-      distant(1),
-      distant(3),
-      distant(16),
   };
   return {"wide", "At the edges", false, std::move(workloads)};
 }
