@@ -55,8 +55,8 @@ struct Agent::Parts {
   Heartbeats heartbeats{timers, database, replica, interval, connector, follower, monitor};
   Poller poller{timers, replica, follower};
   History history{common, follower};
-  Compactor compactor{common, monitor};
-  Committer committer{common, connector, follower, heartbeats, poller};
+  Committer committer{common, connector, follower, heartbeats};
+  Compactor compactor{common, monitor, committer};
   // Heartbeats come first, since leases depend on them. The follower is next, since nothing else may run on a replica
   // that is behind. The poller is last, since a commit reads the log too.
   CallScheduler scheduler{

@@ -68,7 +68,8 @@ TEST_F(PostgresTenant, ABatchWakesOnlyThoseWhoseInterestsOneOfItsChangesBreaks) 
   writer.join();
   watcher.join();
   watcher.watch({{core::Dependency::On::kRecord, core::Kind::kData, "/k/b"},
-                 {core::Dependency::On::kPrefix, core::Kind::kData, "/k/dir/"}});
+                 {core::Dependency::On::kPrefix, core::Kind::kData, "/k/dir/"},
+                 {core::Dependency::On::kDelete, core::Kind::kData, "/k/gone"}});
   const auto wakes = [&](std::vector<core::Event> changes) {
     watcher.call(core::Read{});
     // A NOTIFY takes a transaction id of its own.
@@ -78,6 +79,11 @@ TEST_F(PostgresTenant, ABatchWakesOnlyThoseWhoseInterestsOneOfItsChangesBreaks) 
   EXPECT_TRUE(wakes({add("/k/a"), add("/k/b")}));
   EXPECT_TRUE(wakes({add("/j"), add("/k/dir/x")}));
   EXPECT_TRUE(wakes({add("/k/dir/x"), add("/k/dir/y")}));
+  EXPECT_FALSE(wakes({add("/k/gone")}));
+  EXPECT_FALSE(wakes({update("/k/gone"), add("/k/a")}));
+  EXPECT_FALSE(wakes({erase("/k/a")}));
+  EXPECT_TRUE(wakes({erase("/k/gone")}));
+  EXPECT_TRUE(wakes({add("/k/a"), add("/k/gone-too"), erase("/k/gone-too")}));
 }
 
 TEST_F(PostgresTenant, ASpooledBatchCommitsWithoutACopyAndItsPiecesArePruned) {

@@ -16,17 +16,17 @@ core::Answer MemoryStore::report(const core::Call& call, core::Answer effect) {
   if (const auto* what = std::get_if<core::Scan>(&call.what)) return scan(*what);
   if (const auto* what = std::get_if<core::Read>(&call.what)) {
     if (what->only_if_woken && !wakes(call.caller.agent, what->after)) return core::LogPage{.skipped = true};
-    return page_after(what->after, head(), call.interests != nullptr, what->max_events);
+    return page_after(what->after, head(), what->max_events);
   }
   if (auto* result = std::get_if<core::AppendResult>(&effect)) {
     const bool committed = result->outcome == Outcome::kCommitted;
     if (committed) flush();
     const core::Revision base = std::get<core::Append>(call.what).base.revision;
-    result->log = page_after(base, committed ? result->first - 1 : head(), call.interests != nullptr);
+    result->log = page_after(base, committed ? result->first - 1 : head());
   }
   if (auto* result = std::get_if<core::HeartbeatResult>(&effect)) {
     const auto& what = std::get<core::Heartbeat>(call.what);
-    result->log = page_after(what.after, head(), call.interests != nullptr);
+    result->log = page_after(what.after, head());
     for (const auto& [agent, row] : agents_) {
       const bool silent = row.shown.silence.duration_ms > 0;
       if (what.only == core::AgentId{} || what.only == agent || silent) result->agents.push_back(row.shown);
@@ -144,7 +144,8 @@ core::AppendResult MemoryStore::run(core::Caller caller, const core::Append& app
 
 core::Compacted MemoryStore::run(core::Caller /*caller*/, const core::Compact& compact) {
   auto next = first_after(checkpoint_);
-  for (std::size_t events = page_rows(); events > 0 && next != log_.end(); --events, ++next) {
+  for (std::size_t events = std::min<std::size_t>(page_rows(), compact.max_events); events > 0 && next != log_.end();
+       --events, ++next) {
     Name name(next->record.kind(), next->record.key());
     if (next->action == core::Action::kDelete) {
       records_.erase(name);
@@ -188,14 +189,14 @@ core::BatchId MemoryStore::batch_at(core::Revision revision) const {
   return kept ? entry->batch : core::BatchId{};
 }
 
-core::LogPage MemoryStore::page_after(core::Revision after, core::Revision goal, bool listen, std::size_t max_events) {
+core::LogPage MemoryStore::page_after(core::Revision after, core::Revision goal, std::size_t max_events) {
   // The reader's flush. Without it, an agent could learn of a commit that a crash then takes back.
   if (head() != after) flush();
   core::LogPage page{.head = head(),
                      .oldest = oldest_,
                      .start_batch = batch_at(after),
                      .now_ms = now_ms,
-                     .notifications = notifications && listen};
+                     .notifications = notifications};
   const auto begin = first_after(std::max(after, oldest_ - 1));
   const auto end = first_after(goal);
   if (begin >= end) return page;

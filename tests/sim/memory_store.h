@@ -70,8 +70,7 @@ class MemoryStore {
   Row row_of(core::AgentId agent) const;
   Entry first_after(core::Revision revision) const;
   core::BatchId batch_at(core::Revision revision) const;
-  core::LogPage page_after(core::Revision after, core::Revision goal, bool listen,
-                           std::size_t max_events = core::kPageRows);
+  core::LogPage page_after(core::Revision after, core::Revision goal, std::size_t max_events = core::kPageRows);
   bool breaks_any(const std::vector<core::Dependency>& dependencies, core::Revision after) const;
   std::int64_t bytes_after(core::Revision revision) const;
   core::RecordPage scan(const core::Scan& scan) const;

@@ -9,7 +9,7 @@ set_tests_properties(client_unit PROPERTIES TIMEOUT 60)
 
 add_executable(core_unit_tests
   core_causes_test.cpp core_commit_tasks_test.cpp core_expiry_test.cpp core_failover_test.cpp core_fixture.cpp core_fleet_test.cpp
-  core_jobs_test.cpp core_keys_test.cpp core_load_test.cpp core_locks_test.cpp core_sessions_test.cpp
+  core_jobs_test.cpp core_keys_test.cpp core_load_test.cpp core_locks_test.cpp core_pacing_test.cpp core_sessions_test.cpp
   core_watches_test.cpp core_nodes_test.cpp core_zookeeper_test.cpp)
 target_link_libraries(core_unit_tests PRIVATE muster_protocol muster_memory_store muster_zookeeper_client GTest::gmock GTest::gtest_main)
 add_test(NAME core_unit COMMAND core_unit_tests)

@@ -144,6 +144,7 @@ TEST_F(CoreWatches, WatchesHaveALimit) {
 
 TEST_F(CoreWatches, ALongHistoryDoesNotHoldUpAnotherClientsEvents) {
   update(200);
+  pass(100ms);  // Compaction is then out of the way of the calls that are counted below.
   watcher_.ask(watch("/live"));
   store_.page_rows = [] { return 2; };
   small_.reach = Reach::kSlow;

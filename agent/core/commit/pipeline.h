@@ -40,6 +40,8 @@ class Pipeline {
   /// Like `submit`, but ahead of everything that is queued.
   void submit_first(std::function<void(Draft&)> plan, std::function<void()> finish);
   bool idle() const { return queue_.empty() && !batch_ && !background_; }
+  std::size_t queued() const { return queue_.size(); }
+  std::size_t in_batch() const { return batch_ ? batch_->planned.size() : 0; }
   bool has_call() const { return batch_ ? !batch_->sent : !idle(); }
   /// The next call for the batch, which is planned first if there is none. A batch with no changes needs only a Read.
   CallBody next_call();

@@ -10,13 +10,20 @@ constexpr Duration kForgetAfter = 60s;
 constexpr Duration kBusyInterval = 1s;
 constexpr Duration kIdleInterval = 30s;
 constexpr Duration kRetryAfterFailure = 5s;
+/// A small step takes about 10 µs for an event, and may have a third of the connection's time.
+constexpr Duration kTimePerEvent = 30us;
+constexpr std::int64_t kSmallestStep = 128;
 
 }  // namespace
 
-Compactor::Compactor(const Common& common, const AgentMonitor& monitor)
+Compactor::Compactor(const Common& common, const AgentMonitor& monitor, const Committer& committer)
     : Common(common),
       monitor_(monitor),
-      subscription_(monitor.observed.subscribe([this] { advance_clock(database_.now_ms()); })) {}
+      committer_(committer),
+      subscriptions_{monitor.observed.subscribe([this] { advance_clock(database_.now_ms()); }),
+                     replica_.updated.subscribe([this](const Event& event, const Record&) {
+                       written_ += 1 + static_cast<std::int64_t>(event.record.bytes() / base::kKiB);
+                     })} {}
 
 void Compactor::advance_clock(std::int64_t database_ms) {
   const Duration elapsed = timers_.now() - clock_advanced_at_;
@@ -26,20 +33,32 @@ void Compactor::advance_clock(std::int64_t database_ms) {
   steady_clock_ms_ = std::min(database_ms, steady_clock_ms_.value_or(database_ms) + allowed_ms);
 }
 
+/// A step is a commit too. Where commits are slow, it takes on more, so that it is still worth one.
+std::int64_t Compactor::small_step() const {
+  return std::max<std::int64_t>(kSmallestStep, 12 * committer_.commit_time() / kTimePerEvent);
+}
+
+bool Compactor::is_far_behind() const { return std::max(written_, stepped_) * kTimePerEvent >= kBusyInterval; }
+
 Instant Compactor::due() const {
   if (!monitor_.is_leader() || !steady_clock_ms_) return kNever;
   if (backlog_) return not_before_;
-  const bool busy = compacted_revision_ != replica_.revision() || database_.log_bytes > keep_bytes();
+  const bool busy = written_ > 0 || database_.log_bytes > keep_bytes();
   const Duration idle = std::clamp(settings_.event_retention / 4, kBusyInterval, kIdleInterval);
-  return std::max(not_before_, last_started_at_ + (busy ? kBusyInterval : idle));
+  Instant due = last_started_at_ + (busy ? kBusyInterval : idle);
+  // Writes that come too fast for small steps keep putting this off.
+  if (written_ >= small_step()) due = std::min(due, last_ended_at_ + written_ * kTimePerEvent);
+  return std::max(not_before_, due);
 }
 
 CallBody Compactor::start() {
   last_started_at_ = timers_.now();
   not_before_ = timers_.now() + kRetryAfterFailure;
-  compacted_revision_ = replica_.revision();
-  Compact compact{.cutoff_ms = *steady_clock_ms_ - to_ms(settings_.event_retention),
+  // The cutoff moves with each step, and not only with each heartbeat, so that pruning too comes a little at a time.
+  const std::int64_t now_ms = *steady_clock_ms_ + to_ms(timers_.now() - clock_advanced_at_);
+  Compact compact{.cutoff_ms = now_ms - to_ms(settings_.event_retention),
                   .keep_bytes = static_cast<std::int64_t>(keep_bytes())};
+  if (!is_far_behind()) compact.max_events = 4 * small_step();
   for (const auto& [agent, observation] : monitor_.observations()) {
     if (monitor_.silence(observation) >= kForgetAfter && !session_table_.by_agent().contains(agent)) {
       compact.forget.push_back({agent, observation.heartbeat_count});
@@ -48,10 +67,14 @@ CallBody Compactor::start() {
   return compact;
 }
 
-void Compactor::answered(const CallBody& /*call*/, Answer answer) {
+void Compactor::answered(const CallBody& call, Answer answer) {
+  last_ended_at_ = timers_.now();
+  const Duration took = last_ended_at_ - last_started_at_;
+  // Far behind, it takes two thirds of the connection's time, which slows clients' writes until it has caught up.
+  not_before_ = last_ended_at_ + (is_far_behind() ? took / 2 : 2 * took);
+  if (!is_far_behind()) stepped_ += std::get<Compact>(call).max_events;
   backlog_ = std::get<Compacted>(answer).more;
-  // With a backlog it takes two thirds of the connection's time, which slows clients' writes until it has caught up.
-  not_before_ = timers_.now() + (timers_.now() - last_started_at_) / 2;
+  if (!backlog_) written_ = stepped_ = 0;
 }
 
 }  // namespace muster::core

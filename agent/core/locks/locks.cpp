@@ -100,6 +100,7 @@ Locks::Locks(const Common& common, const FailoverGuard& guard, Poller& poller, c
       poller_(poller),
       sessions_(sessions),
       subscriptions_{lock_table_.granted.subscribe(std::bind_front(&Locks::granted, this)),
+                     lock_table_.moved_up.subscribe(std::bind_front(&Locks::moved_up, this)),
                      sessions.moving.subscribe(std::bind_front(&Locks::plan_move, this)),
                      sessions.resumed.subscribe(std::bind_front(&Locks::resumed, this)),
                      sessions.detached.subscribe(std::bind_front(&Locks::detached, this)),
@@ -165,7 +166,7 @@ void Locks::joined(const PlacePtr& place, LockMode mode, Instant give_up_at) {
   if (!place->waiting) return;
   if (auto error = check_limit(place->lock, lock_table_.first(place->lock)->mode.limit, mode.limit))
     return leave(place, *error);
-  place->interest = poller_.declare({{Dependency::On::kPrefix, Kind::kLock, lock_prefix(place->lock)}});
+  place->interest = interest_of(record);
   if (give_up_at == kNever) return;
   place->wait_timer.set(give_up_at, [this, name = place->name()] {
     const PlacePtr late = places_.at(name);
@@ -173,11 +174,36 @@ void Locks::joined(const PlacePtr& place, LockMode mode, Instant give_up_at) {
   });
 }
 
-void Locks::granted(const Record& record) {
+/// The place of this record, if a client of this agent is waiting there.
+Locks::PlacePtr Locks::waiting_at(const Record& record) const {
   const auto found = places_.find({record.owner(), handle_of(record)});
-  if (found == places_.end() || !found->second->queued || !found->second->waiting) return;
-  if (guard_.is_outdated(record.revision())) return renew_token(found->second);
-  end_wait(*found->second, Grant{record.revision(), replica_.position()});
+  return found != places_.end() && found->second->queued && found->second->waiting ? found->second : nullptr;
+}
+
+/// A waiter gains a lock only when another contender leaves, and an exclusive one not before the one just ahead has. So
+/// a hand-over wakes one agent, however many wait. The interest names that contender's session and not its handle,
+/// which is new each time, so that it is often declared already.
+Poller::Interest Locks::interest_of(const Record& waiter) {
+  const std::string_view lock = lock_of(waiter);
+  const bool is_exclusive = lock_table_.find(lock, waiter.revision())->mode == LockMode{};
+  const Contender* ahead = is_exclusive ? lock_table_.ahead_of(lock, waiter.revision()) : nullptr;
+  // It is this agent that takes its own clients out of the queue.
+  if (ahead != nullptr && sessions_.find(ahead->record.owner())) return {};
+  // An agent that polls follows the whole queue, since it polls faster while that moves.
+  if (poller_.polls()) return poller_.declare({{Dependency::On::kPrefix, Kind::kLock, lock_prefix(lock)}});
+  return poller_.declare({{Dependency::On::kDelete, Kind::kLock,
+                           ahead != nullptr ? lock_prefix(lock, ahead->record.owner()) : lock_prefix(lock)}});
+}
+
+void Locks::moved_up(const Record& record) {
+  if (const PlacePtr place = waiting_at(record)) place->interest = interest_of(record);
+}
+
+void Locks::granted(const Record& record) {
+  const PlacePtr place = waiting_at(record);
+  if (!place) return;
+  if (guard_.is_outdated(record.revision())) return renew_token(place);
+  end_wait(*place, Grant{record.revision(), replica_.position()});
 }
 
 /// The waiter reached the head of the queue just before a failover, and was never told. It joins the queue again.

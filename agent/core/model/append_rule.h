@@ -23,13 +23,16 @@ class DependencyIndex {
   explicit DependencyIndex(const std::vector<Dependency>& dependencies) {
     for (const Dependency& dependency : dependencies) {
       keys_.emplace(dependency.on, dependency.kind, dependency.key);
-      if (dependency.on == On::kPrefix) prefix_sizes_.insert(dependency.key.size());
+      if (dependency.on == On::kPrefix || dependency.on == On::kDelete) prefix_sizes_.insert(dependency.key.size());
       if (dependency.on == On::kOwner) owners_.insert(dependency.owner);
     }
   }
 
   bool is_broken_by(Action action, Kind kind, std::string_view key, SessionId owner) const {
-    const auto has_prefix = [&](std::size_t size) { return keys_.contains({On::kPrefix, kind, key.substr(0, size)}); };
+    const auto has_prefix = [&](std::size_t size) {
+      return keys_.contains({On::kPrefix, kind, key.substr(0, size)}) ||
+             (action == Action::kDelete && keys_.contains({On::kDelete, kind, key.substr(0, size)}));
+    };
     return (action != Action::kUpdate && keys_.contains({On::kExistence, kind, key})) ||
            keys_.contains({On::kRecord, kind, key}) || std::ranges::any_of(prefix_sizes_, has_prefix) ||
            owners_.contains(owner);

@@ -8,8 +8,8 @@ LockTable::LockTable(const Replica& replica)
     : replica_(replica),
       subscriptions_{replica.updated.subscribe(std::bind_front(&LockTable::update, this)),
                      replica.replaced.subscribe([this] { rebuild(); }),
-                     replica.committed.subscribe([this](std::span<const Event>) { announce_grants(); }),
-                     replica.reloaded.subscribe([this] { announce_grants(); })} {}
+                     replica.committed.subscribe([this](std::span<const Event>) { announce(); }),
+                     replica.reloaded.subscribe([this] { announce(); })} {}
 
 const Contender* LockTable::first(std::string_view lock) const {
   const auto found = locks_.find(lock);
@@ -21,6 +21,13 @@ const Contender* LockTable::find(std::string_view lock, Revision token) const {
   if (found == locks_.end()) return nullptr;
   const auto contender = found->second.queue.find(token);
   return contender == found->second.queue.end() ? nullptr : &contender->second;
+}
+
+const Contender* LockTable::ahead_of(std::string_view lock, Revision token) const {
+  const auto found = locks_.find(lock);
+  if (found == locks_.end()) return nullptr;
+  const auto contender = found->second.queue.lower_bound(token);
+  return contender == found->second.queue.begin() ? nullptr : &std::prev(contender)->second;
 }
 
 std::vector<Contender> LockTable::under(std::string_view path) const {
@@ -45,6 +52,8 @@ void LockTable::update(const Event& event, const Record& previous) {
       Lock& lock = locks_.find(lock_of(previous))->second;
       if (lock.queue.extract(previous.revision()).mapped().held) --lock.holders;
       --contenders_;
+      const auto behind = lock.queue.upper_bound(previous.revision());
+      if (behind != lock.queue.end()) moves_.push_back(behind->second.record);
     }
     if (event.action != Action::kDelete) add(event.record);
     changed_.push_back(event.record);
@@ -71,7 +80,10 @@ void LockTable::rebuild() {
   contenders_ = 0;
   const Record pause = replica_.records().find(Kind::kMarker, kPauseKey);
   pause_ = pause ? pause.revision() : 0;
-  for (const Record& record : replica_.records().with_prefix(Kind::kLock)) add(record);
+  for (const Record& record : replica_.records().with_prefix(Kind::kLock)) {
+    add(record);
+    moves_.push_back(record);
+  }
   for (auto& [key, lock] : locks_) grant_next(lock, 0);
 }
 
@@ -89,9 +101,14 @@ void LockTable::grant_next(Lock& lock, std::int64_t time_ms) {
   }
 }
 
-void LockTable::announce_grants() {
+void LockTable::announce() {
   for (const Record& record : grants_) granted.emit(record);
   grants_.clear();
+  for (const Record& record : moves_) {
+    const Contender* contender = find(lock_of(record), record.revision());
+    if (contender != nullptr && !contender->held) moved_up.emit(record);
+  }
+  moves_.clear();
 }
 
 }  // namespace muster::core

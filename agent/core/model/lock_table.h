@@ -34,12 +34,16 @@ class LockTable {
 
   const Contender* first(std::string_view lock) const;
   const Contender* find(std::string_view lock, Revision token) const;
+  /// The contender that is just ahead of the one with this token, if there is one.
+  const Contender* ahead_of(std::string_view lock, Revision token) const;
   /// The contenders of `path` and of the locks below it, in order.
   std::vector<Contender> under(std::string_view path) const;
   std::size_t contenders() const { return contenders_; }
 
   /// The contender with this record now holds its lock. After a reload, it is emitted for every holder.
   Signal<const Record&> granted;
+  /// The contender that was just ahead of this waiter has left. After a reload, it is emitted for every waiter.
+  Signal<const Record&> moved_up;
 
  private:
   struct Lock {
@@ -52,12 +56,13 @@ class LockTable {
   void update(const Event& event, const Record& previous);
   void rebuild();
   void grant_next(Lock& lock, std::int64_t time_ms);
-  void announce_grants();
+  void announce();
 
   const Replica& replica_;
   absl::btree_map<std::string, Lock, std::less<>> locks_;
   std::vector<Record> changed_;  ///< By the transaction that is being applied.
   std::vector<Record> grants_;   ///< Not yet announced.
+  std::vector<Record> moves_;    ///< Likewise.
   Revision pause_ = 0;           ///< The revision of the pause's record, if there is one.
   std::size_t contenders_ = 0;
   Subscriptions subscriptions_;

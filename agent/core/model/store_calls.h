@@ -35,6 +35,7 @@ struct Dependency {
     kRecord = 1,     ///< Broken by any event for the key.
     kPrefix = 2,     ///< Broken by any event for a key that starts with these bytes.
     kOwner = 3,      ///< Broken by any event, of any kind, whose record has this owner.
+    kDelete = 4,     ///< Like kPrefix, but only for deletes. It is for interests, and a store may take it for kPrefix.
   };
 
   On on = On::kRecord;
@@ -84,7 +85,7 @@ struct LogPage {
   std::vector<Event> events;   ///< They are in order, with none left out, and may end inside a transaction.
   bool more = false;           ///< Whether the page was cut short.
   std::int64_t now_ms = 0;     ///< The database's clock.
-  bool notifications = false;  ///< Whether notifications of other agents' commits are known to arrive.
+  bool notifications = false;  ///< Whether notifications arrive, or if there are no interests, are expected to.
   bool skipped = false;        ///< The Read was `only_if_woken`, and the agent was not woken. Nothing else is set.
 };
 
@@ -237,6 +238,8 @@ struct Compact {
   std::int64_t cutoff_ms = 0;
   std::vector<ExpectedHeartbeat> forget;
   std::int64_t keep_bytes = INT64_MAX;
+  /// Each of the two stops at the end of the stored piece of the log that takes it past this many events, or sooner.
+  std::int64_t max_events = INT64_MAX;
 };
 
 using CallBody = std::variant<Join, Read, Heartbeat, Spool, Append, Scan, Compact>;
@@ -249,8 +252,8 @@ struct Call {
   Caller caller;
   CallBody what;
   /// The agent is to be woken by other agents' commits that break any of these, and should not be by others. There are
-  /// at most 64, all on records or prefixes. A new pointer means a new set, which the store declares before it does the
-  /// call. So each commit that breaks one is either in the log that the call reads, or wakes the agent.
+  /// at most 64, on records, prefixes or deletes. A new pointer means a new set, which the store declares before it
+  /// does the call. So each commit that breaks one is either in the log that the call reads, or wakes the agent.
   std::shared_ptr<const std::vector<Dependency>> interests;
 };
 

@@ -2,7 +2,13 @@
 
 namespace muster::core {
 
+Instant Committer::due() const {
+  return pipeline_.has_call() ? std::max(retry_at_, gathering_.due(pipeline_.queued())) : kNever;
+}
+
 CallBody Committer::start() {
+  gathering_.batch_begun(pipeline_.queued());
+  started_at_ = timers_.now();
   CallBody call = pipeline_.next_call();
   if (!std::holds_alternative<Spool>(call)) follower_.begin_read();
   return call;
@@ -17,7 +23,6 @@ void Committer::appended(const Append& append, AppendResult result) {
   constexpr Duration kFirstBackoff = 250us;
   constexpr Duration kMaxBackoff = 16ms;
   const Outcome outcome = result.outcome;
-  const Revision head = result.log.head;
   constexpr Duration kNoSpaceBackoff = 250ms;
   backoff_ = outcome == Outcome::kBusy ? std::clamp(2 * backoff_, kFirstBackoff, kMaxBackoff) : Duration{};
   if (outcome == Outcome::kNoSpace) {
@@ -33,8 +38,14 @@ void Committer::appended(const Append& append, AppendResult result) {
   if (outcome == Outcome::kFenced) return connector_.rejoin();
   // A reap may have lost to the silent agent's heartbeat, and only a fresh look at that agent's row shows it.
   if (outcome == Outcome::kConflict && !append.expected_heartbeats.empty()) heartbeats_.send_now();
+  const bool contended = !result.log.events.empty();
+  const std::size_t answered = pipeline_.in_batch();
   follower_.follow(append.base, std::move(result));
-  if (head > replica_.revision()) poller_.notified();
+
+  if (outcome != Outcome::kCommitted) return;
+  const Duration took = timers_.now() - started_at_;
+  commit_time_ += (took - commit_time_) / 8;
+  gathering_.committed(timers_.now(), {.took = took, .contended = contended, .answered = answered}, pipeline_.queued());
 }
 
 }  // namespace muster::core

@@ -17,7 +17,7 @@ constexpr std::size_t kMaxDeclared = 64;
 
 bool covers(const Dependency& declared, Kind kind, std::string_view key) {
   return declared.kind == kind &&
-         (declared.on == Dependency::On::kPrefix ? key.starts_with(declared.key) : key == declared.key);
+         (declared.on == Dependency::On::kRecord ? key == declared.key : key.starts_with(declared.key));
 }
 
 /// Shortens the longest keys to prefixes until few enough are left. The agent is then woken more often than it need be.
@@ -78,6 +78,7 @@ void Poller::sweep() {
 }
 
 void Poller::update_declared() {
+  if (wanted_.size() > kMaxDeclared) std::erase_if(wanted_, [](const auto& entry) { return entry.second.count == 0; });
   const auto records = std::views::keys(wanted_);
   std::vector<Dependency> interests(records.begin(), records.end());
   generalize(interests);
@@ -88,7 +89,7 @@ void Poller::update_declared() {
 }
 
 void Poller::committed(std::span<const Event> transaction) {
-  if (holders_ == 0 || !declared_ || follower_.notifications_arrive()) return;
+  if (holders_ == 0 || !declared_ || !polls()) return;
   const auto is_of_interest = [&](const Event& event) {
     return std::ranges::any_of(*declared_,
                                [&](const auto& each) { return covers(each, event.record.kind(), event.record.key()); });
@@ -99,7 +100,7 @@ void Poller::committed(std::span<const Event> transaction) {
 Instant Poller::due() const {
   if (holders_ == 0) return kNever;
   if (notified_ || outdated_) return kAtOnce;
-  if (follower_.notifications_arrive()) return kNever;
+  if (!polls()) return kNever;
   return last_read_at_ + std::clamp((last_read_at_ - last_activity_at_) / 4, kFastestPoll, kSlowestPoll);
 }
 

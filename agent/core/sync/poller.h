@@ -23,6 +23,7 @@ class Poller final : public CallSource {
   [[nodiscard]] Interest declare(std::vector<Dependency> records);
   /// What the store should wake this agent for. It is null if there is nothing.
   const std::shared_ptr<const std::vector<Dependency>>& interests() const { return declared_; }
+  bool polls() const { return !follower_.notifications_arrive(); }
   /// Another agent may have committed something of interest.
   void notified() { notified_ = true; }
 

@@ -107,7 +107,7 @@ class CompactionSize {
  public:
   static constexpr std::int64_t kMaxBytes = std::int64_t{32} << 20U;
 
-  std::int64_t events() const { return events_; }
+  std::int64_t events(const core::Compact& compact) const { return std::min(events_, compact.max_events); }
 
   /// Takes note that the last step applied this many events to this many records.
   void adjust(std::int64_t events, std::int64_t records) {

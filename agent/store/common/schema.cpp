@@ -32,10 +32,6 @@ constexpr int kLostToAnotherMember = 3101;
 
 /// sql/postgres/migrations/2.sql says what a generation is. This number is part of the stored format.
 constexpr std::int64_t kUpdatesPerGeneration = 32;
-/// What muster_begin sets, for a function that runs outside such a transaction.
-constexpr const char* kPostgresOwnSettings =
-    "SET search_path FROM CURRENT SET plan_cache_mode = force_generic_plan SET lock_timeout = '2s'\n"
-    "SET enable_seqscan = off SET enable_bitmapscan = off SET enable_indexscan = on SET jit = off";
 
 struct SqlFile {
   std::string_view name;
@@ -111,7 +107,6 @@ std::map<std::string, std::string> constants_of(Dialect dialect) {
       {"@lock_suffix_bytes@", text(core::kLockSuffixBytes)},
       {"@compaction_bytes@", text(CompactionSize::kMaxBytes)},
       {"@generation@", text(kUpdatesPerGeneration)},
-      {"@own_settings@", kPostgresOwnSettings},
       {"@busy_after_ms@", text(kBusyAfter.count())},
       {"@delete_mask@", text(MysqlChunk::kDeleteMask)},
       {"@lock_errors@", fmt::format("{}, {}, {}", ER_LOCK_WAIT_TIMEOUT, ER_LOCK_DEADLOCK, kLostToAnotherMember)},

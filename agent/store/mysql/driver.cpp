@@ -217,7 +217,7 @@ class MysqlDriver final : public Driver {
 
   Task<core::Answer> run(const core::Compact& compact) {
     const std::int64_t purged_bytes = co_await newly_purged_bytes();
-    arguments_.start().add("cutoff_ms", compact.cutoff_ms).add("max_events", compaction_size_.events());
+    arguments_.start().add("cutoff_ms", compact.cutoff_ms).add("max_events", compaction_size_.events(compact));
     arguments_.add("keep_bytes", compact.keep_bytes).add("purged_bytes", purged_bytes);
     MysqlReply reply = co_await db_->call("compact", arguments_, IfFull::kRollBack);
     bool more = false;

@@ -29,7 +29,7 @@ bool range_may_cover(std::string_view range, const core::Dependency& interest) {
   const std::string_view rest = range.substr(1 + least.size());
   const std::string_view greatest = rest.empty() ? least : rest;
   const std::string_view key = cut_for_range(interest.key);
-  if (interest.on == core::Dependency::On::kPrefix && least.starts_with(key)) return true;
+  if (interest.on != core::Dependency::On::kRecord && least.starts_with(key)) return true;
   return least <= key && key <= greatest;
 }
 

@@ -26,15 +26,20 @@ auto only(On what, const std::vector<core::Dependency>& dependencies) {
   return dependencies | std::views::filter([what](const core::Dependency& any) { return any.on == what; });
 }
 
+auto all_but(On what, const std::vector<core::Dependency>& dependencies) {
+  return dependencies | std::views::filter([what](const core::Dependency& any) { return any.on != what; });
+}
+
 /// One of the arrays of keys that muster_breaks takes.
-std::string keys_on(On what, const std::vector<core::Dependency>& dependencies) {
-  return postgres_array(only(what, dependencies),
+std::string keys_of(auto dependencies) {
+  return postgres_array(dependencies,
                         [](const core::Dependency& read) { return static_cast<char>(read.kind) + read.key; });
 }
 
 void add_dependencies(Arguments& arguments, const std::vector<core::Dependency>& dependencies) {
-  arguments.keep("existences", keys_on(On::kExistence, dependencies));
-  arguments.keep("records", keys_on(On::kRecord, dependencies)).keep("prefixes", keys_on(On::kPrefix, dependencies));
+  arguments.keep("existences", keys_of(only(On::kExistence, dependencies)));
+  arguments.keep("records", keys_of(only(On::kRecord, dependencies)))
+      .keep("prefixes", keys_of(only(On::kPrefix, dependencies)));
   arguments.keep("owners", postgres_array(only(On::kOwner, dependencies), &core::Dependency::owner));
 }
 
@@ -124,9 +129,10 @@ class PostgresDriver final : public Driver {
       const std::string command = listening ? listen : "UNLISTEN *";
       db_->take_echo();
       co_await db_->script(command);
-      session_.notifications_arrive = listening && db_->take_echo();
+      if (listening) session_.notifications_arrive = db_->take_echo();
     }
-    start().keep("names", postgres_array(interests(), interest_name));
+    start().keep("names", postgres_array(all_but(On::kDelete, interests()), interest_name));
+    arguments_.keep("delete_names", postgres_array(only(On::kDelete, interests()), interest_name));
     co_await db_->call("declare", arguments_);
   }
 
@@ -157,7 +163,7 @@ class PostgresDriver final : public Driver {
     reactor_.allow(options_.call_time);
     arguments_.registry = join.registry;
     arguments_.start().add("namespace", options_.namespace_name).add(join).add("capacity_bytes", join.capacity_bytes);
-    arguments_.add("lossy_server", lossy_server_).add("failovers", failovers_);
+    arguments_.add("lossy_server", lossy_server_).add("failovers", failovers_).add("direct", db_->direct());
     const PostgresFields reply = co_await db_->call("join", arguments_);
     db_->require_durability(reply.bytes(kDurability));
     joining_ = false;
@@ -165,6 +171,7 @@ class PostgresDriver final : public Driver {
     arguments_.registry = joined.registry;
     joined.failovers = failovers_ = reply.integer(kFailovers);
     session_.server = reply.integer(kStarted);
+    session_.notifications_arrive = db_->direct();
     lossy_server_ = reply.integer(kWaitsForStandby) != 0 ? "" : reply.bytes(kServerId);
     co_return joined;
   }
@@ -181,7 +188,8 @@ class PostgresDriver final : public Driver {
     if (read.after < session_.quiet_after) session_.quiet_until = 0;
     session_.quiet_after = read.after;
     start_read(read).add("checked", std::max(read.after, session_.quiet_until));
-    arguments_.keep("records", keys_on(On::kRecord, interests())).keep("prefixes", keys_on(On::kPrefix, interests()));
+    arguments_.keep("records", keys_of(only(On::kRecord, interests())));
+    arguments_.keep("prefixes", keys_of(all_but(On::kRecord, interests())));
     const PostgresFields reply = co_await db_->call("poll", arguments_);
     session_.quiet_until = reply.integer(0);
     if (session_.quiet_until >= 0) co_return core::LogPage{.skipped = true};
@@ -222,7 +230,8 @@ class PostgresDriver final : public Driver {
     if (append.spooled == 0 || !session_.spool_had_no_space) {
       Stems stems = append.spooled > 0 ? session_.spooled_stems : Stems();
       stems.add(append.changes);
-      add_chunk(start_page().add(append).add("spooled", append.spooled).keep("stems", stems.array()), append.changes);
+      add_chunk(start_page().add(append).add("spooled", append.spooled), append.changes);
+      arguments_.keep("stems", stems.array()).add("has_deletes", stems.has_deletes());
       add_expected(arguments_, append.expected_heartbeats);
       add_dependencies(arguments_, append.dependencies);
       try {
@@ -251,7 +260,8 @@ class PostgresDriver final : public Driver {
   Task<core::Answer> run(const core::Compact& compact) {
     add_expected(start(), compact.forget);
     arguments_.add("cutoff_ms", compact.cutoff_ms).add("keep_bytes", compact.keep_bytes);
-    const PostgresFields reply = co_await db_->call("compact", arguments_.add("max_events", compaction_size_.events()));
+    const PostgresFields reply =
+        co_await db_->call("compact", arguments_.add("max_events", compaction_size_.events(compact)));
     compaction_size_.adjust(reply.integer(1), reply.integer(2));
     co_return core::Compacted{reply.integer(0) != 0};
   }

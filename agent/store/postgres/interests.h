@@ -18,7 +18,7 @@ inline constexpr char kEndOfKey = '\xff';
 
 inline std::string interest_name(const core::Dependency& interest) {
   std::string name = static_cast<char>(interest.kind) + interest.key;
-  if (interest.on != core::Dependency::On::kPrefix) name += kEndOfKey;
+  if (interest.on == core::Dependency::On::kRecord) name += kEndOfKey;
   return name;
 }
 
@@ -30,6 +30,7 @@ class Stems {
   void add(const std::vector<core::Event>& changes) {
     for (const core::Event& change : changes) {
       name_.assign(1, static_cast<char>(change.record.kind())).append(change.record.key()) += kEndOfKey;
+      has_deletes_ = has_deletes_ || change.action == core::Action::kDelete;
       std::string& stem = stems_.try_emplace(change.record.kind(), name_).first->second;
       stem.erase(std::ranges::mismatch(stem, name_).in1, stem.end());
     }
@@ -37,10 +38,12 @@ class Stems {
 
   /// They are in order.
   std::string array() const { return postgres_array(stems_ | std::views::values, std::identity()); }
+  bool has_deletes() const { return has_deletes_; }
 
  private:
   std::map<core::Kind, std::string> stems_;
   std::string name_;
+  bool has_deletes_ = false;
 };
 
 }  // namespace muster::store

@@ -212,11 +212,11 @@ core::RecordPage SqliteFile::run(const core::Scan& scan) {
 
 /// A step takes the events from before `cutoff_ms`, and later ones too until it has `least_bytes`.
 SqliteFile::Step SqliteFile::step_after(core::Revision after, core::Revision limit, std::int64_t cutoff_ms,
-                                        std::int64_t least_bytes) {
+                                        std::int64_t least_bytes, std::int64_t max_events) {
   Step step{.goal = after};
   for (auto row = db_->query("sizes", registry_, after, limit); row; row.next()) {
     if (row.integer(1) >= cutoff_ms && step.bytes >= least_bytes) break;
-    step.more = step.events >= compaction_size_.events() || step.bytes >= CompactionSize::kMaxBytes;
+    step.more = step.events >= max_events || step.bytes >= CompactionSize::kMaxBytes;
     if (step.more) break;
     step.goal = row.integer(0);
     ++step.events;
@@ -229,10 +229,13 @@ core::Compacted SqliteFile::run(const core::Compact& compact) {
   if (!db_->lock(kBusyAfter)) return {};
   Transaction transaction(*db_, Transaction::Mode::kWrite);
   const Counter state = counter();
-  const Step applied = step_after(state.checkpoint, state.head, std::numeric_limits<std::int64_t>::max(), 0);
+  const std::int64_t max_events = compaction_size_.events(compact);
+  const Step applied =
+      step_after(state.checkpoint, state.head, std::numeric_limits<std::int64_t>::max(), 0, max_events);
   const int deleted = db_->change("apply_deletes", registry_, state.checkpoint, applied.goal);
   const int written = db_->change("apply_writes", registry_, state.checkpoint, applied.goal);
-  const Step pruned = step_after(state.oldest, applied.goal, compact.cutoff_ms, state.log_bytes - compact.keep_bytes);
+  const Step pruned =
+      step_after(state.oldest, applied.goal, compact.cutoff_ms, state.log_bytes - compact.keep_bytes, max_events);
   db_->change("prune", registry_, pruned.goal);
   db_->change("set_checkpoint", registry_, applied.goal, pruned.goal, pruned.bytes);
   for (const core::ExpectedHeartbeat& expected : compact.forget) {

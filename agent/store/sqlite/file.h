@@ -52,7 +52,8 @@ class SqliteFile {
   bool breaks_any(const std::vector<core::Dependency>& of, core::Revision after);
   void insert(std::string_view name, std::int64_t first, core::BatchId batch, std::int64_t fourth,
               const std::vector<core::Event>& changes);
-  Step step_after(core::Revision after, core::Revision limit, std::int64_t cutoff_ms, std::int64_t least_bytes);
+  Step step_after(core::Revision after, core::Revision limit, std::int64_t cutoff_ms, std::int64_t least_bytes,
+                  std::int64_t max_events);
 
   std::string path_;
   Options options_;

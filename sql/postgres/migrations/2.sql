@@ -36,8 +36,9 @@ ALTER TABLE muster_agent
 CREATE TABLE muster_interest (
   registry bigint NOT NULL,
   agent bigint NOT NULL,
+  only_deletes boolean NOT NULL,
   name bytea NOT NULL,
-  PRIMARY KEY (name, registry, agent)
+  PRIMARY KEY (name, registry, agent, only_deletes)
 );
 
 -- Who may commit next. A row applies only while the log ends at `head`, so a commit need not touch it.

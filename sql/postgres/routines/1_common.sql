@@ -1,11 +1,11 @@
 -- The procedures that an agent calls. agent/core/model/store_calls.h says what each must do.
 --
 -- An agent passes arguments by name, starting with p_registry, p_agent, p_epoch and p_server, and gets one record in
--- `reply`. Each procedure commits before it replies, so no lock ever waits on an agent. Nothing relies on a setting of
--- the session, which a pooler would not keep.
+-- `reply`. Each procedure commits before it replies, so no lock ever waits on an agent.
 --
--- Plans are made once, perhaps while the tables are empty. So the routines forbid the scans that suit only small
--- tables, and also JIT, which the cost of a forbidden scan would set off.
+-- The server sets up each expression and each scan anew in every transaction, and that is most of what a call costs it.
+-- So the usual call runs few of them, and the smallest functions are in plain SQL, which the planner inlines. One that
+-- it cannot inline is in PL/pgSQL, which keeps its plans.
 
 CREATE OR REPLACE FUNCTION muster_now_ms() RETURNS bigint LANGUAGE sql
 AS $$ SELECT (date_part('epoch', clock_timestamp()) * 1000)::bigint $$;
@@ -19,16 +19,34 @@ CREATE OR REPLACE FUNCTION muster_durability() RETURNS text LANGUAGE sql STABLE
 AS $$ SELECT current_setting('fsync') || ' ' || current_setting('full_page_writes') || ' '
              || @schema@.muster_waits_for_standby()::text $$;
 
--- A pooler can send a call to another server than the last one. The time at which a server started tells it apart.
-CREATE OR REPLACE FUNCTION muster_require_server(p_server timestamptz) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+CREATE OR REPLACE FUNCTION muster_fail(p_message text) RETURNS boolean LANGUAGE plpgsql STABLE
+AS $$ BEGIN RAISE '%', p_message; END $$;
+
+-- Makes the settings that the routines need, for the session or only for the transaction. A procedure that commits
+-- cannot have a SET clause.
+--
+-- Plans are made once, perhaps while the tables are empty. So this forbids the scans that suit only small tables, and
+-- also JIT, which the cost of a forbidden scan would set off. Warnings must reach the agent, because one is the only
+-- sign that a commit has stopped waiting for its standby.
+CREATE OR REPLACE FUNCTION muster_configure(p_local boolean) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
-  IF current_setting('transaction_read_only') <> 'off' THEN
-    RAISE 'the server has turned read-only';
-  ELSIF pg_postmaster_start_time() <> p_server THEN
-    RAISE 'the server has restarted, or is not the one that this agent joined';
-  END IF;
-  RETURN true;
+  RETURN set_config('client_min_messages', 'warning', p_local) || set_config('lock_timeout', '2s', p_local)
+    || set_config('search_path', @search_path@, p_local) || set_config('plan_cache_mode', 'force_generic_plan', p_local)
+    || set_config('enable_seqscan', 'off', p_local) || set_config('enable_bitmapscan', 'off', p_local)
+    || set_config('enable_indexscan', 'on', p_local) || set_config('jit', 'off', p_local)
+    || set_config('muster.configured', 'on', p_local) IS NOT NULL;
 END $$;
+
+-- A transaction starts with this, and until then it must qualify the names that it uses. A pooler keeps no settings,
+-- and can send a call to another server than the last one. The time at which a server started tells it apart.
+CREATE OR REPLACE FUNCTION muster_enter(p_server timestamptz) RETURNS boolean LANGUAGE sql AS $$
+  SELECT CASE
+    WHEN current_setting('transaction_read_only') <> 'off' THEN @schema@.muster_fail('the server has turned read-only')
+    WHEN pg_postmaster_start_time() <> p_server
+      THEN @schema@.muster_fail('the server has restarted, or is not the one that this agent joined')
+    WHEN current_setting('muster.configured', true) = 'on' THEN true
+    ELSE @schema@.muster_configure(true) END
+$$;
 
 -- Each of the next three reads the high end of an index, so the old versions that a snapshot keeps cost it nothing.
 
@@ -49,32 +67,32 @@ LANGUAGE sql STABLE AS $$
   SELECT * FROM muster_log WHERE registry = p_registry AND last_revision >= p_revision ORDER BY last_revision LIMIT 1
 $$;
 
--- Starts a transaction that does not depend on the server's defaults. A procedure that commits cannot have a SET
--- clause, so the settings are made here. Outside such a transaction, a procedure must qualify the names that it uses.
+-- Starts a durable transaction that writes. It gives false if the isolation level is wrong, which only muster_begin can
+-- mend.
 --
 -- The transaction shares a lock that the agent's next Join must have alone. So while one of an agent's backends is
 -- stuck, as it is when a commit waits for a missing standby, no other gets far enough to be stuck too.
+CREATE OR REPLACE FUNCTION muster_try_begin(p_registry bigint, p_agent bigint, p_server timestamptz) RETURNS boolean
+LANGUAGE sql AS $$
+  SELECT current_setting('transaction_isolation') = 'read committed' AND @schema@.muster_enter(p_server)
+    AND (current_setting('synchronous_commit') IN ('on', 'remote_apply')
+         OR set_config('synchronous_commit', 'on', true) IS NOT NULL)
+    AND pg_advisory_xact_lock_shared(hashint8extended(p_agent, p_registry)) IS NOT NULL
+$$;
+
+-- Starts a transaction that writes, whatever the server's defaults are.
 CREATE OR REPLACE PROCEDURE muster_begin(p_registry bigint, p_agent bigint, p_server timestamptz, p_durable boolean)
 LANGUAGE plpgsql AS $$
 DECLARE
   ignored text;
 BEGIN
-  IF current_setting('transaction_isolation') <> 'read committed' THEN
+  WHILE NOT @schema@.muster_try_begin(p_registry, p_agent, p_server) LOOP
     COMMIT;
     SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
-  END IF;
+  END LOOP;
   IF NOT p_durable THEN
     ignored := set_config('synchronous_commit', 'off', true);
-  ELSIF current_setting('synchronous_commit') <> 'remote_apply' THEN
-    ignored := set_config('synchronous_commit', 'on', true);
   END IF;
-  -- A warning is the only sign that a commit has stopped waiting for its standby, so warnings must reach the agent.
-  ignored := set_config('client_min_messages', 'warning', true) || set_config('lock_timeout', '2s', true)
-    || set_config('search_path', @search_path@, true) || set_config('plan_cache_mode', 'force_generic_plan', true)
-    || set_config('enable_seqscan', 'off', true) || set_config('enable_bitmapscan', 'off', true)
-    || set_config('enable_indexscan', 'on', true) || set_config('jit', 'off', true);
-  ignored := muster_require_server(p_server);
-  ignored := pg_advisory_xact_lock_shared(hashint8extended(p_agent, p_registry));
 END $$;
 
 -- Returns once every commit that is visible now is durable.
@@ -83,20 +101,14 @@ END $$;
 -- that one flush serves them all. And a commit shows without its synchronous standby if its wait is cancelled, its
 -- backend is terminated or the server restarts, none of which leaves a trace. Whoever may have read such a commit calls
 -- this before replying, so no agent learns of something that a crash or a failover could take back.
---
--- A writer gives its own commit's last revision, and so tells later readers that they need not flush it.
-CREATE OR REPLACE PROCEDURE muster_flush(p_registry bigint, p_agent bigint, p_server timestamptz,
-                                         p_written bigint DEFAULT NULL) LANGUAGE plpgsql AS $$
+CREATE OR REPLACE PROCEDURE muster_flush(p_registry bigint, p_agent bigint, p_server timestamptz)
+LANGUAGE plpgsql AS $$
 BEGIN
   CALL @schema@.muster_begin(p_registry, p_agent, p_server, true);
-  IF p_written IS NOT NULL THEN
-    INSERT INTO muster_flushed VALUES (p_registry, p_written);
-  ELSE
-    -- A commit waits only if it has logged something, and a row lock is the least that it can log.
-    PERFORM FROM muster_agent WHERE registry = p_registry AND agent = p_agent FOR KEY SHARE;
-    IF NOT FOUND THEN
-      RAISE 'this agent was silent for so long that it was forgotten';
-    END IF;
+  -- A commit waits only if it has logged something, and a row lock is the least that it can log.
+  PERFORM FROM muster_agent WHERE registry = p_registry AND agent = p_agent FOR KEY SHARE;
+  IF NOT FOUND THEN
+    RAISE 'this agent was silent for so long that it was forgotten';
   END IF;
   COMMIT;
 END $$;

@@ -2,14 +2,14 @@
 
 -- A page of the log: the first chunks that have events after p_after and up to `goal`, which is p_goal or else the
 -- head. It ends with the chunk that reaches either limit. The function is STABLE, so that all of it comes from one
--- snapshot.
+-- snapshot. A caller that gives p_goal knows that to be durable.
 CREATE OR REPLACE FUNCTION muster_page(
   p_registry bigint, p_server timestamptz, p_after bigint, p_goal bigint, p_page_events bigint, p_page_bytes bigint,
   OUT head bigint, OUT oldest bigint, OUT start_batch bigint, OUT now_ms bigint, OUT goal bigint, OUT chunks bytea[],
   OUT durability text, OUT needs_flush boolean)
-LANGUAGE plpgsql STABLE @own_settings@ AS $$
+LANGUAGE plpgsql STABLE AS $$
 DECLARE
-  ignored boolean := muster_require_server(p_server);
+  ignored boolean := @schema@.muster_enter(p_server);
   latest record;
   start record;
   stop bigint;
@@ -25,9 +25,12 @@ BEGIN
   now_ms := muster_now_ms();
   goal := least(head, p_goal);
   durability := muster_durability();
-  needs_flush := head <> p_after AND muster_waits_for_standby();
-  IF head <> p_after AND latest.contended AND NOT needs_flush THEN
-    needs_flush := NOT EXISTS (SELECT FROM muster_flushed WHERE registry = p_registry AND revision = head);
+  IF head <> p_after AND p_goal IS NULL THEN
+    needs_flush := muster_waits_for_standby();
+    IF latest.contended AND NOT needs_flush THEN
+      PERFORM FROM muster_flushed WHERE registry = p_registry AND revision = head;
+      needs_flush := NOT FOUND;
+    END IF;
   END IF;
   IF head <= p_after THEN
     RETURN;

@@ -55,9 +55,10 @@ BEGIN
 END $$;
 
 -- Here p_registry is the id that the namespace gets if it is new, and the reply gives p_server for later calls.
+-- p_direct is 1 if the session is the agent's alone, so that it can keep the routines' settings.
 CREATE OR REPLACE PROCEDURE muster_join(
   p_registry bigint, p_agent bigint, p_epoch bigint, p_namespace bytea, p_heartbeat_count bigint, p_host bytea,
-  p_pid bigint, p_version bytea, p_capacity_bytes bigint, p_lossy_server bytea, p_failovers bigint,
+  p_pid bigint, p_version bytea, p_capacity_bytes bigint, p_lossy_server bytea, p_failovers bigint, p_direct bigint,
   INOUT reply bytea DEFAULT NULL) LANGUAGE plpgsql AS $$
 DECLARE
   started timestamptz := pg_postmaster_start_time();
@@ -65,6 +66,7 @@ DECLARE
   now_ms bigint;
 BEGIN
   CALL @schema@.muster_begin(p_registry, p_agent, started, true);
+  PERFORM muster_configure(p_local => p_direct = 0);
   WITH created AS (INSERT INTO muster_counter (registry, namespace) VALUES (p_registry, p_namespace)
                    ON CONFLICT DO NOTHING RETURNING registry)
   INSERT INTO muster_checkpoint (registry) SELECT registry FROM created;
@@ -91,7 +93,7 @@ BEGIN
                          server.failover_count, started, server.id, muster_waits_for_standby(), muster_durability()))
   INTO STRICT reply FROM muster_checkpoint_of(p_registry);
   COMMIT;
-  CALL @schema@.muster_declare(p_registry, p_agent, p_epoch, started, p_names => '{}');
+  CALL @schema@.muster_declare(p_registry, p_agent, p_epoch, started, p_names => '{}', p_delete_names => '{}');
   CALL @schema@.muster_spool(p_registry, p_agent, p_epoch, started, p_batch => 0, p_offset => 0, p_headers => NULL,
                              p_bodies => NULL);
 END $$;
@@ -107,10 +109,11 @@ BEGIN
 END $$;
 
 -- What a heartbeat learns of the fleet: the agents that it asked for, the log's size, and the least capacity.
-CREATE OR REPLACE FUNCTION muster_fleet(p_registry bigint, p_only bigint, OUT agents bytea[], OUT log_bytes bigint,
-                                        OUT least_capacity_bytes bigint)
-LANGUAGE plpgsql STABLE @own_settings@ AS $$
+CREATE OR REPLACE FUNCTION muster_fleet(p_registry bigint, p_server timestamptz, p_only bigint, OUT agents bytea[],
+                                        OUT log_bytes bigint, OUT least_capacity_bytes bigint)
+LANGUAGE plpgsql STABLE AS $$
 DECLARE
+  ignored boolean := @schema@.muster_enter(p_server);
   recent_ms bigint := muster_now_ms() - 60000;
 BEGIN
   agents := ARRAY(
@@ -159,5 +162,5 @@ BEGIN
   END IF;
   COMMIT;
   CALL @schema@.muster_read(p_registry, p_agent, p_epoch, p_server, p_after, 0, @page_rows@, p_page_bytes, reply);
-  reply := record_send(ROW(fenced, reply, record_send(@schema@.muster_fleet(p_registry, p_only))));
+  reply := record_send(ROW(fenced, reply, record_send(@schema@.muster_fleet(p_registry, p_server, p_only))));
 END $$;

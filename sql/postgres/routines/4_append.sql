@@ -1,30 +1,44 @@
 -- Appending. agent/core/model/append_rule.h has the same rule in C++.
 
+CREATE OR REPLACE FUNCTION muster_headers_after(p_registry bigint, p_after bigint) RETURNS SETOF bytea
+LANGUAGE sql STABLE AS $$
+  SELECT unnest(headers[greatest(p_after - first_revision + 2, 1):]) FROM muster_chunk
+  WHERE registry = p_registry AND last_revision > p_after
+$$;
+
 -- Whether an event after p_after breaks a dependency. A dependency on a key is written as the end of a header is: the
--- kind, and then the key.
+-- kind, and then the key. Most batches need only the first query.
 CREATE OR REPLACE FUNCTION muster_breaks(p_registry bigint, p_after bigint, p_existences bytea[], p_records bytea[],
                                          p_prefixes bytea[], p_owners bigint[])
 RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN
-  IF cardinality(p_existences) + cardinality(p_records) + cardinality(p_prefixes) + cardinality(p_owners) = 0 THEN
-    RETURN false;
-  END IF;
-  RETURN EXISTS (
-    SELECT FROM (SELECT unnest(headers[greatest(p_after - first_revision + 2, 1):]) AS header FROM muster_chunk
-                 WHERE registry = p_registry AND last_revision > p_after) events
-    LEFT JOIN (SELECT DISTINCT length(prefix) AS size FROM unnest(p_prefixes) prefix) prefix_sizes ON true
+  IF cardinality(p_existences) + cardinality(p_records) > 0 THEN
+    PERFORM FROM muster_headers_after(p_registry, p_after) header
     WHERE get_byte(header, @header.action@) <> @update@
           AND substr(header, 1 + @header.kind@) IN (SELECT unnest(p_existences))
        OR substr(header, 1 + @header.kind@) IN (SELECT unnest(p_records))
-       OR substr(header, 1 + @header.kind@, size) IN (SELECT unnest(p_prefixes))
-       OR substr(header, 1 + @header.owner@, 8) IN (SELECT int8send(unnest(p_owners))));
+    LIMIT 1;
+  END IF;
+  IF NOT FOUND AND cardinality(p_prefixes) + cardinality(p_owners) > 0 THEN
+    PERFORM FROM muster_headers_after(p_registry, p_after) header
+    LEFT JOIN (SELECT DISTINCT length(prefix) AS size FROM unnest(p_prefixes) prefix) prefix_sizes ON true
+    WHERE substr(header, 1 + @header.kind@, size) IN (SELECT unnest(p_prefixes))
+       OR substr(header, 1 + @header.owner@, 8) IN (SELECT int8send(unnest(p_owners)))
+    LIMIT 1;
+  END IF;
+  RETURN FOUND;
 END $$;
 
+-- Whether the log has the base. Revision 0 has no entry, and is there until the log is first pruned.
 CREATE OR REPLACE FUNCTION muster_has_base(p_registry bigint, p_base bigint, p_base_batch bigint) RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-  RETURN p_base >= (SELECT oldest FROM muster_checkpoint_of(p_registry)) AND (p_base = 0 OR (
-    SELECT first_revision <= p_base AND batch = p_base_batch FROM muster_chunk_at(p_registry, p_base)) IS TRUE);
+  IF p_base = 0 THEN
+    PERFORM FROM muster_checkpoint_of(p_registry) WHERE oldest = 0;
+  ELSE
+    PERFORM FROM muster_chunk_at(p_registry, p_base) WHERE first_revision <= p_base AND batch = p_base_batch;
+  END IF;
+  RETURN FOUND;
 END $$;
 
 -- Takes the lock that lets a transaction append, and locks these agents' heartbeats. It gives false if that takes long.
@@ -78,8 +92,8 @@ CREATE OR REPLACE PROCEDURE muster_append(
   p_registry bigint, p_agent bigint, p_epoch bigint, p_server timestamptz, p_base bigint, p_base_batch bigint,
   p_batch bigint, p_spooled bigint, p_floor bigint, p_reservation_ms bigint, p_page_bytes bigint,
   p_expected_agents bigint[], p_expected_counts bigint[], p_existences bytea[], p_records bytea[], p_prefixes bytea[],
-  p_owners bigint[], p_headers bytea[], p_bodies bytea, p_stems bytea[], INOUT reply bytea DEFAULT NULL)
-LANGUAGE plpgsql AS $$
+  p_owners bigint[], p_headers bytea[], p_bodies bytea, p_stems bytea[], p_has_deletes bigint,
+  INOUT reply bytea DEFAULT NULL) LANGUAGE plpgsql AS $$
 DECLARE
   state record;
   outcome integer := @busy@;
@@ -90,11 +104,14 @@ DECLARE
   last bigint;
   ignored text;
 BEGIN
-  CALL @schema@.muster_begin(p_registry, p_agent, p_server, true);
+  IF NOT @schema@.muster_try_begin(p_registry, p_agent, p_server) THEN
+    CALL @schema@.muster_begin(p_registry, p_agent, p_server, true);
+  END IF;
   <<attempt>>
   BEGIN
     LOOP
-      EXIT attempt WHEN NOT muster_lock_log(p_registry, p_expected_agents);
+      EXIT attempt WHEN NOT (cardinality(p_expected_agents) = 0 AND pg_try_advisory_xact_lock(p_registry)
+                             OR muster_lock_log(p_registry, p_expected_agents));
       SELECT coalesce(h.last_revision, 0) AS head, coalesce(h.batch, 0) AS batch, coalesce(h.total_events, 0) AS events,
              coalesce(h.total_bytes, 0) AS bytes, c.oldest,
              (SELECT epoch FROM muster_agent WHERE registry = p_registry AND agent = p_agent),
@@ -126,7 +143,8 @@ BEGIN
     outcome := @conflict@;
     IF state.head <> p_base OR state.batch <> p_base_batch THEN
       -- The base is looked for last, which shows that no event had been pruned before it could be checked.
-      conflict := conflict OR muster_breaks(p_registry, checked, p_existences, p_records, p_prefixes, p_owners);
+      conflict := conflict OR p_base < state.oldest
+                  OR muster_breaks(p_registry, checked, p_existences, p_records, p_prefixes, p_owners);
       conflict := conflict OR NOT muster_has_base(p_registry, p_base, p_base_batch);
     END IF;
     FOR i IN 1 .. cardinality(p_expected_agents) LOOP
@@ -153,26 +171,36 @@ BEGIN
     CALL @schema@.muster_read(p_registry, p_agent, p_epoch, p_server, p_base, 0, @page_rows@, p_page_bytes, reply);
     reply := record_send(ROW(outcome, 0, 0, reply));
     RETURN;
-  ELSIF state.head = p_base THEN
-    reply := record_send(ROW(last, state.oldest, p_base_batch, now_ms, p_base, NULL::bytea[], muster_durability()));
-    COMMIT;
-  ELSE
-    -- Other agents are writing too, so release the log before waiting for the disk.
+  ELSIF state.head <> p_base THEN
+    -- Other agents are writing too, so release the log before waiting for the disk. The second commit flushes the
+    -- first, and tells later readers that they need not: see muster_flush.
     ignored := set_config('synchronous_commit', 'off', true);
     COMMIT;
-    reply := record_send(@schema@.muster_page(p_registry, p_server, p_base, state.head, @page_rows@, p_page_bytes));
-    CALL @schema@.muster_flush(p_registry, p_agent, p_server, last);
+    IF NOT @schema@.muster_try_begin(p_registry, p_agent, p_server) THEN
+      CALL @schema@.muster_begin(p_registry, p_agent, p_server, true);
+    END IF;
+    INSERT INTO muster_flushed VALUES (p_registry, last);
   END IF;
-  reply := record_send(ROW(outcome, first, now_ms, reply));
+  COMMIT;
 
   -- Looking for interests only after the commit finds every one that was declared too early for its agent to see it.
   -- One look at the index often shows that no other agent has any near the stems, at a fraction of the search's cost.
   PERFORM FROM @schema@.muster_interest
   WHERE name BETWEEN substr(p_stems[1], 1, 1) AND p_stems[cardinality(p_stems)] || decode('ff', 'hex')
-    AND registry + 0 = p_registry AND agent <> p_agent ORDER BY name LIMIT 1;
-  IF FOUND AND @schema@.muster_wake(p_registry, p_agent, p_stems, p_spooled, p_headers) THEN
+    AND registry + 0 = p_registry AND agent <> p_agent AND (p_has_deletes = 1 OR NOT only_deletes)
+  ORDER BY name LIMIT 1;
+  IF FOUND AND @schema@.muster_wake(p_registry, p_agent, p_server, p_stems, p_has_deletes = 1, p_spooled, p_headers)
+  THEN
     -- A NOTIFY holds a lock on the whole server through its commit, so that commit must not wait for the disk.
     ignored := set_config('synchronous_commit', 'off', true);
+    COMMIT;
   END IF;
+  IF state.head = p_base THEN
+    reply := record_send(ROW(last, state.oldest, p_base_batch, now_ms, p_base, NULL::bytea[],
+                             @schema@.muster_durability()));
+  ELSE
+    reply := record_send(@schema@.muster_page(p_registry, p_server, p_base, state.head, @page_rows@, p_page_bytes));
+  END IF;
+  reply := record_send(ROW(outcome, first, now_ms, reply));
   COMMIT;
 END $$;

@@ -27,7 +27,10 @@ END $$;
 -- Deletes records up to a bounded size, since a few small events can delete a gigabyte. It says whether that was all.
 -- The checkpoint can lack a record before it has reached the delete, because whoever reads it replays the log.
 CREATE OR REPLACE FUNCTION muster_delete_records(p_registry bigint, p_names bytea[]) RETURNS boolean
-LANGUAGE sql AS $$
+LANGUAGE plpgsql AS $$
+DECLARE
+  done boolean;
+BEGIN
   -- OFFSET 0 leaves the planner no quadratic choice.
   WITH found AS (
     SELECT place, sum(size) OVER (ROWS UNBOUNDED PRECEDING) <= @compaction_bytes@ AS fits
@@ -35,8 +38,9 @@ LANGUAGE sql AS $$
       SELECT ctid AS place, length(value) AS size FROM muster_record
       WHERE (registry, kind, key) = (p_registry, get_byte(name, 0)::smallint, substr(name, 2)) OFFSET 0) r
   ), deleted AS (DELETE FROM muster_record WHERE ctid = ANY (ARRAY(SELECT place FROM found WHERE fits)))
-  SELECT NOT EXISTS (SELECT FROM found WHERE NOT fits)
-$$;
+  SELECT NOT EXISTS (SELECT FROM found WHERE NOT fits) INTO done;
+  RETURN done;
+END $$;
 
 -- Applies a range of the log to muster_record, and counts the keys in it. It gives NULL if it has to be called again.
 CREATE OR REPLACE FUNCTION muster_apply(p_registry bigint, p_after bigint, p_goal bigint) RETURNS bigint
@@ -65,7 +69,7 @@ BEGIN
                 WHERE registry = p_registry AND last_revision > p_after AND last_revision <= p_goal) events) named
     GROUP BY name, deleted ORDER BY revision) latest;
 
-  IF NOT muster_delete_records(p_registry, keys.deleted) THEN
+  IF keys.deleted IS NOT NULL AND NOT muster_delete_records(p_registry, keys.deleted) THEN
     RETURN NULL;
   END IF;
   INSERT INTO muster_record AS r
@@ -84,22 +88,31 @@ END $$;
 
 -- Deletes the chunks from p_from to before p_to, and gives their space and about how many rows held them.
 CREATE OR REPLACE FUNCTION muster_prune(p_registry bigint, p_from bigint, p_to bigint, OUT size bigint, OUT rows bigint)
-LANGUAGE sql AS $$
+LANGUAGE plpgsql AS $$
+BEGIN
+  size := 0;
+  rows := 0;
+  IF p_from = p_to THEN
+    RETURN;
+  END IF;
   DELETE FROM muster_flushed WHERE registry = p_registry AND revision >= p_from AND revision < p_to;
   DELETE FROM muster_reservation WHERE registry = p_registry AND head >= p_from AND head < p_to;
   WITH chunks AS (DELETE FROM muster_log
                   WHERE registry = p_registry AND last_revision >= p_from AND last_revision < p_to
                   RETURNING piece, bytes),
        pieces AS (DELETE FROM muster_piece WHERE piece = ANY (ARRAY(SELECT piece FROM chunks WHERE piece IS NOT NULL)))
-  SELECT coalesce(sum(bytes), 0), coalesce(sum(CASE WHEN bytes > 8300 THEN bytes / 2048 ELSE 1 END), 0) FROM chunks
-$$;
+  SELECT coalesce(sum(bytes), 0), coalesce(sum(CASE WHEN bytes > 8300 THEN bytes / 2048 ELSE 1 END), 0)
+  INTO size, rows FROM chunks;
+END $$;
 
 -- How many rows of all namespaces' logs are deleted and not yet vacuumed. The second term has this backend's latest
 -- deletes, which it has yet to report.
-CREATE OR REPLACE FUNCTION muster_dead_rows() RETURNS numeric LANGUAGE sql AS $$
-  SELECT sum(pg_stat_get_dead_tuples(heap) + pg_stat_get_xact_tuples_deleted(heap))
-  FROM pg_class, unnest(ARRAY[oid, reltoastrelid]) heap WHERE oid IN ('muster_log'::regclass, 'muster_piece'::regclass)
-$$;
+CREATE OR REPLACE FUNCTION muster_dead_rows() RETURNS numeric LANGUAGE plpgsql AS $$
+BEGIN
+  RETURN (SELECT sum(pg_stat_get_dead_tuples(heap) + pg_stat_get_xact_tuples_deleted(heap))
+          FROM pg_class, unnest(ARRAY[oid, reltoastrelid]) heap
+          WHERE oid IN ('muster_log'::regclass, 'muster_piece'::regclass));
+END $$;
 
 -- Replies with whether there is more to do, and how many events were applied to how many records. Its commit is
 -- durable, so that the checkpoint never shows a commit that is still on its way to the disk.

@@ -8,9 +8,12 @@ namespace muster::core {
 
 std::string lock_prefix(std::string_view lock) { return std::string(lock) + ' '; }
 
+std::string lock_prefix(std::string_view lock, SessionId session) {
+  return fmt::format(FMT_COMPILE("{} {:016x}"), lock, static_cast<std::uint64_t>(session));
+}
+
 std::string lock_record_key(std::string_view lock, SessionId session, LockHandle handle) {
-  return fmt::format(FMT_COMPILE("{} {:016x}{:016x}"), lock, static_cast<std::uint64_t>(session),
-                     static_cast<std::uint64_t>(handle));
+  return fmt::format(FMT_COMPILE("{}{:016x}"), lock_prefix(lock, session), static_cast<std::uint64_t>(handle));
 }
 
 std::string lock_detail(LockMode mode) {

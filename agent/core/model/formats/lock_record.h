@@ -39,6 +39,8 @@ struct LockMode {
 
 /// What the keys of a lock's records start with. Other locks' keys may too, since a key can hold a space.
 std::string lock_prefix(std::string_view lock);
+/// The same for one session's records.
+std::string lock_prefix(std::string_view lock, SessionId session);
 std::string lock_record_key(std::string_view lock, SessionId session, LockHandle handle);
 std::string lock_detail(LockMode mode);
 std::string departure_detail(const Cause& cause, const Tenure& tenure);
