@@ -2,23 +2,26 @@
 """Compiles each source file and header by itself, with warnings as errors.
 
 The usual builds join many files into one unit, which hides a missing #include. This check only parses, which is much
-quicker than a build. `./dev check-files [PATH...]` runs it.
+quicker than a build. Where many files include the same header, they share a precompiled copy of it.
+`./dev check-files [PATH...]` runs it.
 
 Usage: compile_each.py BUILD_DIRECTORY [PATH...]
 """
 
+import collections
+import functools
 import json
 import os
 import re
 import shlex
-import shutil
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 SOURCE = Path(__file__).resolve().parents[2]
-LAUNCHER = ["ccache"] if shutil.which("ccache") else []
+FEWEST_SHARING = 4
 
 
 def read_commands(build):
@@ -30,9 +33,51 @@ def read_commands(build):
     return commands
 
 
-def first_include(source):
-    found = re.search(r'^#include ["<](.*)[">]', source.read_text(), re.M)
-    return found and SOURCE / found[1]
+def checked_header(file, commands):
+    """A source file that includes its own header before anything else checks that header too."""
+    found = re.search(r'^#include ["<](.*)[">]', file.read_text(), re.M)
+    return SOURCE / found[1] if file in commands and found and SOURCE / found[1] == file.with_suffix(".h") else None
+
+
+@functools.cache
+def includes_of(file):
+    """Gives all that a file includes: the project's headers as paths, with what they include, and others by name."""
+    found = set()
+    for name in re.findall(r'^#include ["<](.*)[">]', file.read_text(), re.M):
+        found |= {SOURCE / name, *includes_of(SOURCE / name)} if (SOURCE / name).is_file() else {name}
+    return frozenset(found)
+
+
+def shared_headers(files, commands):
+    """Chooses the header to precompile for each file, if there is one that others with its flags can share.
+
+    The file includes that header anyway, so it hides no missing #include. If the file is to check its own header too,
+    the choice is among those which that one includes.
+    """
+    def candidates(file):
+        top = checked_header(file, commands) or file
+        return {(header, tuple(command_for(file, commands))) for header in includes_of(top) if isinstance(header, Path)}
+
+    chosen = {}
+    left = {file: candidates(file) for file in files if file.suffix != ".c"}
+    while True:
+        users = collections.Counter(candidate for each in left.values() for candidate in each)
+        best = max((each for each in users if users[each] >= FEWEST_SHARING),
+                   key=lambda each: (users[each] * len(includes_of(each[0])) ** 3, each), default=None)
+        if best is None:
+            return chosen
+        for file in [file for file in left if best in left[file]]:
+            chosen[file] = best
+            del left[file]
+
+
+def precompile(shared, directory):
+    """Gives the flags that use it. If it does not compile, the compiler reads the header itself, and says why."""
+    header, command = shared
+    wrapper = Path(tempfile.mkdtemp(dir=directory)) / "shared.h"
+    wrapper.write_text(f'#include "{header}"\n')
+    subprocess.run([*command, "-Werror", "-x", "c++-header", wrapper], capture_output=True)
+    return ["-include", wrapper]
 
 
 def command_for(file, commands):
@@ -46,16 +91,16 @@ def command_for(file, commands):
     return [*commands[nearest], f"-I{SOURCE}/libclient/include", "-DMUSTER_FUZZ_TARGET=agent_target"]
 
 
-def compile_alone(file, commands, build):
+def compile_alone(file, commands, build, flags):
     """Gives the compiler's complaints."""
-    command = [*command_for(file, commands), "-fsyntax-only", "-Werror", "-fmax-errors=5"]
+    command = [*command_for(file, commands), *flags, "-fsyntax-only", "-Werror", "-fmax-errors=5"]
     if file.suffix == ".c":
         command += ["-Wno-unused-parameter"]  # C99 cannot leave a callback's parameter unnamed.
     if file.suffix in (".h", ".hpp"):
         command += ["-include", file, "-c", build / "empty.cpp"]
     else:
         command += ["-c", file]
-    result = subprocess.run([*LAUNCHER, *command], cwd=build, capture_output=True, text=True)
+    result = subprocess.run(command, cwd=build, capture_output=True, text=True)
     return f"{file.relative_to(SOURCE)} does not compile by itself:\n{result.stderr}" if result.returncode else ""
 
 
@@ -68,15 +113,18 @@ def main(build, paths):
     if not files:
         sys.exit(f"there is no C or C++ file in {' '.join(paths)}")
 
-    # A header that a source file includes before anything else is checked along with that file.
-    covered = {first_include(file) for file in files if file in commands}
+    covered = {checked_header(file, commands) for file in files}
     # These are parts of muster.h and muster.hpp, and refuse to be included by themselves.
     covered |= set(SOURCE.glob("libclient/include/muster_*"))
     # The benchmark's clients for other systems need libraries that only `./dev bench` installs. It compiles them singly.
     files = [file for file in files if file not in covered and not file.is_relative_to(SOURCE / "tests/bench/peers")]
     failures = []
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        for failure in filter(None, pool.map(lambda file: compile_alone(file, commands, build), files)):
+    shared = shared_headers(files, commands)
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool, tempfile.TemporaryDirectory(dir=build) as directory:
+        headers = set(shared.values())
+        flags = dict(zip(headers, pool.map(lambda header: precompile(header, directory), headers)))
+        results = pool.map(lambda file: compile_alone(file, commands, build, flags.get(shared.get(file), [])), files)
+        for failure in filter(None, results):
             print(failure, flush=True)
             failures.append(failure)
     print(f"{len(files)} files checked, {len(failures)} failed")
