@@ -100,7 +100,7 @@ Locks::Locks(const Common& common, const FailoverGuard& guard, Poller& poller, c
       poller_(poller),
       sessions_(sessions),
       subscriptions_{lock_table_.granted.subscribe(std::bind_front(&Locks::granted, this)),
-                     lock_table_.moved_up.subscribe(std::bind_front(&Locks::moved_up, this)),
+                     lock_table_.moved.subscribe(std::bind_front(&Locks::moved, this)),
                      sessions.moving.subscribe(std::bind_front(&Locks::plan_move, this)),
                      sessions.resumed.subscribe(std::bind_front(&Locks::resumed, this)),
                      sessions.detached.subscribe(std::bind_front(&Locks::detached, this)),
@@ -195,7 +195,7 @@ Poller::Interest Locks::interest_of(const Record& waiter) {
                            ahead != nullptr ? lock_prefix(lock, ahead->record.owner()) : lock_prefix(lock)}});
 }
 
-void Locks::moved_up(const Record& record) {
+void Locks::moved(const Record& record) {
   if (const PlacePtr place = waiting_at(record)) place->interest = interest_of(record);
 }
 

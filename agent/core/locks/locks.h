@@ -59,7 +59,7 @@ class Locks : private Common {
   void joined(const PlacePtr& place, LockMode mode, Instant give_up_at);
   PlacePtr waiting_at(const Record& record) const;
   Poller::Interest interest_of(const Record& waiter);
-  void moved_up(const Record& record);
+  void moved(const Record& record);
   void granted(const Record& record);
   void renew_token(const PlacePtr& place);
   Error busy(std::string_view lock) const;

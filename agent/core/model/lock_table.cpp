@@ -54,6 +54,8 @@ void LockTable::update(const Event& event, const Record& previous) {
       --contenders_;
       const auto behind = lock.queue.upper_bound(previous.revision());
       if (behind != lock.queue.end()) moves_.push_back(behind->second.record);
+      // A new token puts a contender at the back of the queue.
+      if (event.action != Action::kDelete) moves_.push_back(event.record);
     }
     if (event.action != Action::kDelete) add(event.record);
     changed_.push_back(event.record);
@@ -106,7 +108,7 @@ void LockTable::announce() {
   grants_.clear();
   for (const Record& record : moves_) {
     const Contender* contender = find(lock_of(record), record.revision());
-    if (contender != nullptr && !contender->held) moved_up.emit(record);
+    if (contender != nullptr && !contender->held) moved.emit(record);
   }
   moves_.clear();
 }

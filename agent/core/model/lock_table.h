@@ -42,8 +42,8 @@ class LockTable {
 
   /// The contender with this record now holds its lock. After a reload, it is emitted for every holder.
   Signal<const Record&> granted;
-  /// The contender that was just ahead of this waiter has left. After a reload, it is emitted for every waiter.
-  Signal<const Record&> moved_up;
+  /// Another contender is now just ahead of this waiter, or none is. After a reload, it is emitted for every waiter.
+  Signal<const Record&> moved;
 
  private:
   struct Lock {
