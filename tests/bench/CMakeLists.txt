@@ -30,5 +30,5 @@ endif()
 # These check the workloads' results, not their speed.
 set(smoke muster-bench --duration 0.01 --scale 0.001 --data /tmp)
 add_test(NAME bench_smoke_sqlite COMMAND ${smoke} sqlite main open far jobs features wide bulk python)
-add_test(NAME bench_smoke_postgres COMMAND ${smoke} postgres agents-idle distant-1 fence job-table tenant steady)
+add_test(NAME bench_smoke_postgres COMMAND ${smoke} postgres agents-idle distant-1 job-table tenant steady)
 set_tests_properties(bench_smoke_sqlite bench_smoke_postgres PROPERTIES TIMEOUT 300)

@@ -26,15 +26,18 @@ void measure() {
   database.sql("CREATE TABLE ledger (amount int)");
   SqlConnection connection(database, "muster", database.port());
   const char* verb = database.engine() == Engine::kPostgres ? "SELECT" : "CALL";
-  const std::vector<std::string> firsts{"", "SELECT 1", fmt::format("{} muster_fence('/leaders/billing', 42)", verb)};
+  const auto fence = [&](int key) { return fmt::format("{} muster_fence('/leaders/{}', 42)", verb, key); };
   // The kinds take turns, so that a busy moment falls on them all alike.
   std::map<std::string, std::vector<double>> times;
-  for (int count = 0; count < kTransactions; ++count) {
-    for (const std::string& first : firsts) times[first].push_back(transaction_ms(connection, first));
+  for (int count = 1; count <= kTransactions; ++count) {
+    times["no first statement"].push_back(transaction_ms(connection, ""));
+    times["SELECT 1"].push_back(transaction_ms(connection, "SELECT 1"));
+    times["the fence"].push_back(transaction_ms(connection, fence(0)));
+    times["the fence, for a new key"].push_back(transaction_ms(connection, fence(count)));
   }
-  for (auto& [first, each] : times) {
+  for (auto& [kind, each] : times) {
     std::ranges::sort(each);
-    fmt::print("{:.3f} ms  {}\n", each[each.size() / 2], first.empty() ? "(no first statement)" : first);
+    fmt::print("{:.3f} ms  {}\n", each[each.size() / 2], kind);
   }
 }
 

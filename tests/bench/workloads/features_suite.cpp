@@ -1,4 +1,4 @@
-// TTLs, adds, shared locks, differential loads and the fence: each through every interface, small and large.
+// TTLs, adds, shared locks and differential loads: each through every interface, small and large.
 #include <fmt/format.h>
 
 #include <deque>
@@ -134,29 +134,6 @@ Workload reload(const std::string& name, const std::string& title, std::size_t c
   return {name, {Kind::kMuster}, by_each_interface({title}), run};
 }
 
-Figures fenced_updates(Trial& trial) {
-  if (!has_database_server(trial)) return {};
-  trial.serve();
-  const test::Database& database = database_of(trial);
-  const auto fence = [&](std::size_t key) {
-    return fmt::format("{} muster_fence('/{}', 1);", database.engine() == test::Engine::kPostgres ? "SELECT" : "CALL",
-                       key);
-  };
-  const auto time_each = [&](std::size_t count, const std::function<std::string(std::size_t)>& first_statement) {
-    std::string script;
-    for (std::size_t index = 0; index < count; ++index)
-      script += fmt::format("BEGIN; {} UPDATE tally SET n = n + 1; COMMIT;", first_statement(index));
-    return time_of([&] { database.sql(script); }).count() / static_cast<double>(count);
-  };
-  database.sql("CREATE TABLE tally (n bigint); INSERT INTO tally VALUES (0)");
-  const std::size_t count = trial.scaled(1000);
-  const auto same_key = [&](std::size_t /*index*/) { return fence(0); };
-  Figures figures{time_each(count, [](std::size_t) { return ""; }), time_each(count, same_key),
-                  time_each(10 * count, fence), time_each(count, same_key)};
-  check(database.value("SELECT n FROM tally") == std::to_string(13 * count), "a transaction was lost");
-  return figures;
-}
-
 }  // namespace
 
 Suite features_suite() {
@@ -170,13 +147,6 @@ Suite features_suite() {
        mass_expiry},
       reload("reload-1k", "load of 1,000 rows, 1 changed", 1000),
       reload("reload-200k", "load of 200,000 rows, 200 changed", 200'000),
-      {"fence",
-       {Kind::kMuster},
-       {{"a transaction with one UPDATE", kSeconds},
-        {"the same after the fence", kSeconds},
-        {"the same, as the first of a holder", kSeconds},
-        {"the same, among 10,000 fenced keys", kSeconds}},
-       fenced_updates},
   };
   return {"features", "Features", false, std::move(workloads)};
 }
