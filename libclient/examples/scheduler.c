@@ -120,7 +120,7 @@ int main(int argc, char** argv) {
   setvbuf(stdout, NULL, _IOLBF, 0);
   name = argv[2];
   const muster_config config = {
-      .name = name, .session_timeout_ms = argc == 4 ? atoll(argv[3]) : 0, .on_state = on_state};
+      .name = name, .session_timeout_ms = argc == 4 ? strtoll(argv[3], NULL, 10) : 0, .on_state = on_state};
   check(muster_open(&config, &client));
   strcmp(argv[1], "master") == 0 ? master() : work();
   for (;;) pause(); /* However this process ends, its session ends with it. */

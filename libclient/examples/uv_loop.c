@@ -44,7 +44,7 @@ int main(int argc, char** argv) {
   char key[300];
   snprintf(key, sizeof key, "/services/web/%s", argv[1]);
 
-  const muster_config config = {.session_timeout_ms = argc == 3 ? atoll(argv[2]) : 0,
+  const muster_config config = {.session_timeout_ms = argc == 3 ? strtoll(argv[2], NULL, 10) : 0,
                                 .timeout_ms = MUSTER_FOREVER,
                                 .flags = MUSTER_NO_THREAD | MUSTER_NO_WAIT,
                                 .on_state = on_state};

@@ -2,8 +2,8 @@
 """Compiles each source file and header by itself, with warnings as errors.
 
 The usual builds join many files into one unit, which hides a missing #include. This check only parses, which is much
-quicker than a build. Where many files include the same header, they share a precompiled copy of it.
-`./dev check-files [PATH...]` runs it.
+quicker than a build. Where many files include the same header, they share a precompiled copy of it. The
+compiler is Clang, which can instantiate that header's templates once for them all. `./dev check-files [PATH...]` runs it.
 
 Usage: compile_each.py BUILD_DIRECTORY [PATH...]
 """
@@ -76,7 +76,8 @@ def precompile(shared, directory):
     header, command = shared
     wrapper = Path(tempfile.mkdtemp(dir=directory)) / "shared.h"
     wrapper.write_text(f'#include "{header}"\n')
-    subprocess.run([*command, "-Werror", "-x", "c++-header", wrapper], capture_output=True)
+    subprocess.run([*command, "-fpch-instantiate-templates", "-x", "c++-header", wrapper, "-o", f"{wrapper}.pch"],
+                   capture_output=True)
     return ["-include", wrapper]
 
 
@@ -93,13 +94,14 @@ def command_for(file, commands):
 
 def compile_alone(file, commands, build, flags):
     """Gives the compiler's complaints."""
-    command = [*command_for(file, commands), *flags, "-fsyntax-only", "-Werror", "-fmax-errors=5"]
+    command = [*command_for(file, commands), *flags, "-fsyntax-only", "-Werror", "-ferror-limit=5"]
+    command += ["-Wno-deprecated-declarations"]  # Clang warns of what GCC 12's own std::stable_sort calls.
     if file.suffix == ".c":
         command += ["-Wno-unused-parameter"]  # C99 cannot leave a callback's parameter unnamed.
     if file.suffix in (".h", ".hpp"):
-        command += ["-include", file, "-c", build / "empty.cpp"]
+        command += ["-include", file, build / "empty.cpp"]
     else:
-        command += ["-c", file]
+        command += [file]
     result = subprocess.run(command, cwd=build, capture_output=True, text=True)
     return f"{file.relative_to(SOURCE)} does not compile by itself:\n{result.stderr}" if result.returncode else ""
 

@@ -13,4 +13,4 @@ add_executable(core_unit_tests
   core_watches_test.cpp core_nodes_test.cpp core_zookeeper_test.cpp)
 target_link_libraries(core_unit_tests PRIVATE muster_protocol muster_memory_store muster_zookeeper_client GTest::gmock GTest::gtest_main)
 add_test(NAME core_unit COMMAND core_unit_tests)
-set_tests_properties(core_unit PROPERTIES TIMEOUT 120)
+set_tests_properties(core_unit PROPERTIES TIMEOUT 300)

@@ -50,7 +50,7 @@ class Reader {
     } else if constexpr (base::kIs<T, std::vector>) {
       for (auto count = take<std::int32_t>(); count > 0 && ok_; --count) read(value.emplace_back());
     } else {
-      T::fields(value, [this](std::string_view, auto&& field) { read(field); });
+      T::fields(value, [&](std::string_view, auto&& field) { read(field); });
     }
   }
 
@@ -97,7 +97,7 @@ class Writer {
     } else if constexpr (requires { value.write_to(*this); }) {
       value.write_to(*this);
     } else {
-      T::fields(value, [this](std::string_view, const auto& field) { write(field); });
+      T::fields(value, [&](std::string_view, const auto& field) { write(field); });
     }
   }
 

@@ -21,7 +21,8 @@ std::string without_controls(std::string_view bytes) {
       text += character;
       bytes.remove_prefix(character.size());
     } else {
-      text += first == '\n' ? "\\n" : first == '\t' ? "\\t" : first == '\r' ? "\\r" : fmt::format("\\x{:02x}", first);
+      const std::string in_hex = "\\x" + absl::BytesToHexString({bytes.data(), 1});
+      text += first == '\n' ? "\\n" : first == '\t' ? "\\t" : first == '\r' ? "\\r" : in_hex;
       bytes.remove_prefix(1);
     }
   }
