@@ -10,7 +10,7 @@ constexpr Duration kForgetAfter = 60s;
 constexpr Duration kBusyInterval = 1s;
 constexpr Duration kIdleInterval = 30s;
 constexpr Duration kRetryAfterFailure = 5s;
-/// A small step takes about 10 µs for an event, and may have a third of the connection's time.
+/// A small step takes about 10 µs for an event, and should have a third of the connection's time.
 constexpr Duration kTimePerEvent = 30us;
 constexpr std::int64_t kSmallestStep = 128;
 
@@ -70,10 +70,12 @@ CallBody Compactor::start() {
 void Compactor::answered(const CallBody& call, Answer answer) {
   last_ended_at_ = timers_.now();
   const Duration took = last_ended_at_ - last_started_at_;
-  // Far behind, it takes two thirds of the connection's time, which slows clients' writes until it has caught up.
-  not_before_ = last_ended_at_ + (is_far_behind() ? took / 2 : 2 * took);
-  if (!is_far_behind()) stepped_ += std::get<Compact>(call).max_events;
   backlog_ = std::get<Compacted>(answer).more;
+  // It takes a third of the connection's time, or half while it has a backlog. Far behind, it takes two thirds, which
+  // slows clients' writes until it has caught up.
+  const Duration pause = backlog_ ? took : 2 * took;
+  not_before_ = last_ended_at_ + (is_far_behind() ? took / 2 : pause);
+  if (!is_far_behind()) stepped_ += std::get<Compact>(call).max_events;
   if (!backlog_) written_ = stepped_ = 0;
 }
 
