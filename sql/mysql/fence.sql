@@ -37,11 +37,10 @@ END//
 
 -- Nobody can read a token that is not yet committed. So a connection that takes over shows its token as a named lock
 -- for each bit that is set. This shows p_token if p_connection is this connection, and otherwise adds to it.
-CREATE PROCEDURE IF NOT EXISTS muster_fence_shown_token(p_key VARBINARY(1024), p_connection BIGINT UNSIGNED,
+CREATE PROCEDURE IF NOT EXISTS muster_fence_shown_token(p_hash CHAR(16), p_connection BIGINT UNSIGNED,
                                                         INOUT p_token BIGINT) SQL SECURITY INVOKER
 BEGIN
-  DECLARE v_start VARCHAR(64) DEFAULT CONCAT('muster_fence.', LEFT(SHA2(CONCAT(CAST(DATABASE() AS BINARY), p_key), 256), 16),
-                                             '.', p_connection, '.');
+  DECLARE v_start VARCHAR(64) DEFAULT CONCAT('muster_fence.', p_hash, '.', p_connection, '.');
   DECLARE v_bit INT DEFAULT 0;
   DECLARE v_shown, v_wanted BOOL;
   WHILE v_bit < 63 DO
@@ -55,6 +54,21 @@ BEGIN
     END IF;
     SET v_bit = v_bit + 1;
   END WHILE;
+END//
+
+-- Shows this connection's token for a key. Named locks outlast the transaction, and each one that a connection holds
+-- slows its statements. So it shows tokens only for the last 64 keys.
+CREATE PROCEDURE IF NOT EXISTS muster_fence_show_token(p_hash CHAR(16), p_token BIGINT) SQL SECURITY INVOKER
+BEGIN
+  DECLARE v_hashes VARCHAR(2000) DEFAULT COALESCE(@muster_fence_shown, '');
+  DECLARE v_none BIGINT DEFAULT 0;
+  SET v_hashes = CONCAT(REPLACE(v_hashes, CONCAT(p_hash, ','), ''), p_hash, ',');
+  IF CHAR_LENGTH(v_hashes) > 64 * 17 THEN
+    CALL muster_fence_shown_token(LEFT(v_hashes, 16), CONNECTION_ID(), v_none);
+    SET v_hashes = SUBSTRING(v_hashes, 18);
+  END IF;
+  SET @muster_fence_shown = v_hashes;
+  CALL muster_fence_shown_token(p_hash, CONNECTION_ID(), p_token);
 END//
 
 -- Locks a slot's row in shared mode, or fails at once. MariaDB allows no NOWAIT in a procedure, and MySQL no timeout
@@ -75,8 +89,9 @@ END//
 -- Looks for the connections that have passed with p_stored, if it is known, or are taking over with less than p_token.
 -- The rows of the others stay locked, so the former holder gets no second turn on them. With p_end it ends those that
 -- it finds, and lists in p_refused the ones that the definer may not end.
-CREATE PROCEDURE IF NOT EXISTS muster_fence_find_former(p_key VARBINARY(1024), p_token BIGINT, p_stored BIGINT,
-                                                        p_end BOOL, INOUT p_refused TEXT) SQL SECURITY INVOKER
+CREATE PROCEDURE IF NOT EXISTS muster_fence_find_former(p_key VARBINARY(1024), p_hash CHAR(16), p_token BIGINT,
+                                                        p_stored BIGINT, p_end BOOL, INOUT p_refused TEXT)
+SQL SECURITY INVOKER
 BEGIN
   DECLARE v_slot INT DEFAULT 0;
   DECLARE v_connection BIGINT UNSIGNED;
@@ -90,7 +105,7 @@ BEGIN
     SET v_slot = v_slot + 1;
     SET v_connection = IS_USED_LOCK(CONCAT('muster_fence.', v_slot)), v_locked = FALSE, v_shown = 0;
     IF v_connection <> CONNECTION_ID() THEN
-      CALL muster_fence_shown_token(p_key, v_connection, v_shown);
+      CALL muster_fence_shown_token(p_hash, v_connection, v_shown);
       IF v_shown BETWEEN 1 AND p_token - 1 THEN
         CALL muster_fence_probe(p_key, v_shown, -v_slot);
       END IF;
@@ -107,6 +122,8 @@ CREATE PROCEDURE IF NOT EXISTS muster_fence_take_over(p_key VARBINARY(1024), p_t
                                                       OUT p_passed BOOL, INOUT p_refused TEXT) SQL SECURITY INVOKER
 BEGIN
   DECLARE v_timeout BIGINT DEFAULT @@innodb_lock_wait_timeout;
+  -- Named locks are the whole server's, and their names are short.
+  DECLARE v_hash CHAR(16) DEFAULT LEFT(SHA2(CONCAT(CAST(DATABASE() AS BINARY), p_key), 256), 16);
   DECLARE v_stored BIGINT;
   DECLARE v_message TEXT CHARACTER SET utf8mb4;
   DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN
@@ -118,10 +135,10 @@ BEGIN
   ELSEIF CONVERT(p_key USING utf8mb4) REGEXP '[[:cntrl:]]|/[.][.]?(/|$)' THEN
     SIGNAL SQLSTATE '22023' SET MESSAGE_TEXT = 'muster_fence: a key has no control character, and no "." or ".." segment';
   END IF;
-  CALL muster_fence_shown_token(p_key, CONNECTION_ID(), p_token);
+  CALL muster_fence_show_token(v_hash, p_token);
   SET innodb_lock_wait_timeout = 1, p_passed = FALSE;
   BEGIN
-    DECLARE EXIT HANDLER FOR 1205 CALL muster_fence_find_former(p_key, p_token, v_stored, p_end, p_refused);
+    DECLARE EXIT HANDLER FOR 1205 CALL muster_fence_find_former(p_key, v_hash, p_token, v_stored, p_end, p_refused);
     INSERT INTO muster_fence_slot (lock_key, token, slot) VALUES (p_key, p_token, -p_slot), (p_key, p_token, 2147483647)
     ON DUPLICATE KEY UPDATE slot = slot;
     INSERT INTO muster_fence_token VALUES (p_key, 0) ON DUPLICATE KEY UPDATE token = token;

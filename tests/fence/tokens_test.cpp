@@ -143,5 +143,26 @@ TEST_F(MysqlFence, AnInterruptedTakeoverLeavesNoWayIn) {
   EXPECT_EQ(pass(5), kStale);
 }
 
+TEST_F(MysqlFence, AConnectionKeepsNamedLocksOnlyForItsLatestTakeovers) {
+  SqlConnection connection = connect();
+  for (int key = 0; key < 200; ++key) {
+    ASSERT_EQ(enter(connection, 0b111, fmt::format("/orders/{}", key)), "ok");
+    ASSERT_EQ(connection.run("COMMIT"), "ok");
+  }
+  connection.run("SELECT RELEASE_ALL_LOCKS()");
+  EXPECT_EQ(std::stoi(connection.answer()), 1 + 64 * 3);
+}
+
+TEST_F(MysqlFence, ATransactionThatFreezesAfter64TakeoversIsEndedForTheFirstOfThem) {
+  SqlConnection frozen = connect();
+  ASSERT_EQ(enter(frozen, 4, "/0"), "ok");
+  ASSERT_EQ(frozen.run(call("'/earlier', 4")), "ok");
+  frozen.run("COMMIT");
+  frozen.run("BEGIN");
+  for (int key = 0; key < 64; ++key) ASSERT_EQ(frozen.run(call(fmt::format("'/{}', 5", key))), "ok");
+  EXPECT_EQ(pass(6, "/0"), "ok");
+  EXPECT_EQ(frozen.run("COMMIT"), "lost");
+}
+
 }  // namespace
 }  // namespace muster::test
