@@ -21,7 +21,7 @@ std::string without_controls(std::string_view bytes) {
       text += character;
       bytes.remove_prefix(character.size());
     } else {
-      const std::string in_hex = "\\x" + absl::BytesToHexString({bytes.data(), 1});
+      const std::string in_hex = "\\x" + absl::BytesToHexString(std::string(1, bytes.front()));
       text += first == '\n' ? "\\n" : first == '\t' ? "\\t" : first == '\r' ? "\\r" : in_hex;
       bytes.remove_prefix(1);
     }
