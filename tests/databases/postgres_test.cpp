@@ -203,14 +203,18 @@ TEST_F(PostgresTenant, ABackendThatNeverHearsOfItsClientsCloseIsEndedByTheNext) 
 }
 
 TEST_F(PostgresTenant, NoTablesAreMadeUnaskedWhereAPublicationWouldTakeThem) {
-  for (const std::string tables : {"ALL TABLES", "TABLES IN SCHEMA public"}) {
+  const auto expect_refusal_until_migrated = [&](const std::string& tables) {
     database.fresh();
     database.sql("CREATE PUBLICATION everything FOR " + tables);
     EXPECT_THAT(refusal(database.url()), testing::AllOf(HasSubstr("everything"), HasSubstr("muster-agent migrate")));
     EXPECT_EQ(database.sql("SELECT tablename FROM pg_publication_tables"), Rows{});
     EXPECT_EQ(migrate().status, 0);
     EXPECT_TRUE(serves(database.url()));
-  }
+  };
+  expect_refusal_until_migrated("ALL TABLES");
+  // Only PostgreSQL 15 and later can publish a schema.
+  if (std::stoi(database.value("SHOW server_version_num")) < 150'000) return;
+  expect_refusal_until_migrated("TABLES IN SCHEMA public");
   database.fresh();
   database.sql("CREATE SCHEMA app; CREATE PUBLICATION elsewhere FOR TABLES IN SCHEMA app");
   EXPECT_TRUE(serves(database.url()));

@@ -10,7 +10,7 @@ using Settings = OnServer;
 
 TEST_P(Settings, TheServersDefaultsChangeNoResult) {
   start(either<std::vector<std::string>>(
-      {"default_transaction_isolation=serializable", "synchronous_commit=off", "timezone=Pacific/Chatham",
+      {"default_transaction_isolation=serializable", "synchronous_commit=off", "timezone=<+1245>-12:45",
        "standard_conforming_strings=off", "bytea_output=escape", "datestyle=German", "client_encoding=SJIS",
        "lock_timeout=1ms", "work_mem=64kB", "enable_indexscan=off", "plan_cache_mode=force_custom_plan"},
       {"transaction-isolation=SERIALIZABLE", "character-set-server=gbk", "loose-skip-character-set-client-handshake",

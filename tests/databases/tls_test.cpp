@@ -59,7 +59,7 @@ TEST_P(Tls, AWrongCertificateIsRefused) {
 TEST_P(Tls, VerifyCaChecksTheAuthorityButNotTheName) {
   start_with_tls();
   create_user("scram-sha-256", "IDENTIFIED BY 's3cret'");
-  if (postgres()) database->sql("ALTER USER muster_agent PASSWORD 's3cret'");
+  if (postgres()) database->sql("SET password_encryption = 'scram-sha-256'; ALTER USER muster_agent PASSWORD 's3cret'");
   grant_everything();
   const std::string unnamed = url("muster_agent:s3cret", "localhost");
   EXPECT_TRUE(serves(unnamed + trusting("authority") + "&sslmode=verify-ca"));
