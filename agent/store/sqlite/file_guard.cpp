@@ -22,6 +22,7 @@ constexpr int kIndexFramesAt = 16;
 constexpr int kIndexSaltAt = 32;
 constexpr int kIndexCopiedAt = 96;
 constexpr int kIndexAttemptedAt = 128;
+constexpr int kCheckpointLock = 1;  ///< Among the index's locks.
 
 template <class T>
 T read_memory(const volatile void* start, int offset) {
@@ -43,6 +44,15 @@ struct stat status_at(const std::string& path) {
   struct stat status{};
   ::stat(path.c_str(), &status);
   return status;
+}
+
+bool is_being_checkpointed(sqlite3_file* database) {
+  const auto change_lock = [&](int how) {
+    return database->pMethods->xShmLock(database, kCheckpointLock, 1, how | SQLITE_SHM_SHARED);
+  };
+  const int status = change_lock(SQLITE_SHM_LOCK);
+  if (status == SQLITE_OK) change_lock(SQLITE_SHM_UNLOCK);
+  return status == SQLITE_BUSY;
 }
 
 /// A length of 0 reaches to the end.
@@ -125,13 +135,14 @@ std::optional<SqliteFileGuard::Damage> SqliteFileGuard::find_damage() {
   }
   if (!log_is_intact()) return Damage{kLogOverwritten, path_ + "-wal"};
 
-  // In WAL mode only a checkpoint writes to the database, and each leaves its mark in the index.
+  // In WAL mode only a checkpoint writes to the database, and each marks the index as it begins and ends.
   const Snapshot now = take_snapshot();
   const bool written = now.modified_ns != last_.modified_ns || now.size != last_.size || now.header != last_.header;
-  const LogIndex index = read_index();  // Read again, since a checkpoint may have begun during the snapshot.
+  const bool under_way = written && is_being_checkpointed(database_);
+  const LogIndex index = read_index();  // Read again, since a checkpoint may have begun or ended meanwhile.
   const bool checkpointed = index.salt != last_.index.salt || index.copied_frames != last_.index.copied_frames ||
                             index.attempted_frames != last_.index.attempted_frames;
-  if (written && !checkpointed) return Damage{kDatabaseOverwritten, path_};
+  if (written && !under_way && !checkpointed) return Damage{kDatabaseOverwritten, path_};
   last_ = now;
 
   // This comes last, since its remedy is a checkpoint, which is safe only if nothing was overwritten.
