@@ -58,16 +58,18 @@ END//
 
 -- Shows this connection's token for a key. Named locks outlast the transaction, and each one that a connection holds
 -- slows its statements. So it shows tokens only for the last 64 keys.
-CREATE PROCEDURE IF NOT EXISTS muster_fence_show_token(p_hash CHAR(16), p_token BIGINT) SQL SECURITY INVOKER
+CREATE PROCEDURE IF NOT EXISTS muster_fence_announce_takeover(p_hash CHAR(16), p_token BIGINT) SQL SECURITY INVOKER
 BEGIN
-  DECLARE v_hashes VARCHAR(2000) DEFAULT COALESCE(@muster_fence_shown, '');
+  -- The keys' hashes, oldest first. Each takes 17 characters with its comma.
+  DECLARE v_hashes VARCHAR(2000) DEFAULT COALESCE(@muster_fence_latest_keys, '');
   DECLARE v_none BIGINT DEFAULT 0;
   SET v_hashes = CONCAT(REPLACE(v_hashes, CONCAT(p_hash, ','), ''), p_hash, ',');
   IF CHAR_LENGTH(v_hashes) > 64 * 17 THEN
+    -- A token of 0 has no bit set, so showing it releases the oldest key's locks.
     CALL muster_fence_shown_token(LEFT(v_hashes, 16), CONNECTION_ID(), v_none);
     SET v_hashes = SUBSTRING(v_hashes, 18);
   END IF;
-  SET @muster_fence_shown = v_hashes;
+  SET @muster_fence_latest_keys = v_hashes;
   CALL muster_fence_shown_token(p_hash, CONNECTION_ID(), p_token);
 END//
 
@@ -122,7 +124,7 @@ CREATE PROCEDURE IF NOT EXISTS muster_fence_take_over(p_key VARBINARY(1024), p_t
                                                       OUT p_passed BOOL, INOUT p_refused TEXT) SQL SECURITY INVOKER
 BEGIN
   DECLARE v_timeout BIGINT DEFAULT @@innodb_lock_wait_timeout;
-  -- Named locks are the whole server's, and their names are short.
+  -- This stands for the key in named locks, whose names are short and are shared by all the server's databases.
   DECLARE v_hash CHAR(16) DEFAULT LEFT(SHA2(CONCAT(CAST(DATABASE() AS BINARY), p_key), 256), 16);
   DECLARE v_stored BIGINT;
   DECLARE v_message TEXT CHARACTER SET utf8mb4;
@@ -135,7 +137,7 @@ BEGIN
   ELSEIF CONVERT(p_key USING utf8mb4) REGEXP '[[:cntrl:]]|/[.][.]?(/|$)' THEN
     SIGNAL SQLSTATE '22023' SET MESSAGE_TEXT = 'muster_fence: a key has no control character, and no "." or ".." segment';
   END IF;
-  CALL muster_fence_show_token(v_hash, p_token);
+  CALL muster_fence_announce_takeover(v_hash, p_token);
   SET innodb_lock_wait_timeout = 1, p_passed = FALSE;
   BEGIN
     DECLARE EXIT HANDLER FOR 1205 CALL muster_fence_find_former(p_key, v_hash, p_token, v_stored, p_end, p_refused);

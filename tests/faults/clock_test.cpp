@@ -28,7 +28,7 @@ class WallClock {
             {"FAKETIME_TIMESTAMP_FILE", directory_ / "offset"},
             {"FAKETIME_NO_CACHE", "1"},
             {"FAKETIME_DONT_FAKE_MONOTONIC", "1"},
-            // By default libfaketime also shifts timed waits on that clock, which stalls MySQL's commits.
+            // By default libfaketime also shifts timed waits on the monotonic clock, which stalls MySQL's commits.
             {"FAKETIME_FORCE_MONOTONIC_FIX", "0"},
             {"TZ", "EST5EDT,M3.2.0,M11.1.0"},
             {"ASAN_OPTIONS", "verify_asan_link_order=0"}};

@@ -22,7 +22,7 @@ constexpr int kIndexFramesAt = 16;
 constexpr int kIndexSaltAt = 32;
 constexpr int kIndexCopiedAt = 96;
 constexpr int kIndexAttemptedAt = 128;
-constexpr int kCheckpointLock = 1;  ///< Among the index's locks.
+constexpr int kCheckpointLock = 1;  ///< The number of the index's lock that a checkpoint holds while it runs.
 
 template <class T>
 T read_memory(const volatile void* start, int offset) {
@@ -138,11 +138,11 @@ std::optional<SqliteFileGuard::Damage> SqliteFileGuard::find_damage() {
   // In WAL mode only a checkpoint writes to the database, and each marks the index as it begins and ends.
   const Snapshot now = take_snapshot();
   const bool written = now.modified_ns != last_.modified_ns || now.size != last_.size || now.header != last_.header;
-  const bool under_way = written && is_being_checkpointed(database_);
+  const bool in_checkpoint = written && is_being_checkpointed(database_);
   const LogIndex index = read_index();  // Read again, since a checkpoint may have begun or ended meanwhile.
   const bool checkpointed = index.salt != last_.index.salt || index.copied_frames != last_.index.copied_frames ||
                             index.attempted_frames != last_.index.attempted_frames;
-  if (written && !under_way && !checkpointed) return Damage{kDatabaseOverwritten, path_};
+  if (written && !in_checkpoint && !checkpointed) return Damage{kDatabaseOverwritten, path_};
   last_ = now;
 
   // This comes last, since its remedy is a checkpoint, which is safe only if nothing was overwritten.
